@@ -1,0 +1,207 @@
+"""Take a snapshot of the user's data and read columns from it as numbers, flags or labels."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesreg.arguments import Indices, Mask
+from bayesreg.errors import DataError, counted, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of labels, as codes into ``levels``.
+
+    ``origin`` is "text" or "dates" until the user, by a Categorical or ``factor()``, has "declared" it a factor.
+    """
+
+    codes: Indices
+    levels: tuple[str, ...]
+    origin: str = "declared"
+    contrast: str = "treatment"
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Labels":
+        return replace(self, codes=self.codes[rows])
+
+    def counts(self) -> Indices:
+        return np.bincount(self.codes, minlength=len(self.levels))
+
+    def present(self) -> list[str]:
+        return [level for level, count in zip(self.levels, self.counts(), strict=True) if count]
+
+    def recoded(self, levels: Iterable[str]) -> "Labels":
+        """The same labels under other levels; one that is not among them gets the code -1."""
+        position = {level: index for index, level in enumerate(levels)}
+        lookup = np.array([position.get(level, -1) for level in self.levels], dtype=np.intp)
+        return replace(self, codes=lookup[self.codes], levels=tuple(position))
+
+
+@dataclass(frozen=True)
+class Table:
+    """The complete rows of the columns in use. ``kept`` marks them among the rows given."""
+
+    columns: Mapping[str, Any]
+    index: pd.Index
+    kept: Mask
+    missing: Mapping[str, int]
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: Any) -> "Table":
+        index = self.index[rows]
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Table(columns, index, np.ones(len(index), dtype=bool), {})
+
+    def locate(self, faulty: Mask) -> str:
+        """Words for where a fault is: ``3 rows, the first at index 7``."""
+        where = self.index[np.flatnonzero(faulty)[:1]].tolist()[0]
+        count = int(faulty.sum())
+        return f"{counted(count, 'row')}{', the first' if count > 1 else ','} at index {where!r}"
+
+
+def snapshot(data: object, *, copy: bool = True) -> pd.DataFrame:
+    """A pandas frame, with text for column names, that shares no memory with ``data``."""
+    if isinstance(data, pd.DataFrame):
+        frame = data.copy(deep=copy)
+    elif isinstance(data, Mapping | pd.Series):
+        frame = _from_mapping(dict(data.items()))
+    elif hasattr(data, "to_pandas") and hasattr(data, "schema"):
+        frame = data.to_pandas().copy()
+        for name, kind in zip(frame.columns, getattr(data, "dtypes", ()), strict=False):
+            if str(kind).startswith("Categorical"):  # Unlike an Enum, it declares no order in Polars.
+                frame[name] = frame[name].cat.reorder_categories(sorted(frame[name].cat.categories))
+    else:
+        raise DataError(f"Data must be a pandas or Polars frame, or a dict of columns; got {type(data).__name__}.")
+    if not all(isinstance(name, str) for name in frame.columns):
+        frame.columns = [str(name) for name in frame.columns]
+    return frame
+
+
+def _from_mapping(columns: dict[Any, Any]) -> pd.DataFrame:
+    lengths = {
+        name: len(values)
+        for name, values in columns.items()
+        if types.is_list_like(values) and hasattr(values, "__len__")
+    }
+    if len(set(lengths.values())) > 1:
+        sizes = ", ".join(f"{name!r} has {length:,}" for name, length in lengths.items())
+        raise DataError(f"The columns differ in length: {sizes}.")
+    indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
+    if any(not index.equals(indexes[0]) for index in indexes):
+        raise DataError("The Series in the dict have different indexes, so their rows cannot be paired. Pass arrays.")
+    try:
+        return pd.DataFrame(columns, index=None if lengths or not columns else [0], copy=True)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"The dict cannot be read as columns: {error}") from None
+
+
+def read_table(frame: pd.DataFrame, names: Iterable[str]) -> Table:
+    """Read the named columns and drop the rows where any is missing."""
+    columns, missing = {}, {}
+    kept = np.ones(len(frame), dtype=bool)
+    for name in dict.fromkeys(names):
+        columns[name], absent = read_column(frame, name)
+        if count := int(np.count_nonzero(absent)):
+            missing[name] = count
+            kept &= ~absent
+    if not missing:
+        return Table(columns, frame.index, kept, missing)
+    return Table({name: values[kept] for name, values in columns.items()}, frame.index[kept], kept, missing)
+
+
+def read_column(frame: pd.DataFrame, name: object) -> tuple[Any, Mask]:
+    """A float64 array, a bool array or ``Labels``, and which rows are missing."""
+    if not isinstance(name, str) or name not in frame.columns:
+        shown = name if isinstance(name, str) else type(name).__name__
+        raise DataError(f"The data have no column {shown!r}. {suggestion(str(shown), frame.columns)}")
+    series = frame[name]
+    if isinstance(series, pd.DataFrame):
+        raise DataError(f"The data have {series.shape[1]} columns called {name!r}; rename or drop all but one.")
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return _labels(series.cat.codes.to_numpy(), series.cat.categories, "declared", sort=False)
+    kind = "floating" if series.dtype == np.float64 else types.infer_dtype(series, skipna=True)
+    if kind == "boolean":
+        return series.to_numpy(dtype=bool, na_value=False), series.isna().to_numpy()
+    if kind in ("floating", "integer", "mixed-integer-float", "decimal", "empty"):
+        if series.dtype == np.float64:
+            values = series.to_numpy()
+        else:
+            values = np.asarray(series.to_numpy(dtype=np.float64, na_value=np.nan))
+        return values, np.isnan(values)
+    if kind == "complex":
+        raise DataError(f"Column {name!r} holds complex numbers; use their real part or their size.")
+    try:
+        codes, uniques = pd.factorize(series)
+    except (TypeError, NotImplementedError):
+        raise DataError(f"Column {name!r} holds lists or other containers; each cell must be one value.") from None
+    dates = kind.startswith(("date", "time", "period"))
+    return _labels(codes, uniques, "dates" if dates else "text", sort=True)
+
+
+def _labels(codes: Any, uniques: Iterable[Any], origin: str, *, sort: bool) -> tuple[Labels, Mask]:
+    spelt = [label(value) for value in uniques]
+    levels = [level for level in (sorted(set(spelt)) if sort else dict.fromkeys(spelt)) if level.strip()]
+    # The extra last label takes the missing code, -1; blank text counts as missing too.
+    column = Labels(np.asarray(codes, dtype=np.intp), (*spelt, ""), origin).recoded(levels)
+    return column, column.codes < 0
+
+
+def label(value: object) -> str:
+    """A value as a level's name. 2 and 2.0 are both "2", so a column's storage does not matter."""
+    if isinstance(value, float | np.floating):
+        return str(int(value)) if float(value).is_integer() else f"{value:.15g}"
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
+
+
+def as_labels(values: Any) -> Labels:
+    """Any column as labels; numbers sort by value."""
+    if isinstance(values, Labels):
+        return values
+    codes, uniques = pd.factorize(values, sort=True)
+    return _labels(codes, uniques.tolist(), "declared", sort=False)[0]
+
+
+_NUMBER = re.compile(r"[-+−(]?[$€£¥]?\s?[-+−]?(\d[\d,.'\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£¥]?\)?")
+_RANGE = re.compile(r"[<>≤≥]=?\s?[$€£]?[\d.,]+%?|[$€£]?[\d.,]+%?\s?(\+|([-–]|to)\s?[$€£]?[\d.,]+%?)")
+_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{2,4})([ T]\d\d?:\d\d.*)?")
+
+
+def check_not_disguised(column: Labels, name: str) -> None:
+    """Refuse dates, and numbers held as text, where they would be taken for a factor."""
+    if column.origin == "declared":
+        return
+    counts = {level: int(count) for level, count in zip(column.levels, column.counts(), strict=True) if count}
+    remedy = f"If they are labels, write factor({name})."
+    if column.origin == "dates" or 2 * sum(bool(_DATE.fullmatch(level.strip())) for level in counts) > len(counts):
+        raise DataError(
+            f"Column {name!r} holds dates or times, such as {listing(list(counts)[:1])}. Make a number of them first, "
+            f"for example (dates - dates.min()).dt.days with dates = pd.to_datetime(data[{name!r}]). {remedy}"
+        )
+    numbers = {level for level in counts if _NUMBER.fullmatch(level.strip())}
+    others = [level for level in counts if level not in numbers]
+    if not numbers or (len(numbers) < len(others) and 2 * sum(counts[n] for n in numbers) < len(column)):
+        return
+    few_integers = len(numbers) <= 10 and all(level.strip().isdigit() for level in numbers)
+    if few_integers and any(_RANGE.fullmatch(level.strip()) for level in others):
+        return  # A scale such as 0, 1, 2, "3+".
+    spelt = pd.Series(list(counts))
+    in_the_way = spelt[pd.to_numeric(spelt, errors="coerce").isna()]
+    cause = f"{listing(in_the_way, 4)} cannot be read as numbers" if len(in_the_way) else listing(counts, 3)
+    raise DataError(f"Column {name!r} holds numbers as text: {cause}. Convert it with pd.to_numeric. {remedy}")
+
+
+def near_duplicates(levels: Iterable[str]) -> list[str]:
+    """The first set of levels that differ only in case or spacing."""
+    alike: dict[str, list[str]] = {}
+    for level in levels:
+        alike.setdefault(" ".join(level.split()).casefold(), []).append(level)
+    return next((group for group in alike.values() if len(group) > 1), [])

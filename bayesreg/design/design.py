@@ -1,0 +1,128 @@
+"""The frozen recipe that turns rows of data into a linear predictor's inputs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arguments import Array
+from bayesreg.design.columns import Table, read_table
+from bayesreg.design.expressions import Evaluator, State, columns_in
+from bayesreg.design.matrix import Layout, learn_layout
+from bayesreg.design.syntax import Node
+from bayesreg.design.terms import expand, split_formula
+from bayesreg.errors import DataError, counted
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """What the linear predictor needs of some rows."""
+
+    matrix: Array
+    offset: Array
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def __getitem__(self, rows: Any) -> "Predictors":
+        return Predictors(self.matrix[rows], self.offset[rows])
+
+
+@dataclass(frozen=True)
+class Design:
+    """A formula, with everything it learnt from the training rows."""
+
+    formula: str
+    outcome: Node
+    layout: Layout
+    predictor_columns: tuple[str, ...]
+    offset_columns: tuple[str, ...]
+    outcome_columns: tuple[str, ...]
+    has_outcome: bool = field(kw_only=True)
+
+    @property
+    def outcome_name(self) -> str:
+        return self.outcome.value if self.outcome.kind == "name" else self.outcome.text
+
+    @property
+    def outcome_parts(self) -> tuple[Node, ...]:
+        """The outcome, or the arguments of ``cbind``."""
+        return _outcome_parts(self.outcome)
+
+    def evaluator(self, table: Table) -> Evaluator:
+        return Evaluator(table, self.layout.state, learning=False)
+
+    def encode(self, table: Table) -> Predictors:
+        evaluator = self.evaluator(table)
+        return Predictors(self.layout.encode(evaluator), _offset(self.layout, evaluator))
+
+
+def _outcome_parts(outcome: Node) -> tuple[Node, ...]:
+    if not outcome.is_call("cbind"):
+        return (outcome,)
+    if len(outcome.children) != 2:
+        raise outcome.error("cbind takes two counts: cbind(successes, failures).")
+    return tuple(part.children[0] if part.kind == "keyword" else part for part in outcome.children)
+
+
+def _offset(layout: Layout, evaluator: Evaluator) -> Array:
+    parts = [evaluator.numeric(offset.children[0]) for offset in layout.terms.offsets]
+    return np.sum(parts, axis=0) if parts else np.broadcast_to(0.0, len(evaluator.table))
+
+
+def learn_design(
+    formula: str,
+    frame: pd.DataFrame,
+    *,
+    weights: str | None = None,
+    inherited: State | None = None,
+    reserved: Collection[str] = (),
+    outcome_optional: bool = False,
+) -> tuple[Design, Table, Predictors]:
+    """Learn a design on the complete rows of ``frame``, keeping any coding ``inherited`` from earlier data."""
+    outcome, right = split_formula(formula)
+    if frame.empty:
+        raise DataError(f"The data are empty: {counted(len(frame), 'row')} and {counted(frame.shape[1], 'column')}.")
+    available = dict.fromkeys(frame.columns)
+    outcome_names = [node.value for node in outcome.walk() if node.kind == "name"]
+    has_outcome = not outcome_optional or not outcome_names or any(name in available for name in outcome_names)
+    outcome_columns = columns_in(_outcome_parts(outcome), available if has_outcome else outcome_names)
+    if not outcome_columns:
+        raise outcome.error("The outcome must use a column of the data.")
+    terms = expand(right, [name for name in available if name not in outcome_columns and name != weights])
+    if terms.groups:
+        raise terms.groups[0].error("Group terms are not supported. Use factor() for the groups, or cluster=.")
+    columns_in(terms.atoms, available)
+    for atom in terms.used:
+        if terms.atoms[atom].key == outcome.key:
+            raise terms.atoms[atom].error("The outcome cannot also be a predictor.")
+    predictor_columns = columns_in([terms.atoms[atom] for atom in terms.used], available)
+    offset_columns = columns_in([offset.children[0] for offset in terms.offsets], available)
+
+    names = [
+        *outcome_columns * has_outcome,
+        *predictor_columns,
+        *offset_columns,
+        *[weights or ""] * (weights is not None),
+    ]
+    table = read_table(frame, names)
+    if not len(table):
+        raise DataError(f"No row is complete. Missing values: {describe_missing(table)}.")
+    inherited = inherited or {}
+    # Levels are merged with those that occur here; everything else is taken over as it is.
+    state = {key: value for key, value in inherited.items() if not key.startswith("levels:")}
+    evaluator = Evaluator(table, state, learning=True)
+    layout, matrix = learn_layout(terms, evaluator, inherited, reserved)
+    if not layout.columns:
+        raise right.error("The model has no coefficients; keep the intercept or add a term.")
+    design = Design(
+        formula, outcome, layout, tuple(predictor_columns), tuple(offset_columns), tuple(outcome_columns),
+        has_outcome=has_outcome,
+    )  # fmt: skip
+    return design, table, Predictors(matrix, _offset(layout, evaluator))
+
+
+def describe_missing(table: Table) -> str:
+    return ", ".join(f"{count:,} in {name!r}" for name, count in table.missing.items())
