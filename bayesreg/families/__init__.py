@@ -1,0 +1,16 @@
+"""Outcome distributions, one to a file. Code elsewhere asks what a family can do, never which it is."""
+
+from bayesreg.arguments import check_choice
+from bayesreg.errors import BayesregError, suggestion
+from bayesreg.families.base import Family
+from bayesreg.families.gaussian import Gaussian
+
+FAMILIES: dict[str, type[Family]] = {family.name: family for family in (Gaussian,)}
+
+
+def make_family(name: object, link: object) -> Family:
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise BayesregError(f"There is no family {name!r}. {suggestion(str(name), FAMILIES)}")
+    family = FAMILIES[name]
+    links = {option.name: option for option in family.links}
+    return family(family.links[0] if link is None else links[check_choice(f"The {name} family's link", link, links)])

@@ -1,0 +1,103 @@
+"""Structured labels for a model's parameters, and finding them by the names users type."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from bayesreg.design.matrix import INTERCEPT, Column
+from bayesreg.errors import BayesregError, suggestion
+
+CENTERED_INTERCEPT = "centered_intercept"
+R_SQUARED = "r_squared"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One row of ``tidy``. ``role`` is "intercept", "coefficient" or "family"."""
+
+    name: str
+    role: str
+    column: Column | None = None
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    @property
+    def term(self) -> str:
+        """The name that covers this parameter together with its siblings."""
+        return ":".join(self.column.term) if self.column else self.name
+
+    def spellings(self) -> list[str]:
+        """Other ways to name this parameter: R's, and an interaction's parts in any order."""
+        if self.column is None:
+            return [self.name]
+        if not self.column.parts:
+            return [INTERCEPT, f"({INTERCEPT})"]
+        ours = [part.label + part.suffix for part in self.column.parts]
+        in_r = [part.label + (part.level or "") for part in self.column.parts]
+        return [*_orders(ours), *_orders(in_r)]
+
+    def term_spellings(self) -> list[str]:
+        return _orders(self.column.term) if self.column else [self.name]
+
+
+def _orders(parts: Sequence[str]) -> list[str]:
+    return [":".join(order) for order in (itertools.permutations(parts) if len(parts) <= 4 else [parts])]
+
+
+def squashed(name: str) -> str:
+    """A name without the spaces and quoting that make no difference."""
+    return re.sub(r"\s|`|\bnp\.", "", name).replace("**", "^").replace('"', "'")
+
+
+class Names:
+    """Looks parameters up by name, forgiving spacing, R's spelling and the order within an interaction."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self.parameters = parameters
+        self.exact = {parameter.name: index for index, parameter in enumerate(parameters)}
+
+    @cached_property
+    def _loose(self) -> dict[str, set[int]]:
+        found: dict[str, set[int]] = {}
+        for index, parameter in enumerate(self.parameters):
+            for spelling in parameter.spellings():
+                found.setdefault(squashed(spelling), set()).add(index)
+        return found
+
+    @cached_property
+    def _terms(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for index, parameter in enumerate(self.parameters):
+            for spelling in {squashed(spelling) for spelling in parameter.term_spellings()}:
+                found.setdefault(spelling, []).append(index)
+        return found
+
+    def find(self, name: str) -> int | None:
+        """The one parameter so named."""
+        if name in self.exact:
+            return self.exact[name]
+        candidates = self._loose.get(squashed(name), set())
+        return next(iter(candidates)) if len(candidates) == 1 else None
+
+    def find_term(self, name: str) -> list[int]:
+        """The parameters of a whole term."""
+        return self._terms.get(squashed(name), [])
+
+    def known(self) -> list[str]:
+        return list(dict.fromkeys([*self.exact, *(parameter.term for parameter in self.parameters)]))
+
+    def select(self, names: object) -> list[int]:
+        """The parameters that one name or several stand for, each a parameter or a whole term."""
+        if not isinstance(names, list | tuple) or not names:
+            names = [names]
+        chosen: list[int] = []
+        for name in map(str, names):
+            index = self.find(name)
+            matched = self.find_term(name) if index is None else [index]
+            if not matched:
+                raise BayesregError(f"The model has no term {name!r}. {suggestion(name, self.known())}")
+            chosen += matched
+        return list(dict.fromkeys(chosen))

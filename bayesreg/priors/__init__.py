@@ -1,0 +1,1 @@
+"""Priors as values: distributions, sets of them by name, defaults, matching to parameters, and files."""

@@ -1,0 +1,82 @@
+"""Weakly informative priors, scaled to the data and to the link. docs/priors.md gives the reasons."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.design.design import Predictors
+from bayesreg.design.factorization import Factorization
+from bayesreg.errors import PriorError
+from bayesreg.families.base import Extra, Family
+from bayesreg.parameters import Parameter
+from bayesreg.priors.distributions import Distribution, Normal, as_distribution
+
+WIDTH = 2.5
+
+
+class Defaults:
+    """Works out a default only when asked, since explicit priors may need no outcome."""
+
+    def __init__(
+        self, family: Family, predictors: Predictors, outcome: Array | None, size: Array, factorization: Factorization
+    ) -> None:
+        self.family, self.predictors, self.factorization = family, predictors, factorization
+        self.outcome, self.size = outcome, size
+
+    @cached_property
+    def _link_scale(self) -> tuple[float | None, float | None]:
+        return self.family.link_scale(self.outcome, self.predictors.offset, self.size)
+
+    def _known(self, which: int, name: str) -> float:
+        value = self._link_scale[which]
+        if value is None:
+            raise PriorError(
+                f"The default prior for {name!r} is scaled to the outcome, which is not in the data. "
+                f"Give it explicitly, as in priors={{{name!r}: 'normal(0, 10)'}}."
+            )
+        return value
+
+    def prior(self, index: int, parameter: Parameter) -> Distribution:
+        name = parameter.name
+        if parameter.role == "intercept":
+            return Normal(self._known(0, name), WIDTH * self._known(1, name))
+        if parameter.role == "coefficient":
+            return self._coefficient(index, name)
+        return self._extra(next(extra for extra in self.family.extras if extra.name == name))
+
+    def _extra(self, extra: Extra) -> Distribution:
+        if not extra.in_outcome_units:
+            return as_distribution(extra.default(1.0))
+        # Such a parameter describes a row of weight 1, so it grows with the weights.
+        return as_distribution(extra.default(self._known(1, extra.name) * math.sqrt(self.size.mean())))
+
+    def _coefficient(self, index: int, name: str) -> Distribution:
+        constant = self.factorization.constant
+        spread = self._known(1, name)
+        if not constant.any():  # A line through the origin must reach the outcome's level as well.
+            spread = math.hypot(spread, self._known(0, name))
+        sd = self._column_sds[index]
+        column = self.predictors.matrix[:, index]
+        if sd <= 1e-14 * abs(self.factorization.means[index]):
+            step = abs(column[0]) or 1.0
+        else:
+            step = self.family.link.column_spread(column - self.factorization.shift[index], sd)
+        center = self._known(0, name) if constant[index] else 0.0
+        return Normal(center, spread / step * max(WIDTH, self._inflation[index]))
+
+    @cached_property
+    def _column_sds(self) -> Array:
+        sizes = np.linalg.norm(self.factorization.triangle[:, :-1], axis=0)
+        return np.asarray(sizes / math.sqrt(self.factorization.total_weight))
+
+    @cached_property
+    def _inflation(self) -> Array:
+        """Root variance inflation factors. Collinear columns, such as year and its square, need large coefficients."""
+        reduced = self.factorization.full_rank
+        inflation = np.ones(len(self.factorization.constant))
+        if reduced.rank < self.factorization.rows:
+            errors = np.linalg.norm(reduced.uncenter(reduced.inverse.T), axis=0)
+            inflation[self.factorization.independent] = errors * np.linalg.norm(reduced.triangle[:, :-1], axis=0)
+        return inflation

@@ -1,0 +1,419 @@
+"""Prior distributions, as immutable values with Stan's names and argument order."""
+
+import math
+import re
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import check_level, check_number, tails
+from bayesreg.errors import PriorError, suggestion
+
+_LARGEST = 1e150  # Squares of these still fit in a float.
+
+
+@dataclass(frozen=True, repr=False)
+class Distribution:
+    """A prior for one parameter."""
+
+    kind: ClassVar[str]
+    positive: ClassVar[tuple[str, ...]] = ()
+    proper: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            least = 1 / _LARGEST if field.name in self.positive else -_LARGEST
+            if isinstance(value, bool) or not isinstance(value, Real) or not least <= value <= _LARGEST:  # type: ignore[operator]
+                expected = "a positive" if field.name in self.positive else "a finite"
+                raise PriorError(f"In {self.signature()}, {field.name} must be {expected} number; got {value!r}.")
+            object.__setattr__(self, field.name, float(value))
+
+    @classmethod
+    def signature(cls) -> str:
+        return f"{cls.kind}({', '.join(field.name for field in fields(cls))})"
+
+    @property
+    def arguments(self) -> tuple[float, ...]:
+        return tuple(vars(self).values())
+
+    def __repr__(self) -> str:
+        """The exact text, which parses back to an equal distribution."""
+        return f"{self.kind}({', '.join(repr(value).removesuffix('.0') for value in self.arguments)})"
+
+    def rounded(self) -> str:
+        """The text for reading: about three digits, and more where a location needs them."""
+        smallest = min((abs(value) for value in self._resolution() if value), default=1.0)
+        digits = [
+            3 + max(0, math.floor(math.log10(abs(v) or 1)) - math.floor(math.log10(smallest))) for v in self.arguments
+        ]
+        shown = (float(f"{value:.{min(count, 15)}g}") for value, count in zip(self.arguments, digits, strict=True))
+        return f"{self.kind}({', '.join(f'{value:.15g}' for value in shown)})"
+
+    def _resolution(self) -> tuple[float, ...]:
+        return self.arguments
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    @property
+    def moments(self) -> float:
+        """The order from which moments stop existing."""
+        return math.inf
+
+    @property
+    def order_at_zero(self) -> float:
+        """k such that the density falls like x**k as x nears zero from above."""
+        return 0.0 if self.support[0] <= 0 else math.inf
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        """The name in ``scipy.stats``, and its arguments there."""
+        raise NotImplementedError
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        """The name in PyMC, and its parameters there."""
+        raise NotImplementedError
+
+    def widen(self, factor: float) -> Self:
+        """The same kind of prior with ``factor`` times the standard deviation."""
+        raise NotImplementedError
+
+
+def _checked_interval(lower: float, upper: float, support: tuple[float, float] = (-math.inf, math.inf)) -> None:
+    if not support[0] < check_number("lower", lower) < check_number("upper", upper) < support[1]:
+        raise PriorError(f"The interval must rise and lie inside {support}; got {lower!r} to {upper!r}.")
+
+
+@dataclass(frozen=True, repr=False)
+class _Symmetric(Distribution):
+    """A location and a scale, which come last among the arguments."""
+
+    def _resolution(self) -> tuple[float, ...]:
+        return self.arguments[-1:]
+
+    def widen(self, factor: float) -> Self:
+        return type(self)(*self.arguments[:-1], self.arguments[-1] * factor)
+
+    @classmethod
+    def from_interval(cls, lower: float, upper: float, level: float = 0.95, **shape: float) -> Self:
+        """The prior that puts probability ``level`` between ``lower`` and ``upper``, equally on each side."""
+        from scipy import stats
+
+        _checked_interval(lower, upper)
+        if list(shape) != [field.name for field in fields(cls)][:-2]:
+            raise PriorError(f"Give the arguments of {cls.signature()} that come before its location, and no others.")
+        name, arguments = cls(*shape.values(), 0, 1).scipy()
+        reach = getattr(stats, name).ppf(tails(check_level(level))[1], *arguments)
+        return cls(*shape.values(), (lower + upper) / 2, (upper - lower) / 2 / reach)
+
+
+@dataclass(frozen=True, repr=False)
+class Normal(_Symmetric):
+    """``normal(mu, sd)``."""
+
+    mu: float
+    sd: float
+    kind = "normal"
+    positive = ("sd",)
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "norm", self.arguments
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "Normal", dict(zip(("mu", "sigma"), arguments, strict=True))
+
+
+@dataclass(frozen=True, repr=False)
+class StudentT(_Symmetric):
+    """``student_t(nu, mu, sd)``, where ``sd`` is the scale, as in Stan."""
+
+    nu: float
+    mu: float
+    sd: float
+    kind = "student_t"
+    positive = ("nu", "sd")
+
+    @property
+    def moments(self) -> float:
+        return self.nu
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "t", self.arguments
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "StudentT", dict(zip(("nu", "mu", "sigma"), arguments, strict=True))
+
+
+@dataclass(frozen=True, repr=False)
+class Cauchy(_Symmetric):
+    """``cauchy(mu, scale)``."""
+
+    mu: float
+    scale: float
+    kind = "cauchy"
+    positive = ("scale",)
+
+    @property
+    def moments(self) -> float:
+        return 1.0
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "cauchy", self.arguments
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "Cauchy", dict(zip(("alpha", "beta"), arguments, strict=True))
+
+
+@dataclass(frozen=True, repr=False)
+class Laplace(_Symmetric):
+    """``laplace(mu, scale)``, the double exponential."""
+
+    mu: float
+    scale: float
+    kind = "laplace"
+    positive = ("scale",)
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "laplace", self.arguments
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "Laplace", dict(zip(("mu", "b"), arguments, strict=True))
+
+
+@dataclass(frozen=True, repr=False)
+class Uniform(Distribution):
+    """``uniform(lo, hi)``."""
+
+    lo: float
+    hi: float
+    kind = "uniform"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lo >= self.hi:
+            raise PriorError(f"In uniform(lo, hi), lo must be below hi; got {self!r}.")
+
+    def _resolution(self) -> tuple[float, ...]:
+        return (self.hi - self.lo,)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.lo, self.hi
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "uniform", (self.lo, self.hi - self.lo)
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "Uniform", dict(zip(("lower", "upper"), arguments, strict=True))
+
+    def widen(self, factor: float) -> Self:
+        margin = (self.hi - self.lo) * (factor - 1) / 2
+        return type(self)(self.lo - margin, self.hi + margin)
+
+
+@dataclass(frozen=True, repr=False)
+class _Positive(Distribution):
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+
+@dataclass(frozen=True, repr=False)
+class Exponential(_Positive):
+    """``exponential(rate)``, whose mean is 1 / rate."""
+
+    rate: float
+    kind = "exponential"
+    positive = ("rate",)
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "expon", (0.0, 1 / self.rate)
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "Exponential", {"lam": arguments[0]}
+
+    def widen(self, factor: float) -> Self:
+        return replace(self, rate=self.rate / factor)
+
+
+@dataclass(frozen=True, repr=False)
+class Gamma(_Positive):
+    """``gamma(shape, rate)``, whose mean is shape / rate."""
+
+    shape: float
+    rate: float
+    kind = "gamma"
+    positive = ("shape", "rate")
+
+    @property
+    def order_at_zero(self) -> float:
+        return self.shape - 1
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "gamma", (self.shape, 0.0, 1 / self.rate)
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "Gamma", dict(zip(("alpha", "beta"), arguments, strict=True))
+
+    def widen(self, factor: float) -> Self:
+        return type(self)(self.shape / factor / factor, self.rate / factor / factor)
+
+    @classmethod
+    def from_interval(cls, lower: float, upper: float, level: float = 0.95) -> Self:
+        """The prior that puts probability ``level`` between ``lower`` and ``upper``, equally on each side."""
+        _checked_interval(lower, upper, (0, math.inf))
+        ends = tails(check_level(level))
+        shape = _solve(lambda a: special.gammainc(a, special.gammaincinv(a, ends[1]) * lower / upper) - ends[0])
+        return cls(shape, special.gammaincinv(shape, ends[1]) / upper)
+
+
+@dataclass(frozen=True, repr=False)
+class LogNormal(_Positive):
+    """``lognormal(mu, sd)``: the logarithm is ``normal(mu, sd)``."""
+
+    mu: float
+    sd: float
+    kind = "lognormal"
+    positive = ("sd",)
+
+    def _resolution(self) -> tuple[float, ...]:
+        return (self.sd,)
+
+    @property
+    def order_at_zero(self) -> float:
+        return math.inf
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "lognorm", (self.sd, 0.0, math.exp(min(self.mu, 700)))
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "LogNormal", dict(zip(("mu", "sigma"), arguments, strict=True))
+
+    def widen(self, factor: float) -> Self:
+        variance = math.log1p(factor * factor * math.expm1(min(self.sd**2, 700)))
+        return type(self)(self.mu + (self.sd**2 - variance) / 2, math.sqrt(variance))
+
+    @classmethod
+    def from_moments(cls, mean: float, sd: float) -> Self:
+        """The prior with this mean and standard deviation."""
+        variance = math.log1p((check_number("sd", sd, positive=True) / check_number("mean", mean, positive=True)) ** 2)
+        return cls(math.log(mean) - variance / 2, math.sqrt(variance))
+
+    @classmethod
+    def from_interval(cls, lower: float, upper: float, level: float = 0.95) -> Self:
+        """The prior that puts probability ``level`` between ``lower`` and ``upper``, equally on each side."""
+        _checked_interval(lower, upper, (0, math.inf))
+        return cls(*Normal.from_interval(math.log(lower), math.log(upper), level).arguments)
+
+
+@dataclass(frozen=True, repr=False)
+class Beta(Distribution):
+    """``beta(a, b)``."""
+
+    a: float
+    b: float
+    kind = "beta"
+    positive = ("a", "b")
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    @property
+    def order_at_zero(self) -> float:
+        return self.a - 1
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "beta", self.arguments
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "Beta", dict(zip(("alpha", "beta"), arguments, strict=True))
+
+    def widen(self, factor: float) -> Self:
+        """Between 0 and 1 there is only so much room: widening stops where a or b reaches 1/2."""
+        total = self.a + self.b
+        shrink = ((total + 1) / factor / factor - 1) / total
+        shrink = max(shrink, min(1.0, 0.5 / min(self.a, self.b)))
+        return type(self)(self.a * shrink, self.b * shrink)
+
+    @classmethod
+    def from_moments(cls, mean: float, sd: float) -> Self:
+        """The prior with this mean and standard deviation."""
+        total = check_number("mean", mean) * (1 - mean) / check_number("sd", sd, positive=True) ** 2 - 1
+        return cls(mean * total, (1 - mean) * total)
+
+    @classmethod
+    def from_interval(cls, lower: float, upper: float, level: float = 0.95) -> Self:
+        """The prior that puts probability ``level`` between ``lower`` and ``upper``, equally on each side."""
+        _checked_interval(lower, upper, (0, 1))
+        ends = tails(check_level(level))
+        a = _solve(lambda a: special.betainc(a, special.btdtrib(a, ends[1], upper), lower) - ends[0])
+        return cls(a, special.btdtrib(a, ends[1], upper))
+
+
+def _solve(gap: Any) -> float:
+    """The shape parameter at which ``gap`` is zero."""
+    from scipy.optimize import brentq
+
+    try:
+        return math.exp(brentq(lambda log_shape: gap(np.exp(log_shape)), -4, 25, xtol=1e-13))
+    except ValueError:
+        raise PriorError("No prior of this kind has that interval; try a lognormal or a normal.") from None
+
+
+@dataclass(frozen=True, repr=False)
+class Flat(Distribution):
+    """``flat()``: improper, and uniform over the parameter's whole range."""
+
+    kind = "flat"
+    proper = False
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "Flat", {}
+
+    def widen(self, factor: float) -> Self:
+        return self
+
+
+KINDS: dict[str, type[Distribution]] = {
+    kind.kind: kind for kind in (Normal, StudentT, Cauchy, Laplace, Uniform, Exponential, Gamma, LogNormal, Beta, Flat)
+}
+
+
+def as_distribution(value: object) -> Distribution:
+    """A distribution, from itself or from text such as ``"normal(0, 1)"``."""
+    if isinstance(value, Distribution):
+        return value
+    found = re.fullmatch(r"(\w+)\s*\(([^()]*)\)", value.strip()) if isinstance(value, str) else None
+    if found is None:
+        raise PriorError(f"Expected a distribution such as 'normal(0, 1)' or br.Normal(0, 1); got {value!r}.")
+    name, inside = found[1].lower(), found[2].strip()
+    if name not in KINDS:
+        if name.startswith("half"):
+            raise PriorError(
+                f"There is no {found[1]!r}: on a positive parameter, normal(0, sd) is already cut at zero."
+            )
+        raise PriorError(f"There is no distribution {found[1]!r}. {suggestion(name, KINDS)}")
+    kind = KINDS[name]
+    try:
+        arguments = [float(piece.replace("−", "-")) for piece in inside.split(",")] if inside else []
+    except ValueError:
+        raise PriorError(f"The arguments in {value!r} must be plain numbers, as in {kind.signature()}.") from None
+    if len(arguments) != len(fields(kind)):
+        raise PriorError(f"{value!r} has {len(arguments)} arguments; expected {kind.signature()}.")
+    return kind(*arguments)

@@ -1,0 +1,97 @@
+"""A distribution cut to a parameter's range: the prior really in force on it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array
+from bayesreg.priors.distributions import Distribution
+
+
+@dataclass(frozen=True)
+class Marginal:
+    distribution: Distribution
+    floor: float = -math.inf
+    ceiling: float = math.inf
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        low, high = self.distribution.support
+        return max(low, self.floor), min(high, self.ceiling)
+
+    @property
+    def truncated(self) -> bool:
+        return self.bounds != self.distribution.support
+
+    @property
+    def moments(self) -> float:
+        return math.inf if np.isfinite(self.bounds).all() else self.distribution.moments
+
+    def _scipy(self, method: str, *values: Any) -> Any:
+        from scipy import stats
+
+        name, arguments = self.distribution.scipy()
+        with np.errstate(all="ignore"):
+            return getattr(getattr(stats, name), method)(*values, *arguments)
+
+    @cached_property
+    def _ends(self) -> tuple[bool, float, float]:
+        """Tail probabilities at the bounds, counted from the side that keeps their digits."""
+        if not self.truncated:
+            return False, 0.0, 1.0
+        from_above = bool(self._scipy("cdf", self.bounds[0]) > 0.5)
+        start, end = self._scipy("sf" if from_above else "cdf", self.bounds)
+        return from_above, float(start), float(end)
+
+    @property
+    def mass(self) -> float:
+        """How much of the uncut distribution lies within the range."""
+        return abs(self._ends[2] - self._ends[1]) if self.bounds[0] < self.bounds[1] else 0.0
+
+    def quantile(self, probability: Any) -> Array:
+        from_above, start, end = self._ends
+        values = self._scipy("isf" if from_above else "ppf", start + np.asarray(probability) * (end - start))
+        return np.asarray(np.clip(values, *self.bounds))
+
+    def cdf(self, value: Any) -> Array:
+        from_above, start, end = self._ends
+        return np.asarray(np.clip((self._scipy("sf" if from_above else "cdf", value) - start) / (end - start), 0, 1))
+
+    def log_density(self, value: Array) -> Array:
+        inside = (value >= self.bounds[0]) & (value <= self.bounds[1])
+        height = self._scipy("logpdf", value) - math.log(self.mass) if self.distribution.proper else 0.0
+        return np.where(inside, height, -np.inf)
+
+    @cached_property
+    def location_and_scale(self) -> tuple[float, float]:
+        """The median, and half the central 68%: for a normal, its mean and standard deviation."""
+        if self.distribution.kind == "normal" and not self.truncated:
+            mean, sd = self.distribution.arguments
+            return mean, sd
+        low, median, high = self.quantile(special.ndtr([-1, 0, 1]))
+        return float(median), max(float(high - low) / 2, 1e-150)
+
+    def mean_and_sd(self) -> tuple[float, float]:
+        """The median stands in for a mean that does not exist, and infinity for such a standard deviation."""
+        if self.truncated:
+            scores = np.linspace(-7.5, 7.5, 1501)
+            values, weights = self.quantile(special.ndtr(scores)), np.exp(-(scores**2) / 2)
+            weights[~np.isfinite(values)] = 0
+            values = np.nan_to_num(values, posinf=0, neginf=0)
+            mean = np.average(values, weights=weights)
+            sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+        else:
+            mean, sd = self._scipy("mean"), self._scipy("std")
+        return (
+            float(mean if self.moments > 1 else self.quantile(0.5)),
+            float(sd) if self.moments > 2 else math.inf,
+        )
+
+    def describe(self) -> str:
+        low, high = self.bounds
+        cut = "" if not self.truncated else f", above {low:g}" if high == math.inf else f", from {low:g} to {high:g}"
+        return self.distribution.rounded() + cut

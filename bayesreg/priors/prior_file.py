@@ -1,0 +1,160 @@
+"""The TOML prior file, format 1. docs/files.md describes it."""
+
+import tomllib
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from bayesreg.design.learnt import check_learnt
+from bayesreg.design.syntax import parse
+from bayesreg.errors import BayesregError, PriorError, listing
+from bayesreg.files import PathLike, as_path
+from bayesreg.priors.fingerprint import BINS
+from bayesreg.priors.prior_set import Coding, JointNormal, PriorSet, Source, read_entries
+
+FORMAT = 1
+MAX_BYTES = 256 * 2**20
+_SECTIONS = ("format", "priors", "joint", "coding", "source")
+
+
+def to_document(priors: PriorSet) -> dict[str, Any]:
+    document: dict[str, Any] = {"format": FORMAT, "priors": {name: repr(p) for name, p in priors.entries.items()}}
+    if (joint := priors.joint) is not None:
+        unit_root = joint.root / joint.sd[:, None]
+        correlation = unit_root @ unit_root.T
+        np.fill_diagonal(correlation, 1.0)
+        document["joint"] = {
+            "terms": list(joint.terms),
+            "mean": joint.mean.tolist(),
+            "sd": joint.sd.tolist(),
+            "correlation": correlation.tolist(),
+        }
+        if np.diag(unit_root).min() < 1e-3:  # Correlations this close to 1 lose the prior in rounding.
+            document["joint"]["correlation_root"] = unit_root.tolist()
+    if priors.coding is not None:
+        document["coding"] = asdict(priors.coding)
+    if priors.source is not None:
+        document["source"] = {**asdict(priors.source), "fingerprint": " ".join(map(str, priors.source.fingerprint))}
+    return document
+
+
+def to_text(priors: PriorSet) -> str:
+    import tomli_w
+
+    return tomli_w.dumps(to_document(priors))
+
+
+def read_prior_file(path: PathLike) -> PriorSet:
+    file = as_path(path)
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise PriorError(f"It is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+        return from_document(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        cause = f"{error.strerror}."
+    except UnicodeDecodeError:
+        cause = "It is not UTF-8 text; save it as UTF-8."
+    except (ValueError, RecursionError) as error:
+        cause = f"""It is not valid TOML: {error}. Lines look like "I(x^2)" = "normal(0, 1)", with the quotes."""
+    except BayesregError as error:
+        cause = str(error)
+    raise PriorError(f"Cannot read the prior file {file}. {cause}")
+
+
+def from_document(document: dict[str, Any]) -> PriorSet:
+    version = document.get("format")
+    if type(version) is not int or version < 1:
+        raise PriorError(f"It must begin with the line 'format = {FORMAT}'.")
+    if version > FORMAT:
+        raise PriorError(f"It has format {version} and this bayesreg reads format {FORMAT}; upgrade bayesreg.")
+    if stray := [key for key in document if key not in _SECTIONS]:
+        raise PriorError(f"It has {listing(stray)} outside any known table; priors go under the line [priors].")
+    if "priors" not in document and "joint" not in document:
+        raise PriorError("It has no [priors] table.")
+    entries = read_entries(dict(_undotted(_field(document, "priors", dict) if "priors" in document else {})))
+    return PriorSet(
+        entries,
+        _joint(_field(document, "joint", dict)) if "joint" in document else None,
+        _coding(_field(document, "coding", dict)) if "coding" in document else None,
+        _source(_field(document, "source", dict)) if "source" in document else None,
+    )
+
+
+def _undotted(table: dict[str, Any], prefix: str = "") -> list[tuple[object, object]]:
+    """TOML reads an unquoted ``Petal.Width`` as a table inside a table."""
+    found: list[tuple[object, object]] = []
+    for key, value in table.items():
+        found += _undotted(value, f"{prefix}{key}.") if isinstance(value, dict) and value else [(prefix + key, value)]
+    return found
+
+
+def _field(table: dict[str, Any], key: str, kind: Any) -> Any:
+    if not isinstance(table.get(key), kind):
+        raise PriorError(f"Its entry {key!r} is missing or of the wrong kind.")
+    return table[key]
+
+
+def _texts(values: Any, key: str) -> tuple[str, ...]:
+    if not all(isinstance(value, str) for value in values):
+        raise PriorError(f"Its entry {key!r} must hold text.")
+    return tuple(values)
+
+
+def _numbers(table: dict[str, Any], key: str, shape: tuple[int, ...]) -> Any:
+    try:
+        values = np.array(_field(table, key, list), dtype=np.float64)
+    except (ValueError, TypeError, OverflowError):
+        values = np.array(np.nan)
+    if values.shape != shape or not np.all(np.abs(values) < 1e150):
+        raise PriorError(f"In [joint], {key} must hold {' by '.join(map(str, shape))} finite numbers, as terms does.")
+    return values
+
+
+def _joint(table: dict[str, Any]) -> JointNormal:
+    terms = _texts(_field(table, "terms", list), "terms")
+    count = len(terms)
+    if not count or len(set(terms)) < count:
+        raise PriorError("In [joint], terms must name each coefficient once.")
+    mean, sd = _numbers(table, "mean", (count,)), _numbers(table, "sd", (count,))
+    correlation = _numbers(table, "correlation", (count, count))
+    if np.any(sd < 1e-150):
+        raise PriorError(f"In [joint], every sd must be positive; got {sd.min():g}.")
+    try:
+        exact = "correlation_root" in table
+        root = (
+            np.tril(_numbers(table, "correlation_root", (count, count))) if exact else np.linalg.cholesky(correlation)
+        )
+    except np.linalg.LinAlgError:
+        root = np.zeros((count, count))
+    consistent = np.allclose(root @ root.T, correlation, atol=1e-8) and np.allclose(np.diag(correlation), 1)
+    if not consistent or np.diag(root).min() < 1e-15:
+        raise PriorError(
+            "In [joint], correlation must be symmetric and positive definite with 1 on its diagonal"
+            + ", and agree with correlation_root." * exact
+            + "." * (not exact)
+        )
+    return JointNormal(terms, mean, root * sd[:, None])
+
+
+def _coding(table: dict[str, Any]) -> Coding:
+    outcome, family, link, weights = (_field(table, key, str) for key in ("outcome", "family", "link", "weights"))
+    parse(outcome)
+    terms = _field(table, "terms", dict)
+    _texts(terms.values(), "terms")
+    offsets = _texts(_field(table, "offsets", list | tuple), "offsets")
+    return Coding(outcome, family, link, offsets, weights, terms, check_learnt(_field(table, "learnt", dict)))
+
+
+def _source(table: dict[str, Any]) -> Source:
+    counts = _field(table, "fingerprint", str).split()
+    if len(counts) != BINS or not all(count.isdecimal() and len(count) < 12 for count in counts):
+        raise PriorError(f"In [source], fingerprint must be {BINS} counts.")
+    return Source(
+        _field(table, "formula", str),
+        _field(table, "method", str),
+        _field(table, "rows", int),
+        _field(table, "widen", float | int),
+        _texts(_field(table, "columns", list | tuple), "columns"),
+        tuple(map(int, counts)),
+    )

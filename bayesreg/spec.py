@@ -1,0 +1,183 @@
+"""A design, a family, the rows and the priors: all that an engine needs."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arguments import Array
+from bayesreg.design.columns import Table
+from bayesreg.design.design import Design, Predictors, describe_missing, learn_design
+from bayesreg.design.factorization import Factorization, factorize
+from bayesreg.design.syntax import name_node
+from bayesreg.errors import BayesregError, DataError, DataWarning, PriorWarning, counted, listing, warn
+from bayesreg.families.base import Family
+from bayesreg.parameters import CENTERED_INTERCEPT, R_SQUARED, Names, Parameter
+from bayesreg.priors.coding import check_same_meaning, record_coding
+from bayesreg.priors.defaults import Defaults
+from bayesreg.priors.fingerprint import fingerprint, shared_rows
+from bayesreg.priors.prior_set import PriorSet
+from bayesreg.priors.resolve import Matched, PriorsInForce, complete, match
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """Parameter values are arrays whose last axis follows ``parameters``: coefficients first."""
+
+    design: Design
+    family: Family
+    table: Table
+    predictors: Predictors
+    outcome: Array | None
+    size: Array  # Each row's precision weight or trials, and otherwise 1.
+    weights: str | None
+    event: str | None
+    given: PriorSet
+    frozen_priors: PriorsInForce | None = field(default=None, kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.predictors)
+
+    @property
+    def y(self) -> Array:
+        if self.outcome is None:
+            raise DataError(
+                f"The data have no column {listing(self.design.outcome_columns)}, so there is no outcome to fit. "
+                "Until there is, only sample_prior() works."
+            )
+        return self.outcome
+
+    @property
+    def row_weights(self) -> Array | None:
+        return None if self.weights is None else self.size
+
+    @property
+    def coefficient_count(self) -> int:
+        return len(self.design.layout.columns)
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        columns = self.design.layout.columns
+        return (
+            *(Parameter(column.name, "coefficient" if column.parts else "intercept", column) for column in columns),
+            *(Parameter(extra.name, "family", lower=0.0, upper=extra.upper) for extra in self.family.extras),
+        )
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.parameters)
+
+    @property
+    def labels(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    @cached_property
+    def factorization(self) -> Factorization:
+        outcome = np.zeros(len(self)) if self.outcome is None else self.outcome - self.predictors.offset
+        return factorize(self.predictors.matrix, outcome, self.row_weights, self.design.layout.constant)
+
+    @cached_property
+    def matched(self) -> Matched:
+        return match(self.given, self.names)
+
+    @cached_property
+    def priors(self) -> PriorsInForce:
+        if self.frozen_priors is not None:
+            return self.frozen_priors
+        defaults = Defaults(self.family, self.predictors, self.outcome, self.size, self.factorization)
+        return complete(self.matched, self.parameters, defaults.prior, self.factorization.means[:-1])
+
+    def linear_predictor(self, predictors: Predictors, values: Array) -> Array:
+        """Rows by draws, for ``values`` that are draws by parameters."""
+        eta: Array = predictors.matrix @ values[:, : self.coefficient_count].T
+        if self.design.layout.terms.offsets:
+            eta += predictors.offset[:, None]
+        return eta
+
+    def extras(self, values: Array) -> list[Array]:
+        """The family's parameters, one array each."""
+        return [values[..., self.coefficient_count + k] for k in range(len(self.family.extras))]
+
+    def refit(self, rows: Any = slice(None), outcome: Array | None = None) -> "Spec":
+        """Some of the rows, or another outcome, under this coding and these priors."""
+        return replace(
+            self,
+            table=self.table[rows],
+            predictors=self.predictors[rows],
+            outcome=(self.y if outcome is None else outcome)[rows],
+            size=self.size[rows],
+            frozen_priors=self.priors,
+        )
+
+    def describe_aliases(self) -> str:
+        """Why the coefficients cannot all be told apart, or nothing if they can."""
+        count = self.coefficient_count
+        if self.factorization.rank == count:
+            return ""
+        causes = [f"there are {counted(count, 'coefficient')} for {counted(len(self), 'row')}"] * (count > len(self))
+        aliases = list(self.factorization.aliases().items())
+        for index, sources in aliases[:4]:
+            made_of = f"a combination of {listing(self.labels[k] for k in sources)}" if sources else "zero in every row"
+            causes.append(f"{self.labels[index]!r} is {made_of}")
+        return "; ".join(causes + [f"and so are {len(aliases) - 4:,} more"] * (len(aliases) > 4))
+
+
+def build_spec(formula: str, frame: pd.DataFrame, family: Family, priors: PriorSet, weights: str | None) -> Spec:
+    """Read the data and check the priors against the model. Nothing is fitted, and nothing is warned of."""
+    if weights is not None and not family.takes_weights:
+        raise BayesregError(f"The {family.name} family takes no weights: its variance follows from its mean.")
+    design, table, predictors = learn_design(
+        formula,
+        frame,
+        weights=weights,
+        inherited=priors.coding and priors.coding.learnt,
+        reserved=[CENTERED_INTERCEPT, R_SQUARED, "chain", "draw", *(extra.name for extra in family.extras)],
+        outcome_optional=bool(priors.entries or priors.joint),
+    )
+    outcome = family.read_outcome(design.outcome_parts, design.evaluator(table)) if design.has_outcome else None
+    if weights is not None:
+        size = read_weights(design, table, weights)
+    else:
+        size = outcome.trials if outcome and outcome.trials is not None else np.broadcast_to(1.0, len(table))
+    spec = Spec(
+        design, family, table, predictors, outcome and outcome.values, size, weights, outcome and outcome.event, priors
+    )
+    if len(spec.names.exact) < len(spec.parameters):
+        repeated = next(name for name in spec.labels if spec.labels.count(name) > 1)
+        raise DataError(f"Two columns of the design would both be called {repeated!r}; rename a column or a level.")
+    return spec
+
+
+def read_weights(design: Design, table: Table, name: str) -> Array:
+    weights = design.evaluator(table).numeric(name_node(name))
+    if (weights <= 0).any():
+        raise DataError(
+            f"Weights must be positive, but {name!r} is not in {table.locate(weights <= 0)}. Drop those rows."
+        )
+    return weights
+
+
+def review(spec: Spec) -> None:
+    """Refuse priors that do not fit a new model, and warn of what its user should know."""
+    given = spec.given
+    if given.coding is not None:
+        check_same_meaning(given.coding, record_coding(spec.design, spec.family, spec.weights))
+    _ = spec.matched if spec.outcome is not None else spec.priors
+    if spec.table.missing:
+        dropped = len(spec.table.kept) - len(spec)
+        warn(
+            f"Dropped {dropped:,} of {counted(len(spec.table.kept), 'row')} for missing values: "
+            f"{describe_missing(spec.table)}.",
+            DataWarning,
+        )
+    source = given.source
+    if source is not None and all(name in spec.table.columns for name in source.columns):
+        shared = shared_rows(source.fingerprint, fingerprint(spec.table, source.columns))
+        if shared:
+            warn(
+                f"About {shared:,} of these {counted(len(spec), 'row')} were already used to derive the priors, so "
+                "they count twice and the posterior will be too sure. Derive priors from other rows.",
+                PriorWarning,
+            )
