@@ -1,0 +1,55 @@
+"""What a sampler is asked for, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arguments import Array
+
+MAX_TREE_DEPTH = 10
+
+
+@dataclass(frozen=True)
+class Settings:
+    draws: int
+    chains: int
+    tune: int = 0
+    target_accept: float = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """``trace`` is chains by iterations by parameters; the first ``tune`` iterations are warm-up.
+
+    ``statistics`` are the sampler's, under ArviZ's names, and empty for independent draws.
+    """
+
+    trace: Array
+    statistics: Mapping[str, Any] = field(default_factory=dict)
+    tune: int = 0
+
+    @property
+    def values(self) -> Array:
+        return self.trace[:, self.tune :]
+
+    def statistic(self, name: str) -> Any:
+        return self.statistics[name][:, self.tune :]
+
+
+def join_chains(parts: Sequence[Chains]) -> Chains:
+    statistics = {name: np.concatenate([part.statistics[name] for part in parts]) for name in parts[0].statistics}
+    return Chains(np.concatenate([part.trace for part in parts]), statistics, parts[0].tune)
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """How draws were made. ``modes`` holds each mode's share of the mass, and its parameters, if there are several."""
+
+    sampler: str
+    seed: int
+    settings: Settings
+    attempts: int = 1
+    preconditioned: bool = True
+    modes: tuple[tuple[float, tuple[float, ...]], ...] = ()

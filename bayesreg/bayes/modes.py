@@ -1,0 +1,130 @@
+"""Find a target's modes and their curvature, using only the kernel's gradient."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array
+from bayesreg.bayes.kernel.target import Kernel, Target, Whitening
+from bayesreg.errors import FitError
+
+MINOR_SHARE = 0.01
+_MAX_STEPS = 200
+_NEAR = 1e-4
+
+
+@dataclass(frozen=True)
+class Mode:
+    """``whitening`` makes the target about standard normal. ``regular`` says a quadratic really fits there."""
+
+    whitening: Whitening
+    height: float
+    regular: bool
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's approximation, up to a constant."""
+        return self.height + float(np.linalg.slogdet(self.whitening.scale)[1])
+
+
+def _curvature(kernel: Kernel, gradient: Array, reach: float) -> tuple[Array, Array] | None:
+    """Eigenvalues and vectors of minus the Hessian, from gradients ``reach`` away; central if that is far."""
+    steps = reach * np.eye(kernel.dimension)
+    ahead = kernel.evaluate(steps)[1]
+    change = (gradient - ahead) / reach if reach <= _NEAR else (kernel.evaluate(-steps)[1] - ahead) / (2 * reach)
+    if not np.isfinite(change).all():
+        return None
+    values, vectors = np.linalg.eigh((change + change.T) / 2)
+    return values, vectors
+
+
+def _rescaled(scale: Array, values: Array, vectors: Array) -> Array:
+    # The symmetric root turns the axes least, which suits the diagonal adaptation that follows.
+    return np.asarray(scale @ (vectors / np.sqrt(values)) @ vectors.T)
+
+
+def climb(target: Target, start: Whitening) -> Mode | None:
+    """Newton's method, whitening as it goes so that finite differences always have the right size."""
+    center, scale, origin = start.center, start.scale, np.zeros((1, target.dimension))
+    height, regular = -np.inf, False
+    for _ in range(_MAX_STEPS):
+        kernel = target.whitened(Whitening(center, scale))
+        (height,), (gradient,) = kernel.evaluate(origin)
+        curvature = _curvature(kernel, gradient, _NEAR) if np.isfinite(height) else None
+        if curvature is None:
+            break
+        values, vectors = curvature
+        sizes = np.maximum(np.abs(values), 1e-8)
+        step = vectors @ (vectors.T @ gradient / sizes)
+        gain = float(gradient @ step)
+        settled = bool(values[0] > 0.25 and values[-1] < 4)
+        regular = settled and gain < 1e-3
+        length = 1.0 if regular else _step_length(kernel, step, height, gain)
+        if not length and (settled or gain > 1e-3):
+            break
+        center = center + scale @ (length * step)
+        scale = _rescaled(scale, np.clip(sizes, 1e-2, 1e6), vectors)
+        if regular:
+            break
+    return Mode(Whitening(center, scale), height, regular) if np.isfinite(height) else None
+
+
+def _step_length(kernel: Kernel, step: Array, height: float, gain: float) -> float:
+    length = 1.0
+    while length * gain > 1e-7:
+        if kernel.evaluate(length * step[None])[0][0] > height + 0.1 * length * gain:
+            return length
+        length /= 3
+    return 0.0
+
+
+def smoothed(target: Target, mode: Mode) -> Mode:
+    """Whiten by the curvature over a standard deviation, which a kink or a flat top cannot mislead."""
+    center, scale = mode.whitening.center, mode.whitening.scale
+    regular = mode.regular
+    for _ in range(40):
+        curvature = _curvature(target.whitened(Whitening(center, scale)), center, 1.0)
+        if curvature is None:
+            scale, regular = scale / 4, False
+            continue
+        values, vectors = curvature
+        if values[0] > 0.5 and values[-1] < 2:
+            break
+        # Half the correction: curvature measured this way changes with the scale it is measured at.
+        scale, regular = _rescaled(scale, np.clip(np.abs(values), 1e-2, 1e2) ** 0.5, vectors), False
+    return Mode(Whitening(center, scale), mode.height, regular)
+
+
+def _one_hill(target: Target, first: Mode, second: Mode) -> bool:
+    """Whether the straight path between two resting points never dips far."""
+    apart = np.linalg.solve(first.whitening.scale, second.whitening.center - first.whitening.center)
+    if apart @ apart < 0.25:
+        return True
+    heights = target.whitened(first.whitening).evaluate(np.linspace(0, 1, 18)[1:-1, None] * apart)[0]
+    return bool(heights.min() > min(first.height, second.height) - 0.5)
+
+
+def peaks(target: Target, path: Sequence[Whitening]) -> list[int]:
+    """Which points of a path are higher than their neighbours."""
+    plain = target.whitened(Whitening(np.zeros(target.dimension), np.eye(target.dimension)))
+    heights = np.pad(plain.evaluate(np.array([point.center for point in path]))[0], 1, constant_values=-np.inf)
+    return [int(k) for k in np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))]
+
+
+def find_modes(target: Target, starts: Sequence[Whitening]) -> list[tuple[float, Mode]]:
+    """Each distinct mode that holds more than a minor share of the mass, with that share; greatest first."""
+    with np.errstate(all="ignore"):
+        reached = [mode for start in starts if (mode := climb(target, start))]
+        distinct: list[Mode] = []
+        for mode in sorted(reached, key=lambda mode: -mode.height):
+            if not any(_one_hill(target, known, mode) for known in distinct):
+                distinct.append(smoothed(target, mode))
+    if not distinct:
+        raise FitError(
+            "The posterior density is zero or not finite wherever sampling could start. "
+            "Check that the priors allow the data, and rescale very large or small columns."
+        )
+    shares = special.softmax([mode.log_mass for mode in distinct])
+    return [(float(shares[k]), distinct[k]) for k in np.argsort(-shares) if shares[k] > MINOR_SHARE]

@@ -1,0 +1,89 @@
+"""Run nutpie's NUTS on a kernel. This is the only module that knows nutpie's internals."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Settings
+from bayesreg.bayes.kernel.target import Kernel
+from bayesreg.errors import FitError
+from bayesreg.parallel import available_cores
+from bayesreg.progress import stage
+
+# nutpie's names for what ArviZ calls these.
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "tree_depth": "depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "acceptance_rate": "mean_tree_accept",
+    "lp": "logp",
+}
+
+
+def _as_nutpie_model(kernel: Kernel, start: Callable[[int], Array]) -> Any:
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    size = kernel.dimension
+    known = {
+        "dims": {"theta": ("parameter",)},
+        "compiled_logp_func": kernel.log_density,
+        "compiled_expand_func": kernel.expand,
+        "initial_point_func": start,
+        "user_data": kernel.table,
+        "shared_data": {"kernel": kernel},  # The sampler keeps this alive, and with it every array.
+        "n_expanded": size,
+        "shape_info": (["theta"], [slice(0, size)], [(size,)]),
+        "_n_dim": size,
+        "_shapes": {"theta": (size,)},
+        "_coords": {"parameter": [str(index) for index in range(size)]},
+    }
+    # The fields differ between versions; those not named here are unused on this path.
+    return CompiledPyMCModel(**{field.name: known.get(field.name) for field in dataclasses.fields(CompiledPyMCModel)})
+
+
+def run_nuts(kernel: Kernel, start: Callable[[int], Array], settings: Settings, seed: int) -> Chains:
+    """``start`` gives a chain's first point from the seed that nutpie passes it."""
+    import nutpie
+
+    total = settings.chains * (settings.tune + settings.draws)
+    sampler = nutpie.sample(
+        _as_nutpie_model(kernel, start),
+        draws=settings.draws,
+        tune=settings.tune,
+        chains=settings.chains,
+        cores=min(settings.chains, available_cores()),
+        seed=seed,
+        target_accept=settings.target_accept,
+        maxdepth=MAX_TREE_DEPTH,
+        progress_bar=False,
+        return_raw_trace=True,
+        blocking=False,  # A blocking call swallows Ctrl-C and returns a short trace.
+    )
+    try:
+        with stage("Sampling", lambda: kernel.draws_done / total):
+            trace = sampler.wait()
+    except KeyboardInterrupt:
+        sampler.cancel()
+        raise
+    except RuntimeError as error:
+        raise FitError(
+            f"NUTS could not run on this posterior: {str(error).splitlines()[0]}. Check the priors against the data."
+        ) from None
+    return _read_trace(trace, kernel.dimension, settings.tune)
+
+
+def _read_trace(trace: Any, size: int, tune: int) -> Chains:
+    import pyarrow
+
+    draws, statistics = trace.get_arrow_trace()
+    values = np.stack([pyarrow.array(chain.column("theta")).flatten().to_numpy().reshape(-1, size) for chain in draws])
+    columns = {
+        ours: np.stack([chain.column(theirs).to_numpy() for chain in statistics])
+        for ours, theirs in _STATISTICS.items()
+    }
+    return Chains(values, columns, tune)

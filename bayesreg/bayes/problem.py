@@ -1,0 +1,144 @@
+"""Turn a spec into something to sample: a target, and where to look for its modes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bayesreg.arguments import Array
+from bayesreg.bayes.kernel import densities
+from bayesreg.bayes.kernel.target import Factor, Target, Whitening
+from bayesreg.bayes.modes import peaks
+from bayesreg.bayes.rows import Rows, reduced_rows
+from bayesreg.design.factorization import upper_triangle
+from bayesreg.priors.distributions import Distribution, Normal
+from bayesreg.priors.marginal import Marginal
+from bayesreg.priors.resolve import PriorsInForce
+from bayesreg.spec import Spec
+
+
+@dataclass(frozen=True)
+class Problem:
+    """``complete`` takes draws of the target to draws of all parameters, in the priors' coordinates."""
+
+    target: Target
+    starts: Sequence[Whitening]
+    complete: Callable[[Array, np.random.Generator], Array] = lambda values, _: values
+
+
+def marginal_factors(marginals: dict[int, Marginal]) -> list[Factor]:
+    """One factor for each kind of prior. Truncation only adds a constant, so the bounds see to it."""
+    by_kind: dict[type[Distribution], list[int]] = {}
+    for index, marginal in sorted(marginals.items()):
+        if marginal.distribution.proper:
+            by_kind.setdefault(type(marginal.distribution), []).append(index)
+    return [
+        Factor(
+            densities.prior(kind), list(np.transpose([marginals[k].distribution.arguments for k in indices])), indices
+        )
+        for kind, indices in by_kind.items()
+    ]
+
+
+def _target(priors: PriorsInForce, likelihood: list[Factor]) -> Target:
+    factors = [*likelihood, *marginal_factors(dict(priors.marginals))]
+    if priors.joint is not None:
+        whitener = priors.joint_whitener
+        offset = -whitener @ priors.joint.mean
+        factors.append(Factor(densities.prior(Normal), [0, 1], priors.joint_indices, matrix=whitener, offset=offset))
+    lower, upper = np.transpose([priors.marginal(index).bounds for index in range(len(priors.names))])
+    return Target(factors, lower, upper)
+
+
+def start_at(target: Target, theta: Array, root: Array) -> Whitening:
+    """A start near ``theta``, given a root of a rough covariance; both are moved inside the bounds."""
+    spread = np.linalg.norm(root, axis=1)
+    margin = np.minimum(spread / 10, (target.upper - target.lower) / 100)
+    free, slope = target.unconstrain(np.clip(theta, target.lower + margin, target.upper - margin))
+    bounded = np.isfinite(target.lower)
+    return Whitening(free, root / np.where(bounded, np.maximum(slope, spread), 1.0)[:, None])
+
+
+def prior_problem(spec: Spec) -> Problem:
+    """The priors with the likelihood off."""
+    target = _target(spec.priors, [])
+    center, whitener = spec.priors.normal_approximation(target.dimension)
+    return Problem(target, [start_at(target, center, np.linalg.inv(whitener))])
+
+
+def posterior_problem(spec: Spec) -> Problem:
+    rows, count = reduced_rows(spec), spec.coefficient_count
+    likelihood = Factor(
+        densities.likelihood(spec.family, sized=rows.sized),
+        [rows.y, rows.size][: 1 + rows.sized],
+        range(count),
+        matrix=rows.matrix,
+        offset=rows.offset,
+        counts=rows.counts,
+        shared=range(count, count + len(spec.family.extras)),
+    )
+    target = _target(spec.priors, [likelihood])
+    return Problem(target, _starts(spec, rows, target))
+
+
+def _extras_at(spec: Spec, rows: Rows, coefficients: Array) -> Array:
+    with np.errstate(all="ignore"):
+        extras = spec.family.start_extras(rows.y, rows.matrix @ coefficients + rows.offset, rows.size, rows.counts)
+    return np.array([value if 1e-150 < value < 1e150 else 1.0 for value in extras])
+
+
+def _quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
+    """The triangle of a weighted least-squares problem that resembles the likelihood of the coefficients."""
+    family = spec.family
+    eta = family.start_eta(rows.y, rows.size)
+    stacked = np.column_stack([rows.matrix, eta - rows.offset])
+
+    def weighted(extras: Array) -> Array:
+        return upper_triangle(
+            stacked * np.sqrt(rows.counts * family.information(eta, list(extras), rows.size))[:, None]
+        )
+
+    triangle = weighted(np.array([min(1.0, extra.upper / 2) for extra in family.extras]))
+    if not family.extras:
+        return triangle
+    sizes = np.linalg.norm(triangle[:, :-1], axis=0) + 1e-300
+    coefficients = np.linalg.lstsq(triangle[:, :-1] / sizes, triangle[:, -1], rcond=1e-12)[0] / sizes
+    # A fit with no rows to spare says nothing of the dispersion, so take it from the priors' centre.
+    if spec.factorization.fits_perfectly:
+        coefficients = spec.priors.normal_approximation(spec.coefficient_count)[0]
+    return weighted(_extras_at(spec, rows, coefficients))
+
+
+def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
+    """Where to climb from.
+
+    When prior and data conflict there can be a mode near the data and another near the prior, with the
+    dispersion inflated. All such modes lie near the path traced by trusting the data less and less, so
+    climb from both of its ends and from every peak between.
+    """
+    count = spec.coefficient_count
+    data = _quadratic_likelihood(spec, rows)
+    center, whitener = spec.priors.normal_approximation(count)
+    prior = np.column_stack([whitener, whitener @ center])
+
+    def start(trust: float) -> tuple[Whitening, Array]:
+        triangle = upper_triangle(np.vstack([data * trust, prior]))
+        root = solve_triangular(triangle[:-1, :-1], np.eye(count), check_finite=False)
+        coefficients = root @ triangle[:-1, -1]
+        extras = _extras_at(spec, rows, coefficients)
+        whole = np.zeros((target.dimension,) * 2)
+        whole[:count, :count] = root * max(1.0, trust)
+        whole[count:, count:] = np.diag(extras / np.sqrt(len(spec) + 1))
+        return start_at(target, np.append(coefficients, extras), whole), coefficients
+
+    first, coefficients = start(1.0)
+    if len(spec.priors.defaults) == len(spec.parameters):
+        return [first]
+    path = [start(1e4)[0], first] if spec.factorization.rank == count else [first]
+    for step in range(1, 40):
+        if np.linalg.norm(whitener @ (coefficients - center)) < 1:
+            break
+        whitening, coefficients = start(0.5**step)
+        path.append(whitening)
+    return [path[k] for k in sorted({0, *peaks(target, path), len(path) - 1})]

@@ -1,0 +1,47 @@
+"""Refuse priors and posteriors that are not distributions."""
+
+import numpy as np
+
+from bayesreg.design.factorization import factorize
+from bayesreg.errors import FitError, PriorError, counted, listing
+from bayesreg.spec import Spec
+
+
+def _flat(spec: Spec) -> list[int]:
+    return [index for index, marginal in sorted(spec.priors.marginals.items()) if not marginal.distribution.proper]
+
+
+def check_prior_is_proper(spec: Spec) -> None:
+    if flat := _flat(spec):
+        raise PriorError(
+            f"There is nothing to draw from flat(), the prior for {listing(spec.priors.names[k] for k in flat)}. "
+            "Give a proper prior, such as a wide normal, or leave it out for the default."
+        )
+
+
+def check_posterior_is_proper(spec: Spec) -> None:
+    count, flat = spec.coefficient_count, _flat(spec)
+    unbounded = [index for index in flat if index < count]
+    if unbounded and spec.factorization.rank < count:
+        columns = spec.priors.columns(spec.predictors.matrix)[:, unbounded]
+        if factorize(columns, np.zeros(len(spec)), None, np.zeros(len(unbounded))).rank < len(unbounded):
+            raise FitError(
+                f"The posterior is improper: {spec.describe_aliases()}, and their priors are flat(). "
+                "Drop a column, or give them proper priors."
+            )
+    scales = [count + k for k, extra in enumerate(spec.family.extras) if extra.in_outcome_units]
+    spare = len(spec) - spec.factorization.rank
+    for index in scales:
+        name, prior = spec.labels[index], spec.priors.marginal(index)
+        if index in flat and len(spec) - len(unbounded) < 2:
+            raise FitError(
+                f"The posterior is improper: with flat() priors, {counted(len(spec), 'row')} cannot bound {name}. "
+                f"Give {name} a proper prior."
+            )
+        # Near zero, the likelihood of a perfect fit grows like sigma ** -spare.
+        if spec.factorization.fits_perfectly and spare >= 1 and prior.distribution.order_at_zero <= spare - 1:
+            raise FitError(
+                f"The model fits {spec.design.outcome_name} perfectly, so the posterior piles up at {name} = 0 and is "
+                f"improper. Is the outcome constant, or computed from the predictors? If that is intended, give "
+                f"{name} a prior that keeps it from zero, such as a lognormal."
+            )

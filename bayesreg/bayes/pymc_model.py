@@ -1,0 +1,149 @@
+"""The plain ``pm.Model``: one likelihood term a row, no reduction and no whitening."""
+
+import contextlib
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Settings
+from bayesreg.priors.marginal import Marginal
+from bayesreg.progress import stage
+from bayesreg.spec import Spec
+
+_STATISTICS = ("diverging", "energy", "tree_depth", "n_steps", "step_size", "acceptance_rate", "lp")
+
+
+@dataclass(frozen=True)
+class PlainModel:
+    """``places`` says which parameters, in the priors' coordinates, each free variable holds."""
+
+    model: Any
+    places: dict[str, Any]
+
+
+def _variable(name: str, marginals: list[Marginal], dims: str | None) -> Any:
+    import pymc as pm
+
+    first = marginals[0]
+    arguments = np.transpose([marginal.distribution.arguments for marginal in marginals])
+    kind, parameters = first.distribution.pymc(*(arguments if dims else arguments[:, 0]))
+    lower, upper = first.bounds
+    if not first.truncated:
+        return getattr(pm, kind)(name, **parameters, dims=dims)
+    if np.isfinite(upper) and (kind == "Uniform" or not first.distribution.proper):
+        return pm.Uniform(name, lower, upper)
+    if not first.distribution.proper:
+        return pm.HalfFlat(name)
+    return pm.Truncated(name, getattr(pm, kind).dist(**parameters), lower, upper if np.isfinite(upper) else None)
+
+
+def build_model(spec: Spec, *, likelihood: bool = True) -> PlainModel:
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    priors, count = spec.priors, spec.coefficient_count
+    places: dict[str, Any] = {}
+    for index, marginal in sorted(priors.marginals.items()):
+        if spec.parameters[index].role == "coefficient":
+            places.setdefault(f"b_{marginal.distribution.kind}", []).append(index)
+        else:
+            places[priors.names[index]] = index
+
+    with pm.Model(coords={"term": spec.labels[:count], "row": np.arange(len(spec))}) as model:
+        for name, place in places.items():
+            if isinstance(place, list):
+                model.add_coord(f"{name}_term", [spec.labels[index] for index in place])
+                _variable(name, [priors.marginals[index] for index in place], f"{name}_term")
+            else:
+                _variable(name, [priors.marginals[place]], None)
+        if priors.joint is not None:
+            places["b_joint"] = list(priors.joint_indices)
+            model.add_coord("b_joint_term", [spec.labels[index] for index in priors.joint_indices])
+            pm.MvNormal("b_joint", mu=priors.joint.mean, chol=priors.joint.root, dims="b_joint_term")
+
+        order = np.argsort(np.hstack(list(places.values())))
+        theta = pt.concatenate([pt.atleast_1d(model[name]) for name in places])[order]
+        own = theta[:count]
+        if priors.centering is not None:
+            own = pt.inc_subtensor(own[0], -pt.dot(own, priors.centering))
+        coefficients = pm.Deterministic("coefficients", own, dims="term")
+        if likelihood:
+            eta = pt.dot(pm.Data("X", spec.predictors.matrix, dims=("row", "term")), coefficients)
+            if spec.design.layout.terms.offsets:
+                eta = eta + pm.Data("offset", spec.predictors.offset, dims="row")
+            size = pm.Data("size", spec.size, dims="row") if np.any(spec.size != 1) else 1.0
+            distribution, parameters = spec.family.pymc(eta, [model[e.name] for e in spec.family.extras], size)
+            distribution(observed_name(spec, model.named_vars), **parameters, observed=spec.outcome, dims="row")
+    return PlainModel(model, places)
+
+
+def observed_name(spec: Spec, taken: Any) -> str:
+    """The outcome's name, as far as PyMC and ArviZ allow it."""
+    name = re.sub(r"/|::", "_", spec.design.outcome_name)
+    return f"{name}_observed" if name in taken or name in ("row", "term", "chain", "draw") else name
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likelihood: bool) -> Chains:
+    """PyMC's own NUTS. ``starts`` has a row for each chain, in the priors' coordinates."""
+    done, total = 0, settings.chains * (settings.tune + settings.draws)
+
+    def count_draw(**_: Any) -> None:
+        nonlocal done
+        done += 1
+
+    with stage("Compiling and sampling with PyMC", lambda: done / total), _quiet():
+        import pymc as pm
+
+        plain = build_model(spec, likelihood=likelihood)
+        try:
+            trace = pm.sample(
+                model=plain.model,
+                draws=settings.draws,
+                tune=settings.tune,
+                chains=settings.chains,
+                cores=1,
+                nuts_sampler="pymc",
+                nuts={"target_accept": settings.target_accept, "max_treedepth": MAX_TREE_DEPTH},
+                init="adapt_full",
+                initvals=[{name: start[place] for name, place in plain.places.items()} for start in starts],
+                random_seed=seed,
+                callback=count_draw,
+                compile_kwargs={"mode": "NUMBA"},  # The C mode needs a compiler and a BLAS that pip does not bring.
+                progressbar=False,
+                discard_tuned_samples=False,
+                compute_convergence_checks=False,
+                return_inferencedata=False,
+            )
+        except ValueError:
+            if not 0 < done < total:
+                raise
+    if done < total:  # PyMC swallows Ctrl-C and goes on with the draws it has.
+        raise KeyboardInterrupt
+    values = np.empty((settings.chains, settings.tune + settings.draws, len(spec.parameters)))
+    for name, place in plain.places.items():
+        values[:, :, place] = trace.get_values(name, combine=False, squeeze=False)
+    renamed = {"tree_depth": "depth", "n_steps": "tree_size", "acceptance_rate": "mean_tree_accept", "lp": "model_logp"}
+    statistics = {
+        name: np.array(trace.get_sampler_stats(renamed.get(name, name), combine=False, squeeze=False))
+        for name in _STATISTICS
+    }
+    return Chains(values, statistics, settings.tune)

@@ -1,0 +1,58 @@
+"""Shrink the data to as few rows as give the same likelihood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.spec import Spec
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of a likelihood, row i counting ``counts[i]`` times. The matrix is in the priors' coordinates."""
+
+    matrix: Array
+    offset: Array
+    y: Array
+    size: Array
+    counts: Array
+
+    @property
+    def sized(self) -> bool:
+        return bool(np.any(self.size != 1))
+
+
+def reduced_rows(spec: Spec) -> Rows:
+    return _rotated(spec) if spec.family.least_squares else _collapsed(spec)
+
+
+def _rotated(spec: Spec) -> Rows:
+    """Normal errors stay normal under rotation: all rows past the first p have mean zero, and count as one."""
+    factorization, count = spec.factorization, spec.coefficient_count
+    triangle = factorization.raw_triangle
+    if spec.priors.centering is not None and spec.frozen_priors is None:
+        matrix = factorization.triangle[:, :-1]  # The same columns, without subtracting the means twice.
+    else:
+        matrix = spec.priors.columns(triangle[:, :-1])
+    y, spare = triangle[:, -1].copy(), len(spec) - count
+    if spare <= 0:
+        root = np.sqrt(spec.size)
+        matrix = spec.priors.columns(spec.predictors.matrix) * root[:, None]
+        y = (spec.y - spec.predictors.offset) * root
+        return Rows(matrix, np.zeros(len(y)), y, np.ones(len(y)), np.ones(len(y)))
+    y[-1] /= np.sqrt(spare)
+    return Rows(matrix, np.zeros(count + 1), y, np.ones(count + 1), np.append(np.ones(count), spare))
+
+
+def _collapsed(spec: Spec) -> Rows:
+    """Identical rows become one."""
+    matrix, offset = spec.predictors.matrix, spec.predictors.offset
+    columns = [*matrix.T, offset, spec.y, spec.size]
+    key = np.zeros(len(spec), dtype=np.uint64)
+    for column in columns:
+        key = (key ^ key >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15) + column.view(np.uint64)
+    _, first, inverse, counts = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
+    if len(first) > 0.9 * len(spec) or not all(np.array_equal(column[first][inverse], column) for column in columns):
+        return Rows(spec.priors.columns(matrix), offset, spec.y, spec.size, np.ones(len(spec)))
+    return Rows(spec.priors.columns(matrix[first]), offset[first], spec.y[first], spec.size[first], counts * 1.0)
