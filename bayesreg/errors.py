@@ -36,7 +36,7 @@ class DataWarning(BayesregWarning):
 
 
 class ConvergenceWarning(BayesregWarning):
-    """The sampler's diagnostics failed."""
+    """The sampler's diagnostics failed, or maximum likelihood found no finite maximum."""
 
 
 class PriorWarning(BayesregWarning):
@@ -68,11 +68,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that ``name`` is probably a slip for."""
+    folded = {option.casefold(): option for option in known}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return folded[close[0]] if close else None
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known name, or else the known names."""
     names = list(known)
-    folded = {option.casefold(): option for option in names}
-    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
-    if nearest:
-        return f"Did you mean {folded[nearest[0]]!r}?"
+    if (close := nearest(name, names)) is not None:
+        return f"Did you mean {close!r}?"
     return f"Choose from {listing(names, 12)}." if names else "There are none to choose from."

@@ -32,6 +32,19 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
     return limit
 
 
+def run_in_turn(
+    label: str, work: Callable[[Item], Result], jobs: Sequence[Item], executor: Executor | None = None
+) -> list[Result]:
+    """Like ``run_batches``, for jobs that each use every core: without an executor, one at a time."""
+    if executor is not None:
+        return run_batches(label, work, jobs, executor)
+    results: list[Result] = []
+    with stage(label, lambda: len(results) / max(1, len(jobs))):
+        for job in jobs:
+            results.append(work(job))
+    return results
+
+
 def run_batches(
     label: str, work: Callable[[Item], Result], batches: Sequence[Item], executor: Executor | None = None
 ) -> list[Result]:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any
 
 DELAY = 1.0
 _REFRESH = 0.2
@@ -50,22 +49,10 @@ def stage(label: str, fraction: Callable[[], float] | None = None) -> Iterator[N
         watcher.join()
 
 
-def tracked(label: str, items: list[Any]) -> Iterator[Any]:
-    """Loop over ``items`` as a stage."""
-    if len(items) < 2:
-        yield from items
-        return
-    done = 0
-    with stage(label, lambda: done / len(items)):
-        for item in items:
-            yield item
-            done += 1
-
-
 def _watch(open_stages: list[Stage], finished: threading.Event) -> None:
     started = time.monotonic()
     if finished.wait(DELAY):
-        return
+        return None
     show = _notebook_line() if in_notebook() else _terminal_line()
     while True:
         stages = list(open_stages)

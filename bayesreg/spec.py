@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.arguments import Array
-from bayesreg.design.columns import Table
+from bayesreg.arguments import Array, blocks
+from bayesreg.design.columns import Labels, Table, as_labels, read_column
 from bayesreg.design.design import Design, Predictors, describe_missing, learn_design
+from bayesreg.design.expressions import State, columns_in
 from bayesreg.design.factorization import Factorization, factorize
+from bayesreg.design.functions import FACTOR_FUNCTIONS
 from bayesreg.design.syntax import name_node
-from bayesreg.errors import BayesregError, DataError, DataWarning, PriorWarning, counted, listing, warn
+from bayesreg.design.transforms import outcome_transform
+from bayesreg.errors import BayesregError, DataError, DataWarning, PriorError, PriorWarning, counted, listing, warn
 from bayesreg.families.base import Family
 from bayesreg.parameters import CENTERED_INTERCEPT, R_SQUARED, Names, Parameter
 from bayesreg.priors.coding import check_same_meaning, record_coding
@@ -28,6 +31,7 @@ class Spec:
 
     design: Design
     family: Family
+    frame: pd.DataFrame  # Every row and column given; ``table`` is the part in use.
     table: Table
     predictors: Predictors
     outcome: Array | None
@@ -43,11 +47,12 @@ class Spec:
     @property
     def y(self) -> Array:
         if self.outcome is None:
-            raise DataError(
-                f"The data have no column {listing(self.design.outcome_columns)}, so there is no outcome to fit. "
-                "Until there is, only sample_prior() works."
-            )
+            raise DataError(f"{self.describe_absent_outcome()} Until they do, only sample_prior() works.")
         return self.outcome
+
+    def describe_absent_outcome(self) -> str:
+        absent = [name for name in self.design.outcome_columns if name not in self.table.columns]
+        return f"The data have no column {listing(absent)}, which the outcome needs."
 
     @property
     def row_weights(self) -> Array | None:
@@ -56,6 +61,11 @@ class Spec:
     @property
     def coefficient_count(self) -> int:
         return len(self.design.layout.columns)
+
+    @property
+    def coefficients_are_log_ratios(self) -> bool:
+        transform = outcome_transform(self.design.outcome)
+        return self.family.link.ratio is not None or (transform is not None and transform.rate == 1)
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -79,6 +89,21 @@ class Spec:
         return factorize(self.predictors.matrix, outcome, self.row_weights, self.design.layout.constant)
 
     @cached_property
+    def numeric_ranges(self) -> dict[str, tuple[float, float]]:
+        """The range of each predictor column that is used as a number, rather than only as a factor's labels."""
+        layout = self.design.layout
+        atoms = [layout.terms.atoms[atom] for atom in layout.terms.used]
+        numeric = [atom for atom in atoms if atom.kind == "name" or atom.value not in FACTOR_FUNCTIONS]
+        columns = {name: self.table.columns[name] for name in columns_in(numeric, self.table.columns)}
+        return {name: (float(v.min()), float(v.max())) for name, v in columns.items() if isinstance(v, np.ndarray)}
+
+    @cached_property
+    def largest_distance(self) -> float:
+        """How far the most outlying row is from the centre of the predictors."""
+        parts = blocks(len(self), self.coefficient_count)
+        return max(float(self.factorization.distances(self.predictors.matrix[part]).max()) for part in parts)
+
+    @cached_property
     def matched(self) -> Matched:
         return match(self.given, self.names)
 
@@ -88,6 +113,20 @@ class Spec:
             return self.frozen_priors
         defaults = Defaults(self.family, self.predictors, self.outcome, self.size, self.factorization)
         return complete(self.matched, self.parameters, defaults.prior, self.factorization.means[:-1])
+
+    def column(self, name: object) -> Array | Labels:
+        """Any column of the data, in the rows used."""
+        if isinstance(name, str) and name in self.table.columns:
+            return self.table.columns[name]
+        values, missing = read_column(self.frame, name)
+        if (missing := missing[self.table.kept]).any():
+            raise DataError(f"Column {name!r} is missing in {self.table.locate(missing)}. Fill or drop those rows.")
+        return values[self.table.kept]
+
+    def labels_of(self, name: object) -> Labels:
+        """Any column of the data as groups, each with at least one row."""
+        labels = as_labels(self.column(name))
+        return labels.recoded(labels.present())
 
     def linear_predictor(self, predictors: Predictors, values: Array) -> Array:
         """Rows by draws, for ``values`` that are draws by parameters."""
@@ -124,7 +163,14 @@ class Spec:
         return "; ".join(causes + [f"and so are {len(aliases) - 4:,} more"] * (len(aliases) > 4))
 
 
-def build_spec(formula: str, frame: pd.DataFrame, family: Family, priors: PriorSet, weights: str | None) -> Spec:
+def build_spec(
+    formula: str,
+    frame: pd.DataFrame,
+    family: Family,
+    priors: PriorSet,
+    weights: str | None,
+    learnt: State | None = None,
+) -> Spec:
     """Read the data and check the priors against the model. Nothing is fitted, and nothing is warned of."""
     if weights is not None and not family.takes_weights:
         raise BayesregError(f"The {family.name} family takes no weights: its variance follows from its mean.")
@@ -132,17 +178,22 @@ def build_spec(formula: str, frame: pd.DataFrame, family: Family, priors: PriorS
         formula,
         frame,
         weights=weights,
-        inherited=priors.coding and priors.coding.learnt,
+        inherited=learnt or (priors.coding.learnt if priors.coding else None),
         reserved=[CENTERED_INTERCEPT, R_SQUARED, "chain", "draw", *(extra.name for extra in family.extras)],
-        outcome_optional=bool(priors.entries or priors.joint),
     )
     outcome = family.read_outcome(design.outcome_parts, design.evaluator(table)) if design.has_outcome else None
-    if weights is not None:
-        size = read_weights(design, table, weights)
-    else:
-        size = outcome.trials if outcome and outcome.trials is not None else np.broadcast_to(1.0, len(table))
+    size = read_size(design, table, weights)
     spec = Spec(
-        design, family, table, predictors, outcome and outcome.values, size, weights, outcome and outcome.event, priors
+        design,
+        family,
+        frame,
+        table,
+        predictors,
+        outcome and outcome.values,
+        size,
+        weights,
+        outcome and outcome.event,
+        priors,
     )
     if len(spec.names.exact) < len(spec.parameters):
         repeated = next(name for name in spec.labels if spec.labels.count(name) > 1)
@@ -150,7 +201,11 @@ def build_spec(formula: str, frame: pd.DataFrame, family: Family, priors: PriorS
     return spec
 
 
-def read_weights(design: Design, table: Table, name: str) -> Array:
+def read_size(design: Design, table: Table, name: str | None) -> Array:
+    """Each row's weight, from the column ``name``; or its trials; or 1."""
+    if name is None:
+        trials = design.trials(table)
+        return np.broadcast_to(1.0, len(table)) if trials is None else trials
     weights = design.evaluator(table).numeric(name_node(name))
     if (weights <= 0).any():
         raise DataError(
@@ -159,19 +214,27 @@ def read_weights(design: Design, table: Table, name: str) -> Array:
     return weights
 
 
+def warn_of_dropped_rows(table: Table) -> None:
+    if table.missing:
+        given = len(table.kept)
+        warn(
+            f"Dropped {given - len(table):,} of {counted(given, 'row')} for missing values: {describe_missing(table)}.",
+            DataWarning,
+        )
+
+
 def review(spec: Spec) -> None:
     """Refuse priors that do not fit a new model, and warn of what its user should know."""
     given = spec.given
     if given.coding is not None:
-        check_same_meaning(given.coding, record_coding(spec.design, spec.family, spec.weights))
-    _ = spec.matched if spec.outcome is not None else spec.priors
-    if spec.table.missing:
-        dropped = len(spec.table.kept) - len(spec)
-        warn(
-            f"Dropped {dropped:,} of {counted(len(spec.table.kept), 'row')} for missing values: "
-            f"{describe_missing(spec.table)}.",
-            DataWarning,
-        )
+        check_same_meaning(given.coding, record_coding(spec.design, spec.family, spec.weights, spec.event))
+    _ = spec.matched
+    if spec.outcome is None:
+        try:
+            _ = spec.priors
+        except PriorError as error:
+            raise DataError(f"{spec.describe_absent_outcome()} {error}") from None
+    warn_of_dropped_rows(spec.table)
     source = given.source
     if source is not None and all(name in spec.table.columns for name in source.columns):
         shared = shared_rows(source.fingerprint, fingerprint(spec.table, source.columns))

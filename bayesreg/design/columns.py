@@ -57,9 +57,9 @@ class Table:
         return len(self.index)
 
     def __getitem__(self, rows: Any) -> "Table":
-        index = self.index[rows]
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return Table(columns, index, np.ones(len(index), dtype=bool), {})
+        kept = np.zeros_like(self.kept)
+        kept[np.flatnonzero(self.kept)[rows]] = True
+        return Table({name: values[rows] for name, values in self.columns.items()}, self.index[rows], kept, {})
 
     def locate(self, faulty: Mask) -> str:
         """Words for where a fault is: ``3 rows, the first at index 7``."""
@@ -102,6 +102,28 @@ def _from_mapping(columns: dict[Any, Any]) -> pd.DataFrame:
         return pd.DataFrame(columns, index=None if lengths or not columns else [0], copy=True)
     except (ValueError, TypeError) as error:
         raise DataError(f"The dict cannot be read as columns: {error}") from None
+
+
+def with_weights(frame: pd.DataFrame, weights: Any) -> tuple[pd.DataFrame, str | None]:
+    """The frame, holding the weights as a column if they came as values; and that column's name."""
+    if weights is None or isinstance(weights, str):
+        return frame, weights
+    if np.ndim(weights) != 1 or len(weights) != len(frame):
+        raise DataError(f"weights must be a column's name, or one value for each of the {counted(len(frame), 'row')}.")
+    if isinstance(weights, pd.Series) and not weights.index.equals(frame.index):
+        raise DataError("weights has another index than the data, so their rows cannot be paired. Pass an array.")
+    name = "weights"
+    while name in frame.columns:
+        name += "_"
+    return frame.assign(**{name: pd.Series(weights, index=frame.index, copy=True)}), name
+
+
+def as_series(column: Any) -> Any:
+    """The inverse of ``read_column``."""
+    if not isinstance(column, Labels):
+        return column
+    labels = pd.Categorical.from_codes(column.codes, list(column.levels))
+    return np.asarray(labels, dtype=object) if column.origin == "text" else labels
 
 
 def read_table(frame: pd.DataFrame, names: Iterable[str]) -> Table:

@@ -1,7 +1,7 @@
 """The frozen recipe that turns rows of data into a linear predictor's inputs."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 from bayesreg.arguments import Array
 from bayesreg.design.columns import Table, read_table
 from bayesreg.design.expressions import Evaluator, State, columns_in
+from bayesreg.design.functions import CONSTANTS
 from bayesreg.design.matrix import Layout, learn_layout
 from bayesreg.design.syntax import Node
 from bayesreg.design.terms import expand, split_formula
-from bayesreg.errors import DataError, counted
+from bayesreg.errors import DataError, counted, listing, nearest
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class Predictors:
 
     def __getitem__(self, rows: Any) -> "Predictors":
         return Predictors(self.matrix[rows], self.offset[rows])
+
+    def minus(self, other: "Predictors") -> "Predictors":
+        return Predictors(self.matrix - other.matrix, self.offset - other.offset)
+
+    def weighted_sum(self, weights: Array) -> "Predictors":
+        """One row, whose linear predictor is the weighted sum of these rows'."""
+        return Predictors(weights[None] @ self.matrix, weights[None] @ self.offset)
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,25 @@ class Design:
     def evaluator(self, table: Table) -> Evaluator:
         return Evaluator(table, self.layout.state, learning=False)
 
+    def trials(self, table: Table) -> Array | None:
+        """The total of ``cbind``'s two counts. In ``cbind(k, n - k)`` that needs only the column ``n``."""
+        if len(self.outcome_parts) == 1:
+            return None
+        absent = [name for name in self.outcome_columns if name not in table.columns]
+        totals = []
+        for filler in (0.0, 1.0):
+            columns = {**table.columns, **dict.fromkeys(absent, np.full(len(table), filler))}
+            evaluator = self.evaluator(replace(table, columns=columns))
+            totals.append(np.sum([evaluator.numeric(part) for part in self.outcome_parts], axis=0))
+        if not np.array_equal(*totals):
+            raise DataError(f"The number of trials in {self.outcome.text} is needed: give {listing(absent)} as well.")
+        if (faulty := (totals[0] < 1) | (np.abs(totals[0] - np.round(totals[0])) > 1e-9)).any():
+            raise DataError(
+                f"The trials in {self.outcome.text} must be a whole number from 1 up, but are not in "
+                f"{table.locate(faulty)}. Mend or drop those rows."
+            )
+        return np.round(totals[0])
+
     def encode(self, table: Table) -> Predictors:
         evaluator = self.evaluator(table)
         return Predictors(self.layout.encode(evaluator), _offset(self.layout, evaluator))
@@ -65,6 +92,15 @@ def _outcome_parts(outcome: Node) -> tuple[Node, ...]:
     if len(outcome.children) != 2:
         raise outcome.error("cbind takes two counts: cbind(successes, failures).")
     return tuple(part.children[0] if part.kind == "keyword" else part for part in outcome.children)
+
+
+def _outcome_columns(outcome: Node, predictors: Node, available: Collection[str]) -> list[str]:
+    """An outcome may be absent, so that priors can be explored first; but not one that looks misspelt."""
+    mentioned = {node.value for part in (outcome, predictors) for node in part.walk() if node.kind == "name"}
+    unused = [name for name in available if name not in mentioned]
+    names = [node.value for node in outcome.walk() if node.kind == "name" and node.value not in CONSTANTS]
+    absent = [name for name in names if name not in available and nearest(name, unused) is None]
+    return columns_in(_outcome_parts(outcome), [*available, *absent])
 
 
 def _offset(layout: Layout, evaluator: Evaluator) -> Array:
@@ -79,16 +115,14 @@ def learn_design(
     weights: str | None = None,
     inherited: State | None = None,
     reserved: Collection[str] = (),
-    outcome_optional: bool = False,
 ) -> tuple[Design, Table, Predictors]:
     """Learn a design on the complete rows of ``frame``, keeping any coding ``inherited`` from earlier data."""
     outcome, right = split_formula(formula)
     if frame.empty:
         raise DataError(f"The data are empty: {counted(len(frame), 'row')} and {counted(frame.shape[1], 'column')}.")
     available = dict.fromkeys(frame.columns)
-    outcome_names = [node.value for node in outcome.walk() if node.kind == "name"]
-    has_outcome = not outcome_optional or not outcome_names or any(name in available for name in outcome_names)
-    outcome_columns = columns_in(_outcome_parts(outcome), available if has_outcome else outcome_names)
+    outcome_columns = _outcome_columns(outcome, right, available)
+    has_outcome = all(name in available for name in outcome_columns)
     if not outcome_columns:
         raise outcome.error("The outcome must use a column of the data.")
     terms = expand(right, [name for name in available if name not in outcome_columns and name != weights])
@@ -102,7 +136,7 @@ def learn_design(
     offset_columns = columns_in([offset.children[0] for offset in terms.offsets], available)
 
     names = [
-        *outcome_columns * has_outcome,
+        *(name for name in outcome_columns if name in available),
         *predictor_columns,
         *offset_columns,
         *[weights or ""] * (weights is not None),

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.design.columns import Labels, Table, as_labels, check_not_disguised, label, near_duplicates
-from bayesreg.design.functions import CONSTANTS, CONTRASTS, FUNCTIONS, NotNumbersError, items, numbers
+from bayesreg.design.functions import CONSTANTS, CONTRASTS, FACTOR_FUNCTIONS, FUNCTIONS, NotNumbersError, items, numbers
 from bayesreg.design.syntax import Node
 from bayesreg.errors import DataError, DataWarning, listing, suggestion, warn
 
@@ -21,7 +21,6 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal,
     "&": np.logical_and, "&&": np.logical_and, "|": np.logical_or, "||": np.logical_or,
 }  # fmt: skip
-_TAKES_FLAGS_AS_LABELS = ("factor", "as.factor", "relevel", "C")
 _MAX_RANGE = 10_000
 
 
@@ -65,6 +64,7 @@ class Evaluator:
 
     def __init__(self, table: Table, state: State, *, learning: bool) -> None:
         self.table, self.state, self.learning = table, state, learning
+        self._may_be_discarded = False
 
     def numeric(self, node: Node) -> Array:
         """A piece that must be one finite number a row."""
@@ -137,8 +137,6 @@ class Evaluator:
             self._check_finite(node, value)
         return value
 
-    _may_be_discarded = False
-
     def _check_finite(self, node: Node, value: Any) -> None:
         finite = np.isfinite(value)
         if finite.all():
@@ -208,7 +206,7 @@ class Evaluator:
             if node.value == "C" and position and inner.kind == "name" and inner.value in CONTRASTS:
                 value = CONTRASTS[inner.value]
             else:
-                value = self.value(inner, keep_flags=node.value in _TAKES_FLAGS_AS_LABELS)
+                value = self.value(inner, keep_flags=node.value in FACTOR_FUNCTIONS)
             if argument.kind == "keyword":
                 named[argument.value.lower().replace(".", "_")] = value
             else:

@@ -124,6 +124,11 @@ class Factorization:
         """Rows of X in the coordinates where the weighted training columns are orthonormal."""
         return np.asarray((matrix - self.shift) @ self.inverse)
 
+    def distances(self, matrix: Array) -> Array:
+        """Each row's leverage, were its weight 1."""
+        rotated = self.orthonormal(matrix)
+        return np.einsum("ij,ij->i", rotated, rotated)
+
 
 def factorize(matrix: Array, outcome: Array, weights: Array | None, constant: Array) -> Factorization:
     """Reduce the rows block by block (a tall-skinny QR), so that each block stays in cache."""

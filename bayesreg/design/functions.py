@@ -19,6 +19,7 @@ from bayesreg.errors import listing
 
 Learn = Callable[[Callable[[], dict[str, Any]]], dict[str, Any]]
 MAX_BASIS_COLUMNS = 500
+FACTOR_FUNCTIONS = ("factor", "as.factor", "relevel", "C")
 
 
 @dataclass(frozen=True)

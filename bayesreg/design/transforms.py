@@ -23,6 +23,9 @@ class OutcomeTransform:
     def name(self) -> str:
         return self.inner.value if self.inner.kind == "name" else self.inner.text
 
+    def forward(self, values: Array) -> Array:
+        return np.sqrt(values + self.added) if self.rate is None else np.log(values + self.added) / self.rate
+
     def inverse(self, values: Array) -> Array:
         if self.rate is None:
             return np.maximum(values, 0) ** 2 - self.added

@@ -3,9 +3,30 @@
 from bayesreg.arguments import check_choice
 from bayesreg.errors import BayesregError, suggestion
 from bayesreg.families.base import Family
+from bayesreg.families.beta import Beta
+from bayesreg.families.binomial import Binomial
+from bayesreg.families.gamma import Gamma
 from bayesreg.families.gaussian import Gaussian
+from bayesreg.families.negative_binomial import NegativeBinomial
+from bayesreg.families.poisson import Poisson
+from bayesreg.families.student import Student
+from bayesreg.families.zero_inflated_negative_binomial import ZeroInflatedNegativeBinomial
+from bayesreg.families.zero_inflated_poisson import ZeroInflatedPoisson
 
-FAMILIES: dict[str, type[Family]] = {family.name: family for family in (Gaussian,)}
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family
+    for family in (
+        Gaussian,
+        Student,
+        Binomial,
+        Poisson,
+        NegativeBinomial,
+        Gamma,
+        Beta,
+        ZeroInflatedPoisson,
+        ZeroInflatedNegativeBinomial,
+    )
+}
 
 
 def make_family(name: object, link: object) -> Family:

@@ -6,7 +6,7 @@ All three broadcast against each other and against ``y``.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ import numpy as np
 from bayesreg.arguments import Array, Mask
 from bayesreg.design.expressions import Evaluator
 from bayesreg.design.syntax import Node
-from bayesreg.errors import DataError
+from bayesreg.errors import BayesregError, DataError
 from bayesreg.families.links import NUMERIC, Link, Math, symbolic
 
 Extras = Sequence[Any]
@@ -23,20 +23,25 @@ Extras = Sequence[Any]
 
 @dataclass(frozen=True)
 class Extra:
-    """A parameter of the family. ``default`` gives its prior's text from the outcome's spread."""
+    """A positive parameter of the family.
+
+    ``default`` gives its prior's text from the outcome's spread and the mean weight. Where its likelihood
+    can rise for ever, maximum likelihood stops at ``edge``, and ``at_edge`` says what that means.
+    """
 
     name: str
-    default: Callable[[float], str]
+    default: Callable[[float, float], str]
     upper: float = math.inf
     in_outcome_units: bool = False
+    edge: tuple[float, float] = (0.0, math.inf)
+    at_edge: str = ""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The observed values; for a binomial also their trials, and the event that counts as a success."""
+    """The observed values; for a binomial also the event that counts as a success."""
 
     values: Array
-    trials: Array | None = None
     event: str | None = None
 
 
@@ -46,10 +51,19 @@ class Family:
     name: ClassVar[str]
     links: ClassVar[tuple[Link, ...]]  # The first is the default.
     extras: ClassVar[tuple[Extra, ...]] = ()
-    equation: ClassVar[str]  # For the audit, in terms of mu; {size} marks where weights or trials enter.
+    equation: ClassVar[str]  # For the audit, in terms of mu; {weight} and {trials} mark where those enter.
+    weight_form: ClassVar[str] = " / sqrt({})"
+    # What to try when a residual check fails, by the check's name.
+    remedies: ClassVar[Mapping[str, str]] = {}
     support: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     discrete: ClassVar[bool] = False
     least_squares: ClassVar[bool] = False
+    # An exponential family: the coefficients' score follows from the mean and variance, as in R's glm.
+    exponential: ClassVar[bool] = False
+    # Whether R scales errors and deviance by a Pearson dispersion, and so uses t and F.
+    pearson_dispersion: ClassVar[bool] = False
+    resists_outliers: ClassVar[bool] = False  # If so, least squares may start it on the wrong hill.
+    mean_uses_extras: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = False
     takes_trials: ClassVar[bool] = False
     # Whether the kernel compiles ``log_density`` because PyMC's own is slower or unstable in the tails.
@@ -66,18 +80,30 @@ class Family:
         """The outcome's values, checked against the support."""
         if len(parts) > 1:
             raise parts[0].error(f"cbind(successes, failures) is for family='binomial', not {self.name!r}.")
-        return Outcome(evaluator.numeric(parts[0]))
+        return Outcome(self.read_values(parts[0], evaluator))
+
+    def read_values(self, node: Node, evaluator: Evaluator) -> Array:
+        values, (low, high) = evaluator.numeric(node), self.support
+        if self.discrete:
+            # A count computed as rate * exposure may miss its whole number by rounding.
+            faulty = (values < 0) | (np.abs(values - np.round(values)) > 1e-9)
+            self.refuse(faulty, values, node, evaluator, "a count: a whole number from 0 up")
+            return np.round(values) + 0.0
+        expected = "above 0" if high == math.inf else f"strictly between {low:g} and {high:g}"
+        self.refuse((values <= low) | (values >= high), values, node, evaluator, expected)
+        return values
 
     def refuse(self, faulty: Mask, values: Array, node: Node, evaluator: Evaluator, expected: str) -> None:
         if faulty.any():
             raise DataError(
-                f"The {self.name} family needs {node.text} to be {expected}, but it is not in "
-                f"{evaluator.table.locate(faulty)}, where it is {values[faulty][0]:g}."
+                f"The {self.name} family needs {node.text} to be {expected}. It is not in "
+                f"{evaluator.table.locate(faulty)}, where it is {values[faulty][0]:.10g}. "
+                "Mend those rows or choose another family."
             )
 
-    def link_scale(self, y: Array | None, offset: Array, size: Array) -> tuple[float | None, float | None]:
-        """Centre and spread of the outcome on the link's scale, for default priors; None where y is needed."""
-        raise NotImplementedError
+    def default_spread(self, y: Array | None, offset: Array, size: Array) -> float | None:
+        """The unit of the link's scale, for default priors; None if that cannot be said without ``y``."""
+        return 1.0
 
     def start_eta(self, y: Array, size: Array) -> Array:
         """A linear predictor that nearly reproduces each row."""
@@ -87,6 +113,10 @@ class Family:
         """Each row's expected information about its linear predictor."""
         slope = self.link.slope(eta) * (size if self.takes_trials else 1)
         return np.asarray(slope**2 / np.maximum(self.variance(eta, extras, size), 1e-300))
+
+    def neutral_extras(self) -> list[float]:
+        """Values of the extras to assume before anything is known."""
+        return [min(1.0, extra.upper / 2) for extra in self.extras]
 
     def start_extras(self, y: Array, eta: Array, size: Array, counts: Array) -> list[float]:
         """Rough values of the extras, given the linear predictor; each row counts ``counts`` times."""
@@ -102,6 +132,28 @@ class Family:
 
     def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
         raise NotImplementedError
+
+    def spread(self, eta: Array, extras: Extras, size: Any) -> Array:
+        """The standard deviation, or a scale in its place where that can be infinite."""
+        return np.sqrt(self.variance(eta, extras, size))
+
+    def exponential_moment(self, rate: float, extras: Extras, size: Any) -> Array:
+        """The mean of ``exp(rate * error)``, which undoing a log outcome needs."""
+        raise BayesregError(
+            f"Under the {self.name} family the mean cannot be taken back to the outcome's own units. "
+            "kind='link' gives the median there, and kind='prediction' the range of a new observation."
+        )
+
+    def deviance(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
+        """Each row's shortfall from a perfect fit; at a dispersion of 1 where R reports it so."""
+        unit = [1.0] if self.pearson_dispersion else extras
+        perfect = np.clip(self.link.forward(y / size if self.takes_trials else y), *self.saturation)
+        return np.maximum(2 * (self.log_density(y, perfect, unit, size) - self.log_density(y, eta, unit, size)), 0)
+
+    @property
+    def saturation(self) -> tuple[float, float]:
+        """Linear predictors that stand for the infinite ones of an outcome at the edge of its range."""
+        return (-50.0, 50.0 if self.takes_trials else math.inf) if self.discrete else (-math.inf, math.inf)
 
     def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
         raise NotImplementedError

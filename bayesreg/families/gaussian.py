@@ -1,7 +1,7 @@
 """Normal errors of constant spread."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -10,29 +10,41 @@ from bayesreg.arguments import Array
 from bayesreg.families.base import Extra, Extras, Family
 from bayesreg.families.links import NUMERIC, Identity, Math
 
-SIGMA = Extra("sigma", lambda spread: f"exponential({1 / spread!r})", in_outcome_units=True)
+SIGMA = Extra("sigma", lambda spread, weight: f"exponential({1 / spread / math.sqrt(weight)!r})", in_outcome_units=True)
+
+
+def outcome_spread(y: Array, weights: Array) -> float:
+    """The weighted standard deviation; for a constant outcome, its size."""
+    center = float(np.average(y, weights=weights))
+    spread = math.sqrt(np.average((y - center) ** 2, weights=weights))
+    return spread if spread > 1e-14 * abs(center) else abs(center) or 1.0
 
 
 class Gaussian(Family):
     name = "gaussian"
     links = (Identity(),)
     extras = (SIGMA,)
-    equation = "normal(mu, sigma{size})"
+    equation = "normal(mu, sigma{weight})"
     least_squares = True
+    exponential = True
+    pearson_dispersion = True
     takes_weights = True
+    remedies: ClassVar = {
+        "outliers": "try family='student'",
+        "uniformity": "try log() of a skewed outcome, or family='student' for heavy tails",
+    }
 
-    def link_scale(self, y: Array | None, offset: Array, size: Array) -> tuple[float | None, float | None]:
-        if y is None:
-            return None, None
-        center = float(np.average(y - offset, weights=size))
-        spread = math.sqrt(np.average((y - offset - center) ** 2, weights=size))
-        return center, spread if spread > 1e-14 * abs(center) else abs(center) or 1.0
+    def default_spread(self, y: Array | None, offset: Array, size: Array) -> float | None:
+        return None if y is None else outcome_spread(y - offset, size)
 
     def start_extras(self, y: Array, eta: Array, size: Array, counts: Array) -> list[float]:
         return [math.sqrt(np.average(size * (y - eta) ** 2, weights=counts))]
 
     def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
         return np.asarray(extras[0] ** 2 / size + np.zeros_like(eta))
+
+    def exponential_moment(self, rate: float, extras: Extras, size: Any) -> Array:
+        return np.exp((rate * extras[0]) ** 2 / (2 * size))
 
     def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
         sigma = extras[0]

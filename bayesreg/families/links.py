@@ -10,6 +10,8 @@ from scipy import special
 
 from bayesreg.arguments import Array
 
+_LARGEST_LOG = 300.0  # Means stop here, so that their squares are still finite.
+
 
 @dataclass(frozen=True)
 class Math:
@@ -21,7 +23,7 @@ class Math:
     softplus: Callable[..., Any]
     sigmoid: Callable[..., Any]
     log1mexp: Callable[..., Any]
-    log_ndtr: Callable[..., Any]
+    log_normal_tail: Callable[..., Any]  # For x >= 0.
     gammaln: Callable[..., Any]
     where: Callable[..., Any]
 
@@ -38,7 +40,7 @@ NUMERIC = Math(
     softplus=lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     sigmoid=special.expit,
     log1mexp=_log1mexp,
-    log_ndtr=special.log_ndtr,
+    log_normal_tail=lambda x: special.log_ndtr(-x),
     gammaln=special.gammaln,
     where=np.where,
 )
@@ -48,13 +50,10 @@ NUMERIC = Math(
 def symbolic() -> Math:
     import pytensor.tensor as pt
 
-    def log_ndtr(x: Any) -> Any:
-        # Each branch sees only its own half of the line, so that neither gradient overflows.
-        below, above = pt.switch(x < 0, x, 0.0), pt.switch(x < 0, 0.0, x)
-        lower_tail = pt.log(pt.erfcx(-below * np.sqrt(0.5)) / 2) - below**2 / 2
-        return pt.switch(x < 0, lower_tail, pt.log1p(-pt.erfc(above * np.sqrt(0.5)) / 2))
+    def log_normal_tail(x: Any) -> Any:
+        return pt.log(pt.erfcx(x * np.sqrt(0.5)) / 2) - x**2 / 2
 
-    return Math(pt.exp, pt.log, pt.log1p, pt.softplus, pt.sigmoid, pt.log1mexp, log_ndtr, pt.gammaln, pt.switch)
+    return Math(pt.exp, pt.log, pt.log1p, pt.softplus, pt.sigmoid, pt.log1mexp, log_normal_tail, pt.gammaln, pt.switch)
 
 
 class Link:
@@ -76,6 +75,10 @@ class Link:
         """The change in a predictor against which its default prior is scaled."""
         return sd
 
+    def default_center(self, y: Array | None, offset: Array, size: Array) -> float | None:
+        """The linear predictor, less the offset, of a typical row; None if that cannot be said without ``y``."""
+        raise NotImplementedError
+
 
 class Identity(Link):
     name = "identity"
@@ -88,3 +91,112 @@ class Identity(Link):
 
     def slope(self, eta: Array) -> Array:
         return np.ones_like(eta)
+
+    def default_center(self, y: Array | None, offset: Array, size: Array) -> float | None:
+        return None if y is None else float(np.average(y - offset, weights=size))
+
+
+def _step(column: Array, sd: float) -> float:
+    """An indicator moves by a whole step, however rarely; its standard deviation would understate that."""
+    low, high = column.min(), column.max()
+    return float(high - low) if high > low and np.all((column == low) | (column == high)) else sd
+
+
+class Log(Link):
+    name = "log"
+    ratio = "rate ratio"
+
+    def forward(self, mean: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(mean)
+
+    def inverse(self, eta: Array) -> Array:
+        return np.exp(np.minimum(eta, _LARGEST_LOG))
+
+    def slope(self, eta: Array) -> Array:
+        return self.inverse(eta)
+
+    def column_spread(self, column: Array, sd: float) -> float:
+        """Exponentiating magnifies the most extreme row, so that row limits the prior too."""
+        return max(_step(column, sd), float(np.abs(column).max()) / 2)
+
+    def default_center(self, y: Array | None, offset: Array, size: Array) -> float | None:
+        return None if y is None else float(np.log(size @ y or 0.5) - special.logsumexp(offset, b=size))
+
+
+class ProbabilityLink(Link):
+    def log_probabilities(self, eta: Any, m: Math = NUMERIC) -> tuple[Any, Any]:
+        """The logs of the probability and of its complement, both accurate far into the tails."""
+        raise NotImplementedError
+
+    def inverse(self, eta: Array) -> Array:
+        return np.exp(self.log_probabilities(eta)[0])
+
+    def variance(self, eta: Array) -> Array:
+        """p (1 - p), without the rounding of 1 - p."""
+        return np.exp(np.add(*self.log_probabilities(eta)))
+
+    def column_spread(self, column: Array, sd: float) -> float:
+        return _step(column, sd)
+
+    def default_center(self, y: Array | None, offset: Array, size: Array) -> float | None:
+        share = 0.5 if y is None else (y.sum() + 0.5) / (size.sum() + 1)
+        return float(self.forward(np.asarray(share)) - offset.mean())
+
+
+class Logit(ProbabilityLink):
+    name = "logit"
+    ratio = "odds ratio"
+
+    def forward(self, mean: Array) -> Array:
+        return special.logit(mean)
+
+    def inverse(self, eta: Array) -> Array:
+        return special.expit(eta)
+
+    def slope(self, eta: Array) -> Array:
+        small = np.exp(-np.abs(eta))
+        return small / (1 + small) ** 2
+
+    def variance(self, eta: Array) -> Array:
+        return self.slope(eta)
+
+    def log_probabilities(self, eta: Any, m: Math = NUMERIC) -> tuple[Any, Any]:
+        normalizer = m.softplus(eta)
+        return eta - normalizer, -normalizer
+
+
+class Probit(ProbabilityLink):
+    name = "probit"
+
+    def forward(self, mean: Array) -> Array:
+        return special.ndtri(mean)
+
+    def inverse(self, eta: Array) -> Array:
+        return special.ndtr(eta)
+
+    def slope(self, eta: Array) -> Array:
+        return np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)
+
+    def log_probabilities(self, eta: Any, m: Math = NUMERIC) -> tuple[Any, Any]:
+        positive = eta > 0
+        log_tail = m.log_normal_tail(m.where(positive, eta, -eta))
+        log_rest = m.log1p(-m.exp(log_tail))
+        return m.where(positive, log_rest, log_tail), m.where(positive, log_tail, log_rest)
+
+
+class ComplementaryLogLog(ProbabilityLink):
+    name = "cloglog"
+    ratio = "hazard ratio"
+
+    def forward(self, mean: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(-np.log1p(-mean))
+
+    def slope(self, eta: Array) -> Array:
+        return np.exp(eta - np.exp(np.minimum(eta, _LARGEST_LOG)))
+
+    def log_probabilities(self, eta: Any, m: Math = NUMERIC) -> tuple[Any, Any]:
+        tiny = eta < -36  # From here down the probability is exp(eta) to the last digit.
+        hazard = m.exp(m.where(eta > _LARGEST_LOG, _LARGEST_LOG, eta))
+        return m.where(tiny, eta, m.log1mexp(-m.where(tiny, 1.0, hazard))), -hazard

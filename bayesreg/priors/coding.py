@@ -8,13 +8,14 @@ from bayesreg.parameters import squashed
 from bayesreg.priors.prior_set import Coding
 
 
-def record_coding(design: Design, family: Family, weights: str | None) -> Coding:
+def record_coding(design: Design, family: Family, weights: str | None, event: str | None) -> Coding:
     return Coding(
         outcome=design.outcome.key,
         family=family.name,
         link=family.link.name,
         offsets=tuple(sorted(offset.key for offset in design.layout.terms.offsets)),
         weights=weights or "",
+        event="1" if event == "True" else event or "",
         terms={column.name: ":".join(column.term) for column in design.layout.columns},
         learnt=design.layout.state,
     )
@@ -26,6 +27,7 @@ def check_same_meaning(then: Coding, now: Coding) -> None:
     for what, earlier, current in [
         ("family", then.family, now.family),
         ("link", then.link, now.link),
+        ("event", then.event, now.event or then.event),
         ("offset", " + ".join(then.offsets) or "none", " + ".join(now.offsets) or "none"),
     ]:
         if earlier != current:

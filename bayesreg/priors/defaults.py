@@ -27,14 +27,15 @@ class Defaults:
 
     @cached_property
     def _link_scale(self) -> tuple[float | None, float | None]:
-        return self.family.link_scale(self.outcome, self.predictors.offset, self.size)
+        rows = self.outcome, self.predictors.offset, self.size
+        return self.family.link.default_center(*rows), self.family.default_spread(*rows)
 
     def _known(self, which: int, name: str) -> float:
         value = self._link_scale[which]
         if value is None:
             raise PriorError(
-                f"The default prior for {name!r} is scaled to the outcome, which is not in the data. "
-                f"Give it explicitly, as in priors={{{name!r}: 'normal(0, 10)'}}."
+                f"The default prior for {name!r} is scaled to the outcome. "
+                f"To explore priors before there is one, give it explicitly, as in priors={{{name!r}: 'normal(0, 10)'}}."
             )
         return value
 
@@ -47,10 +48,8 @@ class Defaults:
         return self._extra(next(extra for extra in self.family.extras if extra.name == name))
 
     def _extra(self, extra: Extra) -> Distribution:
-        if not extra.in_outcome_units:
-            return as_distribution(extra.default(1.0))
-        # Such a parameter describes a row of weight 1, so it grows with the weights.
-        return as_distribution(extra.default(self._known(1, extra.name) * math.sqrt(self.size.mean())))
+        spread = self._known(1, extra.name) if extra.in_outcome_units else 1.0
+        return as_distribution(extra.default(spread, float(self.size.mean())))
 
     def _coefficient(self, index: int, name: str) -> Distribution:
         constant = self.factorization.constant

@@ -138,12 +138,13 @@ def _joint(table: dict[str, Any]) -> JointNormal:
 
 
 def _coding(table: dict[str, Any]) -> Coding:
-    outcome, family, link, weights = (_field(table, key, str) for key in ("outcome", "family", "link", "weights"))
+    keys = ("outcome", "family", "link", "weights", "event")
+    outcome, family, link, weights, event = (_field(table, key, str) for key in keys)
     parse(outcome)
     terms = _field(table, "terms", dict)
     _texts(terms.values(), "terms")
     offsets = _texts(_field(table, "offsets", list | tuple), "offsets")
-    return Coding(outcome, family, link, offsets, weights, terms, check_learnt(_field(table, "learnt", dict)))
+    return Coding(outcome, family, link, offsets, weights, event, terms, check_learnt(_field(table, "learnt", dict)))
 
 
 def _source(table: dict[str, Any]) -> Source:

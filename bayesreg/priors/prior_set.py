@@ -53,6 +53,7 @@ class Coding:
     link: str
     offsets: tuple[str, ...]
     weights: str
+    event: str
     terms: Mapping[str, str]
     learnt: State
 

@@ -1,0 +1,1 @@
+"""Least squares, maximum likelihood, resampling, and the tests built on them."""

@@ -1,0 +1,120 @@
+"""Run a bootstrap of any family, and account for the resamples that have no fit."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arguments import Array, Indices, check_cells
+from bayesreg.classical.estimates import Estimates
+from bayesreg.classical.likelihood_bootstrap import LikelihoodBootstrap
+from bayesreg.classical.linear_bootstrap import LinearBootstrap
+from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
+from bayesreg.classical.resampling import Plan
+from bayesreg.errors import BayesregError, FitError
+from bayesreg.families.base import Extras, Family
+from bayesreg.families.gaussian import Gaussian
+from bayesreg.parallel import run_batches
+from bayesreg.spec import Spec
+
+
+class ResampledErrors(Gaussian):
+    """Errors shaped like the residuals: what a bootstrap assumes of a new observation."""
+
+    def __init__(self, family: Family, pool: Array) -> None:
+        super().__init__(family.link)
+        self.heights = np.linspace(0, 1, min(len(pool), 2000) + 2)
+        # A new error falls between each pair of ranked residuals, and beyond each end, equally often.
+        inner = np.quantile(pool / max(float(pool.std()), 1e-300), self.heights[1:-1], method="weibull")
+        self.points = np.concatenate([[inner[0] - 0.5], inner, [inner[-1] + 0.5]])
+
+    def exponential_moment(self, rate: float, extras: Extras, size: Any) -> Array:
+        """Duan's smearing estimate."""
+        scales = rate * extras[0] / np.sqrt(size)
+        grid = np.linspace(np.min(scales), np.max(scales), 257)
+        return np.exp(np.interp(scales, grid, np.log(np.exp(np.outer(grid, self.points[1:-1])).mean(axis=1))))
+
+    def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
+        return np.interp((y - eta) * np.sqrt(size) / np.maximum(extras[0], 1e-300), self.points, self.heights)
+
+    def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
+        return eta + np.interp(rng.random(eta.shape), self.heights, self.points) * extras[0] / np.sqrt(size)
+
+
+@dataclass(frozen=True, eq=False)
+class Resamples:
+    """``table`` has a row for each usable resample: the parameters, then R². ``numbers`` says which they were."""
+
+    fit: Estimates
+    plan: Plan
+    table: Array
+    numbers: Indices
+
+    @property
+    def failed(self) -> int:
+        return self.plan.resamples - len(self.table)
+
+    @cached_property
+    def engine(self) -> LinearBootstrap | LikelihoodBootstrap:
+        return _engine(self.fit, self.plan)
+
+    @cached_property
+    def jackknife(self) -> Array:
+        if self.plan.method != "cases":
+            raise BayesregError(f"BCa intervals need method='cases'; this bootstrap is {self.plan.method!r}.")
+        table = self.engine.jackknife()
+        return table[np.isfinite(table).all(axis=1)]
+
+    @cached_property
+    def noise(self) -> Family:
+        """The distribution of a new observation about its mean."""
+        if self.plan.method != "parametric" and isinstance(self.engine, LinearBootstrap):
+            return ResampledErrors(self.fit.spec.family, self.engine.error_pool)
+        return self.fit.spec.family
+
+    def describe_failures(self) -> str:
+        if not self.failed:
+            return ""
+        cause = "lost a level or were otherwise singular"
+        if not self.fit.spec.family.least_squares:
+            cause = "lost a level, were singular, separated or did not converge"
+        return (
+            f"{self.failed:,} of {self.plan.resamples:,} resamples {cause}, and are left out. If that is many, the "
+            "intervals are too narrow: merge rare levels, or use method='parametric' or sample()."
+        )
+
+    def first_data(self, count: int) -> tuple[Array, Array]:
+        """The outcome and the count of each row, in each of the first usable resamples."""
+        spec, numbers = self.fit.spec, self.numbers[:count]
+        drawn = self.engine.first_resamples(int(numbers[-1]) + 1)[numbers]
+        if self.plan.method == "cases":
+            return np.broadcast_to(spec.y, drawn.shape), drawn
+        return (self.fit.eta + drawn / np.sqrt(spec.size) if spec.family.least_squares else drawn), np.ones_like(drawn)
+
+
+def _engine(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootstrap:
+    return (LinearBootstrap if fit.spec.family.least_squares else LikelihoodBootstrap)(fit, plan)
+
+
+def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> Resamples:
+    if plan.method in ("residual", "wild") and not spec.family.least_squares:
+        raise BayesregError(
+            f"The {plan.method} bootstrap is for the gaussian family; for {spec.family.name} use 'cases' or 'parametric'."
+        )
+    if plan.clusters is not None and plan.method not in ("cases", "wild"):
+        raise BayesregError(f"The {plan.method} bootstrap takes rows as independent; cluster= needs 'cases' or 'wild'.")
+    check_cells("The bootstrap", plan.resamples, len(spec.parameters), "Ask for fewer resamples.")
+    fit = fit_maximum_likelihood(spec)
+    if fit.separated:
+        raise FitError(f"There is no estimate to resample. {fit.trouble}")
+    engine = _engine(fit, plan)
+    table = np.vstack(run_batches("Resampling", engine, engine.batches(), executor))
+    usable = np.flatnonzero(np.isfinite(table).all(axis=1))
+    if len(usable) < max(2, plan.resamples / 20):
+        raise FitError(
+            f"Only {len(usable):,} of {plan.resamples:,} resamples could be fitted: the others lost a level, were "
+            "singular or separated. Merge rare levels, or use method='parametric' or sample()."
+        )
+    return Resamples(fit, plan, table[usable], usable)

@@ -1,0 +1,73 @@
+"""Case and parametric bootstraps of maximum likelihood, a batch of resamples to each Newton run."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.arguments import Array, blocks
+from bayesreg.classical import resampling
+from bayesreg.classical.estimates import Estimates, extras_from_free
+from bayesreg.classical.maximum_likelihood import likelihood_of, point_of, reported_values
+from bayesreg.classical.newton import Likelihoods, maximize, weighted_gram
+from bayesreg.classical.resampling import Plan
+from bayesreg.families.explained import explained_share
+
+_JACKKNIFE_GROUPS = 500
+
+
+class LikelihoodBootstrap:
+    """Each batch gives a row a resample: the parameters, then R². It is NaN where the fit is not finite."""
+
+    def __init__(self, fit: Estimates, plan: Plan) -> None:
+        self.fit, self.plan = fit, plan
+        self.problem, self.start = likelihood_of(fit.spec), point_of(fit)
+        self.units = plan.clusters.count if plan.clusters else len(fit.spec)
+
+    def batches(self) -> list[tuple[int, int]]:
+        return self.plan.batches(4 * len(self.fit.spec))
+
+    def _by_row(self, by_unit: Array) -> Array:
+        return by_unit[:, self.plan.clusters.codes] if self.plan.clusters else by_unit
+
+    def _drawn(self, batch: tuple[int, int]) -> Array:
+        rng, size, spec = self.plan.rng(batch[0]), batch[1], self.fit.spec
+        if self.plan.method == "cases":
+            return self._by_row(resampling.case_counts(rng, size, self.units))
+        return spec.family.simulate(rng, np.tile(self.fit.eta, (size, 1)), self.fit.extras, self.problem.size)
+
+    def __call__(self, batch: tuple[int, int]) -> Array:
+        drawn = self._drawn(batch)
+        problems = (
+            replace(self.problem, counts=drawn) if self.plan.method == "cases" else replace(self.problem, y=drawn)
+        )
+        return self._summary(problems, batch[1])
+
+    def first_resamples(self, count: int) -> Array:
+        """Resamples by rows: for cases how often each row was taken, and otherwise its new outcome."""
+        batches = self.batches()
+        return np.vstack([self._drawn(batch) for batch in batches[: -(-count // batches[0][1])]])[:count]
+
+    def jackknife(self) -> Array:
+        """Each row or cluster left out in turn; beyond a few hundred, random groups of them."""
+        groups = min(self.units, _JACKKNIFE_GROUPS)
+        member = np.random.default_rng(self.plan.seed).permutation(self.units) % groups
+        parts = [np.arange(groups)[block, None] for block in blocks(groups, len(self.fit.spec))]
+        return np.vstack(
+            [
+                self._summary(replace(self.problem, counts=self._by_row((member != out) * 1.0)), len(out))
+                for out in parts
+            ]
+        )
+
+    def _summary(self, problems: Likelihoods, size: int) -> Array:
+        spec = self.fit.spec
+        found = maximize(problems, np.tile(self.start, (size, 1)), tolerance=1e-9)
+        usable = found.converged & ~found.separated
+        if problems.counts.shape[1] > 1:
+            usable &= np.linalg.eigvalsh(weighted_gram(problems.basis, problems.counts))[:, 0] > 1e-11 / spec.size.max()
+        eta, free = problems.split(found.points)
+        with np.errstate(all="ignore"):
+            extras = list(extras_from_free(spec.family, free).T[:, :, None])
+            r_squared = explained_share(spec.family, problems.y, eta, extras, problems.size, problems.counts)
+        summary = np.column_stack([reported_values(spec, found.points), r_squared])
+        return np.where(usable[:, None], summary, np.nan)

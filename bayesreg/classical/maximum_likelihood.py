@@ -1,0 +1,140 @@
+"""Maximum likelihood for any family."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.classical.estimates import Estimates, check_estimable, extras_from_free, extras_to_free
+from bayesreg.classical.least_squares import fit_least_squares
+from bayesreg.classical.newton import Likelihoods, Maxima, hold, inverse_root, maximize, weighted_gram
+from bayesreg.classical.sandwich import Clusters, describe_errors, meat_root
+from bayesreg.errors import FitError, listing
+from bayesreg.spec import Spec
+
+
+def likelihood_of(spec: Spec, basis: Array | None = None) -> Likelihoods:
+    """The spec's likelihood, over its own columns or over another orthonormal ``basis``."""
+    if basis is None:
+        basis = spec.factorization.orthonormal(spec.predictors.matrix)
+    size = spec.size if np.any(spec.size != 1) else 1.0
+    return Likelihoods(spec.family, basis, spec.predictors.offset, size, spec.y[None], np.ones((1, 1)))
+
+
+def _starts(spec: Spec, problem: Likelihoods) -> Array:
+    family, basis, ones = spec.family, problem.basis, np.ones(len(spec))
+    response = family.start_eta(spec.y, spec.size)
+
+    def start(weights: Array) -> Array:
+        gram = weighted_gram(basis, weights[None])[0]
+        coefficients = np.linalg.lstsq(gram, (weights * (response - problem.offset)) @ basis, rcond=None)[0]
+        extras = family.start_extras(spec.y, basis @ coefficients + problem.offset, spec.size, ones)
+        return np.append(coefficients, extras_to_free(family, np.maximum(extras, 1e-150)))
+
+    weights = family.information(response, family.neutral_extras(), spec.size)
+    found = [start(weights)]
+    if family.resists_outliers:
+        found.append(start(weights * resistant_weights(basis, response - problem.offset)))
+    return np.array(found)
+
+
+def resistant_weights(basis: Array, y: Array) -> Array:
+    """Weights under which least squares ignores outliers, even those far out among the predictors."""
+    leverage = np.einsum("ij,ij->i", basis, basis)
+    trust = np.minimum(1, 2 * np.median(leverage) / np.maximum(leverage, 1e-300)) ** 2
+    weights = trust
+    for _ in range(20):
+        fitted = basis @ np.linalg.lstsq(weighted_gram(basis, weights[None])[0], (weights * y) @ basis, rcond=None)[0]
+        sizes = np.abs(y - fitted)
+        weights = trust / (1 + (sizes / max(2 * float(np.median(sizes)), 1e-150)) ** 2)
+    return weights
+
+
+def best_maximum(spec: Spec, problem: Likelihoods) -> tuple[Maxima, float]:
+    """The highest of the maxima reached from each start, and its log likelihood."""
+    found = maximize(problem, _starts(spec, problem))
+    with np.errstate(all="ignore"):
+        heights = np.where(found.converged, problem.total(problem.rows(*problem.split(found.points))), -np.inf)
+    if not np.isfinite(heights).any():
+        raise FitError(
+            f"Maximum likelihood did not converge for the {spec.family.name} family. The likelihood may have no "
+            "maximum, as when the model can fit many rows exactly. Simplify the model, or use sample()."
+        )
+    best = slice(int(np.argmax(heights)), int(np.argmax(heights)) + 1)
+    return Maxima(*(part[best] for part in vars(found).values())), float(heights.max())
+
+
+def reported_values(spec: Spec, points: Array) -> Array:
+    """Points over the spec's orthonormal basis, as the parameters users see."""
+    qr, count = spec.factorization, spec.coefficient_count
+    return np.hstack([qr.uncenter(points[:, :count] @ qr.inverse.T), extras_from_free(spec.family, points[:, count:])])
+
+
+def point_of(fit: Estimates) -> Array:
+    """The inverse of ``reported_values``."""
+    qr, count = fit.spec.factorization, fit.spec.coefficient_count
+    centered = fit.values[:count] + (fit.values[:count] @ qr.shift) * qr.constant
+    return np.append(qr.triangle[:-1, :-1] @ centered, extras_to_free(fit.spec.family, fit.values[count:]))
+
+
+def pearson_dispersion(spec: Spec, eta: Array) -> float:
+    residuals = spec.y - spec.family.expected(eta, [1.0], spec.size)
+    return float(np.sum(residuals**2 / spec.family.variance(eta, [1.0], spec.size))) / (
+        len(spec) - spec.coefficient_count
+    )
+
+
+def fit_maximum_likelihood(spec: Spec, cov: str = "classical", clusters: Clusters | None = None) -> Estimates:
+    family, count = spec.family, spec.coefficient_count
+    if family.least_squares:
+        return fit_least_squares(spec, cov, clusters)
+    errors = describe_errors(cov, clusters)
+    check_estimable(spec)
+    problem = likelihood_of(spec)
+    maximum, _ = best_maximum(spec, problem)
+    values = reported_values(spec, maximum.points)[0]
+
+    eta, free = problem.split(maximum.points)
+    with np.errstate(all="ignore"):
+        derivatives = problem.derivatives(eta, free, problem.rows(eta, free))
+    information = problem.gradient_and_information(derivatives)[1][0]
+    low, high = problem.edges()
+    # A likelihood that is flat this close to an edge is still rising towards it.
+    at_edge = (maximum.points[0] < low + 2) | (maximum.points[0] > high - 2)
+    root = inverse_root(hold(information, at_edge), count) * ~at_edge[:, None]
+    if errors != "classical":
+        scores = np.column_stack([problem.basis * derivatives.scores[0].T, *(s[0] for s in derivatives.scores[1:])])
+        leverage = weighted_leverage(problem.basis, family.information(eta[0], spec.extras(values), spec.size))
+        root = root @ meat_root(spec, scores @ root, leverage, cov, clusters)
+    elif family.pearson_dispersion:
+        root[:count] *= math.sqrt(pearson_dispersion(spec, eta[0]) * values[count])
+    root[:count] = spec.factorization.inverse @ root[:count]
+    df = len(spec) - count if family.pearson_dispersion else math.inf
+    fit = Estimates(spec, values, root, clusters.count - 1 if clusters else df, errors)
+    return _with_trouble(fit, maximum, np.flatnonzero(at_edge).tolist())
+
+
+def weighted_leverage(basis: Array, weights: Array) -> Array:
+    root = inverse_root(weighted_gram(basis, weights[None])[0], basis.shape[1])
+    return np.minimum(weights * np.sum((basis @ root) ** 2, axis=1), 1.0)
+
+
+def _with_trouble(fit: Estimates, maximum: Maxima, at_edge: list[int]) -> Estimates:
+    spec, count = fit.spec, fit.spec.coefficient_count
+    causes = [
+        f"{extra.name} has no estimate inside its range: {extra.at_edge}."
+        for extra in (spec.family.extras[index - count] for index in at_edge)
+    ]
+    diverging: list[int] = []
+    if maximum.separated[0]:
+        qr = spec.factorization
+        moves = np.abs(reported_values(spec, maximum.drift)[0, :count]) * np.linalg.norm(
+            qr.raw_triangle[:, :-1], axis=0
+        )
+        diverging = np.flatnonzero(moves > 1e-4 * moves.max()).tolist()
+        causes.append(
+            f"The data show separation: some rows can be predicted perfectly, so {listing(spec.labels[k] for k in diverging)} "
+            f"{'has' if len(diverging) == 1 else 'have'} no finite estimate. Use sample(), where the priors keep it finite."
+        )
+    return replace(fit, unbounded=(*diverging, *at_edge), trouble=" ".join(causes))

@@ -1,0 +1,107 @@
+"""How well a classical fit does as a whole: likelihood, deviance, R² and the overall F test."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array, tails
+from bayesreg.classical.estimates import Estimates
+from bayesreg.classical.least_squares import sums_of_squares
+from bayesreg.errors import FitError
+from bayesreg.families.explained import explained_share
+
+
+def log_likelihood(fit: Estimates) -> float:
+    spec = fit.spec
+    if not spec.family.least_squares:
+        return float(spec.family.log_density(spec.y, fit.eta, fit.extras, spec.size).sum())
+    rows, weights = len(spec), float(np.log(spec.size).sum()) if spec.weights else 0.0
+    return (weights - rows * (math.log(2 * math.pi * max(deviance(fit), 1e-300) / rows) + 1)) / 2
+
+
+def deviance(fit: Estimates) -> float:
+    spec = fit.spec
+    if spec.family.least_squares:
+        return spec.factorization.residual_norm**2
+    return float(spec.family.deviance(spec.y, fit.eta, fit.extras, spec.size).sum())
+
+
+def r_squared(fit: Estimates) -> float:
+    spec = fit.spec
+    if not spec.family.least_squares:
+        return float(explained_share(spec.family, spec.y, fit.eta[None], fit.extras, spec.size)[0])
+    explained, _, residual, _ = sums_of_squares(spec)
+    return explained / (explained + residual) if explained else 0.0
+
+
+def wald_test(fit: Estimates, gaps: Array, root: Array) -> tuple[float, int, float]:
+    """Statistic, degrees of freedom and p-value that ``gaps``, with covariance ``root root'``, are all zero.
+
+    The statistic is F where the fit uses t, and chi-squared where it uses z.
+    """
+    sizes = np.maximum(np.linalg.norm(root, axis=1), 1e-300)
+    axes, lengths, _ = np.linalg.svd(root / sizes[:, None], full_matrices=False)
+    count = len(gaps)
+    if len(lengths) < count or lengths[-1] <= 1e-12 * lengths[0]:
+        raise FitError(f"The {count} restrictions cannot be tested together: there are too few clusters or rows.")
+    statistic = float(np.sum((axes.T @ (gaps / sizes) / lengths) ** 2))
+    if fit.df == math.inf:
+        return statistic, count, float(special.chdtrc(count, statistic))
+    return statistic / count, count, float(special.fdtrc(count, fit.df, statistic / count))
+
+
+def fit_statistics(fit: Estimates) -> dict[str, float]:
+    """The entries of ``glance`` that apply."""
+    spec, count = fit.spec, fit.spec.coefficient_count
+    found: dict[str, float] = {"n": len(spec), "df_residual": fit.df_residual}
+    found |= dict(zip(spec.labels[count:], fit.values[count:].tolist(), strict=True))
+    found["r_squared"] = r_squared(fit)
+    if spec.family.least_squares:
+        explained, df_model, residual, df = sums_of_squares(spec)
+        found["adj_r_squared"] = 1 - (1 - found["r_squared"]) * (df + df_model) / df
+        if df_model:
+            statistic = explained / df_model / max(residual / df, 1e-300)
+            p_value = float(special.fdtrc(df_model, df, statistic))
+            if fit.errors != "classical":
+                slopes = slice(count - df_model, count)
+                try:
+                    statistic, _, p_value = wald_test(fit, fit.values[slopes], fit.reported_root[slopes])
+                except FitError:
+                    statistic = p_value = math.nan
+            found |= {"f_statistic": statistic, "p_value": p_value}
+    if spec.family.exponential:
+        found["deviance"] = deviance(fit)
+    height, size = log_likelihood(fit), len(spec.parameters)
+    return found | {"log_lik": height, "aic": 2 * size - 2 * height, "bic": math.log(len(spec)) * size - 2 * height}
+
+
+def r_squared_interval(fit: Estimates, level: float) -> tuple[float, float]:
+    """Exact limits for the population R² when predictors and errors are normal, by inverting Fisher's law.
+
+    Given the population value p, R² is Beta(k/2 + J, df/2) with J negative binomial((k + df)/2, 1 - p).
+    """
+    from scipy.optimize import brentq
+
+    _, df_model, _, df = sums_of_squares(fit.spec)
+    observed, half = r_squared(fit), (df_model + df) / 2
+    if not df_model or observed > 1 - 1e-12:
+        return observed, observed
+
+    def below(population: float) -> float:
+        mean, sd = half * population / (1 - population), math.sqrt(half * population) / (1 - population)
+        first, last = max(0.0, mean - 10 * sd), mean + 25 * sd + 25
+        terms = np.arange(math.floor(first), last, max(1, (last - first) // 4000))
+        mass = special.softmax(
+            special.gammaln(half + terms) - special.gammaln(terms + 1) + special.xlogy(terms, population)
+        )
+        return float(mass @ special.betainc(df_model / 2 + terms, df / 2, observed))
+
+    def limit(probability: float) -> float:
+        top = 1 - (1 - observed) * 1e-3
+        if below(0.0) <= probability or below(top) >= probability:
+            return 0.0 if below(0.0) <= probability else 1.0
+        return float(brentq(lambda population: below(population) - probability, 0, top, xtol=1e-10))
+
+    low, high = tails(level)
+    return limit(high), limit(low)

@@ -1,0 +1,48 @@
+"""The random part of each bootstrap, in batches that depend on the seed alone and never on the cores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.arguments import Array, Indices, blocks, generator
+from bayesreg.classical.sandwich import Clusters
+
+METHODS = ("cases", "residual", "wild", "parametric")
+_BATCH_CELLS = 150_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    resamples: int
+    seed: int
+    clusters: Clusters | None = None
+
+    def batches(self, width: int, least: int = 1) -> list[tuple[int, int]]:
+        """The number and size of each batch, for resamples that each need ``width`` numbers."""
+        parts = blocks(self.resamples, width, max(_BATCH_CELLS, least * width))
+        return [(number, part.stop - part.start) for number, part in enumerate(parts)]
+
+    def rng(self, batch: int) -> np.random.Generator:
+        return generator(self.seed, "bootstrap", batch)
+
+
+def picks(rng: np.random.Generator, resamples: int, units: int) -> Indices:
+    """Resamples by units: which unit each place takes."""
+    return rng.integers(0, units, (resamples, units))
+
+
+def case_counts(rng: np.random.Generator, resamples: int, units: int) -> Array:
+    """Resamples by units: how often each unit is taken."""
+    counts = np.empty((resamples, units))
+    for block in blocks(resamples, units, 30_000):
+        taken = picks(rng, block.stop - block.start, units)
+        taken += np.arange(0, taken.size, units)[:, None]
+        counts[block] = np.bincount(taken.ravel(), minlength=taken.size).reshape(taken.shape)
+    return counts
+
+
+def signs(rng: np.random.Generator, resamples: int, units: int) -> Array:
+    """Resamples by units, each -1 or 1."""
+    bits = np.unpackbits(np.frombuffer(rng.bytes(-(-resamples * units // 8)), dtype=np.uint8), count=resamples * units)
+    return (bits.view(np.int8) * np.int8(2) - np.int8(1)).reshape(resamples, units).astype(np.float64)

@@ -1,0 +1,80 @@
+"""Yes-or-no outcomes, and successes out of trials."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array
+from bayesreg.design.columns import Labels
+from bayesreg.design.expressions import Evaluator
+from bayesreg.design.syntax import Node
+from bayesreg.errors import DataError, listing
+from bayesreg.families.base import Extras, Family, Outcome
+from bayesreg.families.links import NUMERIC, ComplementaryLogLog, Logit, Math, ProbabilityLink, Probit, symbolic
+
+
+class Binomial(Family):
+    name = "binomial"
+    links = (Logit(), Probit(), ComplementaryLogLog())
+    equation = "binomial({trials}, mu)"
+    support = (0.0, np.inf)
+    discrete = True
+    exponential = True
+    takes_trials = True
+    bare_kernel = True
+    remedies: ClassVar = {"dispersion": "give each row an effect of its own, (1 | row), or use cov='HC3'"}
+    link: ProbabilityLink
+
+    def read_outcome(self, parts: Sequence[Node], evaluator: Evaluator) -> Outcome:
+        node = parts[0]
+        if len(parts) == 2:
+            successes, _ = (self.read_values(part, evaluator) for part in parts)
+            return Outcome(successes)
+        value = evaluator.value(node, keep_flags=True)
+        if isinstance(value, Labels):
+            present = evaluator.checked_levels(node, value)
+            declared_pair = value.origin == "declared" and len(value.levels) == 2
+            levels = list(value.levels) if declared_pair else present
+            if len(levels) != 2:
+                raise DataError(
+                    f"The binomial family needs {node.text} to have two levels; it has {listing(levels)}. "
+                    f"Say which is the event, as in I({node.text} == {levels[-1]!r})."
+                )
+            return Outcome(value.recoded(levels).codes.astype(np.float64), levels[1])
+        values = evaluator.numeric(node)
+        expected = "0 or 1, True or False, two labels, or cbind(successes, failures)"
+        self.refuse((values != 0) & (values != 1), values, node, evaluator, expected)
+        return Outcome(values, "True" if np.asarray(value).dtype == bool else "1")
+
+    def start_eta(self, y: Array, size: Array) -> Array:
+        return self.link.forward((y + 0.5) / (size + 1))
+
+    def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
+        return size * self.link.variance(eta)
+
+    def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
+        log_yes, log_no = self.link.log_probabilities(eta, m)
+        density = y * log_yes + (size - y) * log_no
+        if m is NUMERIC and np.all(size == 1):
+            return density
+        return density + (m.gammaln(size + 1) - m.gammaln(y + 1) - m.gammaln(size - y + 1))
+
+    def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
+        no = np.exp(self.link.log_probabilities(eta)[1])
+        inside = no if np.all(size == 1) else special.betainc(np.maximum(size - y, 1), np.maximum(y + 1, 1), no)
+        return np.where(y < 0, 0.0, np.where(y >= size, 1.0, inside))
+
+    def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
+        if np.all(size == 1):
+            return (rng.random(eta.shape) < self.link.inverse(eta)).astype(np.float64)
+        return rng.binomial(np.asarray(size).astype(np.int64), self.link.inverse(eta)).astype(np.float64)
+
+    def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        log_yes, log_no = self.link.log_probabilities(eta, symbolic())
+        logit = eta if isinstance(self.link, Logit) else log_yes - log_no
+        return pm.Binomial, {"n": pt.cast(size, "int64"), "logit_p": logit}

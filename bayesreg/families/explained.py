@@ -1,0 +1,28 @@
+"""The R² that every family has: the variance of the fitted means, over that plus the modelled noise.
+
+Gelman, Goodrich, Gabry and Vehtari (2019), "R-squared for Bayesian regression models".
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.families.base import Extras, Family
+
+
+def explained_share(family: Family, y: Array | None, eta: Array, extras: Extras, size: Any, counts: Any = 1.0) -> Array:
+    """``eta`` is draws by rows. Where the modelled noise has no variance, that of the residuals stands in."""
+    weights = np.broadcast_to(counts * (size if family.takes_weights else 1.0), eta.shape)
+    total = weights.sum(axis=1)
+
+    def average(values: Array) -> Array:
+        return np.einsum("ij,ij->i", weights, np.broadcast_to(values, eta.shape)) / total
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        expected = family.expected(eta, extras, size)
+        signal = average((expected - average(expected)[:, None]) ** 2)
+        noise = average(family.variance(eta, extras, size))
+        if y is not None and not np.isfinite(noise).all():
+            noise = np.where(np.isfinite(noise), noise, average((y - expected) ** 2))
+        return np.nan_to_num(signal / (signal + noise))
