@@ -17,6 +17,7 @@ class Settings:
     chains: int
     tune: int = 0
     target_accept: float = 0.8
+    step_size: float | None = None  # Fixed, where None is tuned.
 
 
 @dataclass(frozen=True, eq=False)

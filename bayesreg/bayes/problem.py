@@ -99,7 +99,7 @@ def _quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
             stacked * np.sqrt(rows.counts * family.information(eta, list(extras), rows.size))[:, None]
         )
 
-    triangle = weighted(np.array([min(1.0, extra.upper / 2) for extra in family.extras]))
+    triangle = weighted(np.array(family.neutral_extras()))
     if not family.extras:
         return triangle
     sizes = np.linalg.norm(triangle[:, :-1], axis=0) + 1e-300

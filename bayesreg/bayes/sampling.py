@@ -1,7 +1,7 @@
 """Sample a prior or a posterior: find the modes, whiten, run NUTS, and run again if it went badly."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from bayesreg.bayes.prior_draws import draw_from_priors
 from bayesreg.bayes.problem import Problem, posterior_problem, prior_problem
 from bayesreg.bayes.propriety import check_posterior_is_proper, check_prior_is_proper
 from bayesreg.bayes.pymc_model import run_pymc
+from bayesreg.bayes.request import Request
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError, FitError
 from bayesreg.parallel import single_threaded_blas
@@ -24,26 +25,6 @@ SHORT_WARM_UP, LONG_WARM_UP = 150, 1000
 # Warm-up and target acceptance of each further try. A longer warm-up alone does not cure divergences.
 _RETRIES = ((300, 0.95), (LONG_WARM_UP, 0.99))
 _START_REACH = 2.0
-
-Init = Sequence[Mapping[int, float]]
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked for. None leaves the choice to us; ``init`` has values by parameter for each chain."""
-
-    sampler: str
-    draws: int
-    chains: int
-    seed: int
-    tune: int | None = None
-    target_accept: float | None = None
-    init: Init | None = None
-    precondition: bool = True
-
-    @property
-    def automatic(self) -> bool:
-        return self.tune is None and self.target_accept is None and self.init is None and self.precondition
 
 
 def sample(
@@ -76,7 +57,7 @@ def sample(
         tune = (SHORT_WARM_UP if short else LONG_WARM_UP) if request.tune is None else request.tune
         tries = [(tune, request.target_accept or 0.8), *_RETRIES * request.automatic]
         for attempt, (least_tune, target_accept) in enumerate(tries, start=1):
-            settings = Settings(request.draws, request.chains, max(tune, least_tune), target_accept)
+            settings = Settings(request.draws, request.chains, max(tune, least_tune), target_accept, request.step_size)
             if request.sampler == "pymc":
                 starts = _chain_starts(spec, problem.target, modes, request, rng)
                 own = run_pymc(spec, starts, settings, int(rng.integers(2**30)), likelihood=likelihood)

@@ -1,0 +1,120 @@
+"""The one door to arviz-stats. Arrays go in, and every level is passed, since ArviZ's defaults change."""
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array
+
+
+def _stats() -> Any:
+    from arviz_stats.base import array_stats
+
+    return array_stats
+
+
+def hdi(draws: Array, level: float) -> Array:
+    """Quantities by 2, from quantities by draws."""
+    return _stats().hdi(draws, level, axis=-1).reshape(len(draws), 2)
+
+
+def kde(draws: Array) -> tuple[Array, Array]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        grid, density, _ = _stats().kde(draws, grid_len=256, bw="silverman")
+    return grid, density
+
+
+@functools.lru_cache(maxsize=4)
+def _normal_scores(count: int) -> Array:
+    """Blom's score for each whole and half rank."""
+    return special.ndtri((np.arange(2 * count - 1) / 2 + 1 - 3 / 8) / (count + 1 / 4))
+
+
+def rank_normalized(values: Array) -> tuple[Array, Array]:
+    """Each draw's normal score among all chains, and the sorted draws. Tied draws share their average rank."""
+    flat = values.ravel()
+    order = np.argsort(flat)
+    ordered = flat[order]
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    lengths = np.diff(np.append(starts, len(flat)))
+    scores = np.empty(len(flat))
+    scores[order] = np.repeat(_normal_scores(len(flat))[2 * starts + lengths - 1], lengths)
+    return scores.reshape(values.shape), ordered
+
+
+def split_chains(values: Array) -> Array:
+    half = values.shape[1] // 2
+    return np.concatenate([values[:, :half], values[:, values.shape[1] - half :]])
+
+
+def convergence(values: Array) -> Array:
+    """Parameters by (R-hat, bulk ESS, tail ESS), from chains by draws by parameters (Vehtari et al., 2021).
+
+    These equal ArviZ's rank methods, which would each rank the draws anew through ``scipy.stats``.
+    What cannot be computed, as for a constant chain, is missing rather than perfect.
+    """
+    found = np.full((values.shape[2], 3), np.nan)
+    if values.shape[1] < 8:
+        return found
+    stats = _stats()
+    for row, split in zip(found, np.ascontiguousarray(np.moveaxis(split_chains(values), 2, 0)), strict=True):
+        if not np.isfinite(split).all() or not np.ptp(split, axis=1).any():
+            continue
+        scores, ordered = rank_normalized(split)
+        low, median, high = np.interp(np.array([0.05, 0.5, 0.95]) * (split.size - 1), np.arange(split.size), ordered)
+        folded = rank_normalized(np.abs(split - median))[0]
+        with np.errstate(all="ignore"):
+            r_hat = stats.rhat(np.stack([scores, folded]), method="identity")
+            sizes = stats.ess(np.stack([scores, split <= low, split <= high]), method="identity")
+        row[:] = np.max(r_hat), sizes[0], np.min(sizes[1:])
+    return found
+
+
+def mean_ess(values: Array) -> Array:
+    """The effective sample size of each parameter's mean, from chains by draws by parameters."""
+    if values.shape[1] < 8:
+        return np.full(values.shape[2], np.nan)
+    # ArviZ takes draws that span less than 1e-15 for constant, so the units must not matter.
+    with np.errstate(all="ignore"):
+        standard = np.nan_to_num((values - values.mean(axis=(0, 1))) / values.std(axis=(0, 1)))
+        return np.atleast_1d(_stats().ess(standard, chain_axis=0, draw_axis=1, method="mean"))
+
+
+def bfmi(energy: Array) -> Array:
+    """E-BFMI of each chain."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return np.atleast_1d(_stats().bfmi(energy))
+
+
+def autocorrelation(values: Array) -> Array:
+    """Along the last axis."""
+    with np.errstate(all="ignore"):
+        return _stats().autocorr(values, axis=-1)
+
+
+def smoothed_loo_weights(log_likelihood: Array, relative_ess: float) -> tuple[Array, Array]:
+    """PSIS: normalised log weights that leave each row out, and Pareto k; from rows by draws."""
+    weights = np.full(log_likelihood.shape, -np.log(log_likelihood.shape[1]))
+    shapes = np.zeros(len(weights))
+    # A row that every draw fits equally well has no tail to smooth.
+    varied = np.ptp(log_likelihood, axis=1) > 1e-9
+    if varied.any():
+        with np.errstate(all="ignore"):
+            weights[varied], shapes[varied] = _stats().psislw(log_likelihood[varied], r_eff=relative_ess, axis=-1)
+    return weights, np.where(np.isnan(shapes), np.inf, shapes)
+
+
+def power_scaling(values: Array, log_factor: Array, delta: float = 0.01) -> Array:
+    """How far each parameter moves when a factor of the posterior is raised to a power (Kallioinen et al., 2024)."""
+    stats, powers = _stats(), (1 / (1 + delta), 1 + delta)
+    if np.ptp(log_factor) < 1e-9:
+        return np.zeros(values.shape[1])
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        lower, upper = (special.softmax(stats.power_scale_lw(log_factor, alpha=power))[None] for power in powers)
+        return np.array([float(stats.power_scale_sense(column[None], lower, upper, *powers)) for column in values.T])

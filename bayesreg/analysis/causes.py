@@ -1,0 +1,183 @@
+"""Why a sampler failed, in the formula's terms, and the call that would mend it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.analysis import arviz_stats
+from bayesreg.analysis.diagnostics import MIN_BFMI, MIN_ESS, Diagnostics
+from bayesreg.arguments import Array
+from bayesreg.bayes.chains import RunRecord
+from bayesreg.errors import counted, listing
+
+
+@dataclass(frozen=True)
+class Cause:
+    """``name`` is one of a few fixed phrases; ``remedy`` holds a call."""
+
+    name: str
+    evidence: str
+    remedy: str
+
+
+def find_causes(diagnostics: Diagnostics, record: RunRecord) -> list[Cause]:
+    """The likeliest cause first. Later ones may only be its symptoms."""
+    if diagnostics.ok:
+        return []
+    enough = diagnostics.chains.values.shape[1] >= 20
+    with np.errstate(all="ignore"):
+        found = [cause for detect in _DETECTORS * enough if (cause := detect(diagnostics, record))]
+    return found or [_too_few_draws(diagnostics, record)]
+
+
+def _terms(diagnostics: Diagnostics) -> Array:
+    return diagnostics.chains.values[:, :, : len(diagnostics.spec.parameters)]
+
+
+def _step_size(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    acceptance = diagnostics.chains.statistic("acceptance_rate").mean(axis=1)
+    remedy = "sample(), which tunes the step for an acceptance of 0.8"
+    if record.settings.tune < 20 and record.settings.step_size is None:
+        return None  # The step was never tuned, which is the warm-up's fault.
+    if acceptance.max() < 0.55:
+        evidence = (
+            f"Only {acceptance.mean():.0%} of proposals are accepted: each step overshoots, so chains stand still."
+        )
+        return Cause("step too large", evidence, remedy)
+    if acceptance.min() > 0.999 and diagnostics.depth_hits > diagnostics.draws / 2:
+        evidence = (
+            "Every proposal is accepted, yet trajectories end at the depth limit before turning: the chains creep."
+        )
+        return Cause("step too small", evidence, remedy)
+    return None
+
+
+def _stuck_chain(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    values = _terms(diagnostics)
+    quarter = values.shape[1] // 4
+    spread = np.ptp(np.quantile(values[:, quarter:], [0.25, 0.75], axis=1), axis=0)
+    moved = np.any(np.diff(values, axis=1) != 0, axis=2).mean(axis=1)
+    still = spread < np.median(spread, axis=0) / 50
+    stuck = np.flatnonzero((moved < 0.1) | (still.any(axis=1) & (_own_sizes(values).min(axis=1) < 20)))
+    if not 0 < len(stuck) < len(values):
+        return None
+    chain = int(stuck[0])
+    term = int(np.nanargmin(np.nan_to_num(spread[chain] / np.median(spread, axis=0))))
+    evidence = (
+        f"Chain {chain} is stuck, with {diagnostics.spec.labels[term]} near {np.median(values[chain, :, term]):.4g}, "
+        f"while the others move about {np.median(np.delete(values, stuck, axis=0)[:, :, term]):.4g}."
+    )
+    return Cause("stuck chain", evidence, "sample() without init=, so that every chain starts near the mode")
+
+
+def _own_sizes(values: Array) -> Array:
+    """Chains by terms: each chain's effective sample size on its own."""
+    return np.array([arviz_stats.mean_ess(chain[None, :, :30]) for chain in values])
+
+
+def _several_modes(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    values, labels = _terms(diagnostics), diagnostics.spec.labels
+    if record.modes:
+        shares, places = zip(*record.modes, strict=True)
+        centers = np.array(places)[:, : len(labels)]
+        term = int(np.argmax(np.ptp(centers, axis=0) / values.std(axis=1).min(axis=0)))
+        where = " and ".join(
+            f"{c:.4g} (about {share:.0%} of the mass)" for share, c in zip(shares, centers[:, term], strict=True)
+        )
+    else:
+        apart = np.ptp(values.mean(axis=1), axis=0) / values.std(axis=1).max(axis=0)
+        term = int(np.argmax(np.nan_to_num(apart)))
+        if not apart[term] > 4 or not _own_sizes(values).min() > values.shape[1] / 20:
+            return None
+        where = f"{values[:, :, term].mean(axis=1).min():.4g} and {values[:, :, term].mean(axis=1).max():.4g}"
+    return Cause(
+        "two modes",
+        f"The posterior has separate peaks, with {labels[term]} near {where}. Chains seldom cross, so the draws do not "
+        "weigh the peaks correctly.",
+        "model.with_priors(model.priors.widen(10)).sample() if a prior conflicts with the data; "
+        "otherwise the data support two fits, and only a prior can choose",
+    )
+
+
+def _warm_up(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    heights = diagnostics.chains.statistic("lp")
+    settled = heights[:, heights.shape[1] // 2 :]
+    low, middle = np.quantile(settled, [0.05, 0.5])
+    travelling = heights[:, 0].min() < middle - 6 * (middle - low) - 5
+    if not (travelling and record.settings.tune < 500) and not (
+        record.settings.tune < 20 and record.settings.step_size is None
+    ):
+        return None
+    evidence = "chains were still travelling towards the posterior" if travelling else "the step size was not yet tuned"
+    return Cause(
+        "short warm-up", f"After {counted(record.settings.tune, 'warm-up draw')} {evidence}.", "sample(tune=1000)"
+    )
+
+
+def _ridge(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    spec = diagnostics.spec
+    slow = diagnostics.depth_hits > 0 or not record.preconditioned
+    if spec.coefficient_count < 2 or not slow:
+        return None
+    coefficients = diagnostics.chains.values[:, :, : spec.coefficient_count].reshape(diagnostics.draws, -1)
+    sizes, axes = np.linalg.eigh(np.nan_to_num(np.corrcoef(coefficients.T)))
+    if sizes[0] > 0.005 or len(np.unique(coefficients[:, 0])) < 100:
+        return None
+    involved = [spec.labels[k] for k in np.flatnonzero(np.abs(axes[:, 0]) > 0.3 * np.abs(axes[:, 0]).max())]
+    remedy = "centre or drop one of these columns, or give them tighter priors"
+    return Cause(
+        "ridge",
+        f"The columns {listing(involved)} are nearly collinear, so their coefficients lie along a narrow ridge.",
+        remedy if record.preconditioned else f"sample(precondition=True), which straightens the ridge; or {remedy}",
+    )
+
+
+def _funnel(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    spec, chains = diagnostics.spec, diagnostics.chains
+    if not diagnostics.divergences and np.all(diagnostics.bfmi >= MIN_BFMI):
+        return None
+    values = chains.values.reshape(diagnostics.draws, -1)
+    for index, parameter in enumerate(spec.parameters):
+        scale = values[:, index]
+        if parameter.lower != 0 or parameter.upper < np.inf or np.log(scale).std() < 0.35:
+            continue
+        # The neck of a funnel is where the density is highest, since everything else is squeezed there.
+        if abs(np.corrcoef(np.log(scale), chains.statistic("lp").ravel())[0, 1]) > 0.6:
+            evidence = (
+                f"As {parameter.name} nears zero it squeezes other parameters into a neck too narrow for one step size."
+            )
+            remedy = (
+                f"sample(target_accept=0.99), or a prior that keeps {parameter.name} from zero, such as a lognormal"
+            )
+            return Cause(
+                "funnel",
+                evidence,
+                remedy if record.preconditioned else "sample(precondition=True), which removes the neck",
+            )
+    return None
+
+
+def _divergences(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    if not diagnostics.divergences:
+        return None
+    remedy = "sample(target_accept=0.99, tune=1000)"
+    if record.settings.target_accept >= 0.99:
+        remedy = "tighter or lighter-tailed priors on the terms that plot.pairs() shows diverging"
+    return Cause(
+        "sharp curvature",
+        "Part of the posterior bends too sharply for the step size, and is explored too little.",
+        remedy,
+    )
+
+
+def _too_few_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause:
+    smallest = np.nan_to_num(diagnostics.convergence[:, 1:], nan=MIN_ESS).min()
+    factor = float(np.clip(2 * MIN_ESS / max(smallest, 1), 2, 20))
+    draws = max(1000, 1000 * int(np.ceil(record.settings.draws * factor / 1000)))
+    return Cause("too few draws", "The chains are too short to pin the posterior down.", f"sample(draws={draws})")
+
+
+_DETECTORS: tuple[Callable[[Diagnostics, RunRecord], Cause | None], ...] = (
+    _step_size, _stuck_chain, _several_modes, _warm_up, _ridge, _funnel, _divergences,
+)  # fmt: skip

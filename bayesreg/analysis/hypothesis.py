@@ -1,0 +1,156 @@
+"""Linear hypotheses about the parameters, such as ``"Area = Adjacent"`` or ``"2 * x - z > 1"``."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.sample import Sample
+from bayesreg.analysis.spread import COLUMNS, Summary, t_spread
+from bayesreg.analysis.summaries import function_spread
+from bayesreg.arguments import Array
+from bayesreg.classical.estimates import Estimates, t_p_value
+from bayesreg.classical.quality import wald_test
+from bayesreg.design.syntax import MAX_LENGTH, Node, parse
+from bayesreg.errors import BayesregError, FitError, FormulaError, suggestion
+from bayesreg.parameters import squashed
+from bayesreg.spec import Spec
+
+_ALTERNATIVE = {"=": "two-sided", "<": "less", ">": "greater"}
+_PIECE = re.compile(r"(?P<number>(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)|(?P<relation>[<>=]=?)|[-+*/(),;]")
+
+
+@dataclass(frozen=True)
+class Restrictions:
+    """Each row of ``weights`` times the parameters, plus its constant, is the left side less the right."""
+
+    texts: list[str]
+    weights: Array
+    constants: Array
+    relation: str
+
+    def gaps(self, values: Array) -> Array:
+        return values[..., : self.weights.shape[1]] @ self.weights.T + self.constants
+
+
+def read_restrictions(spec: Spec, statements: object) -> Restrictions:
+    """One statement or several; a bare name or a whole term is set equal to zero."""
+    texts = [statements] if isinstance(statements, str) else statements
+    if (
+        not isinstance(texts, list | tuple)
+        or not texts
+        or not all(isinstance(t, str) and len(t) < MAX_LENGTH for t in texts)
+    ):
+        raise BayesregError(f"A hypothesis is text such as 'x = 0', or a list of such; got {statements!r:.80}.")
+    rows, relations = [], set()
+    for text in texts:
+        rewritten, terms = _with_placeholders(spec, text)
+        for statement in re.split("[,;]", rewritten):
+            pieces = re.split("([<>=])", statement)
+            try:
+                sides = [_linear(parse(side), terms, len(spec.parameters)) for side in pieces[::2]]
+                rows += [a - b for a, b in zip(sides, sides[1:] or [0.0], strict=False)]
+            except (FormulaError, ValueError):
+                raise BayesregError(
+                    f"Cannot read the hypothesis {text!r}. It must be linear in the terms, as in 'a = b' or '2*a - b > 1'."
+                ) from None
+            relations |= set(pieces[1::2] or "=")
+    table = np.vstack(rows)
+    if len(table) > 1 and relations != {"="}:
+        raise BayesregError("Test inequalities one at a time; only equalities can be tested together.")
+    scale = np.maximum(np.abs(table[:, :-1]).max(axis=0), 1e-300)
+    if not np.isfinite(table).all() or np.linalg.matrix_rank(table[:, :-1] / scale) < len(table):
+        raise BayesregError(f"In {' and '.join(map(repr, texts))}, a restriction names no term or repeats the others.")
+    labels = [_spelt(spec, row, relations) for row in table] if len(table) > len(texts) else list(texts)
+    return Restrictions(labels, table[:, :-1], table[:, -1], relations.pop())
+
+
+def _spelt(spec: Spec, row: Array, relations: set[str]) -> str:
+    pieces = [
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} * '}{name}"
+        for weight, name in zip(row, spec.labels, strict=False)
+        if weight
+    ]
+    return f"{' '.join(pieces).removeprefix('+ ')} {min(relations)} {0 - row[-1]:g}"
+
+
+def _with_placeholders(spec: Spec, text: str) -> tuple[str, list[list[int]]]:
+    """Terms' names hold brackets and operators of their own, so swap them out, longest first, before parsing."""
+    spellings = {squashed(s) for p in spec.parameters for s in (*p.spellings(), *p.term_spellings())}
+    ordered = sorted(spellings, key=len, reverse=True)
+    quoted = [name for name in spec.labels if name.startswith("`") and name in text]
+    for number, name in enumerate(quoted):  # A column that shares a parameter's name.
+        text = text.replace(name, f"\0{number}\0")
+    rest, written, terms = squashed(text), "", []
+    while rest:
+        name = next((s for s in ordered if rest.startswith(s) and not re.match(r"[\w.\[]", rest[len(s) :])), None)
+        if escaped := re.match("\0(\\d+)\0", rest):
+            terms.append(spec.names.select(quoted[int(escaped[1])]))
+            written, rest = f"{written} p{len(terms) - 1} ", rest[escaped.end() :]
+        elif name:
+            terms.append(spec.names.select(name))
+            written, rest = f"{written} p{len(terms) - 1} ", rest[len(name) :]
+        elif piece := _PIECE.match(rest):
+            written, rest = written + (piece[0][0] if piece["relation"] else piece[0]), rest[piece.end() :]
+        else:
+            unknown = re.split("[<>=,;]", rest)[0]
+            raise BayesregError(f"The model has no term {unknown!r}. {suggestion(unknown, spec.names.known())}")
+    return written, terms
+
+
+def _linear(node: Node, terms: list[list[int]], count: int) -> Array:
+    """Weights followed by a constant; a row for each column of a whole term."""
+    if node.kind == "number":
+        return np.append(np.zeros(count), float(node.value))[None]
+    if node.kind == "name":
+        return (np.array(terms[int(node.value[1:])])[:, None] == np.arange(count + 1)) * 1.0
+    parts = [_linear(child, terms, count) for child in node.children]
+    if node.kind in ("sum", "prefix", "brackets"):
+        return sum(
+            (-part if sign == "-" else part for sign, part in zip(node.value or "+", parts, strict=True)), np.zeros(1)
+        )
+    if node.kind == "infix":
+        left, right = parts
+        if node.value == "*" and not left[:, :-1].any():
+            return right * left[0, -1]
+        if not right[:, :-1].any() and (node.value == "*" or right[0, -1]):
+            return left * (right[0, -1] if node.value == "*" else 1 / right[0, -1])
+    raise ValueError
+
+
+def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> pd.Series:
+    """F (or chi-squared) for equalities, and t (or z) for an inequality, which is taken as the alternative."""
+    used = np.flatnonzero(restrictions.weights.any(axis=0))
+    if used[-1] >= fit.spec.coefficient_count:
+        raise BayesregError(
+            f"Theory tests are of coefficients; for {fit.spec.labels[used[-1]]} see its interval in tidy()."
+        )
+    if set(used) & set(fit.unbounded):
+        raise FitError(f"This hypothesis cannot be tested by Wald's method. {fit.trouble}")
+    gaps, root = restrictions.gaps(fit.values), restrictions.weights @ fit.reported_root
+    statistic, df, p_value = wald_test(fit, gaps, root)
+    finite = fit.df < np.inf
+    entries: dict[str, object] = {}
+    test = "F" if finite else "chi-squared"
+    if df == 1:
+        spread = t_spread(gaps, np.linalg.norm(root, axis=1), fit.df)
+        signed = float(spread.estimate[0] / spread.std_error[0])
+        entries = dict(zip(COLUMNS, spread.numbers(Summary(level))[0].tolist(), strict=True)) | {
+            "t" if finite else "z": signed
+        }
+        if restrictions.relation != "=":
+            test, statistic = "t" if finite else "z", signed
+            p_value = float(t_p_value(fit.df, signed, _ALTERNATIVE[restrictions.relation]))
+    entries |= {"test": test, "statistic": statistic, "df": df} | ({"df_residual": fit.df} if finite else {})
+    return pd.Series(entries | {"p_value": p_value}, name=", ".join(restrictions.texts), dtype=object)
+
+
+def summarize_restrictions(sample: Sample, restrictions: Restrictions, summary: Summary) -> pd.Series | pd.DataFrame:
+    """The interval of each left side less its right; for an inequality, also the share of draws where it holds."""
+    spread = function_spread(sample, restrictions.gaps)
+    table = spread.table(summary, pd.Index(restrictions.texts, name="hypothesis"))
+    if restrictions.relation != "=":
+        gaps = restrictions.gaps(sample.values)
+        table["probability"] = (gaps > 0 if restrictions.relation == ">" else gaps < 0).mean()
+    return table.iloc[0] if len(table) == 1 else table

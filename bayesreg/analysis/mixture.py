@@ -1,0 +1,97 @@
+"""Quantiles of a new observation: of the family's distribution, mixed over the parameters' uncertainty.
+
+They are found from the mixture's CDF, not by simulation, so a row's answer depends on no other row.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array, Indices
+from bayesreg.families.base import Family
+
+_LARGEST = 1e150
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """``eta`` is rows by components, each extra has one value a component, and ``size`` is rows by 1."""
+
+    family: Family
+    eta: Array
+    extras: list[Array]
+    size: Array
+
+    def cdf(self, y: Array, rows: Indices | slice = slice(None)) -> Array:
+        with np.errstate(all="ignore"):
+            return self.family.cdf(y[:, None], self.eta[rows], self.extras, self.size[rows]).mean(axis=1)
+
+    def quantile(self, probabilities: Array) -> Array:
+        """Rows by probabilities."""
+        wanted = np.broadcast_to(probabilities, (len(self.eta), probabilities.shape[-1]))
+        center, scale = self._rough()
+        return np.column_stack([self._solve(column, center, scale) for column in wanted.T])
+
+    def _to_line(self, y: Array) -> Array:
+        """A scale on which the outcome is unbounded and roughly normal."""
+        low, high = self.family.support
+        if self.family.discrete:
+            return np.log(y + 1)
+        return y if low == -np.inf else np.log(y) if high == np.inf else special.logit(y)
+
+    def _from_line(self, x: Array) -> Array:
+        low, high = self.family.support
+        if self.family.discrete:
+            return np.expm1(np.minimum(x, np.log(_LARGEST)))
+        return x if low == -np.inf else np.exp(np.minimum(x, 700)) if high == np.inf else special.expit(x)
+
+    def _rough(self) -> tuple[Array, Array]:
+        """Centre and scale on the line, from a few components."""
+        some = slice(None, None, max(1, self.eta.shape[1] // 64))
+        eta, extras = self.eta[:, some], [extra[some] for extra in self.extras]
+        with np.errstate(all="ignore"):
+            expected = self.family.expected(eta, extras, self.size)
+            centers = np.clip(self._to_line(expected), -_LARGEST, _LARGEST)
+            step = 1e-3 * self.family.spread(eta, extras, self.size)
+            widths = np.nan_to_num(1e3 * (self._to_line(expected + step) - centers), nan=1.0, posinf=1.0)
+            center = np.median(centers, axis=1)
+            scale = np.hypot(np.median(widths, axis=1), 1.48 * np.median(np.abs(centers - center[:, None]), axis=1))
+        return center, np.maximum(scale, 1e-15 * np.abs(center) + 1e-300)
+
+    def _solve(self, probability: Array, center: Array, scale: Array) -> Array:
+        """Secants on the probit of the CDF, which is nearly straight; bisection wherever they falter."""
+        discrete, goal = self.family.discrete, special.ndtri(probability)
+        count = len(goal)
+        x, slope = center + goal * scale, 1 / scale
+        # The CDF is below the probability at ``low``, and has reached it at ``high``.
+        low, high = np.full(count, -1.0 if discrete else -np.inf), np.full(count, np.inf)
+        last_x, last_gap, answer = np.full(count, np.nan), np.full(count, np.nan), np.empty(count)
+        rows = np.arange(count)
+        with np.errstate(all="ignore"):
+            for step in range(400):
+                y = np.clip(np.floor(self._from_line(x)), low + 1, high - 1) if discrete else self._from_line(x)
+                reached = self.cdf(y, rows if len(rows) < count else slice(None))
+                gap, mark = special.ndtri(np.clip(reached, 0, 1)) - goal[rows], y if discrete else x
+                below = reached < probability[rows]
+                low, high = np.where(below, mark, low), np.where(below, high, mark)
+                x = self._to_line(y) if discrete else x
+                secant = (gap - last_gap) / (x - last_x)
+                slope = np.where(np.isfinite(secant) & (secant > 0), secant, slope / (4 if step else 1))
+                last_x, last_gap = x, gap
+                x = x - np.clip(gap, -4, 4) / slope
+                left, right = (self._to_line(low + 0.5), self._to_line(high)) if discrete else (low, high)
+                falters = (x < left) | (x > right) | (step > 6 and step % 2 == 1)
+                x = np.where(falters & np.isfinite(left) & np.isfinite(right), (left + right) / 2, x)
+                if discrete:
+                    done, result = (high - low <= np.maximum(1, 1e-9 * low)) | (low >= _LARGEST / 2), high
+                else:
+                    done = (np.abs(gap) < 1e-6) | (right - left <= 1e-9 * scale[rows] + 1e-15 * np.abs(x))
+                    result = self._from_line(x)
+                answer[rows] = result
+                if done.all():
+                    break
+                rows, x, slope, low, high, last_x, last_gap = (
+                    each[~done] for each in (rows, x, slope, low, high, last_x, last_gap)
+                )
+        return answer

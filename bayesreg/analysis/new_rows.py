@@ -1,0 +1,73 @@
+"""Read the rows to predict at, and say which lie outside the data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arguments import Array, Mask, blocks
+from bayesreg.design.columns import Table, read_table, snapshot
+from bayesreg.design.design import Predictors
+from bayesreg.errors import DataError, listing
+from bayesreg.spec import Spec, read_size
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """``index`` covers every row given; the rest only those that ``table.kept`` marks as complete."""
+
+    index: pd.Index
+    table: Table
+    predictors: Predictors
+    size: Array
+
+    def spread_out(self, values: Array, filler: Any = np.nan) -> Array:
+        """Values for the complete rows (first axis), among fillers for the others."""
+        if len(values) == len(self.index):
+            return values
+        whole = np.full((len(self.index), *values.shape[1:]), filler, dtype=values.dtype)
+        whole[self.table.kept] = values
+        return whole
+
+
+def read_new_rows(spec: Spec, new: object, *, sized: bool) -> NewRows:
+    """``sized`` says whether the rows must bring their weights or trials."""
+    if new is None:
+        return NewRows(spec.table.index, spec.table, spec.predictors, spec.size)
+    design, frame = spec.design, snapshot(new, copy=False)
+    if not frame.shape[1] and not len(frame):
+        frame = pd.DataFrame(index=[0])  # predict({}) of a model with no predictors
+    names = [*design.predictor_columns, *design.offset_columns]
+    if absent := [name for name in dict.fromkeys(names) if name not in frame.columns]:
+        raise DataError(
+            f"The new rows lack {listing(absent)}, which the formula needs; they have {listing(frame.columns)}."
+        )
+    if sized and spec.weights is not None:
+        if spec.weights not in frame.columns:
+            raise DataError(f"A new observation needs its own weight: give the new rows a column {spec.weights!r}.")
+        names.append(spec.weights)
+    if sized and len(design.outcome_parts) > 1:
+        names += [name for name in design.outcome_columns if name in frame.columns and frame[name].notna().any()]
+    table = read_table(frame, names)
+    size = read_size(design, table, spec.weights) if sized else np.ones(len(table))
+    return NewRows(frame.index, table, design.encode(table), size)
+
+
+def extrapolates(spec: Spec, rows: NewRows) -> Mask:
+    """Outside the range of a numeric predictor, or a combination further out than any row of the data."""
+    outside = np.zeros(len(rows.table), dtype=bool)
+    if rows.table is spec.table:
+        return outside
+    for name, (low, high) in spec.numeric_ranges.items():
+        if isinstance(values := rows.table.columns[name], np.ndarray):
+            outside |= (values < low) | (values > high)
+    if (
+        len(spec.design.predictor_columns) > 1
+        and spec.numeric_ranges
+        and spec.factorization.rank == spec.coefficient_count
+    ):
+        matrix = rows.predictors.matrix
+        for block in blocks(len(matrix), spec.coefficient_count):
+            outside[block] |= spec.factorization.distances(matrix[block]) > spec.largest_distance * (1 + 1e-6)
+    return outside

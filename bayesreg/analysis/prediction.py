@@ -1,0 +1,141 @@
+"""Predictions with their uncertainty, from a classical fit or from draws."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.mixture import Mixture
+from bayesreg.analysis.new_rows import NewRows, extrapolates
+from bayesreg.analysis.quantities import Quantity
+from bayesreg.analysis.sample import Sample, Uncertainty, normal_nodes
+from bayesreg.analysis.spread import COLUMNS, Spread, Summary, drawn_spread, t_spread
+from bayesreg.arguments import Array, blocks, check_cells, generator
+from bayesreg.classical.estimates import Estimates, extras_from_free, extras_to_free
+from bayesreg.design.design import Predictors
+from bayesreg.errors import BayesregError
+from bayesreg.parallel import run_batches
+
+_NODES = 256
+_DIFFERENCE = 1e-5
+
+
+def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity, summary: Summary) -> pd.DataFrame:
+    if summary.interval == "bca" and quantity.kind == "prediction":
+        raise BayesregError(
+            "BCa corrects the interval of an estimate, such as kind='mean'; a new observation has none."
+        )
+    spec = uncertainty.spec
+    if isinstance(uncertainty, Sample):
+        width = len(uncertainty) + len(spec) * (summary.interval == "bca")
+    else:
+        width = spec.coefficient_count + _NODES * (quantity.kind == "prediction" and not spec.family.least_squares)
+
+    def summarize(block: slice) -> Array:
+        return predictive_spread(uncertainty, rows.predictors[block], rows.size[block], quantity).numbers(summary)
+
+    parts = run_batches("Predicting", summarize, blocks(len(rows.table), width))
+    table = pd.DataFrame(rows.spread_out(np.vstack([np.empty((0, 4)), *parts])), index=rows.index, columns=COLUMNS)
+    table["extrapolates"] = rows.spread_out(extrapolates(spec, rows), False)
+    return table
+
+
+def predictive_spread(uncertainty: Uncertainty, predictors: Predictors, size: Array, quantity: Quantity) -> Spread:
+    if isinstance(uncertainty, Sample):
+        return _from_draws(uncertainty, predictors, size[:, None], quantity)
+    return _from_theory(uncertainty, predictors, size, quantity)
+
+
+def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: Quantity) -> Spread:
+    family, count = fit.spec.family, fit.spec.coefficient_count
+    eta = fit.spec.linear_predictor(predictors, fit.values[None])[:, 0]
+    root = fit.eta_root(predictors.matrix)
+    free = extras_to_free(family, fit.values[count:])
+    if quantity.kind != "prediction":
+        line = eta
+        if quantity.uses_extras:  # The delta method, on the scale where it works best.
+
+            def moved(step: Array) -> Array:
+                return quantity.to_line(quantity(eta + step[0], list(extras_from_free(family, free + step[1:])), size))
+
+            slopes = [(moved(step) - moved(-step)) / (2 * _DIFFERENCE) for step in _DIFFERENCE * np.eye(1 + len(free))]
+            line = moved(np.zeros(1 + len(free)))
+            root = root * slopes[0][:, None] + np.transpose(slopes[1:]) @ fit.root[count:]
+        error = np.sqrt(np.einsum("ij,ij->i", root, root))
+        return t_spread(line, error, fit.df).mapped(quantity.from_line, quantity.line_slope(line))
+
+    error = np.sqrt(np.einsum("ij,ij->i", root, root))
+    if family.least_squares:
+        spread = t_spread(eta, np.hypot(error, family.spread(eta, fit.extras, size)), fit.df)
+        if quantity.transform is None:
+            return spread
+        spread = spread.mapped(quantity.back, np.ones(1))
+        deviation = np.sqrt(quantity.noise_variance(eta, [spread.std_error], 1.0))
+        return replace(spread, estimate=quantity(eta, fit.extras, size), std_error=deviation)
+    scores = normal_nodes(_NODES, 1 + len(free))
+    errors = np.linalg.norm(fit.root[count:], axis=1)
+    extras = extras_from_free(family, free + scores[1:].T * np.minimum(errors, 1.0))
+    # Under separation the normal approximation means nothing, so such rows keep their fitted value.
+    error = np.where(error > 1e3, 0, error) if fit.separated else error
+    reach = scores[0] * math.sqrt(1 + 2 / max(fit.df - 2, 1))
+    mixture = Mixture(family, eta[:, None] + error[:, None] * reach, list(extras.T.copy()), size[:, None])
+    return _new_observation(mixture, quantity, (eta, fit.extras), median=False)
+
+
+def _from_draws(sample: Sample, predictors: Predictors, size: Array, quantity: Quantity) -> Spread:
+    spec = sample.spec
+    original = None
+    if sample.original is not None:
+        original = spec.linear_predictor(predictors, sample.original[None])[:, 0], spec.extras(sample.original)
+    if quantity.kind == "prediction":
+        mixture = Mixture(sample.noise, sample.eta(predictors), sample.extras, size)
+        return _new_observation(mixture, quantity, original, median=sample.moments is not None)
+
+    def at(values: Array) -> Array:
+        return quantity(spec.linear_predictor(predictors, values), spec.extras(values), size)
+
+    leave_one_out = sample.jackknife
+    spread = drawn_spread(
+        at(sample.values),
+        original=original and quantity(*original, size[:, 0]),
+        jackknife=leave_one_out and (lambda: at(leave_one_out())),
+    )
+    return spread if sample.moments is None else replace(spread, estimate=spread.quantile(np.array([0.5]))[:, 0])
+
+
+def _new_observation(
+    mixture: Mixture, quantity: Quantity, fitted: tuple[Array, list[Array]] | None, *, median: bool
+) -> Spread:
+    def quantile(probabilities: Array) -> Array:
+        return quantity.back(mixture.quantile(probabilities))
+
+    components = mixture.eta, mixture.extras, mixture.size
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            means = quantity(*components)
+            deviation = np.sqrt(quantity.noise_variance(*components).mean(axis=1) + means.var(axis=1))
+            estimate = means.mean(axis=1) if fitted is None else quantity(*fitted, mixture.size[:, 0])
+    except BayesregError:  # The mean does not exist.
+        median, deviation = True, np.full(len(mixture.eta), np.inf)
+    if median:
+        estimate = quantile(np.array([0.5]))[:, 0]
+    count_cdf = (lambda row, y: mixture.cdf(y, np.full(len(y), row))) if mixture.family.discrete else None
+    return Spread(estimate, np.where(np.isnan(deviation), np.inf, deviation), quantile, count_cdf=count_cdf)
+
+
+def prediction_draws(sample: Sample, rows: NewRows, quantity: Quantity, seed: int) -> Array:
+    """Draws by rows."""
+    check_cells("The draws", len(sample), len(rows.index), "Pass draws= or fewer rows; predict() has no such limit.")
+    drawn, extras = np.empty((len(rows.table), len(sample))), sample.extras
+
+    def fill(batch: tuple[int, slice]) -> None:
+        number, block = batch
+        eta, size = sample.eta(rows.predictors[block]), rows.size[block, None]
+        if quantity.kind == "prediction":
+            drawn[block] = quantity.back(sample.noise.simulate(generator(seed, "predict", number), eta, extras, size))
+        else:
+            drawn[block] = quantity(eta, extras, size)
+
+    run_batches("Predicting", fill, list(enumerate(blocks(len(drawn), len(sample)))))
+    return rows.spread_out(drawn).T

@@ -1,0 +1,149 @@
+"""Simulate whole data sets from a model, and compare a statistic of them with the data's."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bayesreg.analysis.sample import Sample
+from bayesreg.arguments import Array, blocks, check_choice, generator
+from bayesreg.errors import BayesregError
+from bayesreg.parallel import run_batches
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """Some draws' simulated outcomes and linear predictors, draws by rows."""
+
+    sample: Sample
+    y: Array
+    eta: Array
+    extras: list[Array]
+
+    def expected(self) -> Array:
+        return self.sample.noise.expected(self.eta, self.extras, self.sample.spec.size)
+
+    def spread(self) -> Array:
+        return self.sample.noise.spread(self.eta, self.extras, self.sample.spec.size)
+
+
+def over_replicates(sample: Sample, seed: int, reduce: Callable[[Replicates], Array]) -> Array:
+    """Apply ``reduce`` to a few simulated data sets at a time, and join the results along the draws."""
+    spec = sample.spec
+
+    def run(batch: tuple[int, slice]) -> Array:
+        values = sample.values[batch[1]]
+        eta = np.ascontiguousarray(spec.linear_predictor(spec.predictors, values).T)
+        extras = [extra[:, None] for extra in spec.extras(values)]
+        y = sample.noise.simulate(generator(seed, "replicate", batch[0]), eta, extras, spec.size)
+        with np.errstate(all="ignore"):
+            return reduce(Replicates(sample, y, eta, extras))
+
+    batches = blocks(len(sample), len(spec), max(250_000, min(8 * len(spec), 2_000_000)))
+    return np.concatenate(run_batches("Simulating data", run, list(enumerate(batches))))
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """``of(y, mean, spread)`` takes draws by rows; it is given the other two only if it ``uses_parameters``."""
+
+    name: str
+    of: Callable[..., Array]
+    uses_parameters: bool = False
+
+
+def _share_of(value: float) -> Statistic:
+    return Statistic(
+        "share of zeros" if value == 0 else f"share equal to {value:g}", lambda y: (y == value).mean(axis=1)
+    )
+
+
+STATISTICS = {
+    "mean": Statistic("mean", lambda y: y.mean(axis=1)),
+    "sd": Statistic("standard deviation", lambda y: y.std(axis=1, ddof=int(y.shape[1] > 1))),
+    "median": Statistic("median", lambda y: np.median(y, axis=1)),
+    "min": Statistic("minimum", lambda y: y.min(axis=1)),
+    "max": Statistic("maximum", lambda y: y.max(axis=1)),
+    "zeros": _share_of(0),
+    "dispersion": Statistic(
+        "Pearson dispersion",
+        lambda y, mean, spread: (((y - mean) / np.maximum(spread, 1e-150)) ** 2).mean(axis=1),
+        uses_parameters=True,
+    ),
+}
+
+
+def read_statistic(stat: Any) -> Statistic:
+    """A name, a value whose share to count, or a function of ``y`` or of ``y`` and the mean."""
+    if isinstance(stat, Real):
+        return _share_of(float(stat))
+    if not callable(stat):
+        return STATISTICS[check_choice("stat (unless a number or a function)", stat, STATISTICS)]
+    try:
+        parameters = inspect.signature(stat).parameters.values()
+    except ValueError:  # A built-in such as max.
+        parameters = {}.values()
+    required = [
+        p for p in parameters if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+    ]
+    if len(required) > 2:
+        raise BayesregError(
+            f"stat must be a function of y, or of y and the mean; this one takes {len(required)} arguments."
+        )
+
+    def each(y: Array, *others: Array) -> Array:
+        values = [stat(*(row.copy() for row in rows)) for rows in zip(y, *others[:1], strict=True)]
+        if np.ndim(values[0]) or not isinstance(np.asarray(values[0]).item(), Real):
+            raise BayesregError(f"stat must give one number for a data set; it gave {values[0]!r:.60}.")
+        return np.array(values, dtype=np.float64)
+
+    name = getattr(stat, "__name__", "statistic")
+    return Statistic("statistic" if name == "<lambda>" else name, each, uses_parameters=len(required) == 2)
+
+
+@dataclass(frozen=True)
+class CheckedStatistic:
+    """``observed`` and ``replicated`` are draws by groups; ``observed`` is NaN if there is no outcome yet."""
+
+    name: str
+    groups: tuple[str, ...]
+    observed: Array
+    replicated: Array
+
+    @property
+    def p_values(self) -> Array:
+        """The share of replicates above the data; ties count half, so a statistic that never varies gives 0.5."""
+        above = (self.replicated > self.observed).mean(axis=0) + (self.replicated == self.observed).mean(axis=0) / 2
+        return np.where(np.isnan(self.observed).all(axis=0), np.nan, above)
+
+
+def check_statistic(sample: Sample, statistic: Statistic, by: str | None, seed: int) -> CheckedStatistic:
+    spec = sample.spec
+    data = np.full((1, len(spec)), np.nan) if spec.outcome is None else spec.outcome[None]
+    members: list[Any] = [slice(None)]
+    levels: tuple[str, ...] = ()
+    if by is not None:
+        labels = spec.labels_of(by)
+        members, levels = (
+            np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(labels.counts())[:-1]),
+            labels.levels,
+        )
+
+    def by_group(*arrays: Array) -> Array:
+        return np.column_stack([statistic.of(*(array[:, rows] for array in arrays)) for rows in members])
+
+    def reduce(replicates: Replicates) -> Array:
+        if not statistic.uses_parameters:
+            return by_group(replicates.y)
+        fitted = replicates.expected(), replicates.spread()
+        return np.hstack([by_group(y, *fitted) for y in (replicates.y, np.broadcast_to(data, replicates.y.shape))])
+
+    replicated, observed = np.hsplit(over_replicates(sample, seed, reduce), [len(members)])
+    if spec.outcome is None:
+        observed = np.full((1, len(members)), np.nan)
+    elif not statistic.uses_parameters:
+        observed = by_group(data)
+    return CheckedStatistic(statistic.name, levels, observed, replicated)

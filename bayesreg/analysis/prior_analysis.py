@@ -1,0 +1,113 @@
+"""Reasoning about priors: what they are worth, what they predict, and how much the posterior leans on them."""
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis import arviz_stats
+from bayesreg.analysis.predictive_checks import over_replicates
+from bayesreg.analysis.sample import Sample
+from bayesreg.arguments import Array, blocks, check_number, tails
+from bayesreg.bayes.rows import reduced_rows
+from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
+from bayesreg.design.factorization import upper_triangle
+from bayesreg.design.transforms import outcome_transform
+from bayesreg.errors import BayesregError, DataError, FitError
+from bayesreg.spec import Spec
+
+SENSITIVE = 0.05  # Kallioinen et al.'s threshold.
+_SUMMARY_CELLS = 4_000_000
+
+
+def prior_worth(spec: Spec) -> pd.DataFrame:
+    """How many rows like these would pin each parameter down as tightly as its prior does."""
+    priors, count = spec.priors, spec.coefficient_count
+    marginals = [priors.marginal(index) for index in range(len(spec.parameters))]
+    centers, scales = np.transpose(
+        [m.location_and_scale if m.distribution.proper else (0.0, np.inf) for m in marginals]
+    )
+    errors = np.full(len(marginals), np.nan)
+    try:
+        fit = fit_maximum_likelihood(spec)
+    except (FitError, DataError):
+        fit = None
+    if fit is not None and not fit.trouble:
+        errors[: len(fit.values)] = np.linalg.norm(priors.own(fit.reported_root.T), axis=0)
+    elif spec.factorization.rank == count:
+        # With no fit to go by, take the information that the rows would carry if the priors' centres were true.
+        values = priors.reported(np.where(np.isfinite(scales) | (np.arange(len(scales)) < count), centers, 1.0))
+        eta = spec.predictors.matrix @ values[:count] + spec.predictors.offset
+        weights = spec.family.information(eta, spec.extras(values), spec.size)
+        triangle = upper_triangle(priors.columns(spec.predictors.matrix) * np.sqrt(weights)[:, None])
+        errors[:count] = np.linalg.norm(np.linalg.inv(triangle), axis=1)
+    ratio = (errors / scales) ** 2
+    columns = {"prior_sd": scales, "data_std_error": errors, "rows": len(spec) * ratio, "share": ratio / (1 + ratio)}
+    return pd.DataFrame(columns, index=pd.Index(priors.names, name="term"))
+
+
+def predictive_summary(prior: Sample, plausible: object, level: float, seed: int) -> pd.Series:
+    """Outcomes simulated for all rows, pooled; a log or square-root outcome is taken back to its own units."""
+    spec = prior.spec
+    transform = outcome_transform(spec.design.outcome)
+    rows = np.arange(0, len(spec), -(-len(spec) * len(prior) // _SUMMARY_CELLS))
+    limits = _plausible_range(plausible)
+
+    simulated = over_replicates(prior, seed, lambda replicates: replicates.y[:, rows])
+    simulated = simulated if transform is None else transform.inverse(simulated)
+    lower, median, upper = np.quantile(simulated, [tails(level)[0], 0.5, tails(level)[1]], method="inverted_cdf")
+    entries = {"median": median, "lower": lower, "upper": upper}
+    if limits is not None:
+        below, above = float((simulated < limits[0]).mean()), float((simulated > limits[1]).mean())
+        entries |= {"share_below": below, "share_above": above, "share_outside": below + above}
+    return pd.Series(entries, name=transform.name if transform else spec.design.outcome_name)
+
+
+def _plausible_range(plausible: object) -> tuple[float, float] | None:
+    if plausible is None:
+        return None
+    if isinstance(plausible, list | tuple) and len(plausible) == 2:
+        low, high = (
+            open_end if end is None or end == open_end else check_number("Each end of plausible", end)
+            for end, open_end in zip(plausible, (-np.inf, np.inf), strict=True)
+        )
+        if low < high:
+            return low, high
+    raise BayesregError(
+        f"plausible must be a rising pair such as (0, 10_000), with None for an open end; got {plausible!r}."
+    )
+
+
+def log_prior(spec: Spec, values: Array) -> Array:
+    priors = spec.priors
+    own = priors.own(values)
+    total = sum(
+        (marginal.log_density(own[:, index]) for index, marginal in priors.marginals.items()), np.zeros(len(own))
+    )
+    if priors.joint is not None:
+        total -= np.sum(((own[:, priors.joint_indices] - priors.joint.mean) @ priors.joint_whitener.T) ** 2, axis=1) / 2
+    return total
+
+
+def total_log_likelihood(spec: Spec, values: Array) -> Array:
+    """Up to a constant, from the reduced rows."""
+    rows, own, extras = reduced_rows(spec), spec.priors.own(values), spec.extras(values)
+    total = np.zeros(len(values))
+    for part in blocks(len(rows.y), len(values)):
+        eta = rows.matrix[part] @ own[:, : spec.coefficient_count].T + rows.offset[part, None]
+        total += rows.counts[part] @ spec.family.log_density(rows.y[part, None], eta, extras, rows.size[part, None])
+    return total
+
+
+def sensitivity(posterior: Sample) -> pd.DataFrame:
+    spec, values = posterior.spec, posterior.values
+    if len(values) < 100:
+        raise BayesregError(f"sensitivity() reweights the draws, and needs at least 100; there are {len(values)}.")
+    terms = values[:, : len(spec.parameters)]
+    prior = arviz_stats.power_scaling(terms, log_prior(spec, values))
+    likelihood = arviz_stats.power_scaling(terms, total_log_likelihood(spec, values))
+    reading = np.where(likelihood >= SENSITIVE, "prior and data both pull", "the prior decides")
+    columns = {
+        "prior": prior,
+        "likelihood": likelihood,
+        "reading": np.where(prior >= SENSITIVE, reading, "the data decide"),
+    }
+    return pd.DataFrame(columns, index=pd.Index(spec.labels, name="term"))

@@ -1,0 +1,89 @@
+"""What can be asked of a model at given rows, as functions of the linear predictor and the extras."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arguments import Array, check_choice
+from bayesreg.design.transforms import OutcomeTransform, outcome_transform
+from bayesreg.errors import BayesregError
+from bayesreg.families.base import Extras, Family
+from bayesreg.spec import Spec
+
+KINDS = ("link", "mean", "prediction")
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """``transform`` is the outcome's, if the answer is wanted in the units from before it."""
+
+    kind: str
+    family: Family
+    transform: OutcomeTransform | None = None
+
+    @property
+    def sized(self) -> bool:
+        """Whether it depends on a row's weight or trials."""
+        return self.kind == "prediction" or (self.kind == "mean" and self.transform is not None)
+
+    @property
+    def uses_extras(self) -> bool:
+        return self.kind != "link" and (self.family.mean_uses_extras or self.transform is not None)
+
+    def back(self, values: Array) -> Array:
+        return values if self.transform is None else self.transform.inverse(values)
+
+    def __call__(self, eta: Array, extras: Extras, size: Any) -> Array:
+        """The quantity; for a new observation, its mean."""
+        family, transform = self.family, self.transform
+        if self.kind == "link":
+            return self.back(eta)
+        mean = family.expected(eta, extras, size) if self.kind == "prediction" else family.mean(eta, extras)
+        if transform is None:
+            return mean
+        if transform.rate is None:
+            return mean**2 + family.variance(eta, extras, size) - transform.added
+        with np.errstate(over="ignore"):
+            return (
+                np.exp(transform.rate * eta) * family.exponential_moment(transform.rate, extras, size) - transform.added
+            )
+
+    def noise_variance(self, eta: Array, extras: Extras, size: Any) -> Array:
+        """The variance of a new observation about its mean."""
+        family, transform = self.family, self.transform
+        variance = family.variance(eta, extras, size)
+        if transform is None:
+            return variance
+        if transform.rate is None:
+            return 4 * family.expected(eta, extras, size) ** 2 * variance + 2 * variance**2
+        first, second = (family.exponential_moment(k * transform.rate, extras, size) for k in (1, 2))
+        return np.exp(2 * transform.rate * eta) * (second - first**2)
+
+    def to_line(self, values: Array) -> Array:
+        """The scale on which a mean's estimate is nearest to normal."""
+        return self.family.link.forward(values) if self.transform is None else self.transform.forward(values)
+
+    def from_line(self, values: Array) -> Array:
+        plain = self.transform is None and self.kind != "link"
+        return self.family.link.inverse(values) if plain else self.back(values)
+
+    def line_slope(self, values: Array) -> Array:
+        if self.transform is not None:
+            return np.exp(-self.transform.log_slope(np.abs(values) if self.transform.rate is None else values))
+        return np.ones_like(values) if self.kind == "link" else self.family.link.slope(values)
+
+
+def make_quantity(spec: Spec, family: Family, kind: object, back_transform: bool) -> Quantity:
+    kind = check_choice("kind", kind, KINDS)
+    if not back_transform:
+        return Quantity(kind, family)
+    transform = outcome_transform(spec.design.outcome)
+    if transform is None:
+        raise BayesregError(
+            f"back_transform=True undoes a log or square root of the outcome, and {spec.design.outcome.text} is neither. "
+            "Predictions of kind='mean' are already in its units."
+        )
+    if kind == "link" and family.link.name != "identity":
+        raise BayesregError("back_transform=True applies to the outcome, not to the link; use kind='mean'.")
+    return Quantity(kind, family, transform)

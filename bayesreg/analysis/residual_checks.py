@@ -1,0 +1,141 @@
+"""Tests on quantile residuals and on simulated data, each with the size of the departure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayesreg.analysis.predictive_checks import Replicates, over_replicates
+from bayesreg.analysis.residuals import PlugIn, normal_scores
+from bayesreg.arguments import Array
+from bayesreg.classical.estimates import t_p_value
+from bayesreg.design.factorization import upper_triangle
+
+FLAG_BELOW = 0.01
+_OUTLYING = 0.002
+_MAX_CURVATURE_COLUMNS = 50
+_GENERAL_REMEDIES = {
+    "uniformity": "look at plot.quantile_residuals() for the shape, and consider another family",
+    "dispersion": "look for a missing predictor, or for groups among the rows",
+    "zeros": "consider modelling whether the outcome is zero on its own",
+    "outliers": "look at the rows with the most extreme residuals('quantile')",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """``observed`` is to be read against ``expected``; ``departure`` says the same in words."""
+
+    name: str
+    observed: float
+    expected: float
+    p_value: float
+    departure: str
+    remedy: str
+
+
+def check_residuals(model: PlugIn, simulations: int, seed: int) -> list[Finding]:
+    """The tests that apply. The parameters were fitted to these rows, so each errs towards not rejecting."""
+    spec = model.spec
+    uniform = model.uniform_residuals(seed)
+    findings = [_uniformity(model, uniform)]
+    binary = spec.family.takes_trials and spec.size.max() == 1  # The mean of a 0/1 outcome fixes all else.
+    if not spec.family.discrete:
+        findings.append(_score_dispersion(model, uniform))
+    elif not binary:
+        findings += _counts(model, simulations, seed)
+    findings.append(_outliers(model, uniform))
+    return findings + _curvature(model, normal_scores(uniform))
+
+
+def _finding(model: PlugIn, name: str, observed: float, expected: float, p_value: float, departure: str) -> Finding:
+    too_little = name in ("dispersion", "zeros") and observed < expected
+    remedy = model.spec.family.remedies.get(name, _GENERAL_REMEDIES[name])
+    if too_little:
+        remedy = "the model allows more than the data show; check for overfitting, or for a bound on the outcome"
+    return Finding(name, float(observed), float(expected), min(1.0, float(p_value)), departure, remedy)
+
+
+def _uniformity(model: PlugIn, uniform: Array) -> Finding:
+    """Kolmogorov and Smirnov's test, with Stephens's small-sample scaling."""
+    rows = len(uniform)
+    gaps = np.sort(uniform) - np.arange(rows) / rows
+    distance, scale = max(gaps.max(), 1 / rows - gaps.min()), np.sqrt(rows) + 0.12 + 0.11 / np.sqrt(rows)
+    words = f"the residuals' distribution is up to {distance:.1%} away from uniform"
+    return _finding(
+        model, "uniformity", distance, special.kolmogi(0.5) / scale, special.kolmogorov(distance * scale), words
+    )
+
+
+def _spare_rows(model: PlugIn) -> int:
+    return max(1, len(model.spec) - model.spec.factorization.rank)
+
+
+def _dispersion(model: PlugIn, ratio: float, p_value: float) -> Finding:
+    return _finding(model, "dispersion", ratio, 1.0, p_value, f"the variance is {ratio:.3g} times the model's")
+
+
+def _score_dispersion(model: PlugIn, uniform: Array) -> Finding:
+    total, df = float(np.sum(normal_scores(uniform) ** 2)), _spare_rows(model)
+    # The family's own dispersion was fitted, by df or by n; either is as expected.
+    p_value = 2 * min(special.chdtr(df, total), special.chdtrc(len(uniform), total))
+    return _dispersion(model, total / df, p_value)
+
+
+def _two_sided(observed: float, simulated: Array) -> float:
+    return 2 * (1 + min(np.sum(simulated >= observed), np.sum(simulated <= observed))) / (1 + len(simulated))
+
+
+def _counts(model: PlugIn, simulations: int, seed: int) -> list[Finding]:
+    spec = model.spec
+    precision = 1 / np.maximum(spec.family.variance(*model.arguments), 1e-300)
+
+    def statistics(y: Array) -> Array:
+        return np.column_stack([(y - model.expected) ** 2 @ precision, np.count_nonzero(y == 0, axis=1)])
+
+    def of_replicates(replicates: Replicates) -> Array:
+        return statistics(replicates.y)
+
+    simulated = over_replicates(model.as_sample(simulations, seed), seed, of_replicates)
+    pearson, zeros = statistics(spec.y[None])[0]
+    ratio, expected = pearson / _spare_rows(model), float(spec.family.cdf(np.zeros(len(spec)), *model.arguments).sum())
+    words = f"{zeros:,.0f} zeros where {expected:,.1f} are expected"
+    return [
+        _dispersion(model, ratio, _two_sided(ratio, simulated[:, 0] / len(spec))),
+        _finding(model, "zeros", zeros, expected, _two_sided(zeros, simulated[:, 1]), words),
+    ]
+
+
+def _outliers(model: PlugIn, uniform: Array) -> Finding:
+    rows, count = len(uniform), int(np.count_nonzero(np.abs(uniform - 0.5) > 0.5 - _OUTLYING / 2))
+    words = f"{count:,} outside the central {1 - _OUTLYING:.1%} where {rows * _OUTLYING:,.1f} are expected"
+    return _finding(model, "outliers", count, rows * _OUTLYING, special.bdtrc(count - 1, rows, _OUTLYING), words)
+
+
+def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
+    """Would the square of the prediction, or of a numeric predictor, explain the residuals? Bonferroni over them."""
+    spec, qr = model.spec, model.spec.factorization.full_rank
+    candidates = {name: spec.table.columns[name] for name in list(spec.numeric_ranges)[:_MAX_CURVATURE_COLUMNS]}
+    if len(spec.design.predictor_columns) > 1:
+        candidates[""] = model.eta - spec.predictors.offset
+    df = len(spec) - qr.rank - 1
+    if not candidates or df < 1:
+        return []
+    root = np.sqrt(spec.family.information(*model.arguments))[:, None]
+    squares = np.column_stack([(values - values.mean()) ** 2 for values in candidates.values()])
+    columns = qr.orthonormal(spec.predictors.matrix[:, spec.factorization.independent])
+    triangle = upper_triangle(np.column_stack([columns * root, squares * root, scores]))
+    rest = triangle[qr.rank :, qr.rank :]
+    sizes = np.linalg.norm(rest, axis=0)
+    new = sizes[:-1] > 1e-7 * np.linalg.norm(triangle[:, qr.rank : -1], axis=0)
+    if not new.any() or not sizes[-1]:
+        return []
+    correlations = np.where(new, rest[:, -1] @ rest[:, :-1] / np.maximum(sizes[:-1] * sizes[-1], 1e-300), 0)
+    best = int(np.argmax(np.abs(correlations)))
+    name, r = list(candidates)[best], float(correlations[best])
+    p_value = min(1.0, new.sum() * float(t_p_value(df, r * np.sqrt(df / max(1 - r * r, 1e-300)))))
+    words = f"the residuals correlate {r:.2f} with the square of {name or 'the prediction'}"
+    remedy = (
+        f"add a curve, such as poly({name}, 2) or ns({name}, 3)" if name else "add an interaction, or change the link"
+    )
+    return [Finding("curvature", r, 0.0, p_value, words, remedy)]

@@ -1,0 +1,76 @@
+"""Residuals of each kind, at one plug-in value of the parameters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesreg.analysis.sample import Sample, Uncertainty
+from bayesreg.arguments import Array, check_choice, generator
+from bayesreg.spec import Spec
+
+KINDS = ("response", "pearson", "deviance", "quantile")
+
+
+@dataclass(frozen=True, eq=False)
+class PlugIn:
+    """The model at one value of its parameters."""
+
+    spec: Spec
+    values: Array
+
+    @cached_property
+    def eta(self) -> Array:
+        return self.spec.linear_predictor(self.spec.predictors, self.values[None])[:, 0]
+
+    @property
+    def arguments(self) -> tuple[Array, list[Array], Array]:
+        return self.eta, self.spec.extras(self.values), self.spec.size
+
+    @cached_property
+    def expected(self) -> Array:
+        return self.spec.family.expected(*self.arguments)
+
+    def as_sample(self, draws: int, seed: int) -> Sample:
+        return Sample(self.spec, np.broadcast_to(self.values, (draws, len(self.values))), self.spec.family, seed)
+
+    def uniform_residuals(self, seed: int, y: Array | None = None) -> Array:
+        """Where each outcome falls in its own distribution; a count is placed at random within its step.
+
+        This is what simulating many data sets and ranking the data among them tends to (Dunn and Smyth, 1996).
+        """
+        family, y = self.spec.family, self.spec.y if y is None else y
+        upper = family.cdf(y, *self.arguments)
+        if not family.discrete:
+            return upper
+        lower = family.cdf(y - 1, *self.arguments)
+        return lower + generator(seed, "residuals").random(y.shape) * (upper - lower)
+
+    def residuals(self, kind: object, seed: int) -> Array:
+        kind = check_choice("kind", kind, KINDS)
+        spec, (eta, extras, size) = self.spec, self.arguments
+        if kind == "quantile":
+            return self.uniform_residuals(seed)
+        gap = spec.y - self.expected
+        if kind == "response":
+            return gap / size if spec.family.takes_trials else gap
+        if kind == "deviance":
+            return np.sign(gap) * np.sqrt(spec.family.deviance(spec.y, eta, extras, size))
+        return gap / np.maximum(
+            spec.family.spread(eta, [1.0] if spec.family.pearson_dispersion else extras, size), 1e-300
+        )
+
+
+def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
+    """The estimates; or the posterior mean, with the median for the family's own skewed parameters."""
+    if not isinstance(uncertainty, Sample):
+        return PlugIn(uncertainty.spec, uncertainty.values)
+    spec, values = uncertainty.spec, uncertainty.values.mean(axis=0)
+    own = slice(spec.coefficient_count, len(spec.parameters))
+    values[own] = np.median(uncertainty.values[:, own], axis=0)
+    return PlugIn(spec, values)
+
+
+def normal_scores(uniform: Array) -> Array:
+    return special.ndtri(np.clip(uniform, 1e-12, 1 - 1e-12))

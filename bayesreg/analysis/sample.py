@@ -1,0 +1,68 @@
+"""Draws of the parameters, from a bootstrap, a prior or a posterior, with what analyses need to know of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array, generator
+from bayesreg.classical.estimates import Estimates
+from bayesreg.design.design import Predictors
+from bayesreg.families.base import Family
+from bayesreg.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """``values`` is draws by parameters, and ``noise`` the distribution of an observation about its mean.
+
+    ``original`` is the estimate that a bootstrap resampled, and ``jackknife`` gives its leave-one-out values.
+    ``moments`` is, for each parameter of a prior, the order from which its moments stop existing.
+    """
+
+    spec: Spec
+    values: Array
+    noise: Family
+    seed: int
+    original: Array | None = None
+    jackknife: Callable[[], Array] | None = None
+    moments: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def eta(self, predictors: Predictors) -> Array:
+        """Rows by draws."""
+        return self.spec.linear_predictor(predictors, self.values)
+
+    @property
+    def extras(self) -> list[Array]:
+        return [np.ascontiguousarray(extra) for extra in self.spec.extras(self.values)]
+
+    def thinned(self, count: int | None) -> "Sample":
+        """At most ``count`` draws, spread evenly over the chains."""
+        if count is None or count >= len(self):
+            return self
+        return replace(self, values=self.values[np.arange(count) * len(self) // count])
+
+
+Uncertainty = Sample | Estimates
+
+
+def as_sample(uncertainty: Uncertainty, draws: int, seed: int) -> Sample:
+    """Draws for a simulation; from a classical fit, those of its normal approximation."""
+    if isinstance(uncertainty, Sample):
+        return uncertainty.thinned(draws)
+    scores = generator(seed, "parameters").standard_normal((draws, uncertainty.root.shape[1]))
+    if uncertainty.separated:
+        scores *= 0
+    return Sample(uncertainty.spec, uncertainty.drawn(scores), uncertainty.spec.family, seed)
+
+
+def normal_nodes(count: int, dimensions: int) -> Array:
+    """Dimensions by nodes: evenly spread standard normal scores, a lattice in place of random draws."""
+    steps = np.arange(count)
+    strides = [1, int(count * 0.381966) | 1, int(count * 0.754878) | 1][:dimensions]
+    scores = special.ndtri((np.outer(strides, steps) % count + 0.5) / count)
+    return scores / scores.std()

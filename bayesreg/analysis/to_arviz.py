@@ -1,0 +1,53 @@
+"""Draws as an ``xarray.DataTree`` with ArviZ's standard groups."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesreg.analysis.sample import Sample
+from bayesreg.arguments import Array, blocks, check_cells, generator
+from bayesreg.bayes.chains import Chains
+from bayesreg.bayes.pymc_model import observed_name
+
+AUTOMATIC_CELLS = 20_000_000
+
+
+def data_tree(sample: Sample, chains: Chains, group: str, pointwise: bool | None) -> Any:
+    """``group`` is "prior" or "posterior". ``pointwise`` adds predictive draws and log likelihoods for every row."""
+    import xarray
+
+    spec = sample.spec
+    # ArviZ keeps a DataTree's paths in its names, so a term such as I(dist/100) gets a division sign.
+    names = [name.replace("/", "÷") for name in spec.labels]
+    outcome = observed_name(spec, names)
+
+    def dataset(variables: dict[str, Array]) -> Any:
+        shape = next(iter(variables.values())).shape
+        coords = dict(zip(("chain", "draw", "row"), map(np.arange, shape), strict=False))
+        return xarray.Dataset({name: (tuple(coords), values.copy()) for name, values in variables.items()}, coords)
+
+    def parameters(trace: Array) -> Any:
+        return dataset({name: trace[:, :, k] for k, name in enumerate(names)})
+
+    groups = {group: parameters(chains.values)}
+    if chains.statistics:
+        statistics = "sample_stats" if group == "posterior" else "sample_stats_prior"
+        groups[statistics] = dataset({name: chains.statistic(name) for name in chains.statistics})
+        if chains.tune:
+            groups[f"warmup_{group}"] = parameters(chains.trace[:, : chains.tune])
+            groups[f"warmup_{statistics}"] = dataset({k: v[:, : chains.tune] for k, v in chains.statistics.items()})
+    if spec.outcome is not None:
+        groups["observed_data"] = xarray.Dataset({outcome: ("row", spec.outcome.copy())}, {"row": np.arange(len(spec))})
+    if pointwise or (pointwise is None and len(sample) * len(spec) <= AUTOMATIC_CELLS):
+        check_cells("The pointwise groups", len(sample), len(spec), "Pass pointwise=False; loo() has no such limit.")
+        by_row = {f"{group}_predictive": np.empty((len(sample), len(spec)))}
+        if group == "posterior":
+            by_row["log_likelihood"] = np.empty((len(sample), len(spec)))
+        rng = generator(sample.seed, "arviz")
+        for block in blocks(len(spec), len(sample)):
+            row = sample.eta(spec.predictors[block]), sample.extras, spec.size[block, None]
+            by_row[f"{group}_predictive"][:, block] = sample.noise.simulate(rng, *row).T
+            if group == "posterior":
+                by_row["log_likelihood"][:, block] = spec.family.log_density(spec.y[block, None], *row).T
+        groups |= {name: dataset({outcome: v.reshape(*chains.values.shape[:2], -1)}) for name, v in by_row.items()}
+    return xarray.DataTree.from_dict(groups)

@@ -1,0 +1,78 @@
+"""What the user asked of a sampler, checked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bayesreg.arguments import MAX_CHAINS, MAX_DRAWS, check_cells, check_count, check_number, choose_seed
+from bayesreg.errors import BayesregError
+from bayesreg.spec import Spec
+
+Init = Sequence[Mapping[int, float]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """None leaves the choice to us. ``init`` has, for each chain, starting values by the parameter's index."""
+
+    sampler: str
+    draws: int
+    chains: int
+    seed: int
+    tune: int | None = None
+    target_accept: float | None = None
+    step_size: float | None = None
+    init: Init | None = None
+    precondition: bool = True
+
+    @property
+    def automatic(self) -> bool:
+        return self.precondition and all(
+            own is None for own in (self.tune, self.target_accept, self.step_size, self.init)
+        )
+
+
+def read_request(
+    spec: Spec, sampler: str, draws: object, chains: object, seed: object, tune: object = None,
+    target_accept: object = None, step_size: object = None, init: Any = None, precondition: bool = True,
+) -> Request:  # fmt: skip
+    chain_count = check_count("chains", chains, most=MAX_CHAINS)
+    request = Request(
+        sampler,
+        check_count("draws", draws, most=MAX_DRAWS // chain_count),
+        chain_count,
+        choose_seed(seed),
+        None if tune is None else check_count("tune", tune, 0, MAX_DRAWS // chain_count),
+        None if target_accept is None else check_number("target_accept", target_accept, positive=True),
+        None if step_size is None else check_number("step_size", step_size, positive=True),
+        None if init is None else _read_init(spec, init, chain_count),
+        bool(precondition),
+    )
+    check_cells(
+        "The draws", chain_count * (request.draws + (request.tune or 0)), len(spec.parameters), "Ask for fewer."
+    )
+    if (request.target_accept or 0) >= 1:
+        raise BayesregError(f"target_accept must be below 1, such as 0.95; got {target_accept!r}.")
+    if sampler == "laplace" and not request.automatic:
+        raise BayesregError(
+            "The Laplace approximation runs no chains, so it takes no tune, target_accept, step_size or init."
+        )
+    if request.step_size is not None and (sampler == "pymc" or target_accept is not None):
+        raise BayesregError(
+            "step_size fixes the step of the nutpie sampler; it goes with neither target_accept nor 'pymc'."
+        )
+    return request
+
+
+def _read_init(spec: Spec, init: Any, chains: int) -> Init:
+    starts = [init] * chains if isinstance(init, Mapping) else init
+    if not isinstance(starts, list | tuple) or len(starts) != chains or not all(isinstance(s, Mapping) for s in starts):
+        raise BayesregError(f"init must be a dict such as {{'x': 0}}, or a list of {chains} dicts, one for each chain.")
+    return [
+        {
+            index: check_number(f"init for {name!r}", value)
+            for name, value in start.items()
+            for index in spec.names.select(name)
+        }
+        for start in starts
+    ]
