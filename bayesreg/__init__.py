@@ -1,0 +1,42 @@
+"""Uncertainty in regression: theory, bootstrap, prior and posterior answers from one formula."""
+
+from bayesreg import datasets
+from bayesreg.classical.correlation import correlation_test
+from bayesreg.errors import (
+    BayesregError,
+    BayesregWarning,
+    ConvergenceWarning,
+    DataError,
+    DataWarning,
+    FitError,
+    FormulaError,
+    PriorError,
+    PriorWarning,
+)
+from bayesreg.model import Model
+from bayesreg.priors.distributions import (
+    Beta,
+    Cauchy,
+    Exponential,
+    Flat,
+    Gamma,
+    Laplace,
+    LogNormal,
+    Normal,
+    StudentT,
+    Uniform,
+)
+from bayesreg.reading import read_data
+from bayesreg.results.bayesian import compare_loo
+from bayesreg.results.classical import anova
+from bayesreg.results.comparison import compare
+from bayesreg.results.priors import Priors
+from bayesreg.results.storage import load
+
+__version__ = "0.1.0"
+__all__ = [
+    "BayesregError", "BayesregWarning", "Beta", "Cauchy", "ConvergenceWarning", "DataError", "DataWarning",
+    "Exponential", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal", "Model", "Normal",
+    "PriorError", "PriorWarning", "Priors", "StudentT", "Uniform",
+    "anova", "compare", "compare_loo", "correlation_test", "datasets", "load", "read_data",
+]  # fmt: skip

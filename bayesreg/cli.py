@@ -1,0 +1,136 @@
+"""The ``bayesreg`` command."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pandas as pd
+
+from bayesreg import demo
+from bayesreg.arguments import check_number, choose_seed
+from bayesreg.design.terms import split_formula
+from bayesreg.errors import BayesregError, BayesregWarning, FitError, warn
+from bayesreg.families import FAMILIES
+from bayesreg.model import Model
+from bayesreg.reading import read_data
+from bayesreg.results.comparison import Comparison, compare
+from bayesreg.results.priors import Priors
+from bayesreg.results.result import Result
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"bayesreg: error: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="bayesreg", description="Theory, bootstrap, prior and posterior answers from one formula.")
+    parser.add_argument("--version", action="version", version=f"bayesreg {metadata.version('bayesreg')}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    show = commands.add_parser("demo", help="analyse bundled data, and write a page of plots")
+    show.add_argument("-o", "--output", default="bayesreg-demo.html", help="the page to write (default: %(default)s)")
+    report = commands.add_parser("report", help="analyse a file, and write one HTML page")
+    report.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel, Parquet, .rds or .rda file")
+    report.add_argument("formula", metavar="FORMULA", help="such as 'y ~ x + factor(g)'")
+    report.add_argument("--family", default="gaussian", help=f"one of {', '.join(FAMILIES)} (default: %(default)s)")
+    report.add_argument("--link", help="for the binomial: logit, probit or cloglog")
+    report.add_argument("--weights", metavar="COLUMN", help="a column of precision weights")
+    report.add_argument(
+        "--priors", metavar="FILE", help="a TOML prior file; with --earlier, it overrides the terms it names"
+    )
+    report.add_argument("--earlier", metavar="DATA", help="earlier data, whose posterior becomes the priors")
+    report.add_argument(
+        "--widen", type=float, default=1.0, metavar="K", help="multiply the priors' standard deviations by K"
+    )
+    report.add_argument("--seed", type=int, help="for the same numbers again")
+    report.add_argument("--encoding", help="of a text file that is not UTF-8, such as cp1252 or utf-16")
+    report.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if the file leaves it in doubt"
+    )
+    report.add_argument("--table", metavar="NAME", help="the sheet or R data frame, if the file has several")
+    report.add_argument("-o", "--output", help="the page to write (default: DATA's name with -report.html, here)")
+    return parser
+
+
+def _read(path: str, options: argparse.Namespace) -> pd.DataFrame:
+    """The file, with a header that differs from the formula only in letter case spelt as in the formula."""
+    frame = read_data(path, encoding=options.encoding, decimal=options.decimal, table=options.table)
+    wanted = {node.value for side in split_formula(options.formula) for node in side.walk() if node.kind == "name"}
+    for name in sorted(wanted - set(frame.columns)):
+        alike = [
+            column for column in frame.columns if str(column).casefold() == name.casefold() and column not in wanted
+        ]
+        if len(alike) == 1:
+            frame = frame.rename(columns={alike[0]: name})
+    return frame
+
+
+def _analyse(options: argparse.Namespace) -> Comparison:
+    seed, factor = choose_seed(options.seed), check_number("--widen", options.widen, positive=True)
+    if factor != 1 and not (options.earlier or options.priors):
+        raise BayesregError("--widen applies to the priors from --earlier or --priors; give one of them.")
+    settings = {"family": options.family, "link": options.link, "weights": options.weights}
+    data, priors = _read(options.data, options), Priors(options.priors)
+    if options.earlier:
+        priors = (
+            Model(options.formula, _read(options.earlier, options), **settings).sample(seed=seed).to_priors(factor)
+            | priors
+        )
+    elif factor != 1:
+        priors = priors.widen(factor)
+    model = Model(options.formula, data, priors=priors, **settings)
+    if model._spec.outcome is None:
+        warn(f"{model._spec.describe_absent_outcome()} The page shows the priors alone.", BayesregWarning)
+        return compare(prior=model.sample_prior(seed=seed))
+    results: dict[str, Result] = {}
+    try:
+        if not model._spec.design.layout.terms.groups:
+            results["ols" if model._spec.family.least_squares else "glm"] = model.glm()
+            results["bootstrap"] = model.bootstrap(2000, seed=seed)
+    except FitError as error:
+        warn(f"The {'bootstrap' if results else 'classical fit'} is left out. {error}", BayesregWarning)
+    if model.priors.tidy()["lower"].notna().all():
+        results["prior"] = model.sample_prior(seed=seed)
+    return compare(**results, posterior=model.sample(seed=seed))
+
+
+def _output(options: argparse.Namespace) -> Path:
+    output = Path(options.output or f"{Path(options.data).stem}-report.html")
+    inputs = [Path(path) for name in ("data", "earlier", "priors") if (path := getattr(options, name, None))]
+    if any(output.exists() and path.exists() and output.samefile(path) for path in inputs):
+        raise BayesregError(f"The output {output} is one of the input files; choose another name.")
+    return output
+
+
+def _one_line(message: object) -> str:
+    """A formula's error has the formula and an underline below it; in one line its words must do."""
+    return "".join(char if char.isprintable() else " " for char in str(message).partition("\n")[0])
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"bayesreg: warning: {_one_line(message)}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", BayesregWarning)
+            warnings.showwarning = _show_warning
+            output = _output(options)
+            comparison = demo.run_demo() if options.command == "demo" else _analyse(options)
+            page = comparison.report(output)
+    except BayesregError as error:
+        print(f"bayesreg: error: {_one_line(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("bayesreg: interrupted", file=sys.stderr)
+        return 130
+    text = f"{demo.STORY}\n\n" * (options.command == "demo") + f"{comparison}\n\nWrote {page}"
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, errors="replace").decode(encoding))
+    return 0

@@ -1,0 +1,165 @@
+"""``br.Model``: one formula, and each way to put uncertainty on it."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import pandas as pd
+
+from bayesreg.analysis.prior_analysis import prior_worth
+from bayesreg.arguments import check_choice, check_count, choose_seed
+from bayesreg.bayes.pymc_model import build_model
+from bayesreg.bayes.request import read_request
+from bayesreg.classical.bootstrap import run_bootstrap
+from bayesreg.classical.estimates import ALTERNATIVES
+from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
+from bayesreg.classical.permutation import permutation_null
+from bayesreg.classical.resampling import METHODS, Plan
+from bayesreg.classical.sandwich import read_clusters
+from bayesreg.design.columns import snapshot, with_weights
+from bayesreg.errors import BayesregError, ConvergenceWarning, DataWarning, warn
+from bayesreg.families import make_family
+from bayesreg.report.document import Block, Heading, Printable
+from bayesreg.results.audit import audit, priors_in_force
+from bayesreg.results.bayesian import Posterior, PriorDraws, run_sampler
+from bayesreg.results.classical import ClassicalFit, classical_result
+from bayesreg.results.priors import Priors, as_prior_set
+from bayesreg.results.resampled import Bootstrap, PermutationTest
+from bayesreg.spec import build_spec, review
+
+
+class Model(Printable):
+    """A regression model and its data. It never changes, and printing it shows what would be fitted.
+
+    ``data`` is a pandas or Polars frame, or a dict of columns. ``priors`` is a ``br.Priors``, the path of a
+    prior file, or a dict such as ``{"x": "normal(0, 1)"}``; parameters left out get weak defaults.
+    ``weights`` is a column of precision weights, as in R's ``lm``, by name or as values.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        family: str = "gaussian",
+        link: str | None = None,
+        priors: Any = None,
+        weights: Any = None,
+    ) -> None:
+        frame, weight_column = with_weights(snapshot(data), weights)
+        self._spec = build_spec(formula, frame, make_family(family, link), as_prior_set(priors), weight_column)
+        review(self._spec)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name != "_spec":
+            raise AttributeError("A Model never changes; with_priors() and with_data() give changed copies.")
+        super().__setattr__(name, value)
+
+    @property
+    def formula(self) -> str:
+        """The formula, as written."""
+        return self._spec.design.formula
+
+    @property
+    def priors(self) -> Priors:
+        """Every prior in force, defaults included."""
+        return Priors._of(self._spec.priors.as_set(self._spec.given), self._spec)
+
+    def _changed(self, data: Any, priors: Any) -> "Model":
+        spec = self._spec
+        return Model(self.formula, data, spec.family.name, spec.family.link.name, priors, spec.weights)
+
+    def with_priors(self, priors: Any) -> "Model":
+        """A copy with these priors in place of the ones given before."""
+        return self._changed(self._spec.frame, priors)
+
+    def with_data(self, data: Any) -> "Model":
+        """A copy on other data. Priors that were given stay, and defaults are scaled to the new data."""
+        return self._changed(data, self._spec.given)
+
+    def ols(self, cov: str = "classical", *, cluster: str | None = None) -> ClassicalFit:
+        """Least squares. ``cov`` may be "HC0" to "HC3"; ``cluster`` names a column of groups of dependent rows."""
+        if not self._spec.family.least_squares:
+            raise BayesregError(
+                f"ols() is for the gaussian family; fit the {self._spec.family.name} family with glm()."
+            )
+        return self.glm(cov, cluster=cluster)
+
+    def glm(self, cov: str = "classical", *, cluster: str | None = None) -> ClassicalFit:
+        """Maximum likelihood, which for the Gaussian family is ``ols()``."""
+        fit = fit_maximum_likelihood(self._spec, cov, read_clusters(self._spec, cluster))
+        if fit.trouble:
+            warn(fit.trouble, ConvergenceWarning if fit.unbounded else DataWarning)
+        return classical_result(fit)
+
+    def bootstrap(
+        self, resamples: int = 5000, method: str = "cases", seed: int | None = None, *, cluster: str | None = None,
+        executor: Executor | None = None,
+    ) -> Bootstrap:  # fmt: skip
+        """Refit to resampled data. ``method`` is "cases", "residual", "wild" or "parametric"."""
+        method, count = check_choice("method", method, METHODS), check_count("resamples", resamples, 2)
+        result = Bootstrap(
+            run_bootstrap(
+                self._spec, Plan(method, count, choose_seed(seed), read_clusters(self._spec, cluster)), executor
+            )
+        )
+        for caution in filter(None, result._cautions()):
+            warn(caution, DataWarning)
+        return result
+
+    def permutation_test(
+        self, term: str, permutations: int = 10000, alternative: str = "two-sided", seed: int | None = None, *,
+        executor: Executor | None = None,
+    ) -> PermutationTest:  # fmt: skip
+        """Test that a term has no effect, given the other predictors. ``alternative`` may be "less" or "greater"."""
+        columns, seed = self._spec.names.select(term), choose_seed(seed)
+        if check_choice("alternative", alternative, ALTERNATIVES) != "two-sided" and len(columns) > 1:
+            raise BayesregError(
+                f"{term!r} has {len(columns)} columns, so its effect has no one direction. Name one of them."
+            )
+        found = permutation_null(self._spec, columns, check_count("permutations", permutations), seed, executor)
+        return PermutationTest(
+            self._spec, term if isinstance(term, str) else " and ".join(term), *found, alternative, seed
+        )
+
+    def sample_prior(
+        self, draws: int = 1000, chains: int = 4, sampler: str = "direct", seed: int | None = None
+    ) -> PriorDraws:
+        """Draw from the priors: exactly, or with ``sampler`` "nutpie" or "pymc" by NUTS with the likelihood off."""
+        sampler = check_choice("sampler", sampler, ("direct", "nutpie", "pymc"))
+        return run_sampler(self._spec, read_request(self._spec, sampler, draws, chains, seed), likelihood=False)
+
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        tune: int | None = None,
+        sampler: str = "nutpie",
+        seed: int | None = None,
+        *,
+        target_accept: float | None = None,
+        step_size: float | None = None,
+        init: Mapping[str, float] | Sequence[Mapping[str, float]] | None = None,
+        precondition: bool = True,
+    ) -> Posterior:
+        """Draw from the posterior, diagnose the draws, and warn if they fail or if priors and data conflict.
+
+        ``sampler`` is "nutpie", "pymc" (PyMC's own NUTS on ``to_pymc()``) or "laplace" (an approximation).
+        A run that fails is tried again with smaller steps, unless you chose ``tune`` or any of the options
+        after ``seed``. ``init`` gives starting values by term, for all chains or as a list with one for each.
+        """
+        sampler = check_choice("sampler", sampler, ("nutpie", "pymc", "laplace"))
+        request = read_request(
+            self._spec, sampler, draws, chains, seed, tune, target_accept, step_size, init, precondition
+        )
+        return run_sampler(self._spec, request, likelihood=True)
+
+    def prior_worth(self) -> pd.DataFrame:
+        """How many ``rows`` like these each prior is worth, and its ``share`` of the posterior's precision."""
+        return prior_worth(self._spec)
+
+    def to_pymc(self) -> Any:
+        """The plain ``pm.Model``, to extend or to sample in other ways."""
+        return build_model(self._spec).model
+
+    def _blocks(self) -> list[Block]:
+        return [*audit(self._spec), Heading("Priors"), *priors_in_force(self._spec)]

@@ -1,0 +1,102 @@
+"""Plots of how the chains behaved. Arrays are chains by draws."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from bayesreg.arguments import Array, Mask
+from bayesreg.plots import theme
+from bayesreg.plots.regression import shown_rows
+
+
+def chain_color(chain: int) -> str:
+    return theme.CYCLE[chain % len(theme.CYCLE)]
+
+
+def _chain_entries(count: int) -> list[tuple[Any, str]]:
+    return [
+        (Line2D([], [], color=chain_color(chain)), f"chain {chain}") for chain in range(min(count, len(theme.CYCLE)))
+    ]
+
+
+def traces(by_term: Mapping[str, Array], diverging: Mask, warm_up: int, ax: Axes | None) -> Any:
+    """The first ``warm_up`` iterations are shaded, and numbered below zero."""
+    figure, axes = theme.panels(len(by_term), ax, columns=1 if len(by_term) < 5 else 3, size=(3.6, 1.7))
+    steps = np.arange(diverging.shape[1]) - warm_up
+    for panel, (term, values) in zip(axes, by_term.items(), strict=True):
+        for chain, line in enumerate(values):
+            panel.plot(steps, line, color=chain_color(chain), lw=0.6, alpha=0.75)
+        if warm_up:
+            panel.axvspan(-warm_up, 0, color=theme.GREY, alpha=0.18, lw=0)
+        marks = steps[diverging.any(axis=0)]
+        panel.plot(marks, np.zeros(len(marks)), "|", color=theme.RED, ms=10, transform=panel.get_xaxis_transform())
+        panel.margins(x=0.01)
+        theme.label(panel, x="draw" * panel.get_subplotspec().is_last_row(), title=term)
+    marked = [(Line2D([], [], color=theme.RED, marker="|", ls=""), "divergence")] * bool(diverging.any())
+    theme.legend(axes, _chain_entries(len(diverging)) + marked)
+    theme.caption(axes, "Healthy chains overlap and show no trend." + " The warm-up is shaded." * bool(warm_up))
+    return figure
+
+
+def by_chain(
+    by_term: Mapping[str, tuple[Array, Array]], labels: tuple[str, str], reference: float, words: str, ax: Axes | None,
+    band: tuple[float, float] | None = None,
+) -> Any:  # fmt: skip
+    """A line for each chain in each term's panel, against a reference level. With a ``band`` they are steps."""
+    figure, axes = theme.panels(len(by_term), ax, size=(3.3, 2.1))
+    for panel, (term, (x, values)) in zip(axes, by_term.items(), strict=True):
+        for chain, line in enumerate(values):
+            panel.plot(x, line, color=chain_color(chain), lw=1.2, drawstyle="steps-mid" if band else "default")
+        panel.axhline(reference, color=theme.INK, lw=0.8, ls="--")
+        if band:
+            panel.axhspan(*band, color=theme.GREY, alpha=0.15, lw=0)
+            panel.set_ylim(0, max(panel.get_ylim()[1], 2 * reference))
+        theme.label(panel, labels[0], labels[1] * (panel is axes[0]), term)
+    theme.legend(axes, _chain_entries(len(values)))
+    theme.caption(axes, words)
+    return figure
+
+
+def running(draws: Array, by_term: Mapping[str, Array], thresholds: Sequence[float]) -> Any:
+    """Each term's array is checkpoints by (R-hat, bulk ESS, tail ESS)."""
+    figure, axes = theme.panels(3, size=(3.2, 2.8))
+    entries = []
+    for column, (panel, name) in enumerate(zip(axes, ("R-hat", "bulk ESS", "tail ESS"), strict=True)):
+        for k, (term, values) in enumerate(by_term.items()):
+            few = len(by_term) <= len(theme.CYCLE)
+            (line,) = panel.plot(
+                draws, values[:, column], color=chain_color(k) if few else theme.BLUE, lw=1.3, alpha=1 if few else 0.4
+            )
+            entries += [(line, term)] * (few and column == 0)
+        line = panel.axhline(thresholds[column], color=theme.INK, lw=0.8, ls="--")
+        theme.label(panel, "draws in each chain", title=name)
+    theme.legend(axes, [*entries, (line, "threshold")])
+    theme.caption(
+        axes, "As draws accumulate, R-hat should fall below its threshold and ESS should grow in a straight line."
+    )
+    return figure
+
+
+def pairs(by_term: Mapping[str, Array], diverging: Mask, color: str) -> Any:
+    terms = list(by_term)
+    side = len(terms) - 1
+    figure, axes = theme.panels(
+        side**2, columns=side, size=(2.4, 2.2) if side > 1 else (6.6, 4.2), sharex="col", sharey="row"
+    )
+    rows = shown_rows(len(diverging))
+    for place, panel in enumerate(axes):
+        row, column = divmod(place, side)
+        if column > row:
+            panel.remove()
+            continue
+        x, y = by_term[terms[column]], by_term[terms[row + 1]]
+        panel.scatter(x[rows], y[rows], s=4, color=color, alpha=0.25, lw=0)
+        panel.scatter(x[diverging], y[diverging], s=12, color=theme.RED, lw=0)
+        panel.locator_params(nbins=3)
+        panel.set_xlabel(theme.literal(terms[column], 24) * (row == side - 1), fontsize=9)
+        panel.set_ylabel(theme.literal(terms[row + 1], 24) * (column == 0), fontsize=9)
+    theme.caption(axes, f"Draws of each pair of terms, with the {int(diverging.sum()):,} divergent ones in red.")
+    return figure

@@ -1,0 +1,175 @@
+"""Plots against a predictor: fitted lines, bands, and resamples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from bayesreg.arguments import Array, Indices
+from bayesreg.plots import theme
+
+MAX_POINTS = 5_000
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The data behind a fit. ``levels`` label a factor's positions on the x axis, and ``groups`` colour the points."""
+
+    x_label: str
+    y_label: str
+    x: Array
+    y: Array | None
+    grid: Array
+    levels: Sequence[str] = ()
+    groups: Indices | None = None
+    group_names: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Band:
+    """Tables of ``estimate``, ``lower`` and ``upper`` along the grid, and at one marked point."""
+
+    color: str
+    mean: pd.DataFrame
+    new: pd.DataFrame | None
+    at: tuple[float, pd.Series, pd.Series | None] | None = None
+
+
+def shown_rows(count: int) -> Indices:
+    """A fixed random subset, since more points than this only make a blot."""
+    return (
+        np.sort(np.random.default_rng(0).choice(count, MAX_POINTS, replace=False))
+        if count > MAX_POINTS
+        else np.arange(count)
+    )
+
+
+def scatter(ax: Axes, x: Array, y: Array, color: Any = theme.INK, sizes: Any = 1.0, zorder: float = 2.0) -> None:
+    rows = shown_rows(len(x))
+    area, alpha = (18, 0.65) if len(rows) < 150 else (9, 0.4) if len(rows) < 1500 else (5, 0.2)
+    colors = color if isinstance(color, str) else color[rows]
+    ax.scatter(
+        x[rows], y[rows], s=area * np.broadcast_to(sizes, len(x))[rows], c=colors, alpha=alpha, lw=0, zorder=zorder
+    )
+
+
+def jittered(x: Array) -> Array:
+    return x + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
+
+
+def label_levels(ax: Axes, levels: Sequence[str]) -> None:
+    if levels:
+        every = -(-len(levels) // 30)
+        crowded = sum(map(len, levels)) > 50
+        names = [theme.literal(level, 18) for level in levels[::every]]
+        ax.set_xticks(range(0, len(levels), every), names, rotation=45 * crowded, ha="right" if crowded else "center")
+
+
+def _set_scene(ax: Axes, scene: Scene, title: str, first: bool) -> None:
+    if scene.y is not None:
+        color = theme.INK if scene.groups is None else np.array(theme.CYCLE)[scene.groups % len(theme.CYCLE)]
+        scatter(ax, jittered(scene.x) if scene.levels else scene.x, scene.y, color)
+    label_levels(ax, scene.levels)
+    theme.label(ax, scene.x_label, scene.y_label if first else "", title)
+
+
+def _panels(count: int, ax: Axes | None, sharey: bool = True) -> tuple[Any, list[Axes]]:
+    return theme.panels(count, ax, size=(3.5, 3.1) if count > 1 else (6.6, 4.0), sharey=sharey)
+
+
+def _group_entries(scene: Scene) -> list[tuple[Any, str]]:
+    return [(Line2D([], [], color=theme.CYCLE[k % len(theme.CYCLE)]), name) for k, name in enumerate(scene.group_names)]
+
+
+def _error_bar(ax: Axes, x: Any, table: Any, color: str, *, wide: bool) -> None:
+    ax.vlines(x, table["lower"], table["upper"], color=color, lw=5 if wide else 1.6, zorder=4)
+    if wide:
+        ax.plot(x, table["estimate"], "o", color="white", mec=color, ms=4.5, zorder=5)
+    else:
+        ax.plot([x, x], [table["lower"], table["upper"]], "_", color=color, ms=9, mew=1.6, zorder=4)
+
+
+def bands(
+    scene: Scene, by_panel: Mapping[str, Sequence[Band]], names: tuple[str, str], words: str, ax: Axes | None
+) -> Any:
+    """``names`` describe the inner and the outer interval."""
+    figure, axes = _panels(len(by_panel), ax)
+    for panel, (title, layers) in zip(axes, by_panel.items(), strict=True):
+        _set_scene(panel, scene, title, panel is axes[0])
+        for position, band in enumerate(layers):
+            if scene.levels:
+                x = scene.grid + 0.6 * ((position + 0.5) / len(layers) - 0.5)
+                for table in filter(lambda table: table is not None, (band.new, band.mean)):
+                    _error_bar(panel, x, table, band.color, wide=table is band.mean)
+                continue
+            for table, alpha in ((band.new, 0.14), (band.mean, 0.38)):
+                if table is not None:
+                    panel.fill_between(scene.grid, table["lower"], table["upper"], color=band.color, alpha=alpha, lw=0)
+            panel.plot(scene.grid, band.mean["estimate"], color=band.color, lw=1.8, zorder=3)
+            if band.at is not None:
+                x, mean, new = band.at
+                if new is not None:
+                    _error_bar(panel, x, new, theme.RED, wide=False)
+                _error_bar(panel, x, mean, theme.RED, wide=True)
+    first = next(iter(by_panel.values()))[0]
+    color = theme.GREY if scene.group_names or len(axes) > 1 else first.color
+    marks = (
+        [Line2D([], [], color=color, lw=width) for width in (5, 1.6)]
+        if scene.levels
+        else [Patch(color=color, alpha=a, lw=0) for a in (0.45, 0.16)]
+    )
+    theme.legend(axes, [*_group_entries(scene), *zip(marks, names[: 1 + (first.new is not None)], strict=False)])
+    theme.caption(axes, words)
+    return figure
+
+
+def lines(scene: Scene, by_panel: Mapping[str, Sequence[tuple[str, Array]]], words: str, ax: Axes | None) -> Any:
+    """Each layer is a colour and its curves, draws by grid."""
+    figure, axes = _panels(len(by_panel), ax, sharey=False)
+    for panel, (title, layers) in zip(axes, by_panel.items(), strict=True):
+        _set_scene(panel, scene, title, panel is axes[0])
+        for color, curves in layers:
+            points = np.stack([np.broadcast_to(scene.grid, curves.shape), curves], axis=2)
+            alpha = float(np.clip(2.2 / np.sqrt(len(curves)), 0.04, 0.8))
+            panel.add_collection(LineCollection(points, colors=color, alpha=alpha, linewidths=0.9, zorder=3))
+        panel.autoscale_view()
+        _ignore_wild_lines(panel, np.vstack([curves for _, curves in layers]), scene.y)
+    if scene.group_names:
+        theme.legend(axes, _group_entries(scene))
+    theme.caption(axes, words)
+    return figure
+
+
+def _ignore_wild_lines(ax: Axes, curves: Array, y: Array | None) -> None:
+    low, high = np.quantile(curves.min(axis=1), 0.2), np.quantile(curves.max(axis=1), 0.8)
+    if y is not None:
+        low, high = min(low, y.min()), max(high, y.max())
+    if 0 < high - low < np.inf:
+        bottom, top = max(curves.min(), low - (high - low)), min(curves.max(), high + (high - low))
+        bottom, top = min(bottom, low), max(top, high)
+        ax.set_ylim(bottom - (top - bottom) / 20, top + (top - bottom) / 20)
+
+
+def resamples(scene: Scene, y: Array, counts: Array, curves: Array, original: Array, color: str, words: str) -> Any:
+    """A panel for each resample: ``y`` and ``counts`` are resamples by rows, and ``curves`` by grid."""
+    figure, axes = theme.panels(len(y), size=(2.9, 2.3), sharex=True, sharey=True)
+    x = jittered(scene.x) if scene.levels else scene.x
+    for number, panel in enumerate(axes):
+        scatter(panel, x, y[number], sizes=counts[number])
+        (before,) = panel.plot(scene.grid, original, color=theme.RED, lw=1.2, ls="--")
+        (after,) = panel.plot(scene.grid, curves[number], color=color, lw=1.8)
+        label_levels(panel, scene.levels)
+        theme.label(panel, title=f"resample {number + 1}")
+        if panel.get_subplotspec().is_last_row():
+            theme.label(panel, x=scene.x_label)
+        if panel.get_subplotspec().is_first_col():
+            panel.set_ylabel(theme.literal(scene.y_label, 25), fontsize=9.5)
+    theme.legend(axes, [(after, "fit to the resample"), (before, "fit to the data")])
+    theme.caption(axes, words)
+    return figure

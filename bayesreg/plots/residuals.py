@@ -1,0 +1,137 @@
+"""Residual plots: R's four, and those of quantile residuals."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import special
+
+from bayesreg.arguments import Array
+from bayesreg.plots import theme
+from bayesreg.plots.regression import jittered, label_levels, scatter
+
+_QUARTILES = (0.25, 0.5, 0.75)
+
+
+def running_quantiles(x: Array, y: Array, probabilities: Sequence[float]) -> tuple[Array, Array]:
+    """Quantiles of ``y`` near each point along ``x``, weighted by a tricube over the ranks of ``x``."""
+    known = np.isfinite(x) & np.isfinite(y)
+    order = np.argsort(y[known])
+    x, y = x[known][order], y[known][order]
+    if len(x) < 5:
+        return np.empty(0), np.empty((0, len(probabilities)))
+    ranks = pd.Series(x).rank(pct=True).to_numpy()
+    points = np.unique(np.quantile(x, np.linspace(0, 1, 25), method="nearest"))
+    reach = 0.5 if len(x) < 100 else 0.3 if len(x) < 2000 else 0.15
+    curves = []
+    for point in points:
+        weights = np.maximum(1 - (np.abs(ranks - ranks[np.argmax(x == point)]) / reach) ** 3, 0) ** 3
+        near = weights > 0
+        curves.append(np.interp(probabilities, (np.cumsum(weights[near]) - weights[near] / 2) / weights.sum(), y[near]))
+    return points, np.array(curves)
+
+
+def _name_extremes(ax: Axes, x: Array, y: Array, sizes: Array, index: pd.Index) -> None:
+    for row in np.argsort(-np.nan_to_num(np.abs(sizes)))[:3]:
+        if np.isfinite(x[row] + y[row]):
+            right = x[row] > np.nanmean([np.nanmin(x), np.nanmax(x)])
+            style = {
+                "xytext": (-4 if right else 4, 2),
+                "textcoords": "offset points",
+                "ha": "right" if right else "left",
+            }
+            ax.annotate(theme.literal(index[row], 20), (x[row], y[row]), fontsize=7.5, color="#555555", **style)
+
+
+def standard_four(table: pd.DataFrame, coefficients: int, fitted_label: str, color: str) -> Any:
+    """``table`` has fitted, residual, standardized, leverage and cooks_distance."""
+    figure, (spread, normal, location, influence) = theme.panels(4, size=(3.9, 3.0))
+    fitted, residual, standard, leverage, cook = (
+        table[name].to_numpy() for name in ("fitted", "residual", "standardized", "leverage", "cooks_distance")
+    )
+    scores = special.ndtri(
+        (table["standardized"].rank(method="first").to_numpy() - 0.5) / table["standardized"].count()
+    )
+    for ax, x, y, sizes, labels in [
+        (spread, fitted, residual, residual, (fitted_label, "residual", "Residuals against fitted")),
+        (normal, scores, standard, standard, ("normal quantile", "standardized residual", "Normal Q-Q")),
+        (
+            location,
+            fitted,
+            np.sqrt(np.abs(standard)),
+            standard,
+            (fitted_label, "√|standardized residual|", "Scale and location"),
+        ),
+        (influence, leverage, standard, cook, ("leverage", "standardized residual", "Residuals against leverage")),
+    ]:
+        scatter(ax, x, y)
+        _name_extremes(ax, x, y, sizes, table.index)
+        theme.label(ax, *labels)
+        if x is fitted:
+            ax.plot(*running_quantiles(x, y, [0.5]), color=color, lw=1.8)
+    for ax in (spread, influence):
+        ax.axhline(0, color=theme.GREY, lw=0.8)
+    normal.axline((0, 0), slope=1, color=color, lw=1.2)
+    limits, along = influence.get_ylim(), np.linspace(1e-3, 1, 200) * min(1.05 * np.nanmax(leverage), 0.999)
+    for distance, dashes in ((0.5, ":"), (1.0, "--")):
+        for sign in (1, -1):
+            influence.plot(
+                along, sign * np.sqrt(distance * coefficients * (1 - along) / along), color=theme.RED, lw=0.9, ls=dashes
+            )
+    influence.set_ylim(limits)
+    theme.caption(
+        [spread], "Curves are running medians. The dotted and dashed lines mark Cook's distances of 0.5 and 1."
+    )
+    return figure
+
+
+def uniform_qq(values: Array, name: str, color: str, ax: Axes | None) -> Any:
+    figure, (panel,) = theme.panels(1, ax, size=(6.6, 4.0))
+    count = len(values)
+    ranks = np.unique(np.linspace(1, count, min(count, 1000)).round())
+    expected = ranks / (count + 1)
+    band = [special.betaincinv(ranks, count + 1 - ranks, tail) for tail in (0.025, 0.975)]
+    panel.fill_between(expected, *band, color=color, alpha=0.2, lw=0)
+    panel.plot([0, 1], [0, 1], color=color, lw=1)
+    scatter(panel, expected, np.sort(values)[ranks.astype(int) - 1])
+    theme.label(panel, "uniform quantile", name)
+    theme.caption([panel], "Under the model the points follow the line; the band holds each with probability 95%.")
+    return figure
+
+
+def quantile_panels(
+    x: Array, x_label: str, levels: Sequence[str], by_panel: Mapping[str, Array], color: str, ax: Axes | None
+) -> Any:
+    figure, axes = theme.panels(len(by_panel), ax, size=(4.2, 3.4), sharey=True)
+    for panel, (title, residuals) in zip(axes, by_panel.items(), strict=True):
+        scatter(panel, jittered(x) if levels else x, residuals)
+        if levels:
+            quartiles = pd.Series(residuals).groupby(x).quantile(list(_QUARTILES))
+            places = quartiles.index.get_level_values(0).to_numpy()
+            panel.hlines(quartiles.to_numpy(), places - 0.3, places + 0.3, color=color, lw=2, zorder=3)
+        else:
+            panel.plot(*running_quantiles(x, residuals, _QUARTILES), color=color, lw=2, zorder=3)
+        for quartile in _QUARTILES:
+            panel.axhline(quartile, color=theme.GREY, lw=0.9, ls="--")
+        panel.set_yticks([0, *_QUARTILES, 1])
+        panel.set_ylim(-0.03, 1.03)
+        label_levels(panel, levels)
+        theme.label(panel, x_label, "quantile residual" * (panel is axes[0]), title)
+    theme.caption(axes, "Under the model, the residuals' quartiles follow the dashed lines.")
+    return figure
+
+
+def pareto_shapes(shapes: Array, refitted: Array, threshold: float, ax: Axes | None) -> Any:
+    figure, (panel,) = theme.panels(1, ax)
+    rows, shown, high = np.arange(len(shapes)), np.minimum(shapes, 3.0), shapes > threshold
+    scatter(panel, rows[~high], shown[~high], theme.BLUE)
+    for chosen, marker in ((high & refitted, "o"), (high & ~refitted, "x")):
+        panel.plot(rows[chosen], shown[chosen], marker, color=theme.RED, ms=5)
+    panel.axhline(threshold, color=theme.INK, lw=0.8, ls="--")
+    theme.label(panel, "row", "Pareto k")
+    theme.caption(
+        [panel], "Above the line, importance sampling is unreliable: dots there were refitted, and crosses were not."
+    )
+    return figure

@@ -1,0 +1,150 @@
+"""One quiet look, applied to our own axes and never to the user's ``rcParams``."""
+
+import io
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayesreg.errors import BayesregError
+from bayesreg.progress import in_notebook
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+    "#B8A900",
+)
+INK, GREY, GRID = "#222222", "#8A8A8A", "#EBEBEB"
+CYCLE = (BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, INK)
+METHOD_COLORS = {"theory": ORANGE, "bootstrap": GREEN, "prior": PINK, "posterior": BLUE}
+MAX_PANELS = 60
+
+
+class Plot(Figure):
+    """A figure that pyplot does not track, so a notebook shows it once and no loop can pile them up."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=100)
+        return image.getvalue()
+
+    def show(self, warn: bool = True) -> None:
+        """Display it now: below the cell in a notebook, and in a window elsewhere."""
+        if in_notebook():
+            from IPython.display import display
+
+            display(self)
+            return
+        from matplotlib import pyplot
+
+        if self.canvas.manager is None:
+            pyplot.figure(FigureClass=lambda *_, **__: self)
+        pyplot.show()
+
+
+def literal(text: object, width: int = 0) -> str:
+    """Users' text, kept from being read as mathematics, and wrapped to ``width`` characters."""
+    shown = "".join(char if char.isprintable() else " " for char in str(text))
+    if width and len(shown) > width:
+        lines = textwrap.wrap(
+            shown.replace(":", ":\t"), width, max_lines=3, placeholder="…", expand_tabs=False, replace_whitespace=False
+        )
+        shown = "\n".join(lines).replace("\t", "")
+    return shown.replace("$", r"\$")
+
+
+def colors_for(methods: Sequence[str]) -> list[str]:
+    """Each kind of method keeps its colour; a second of the same kind takes one that is free."""
+    spare = [color for color in CYCLE[4:] + CYCLE[:4] if color not in {METHOD_COLORS[method] for method in methods}]
+    return [
+        spare[sum(m in methods[:j] for j, m in enumerate(methods[:k])) % len(spare)]
+        if method in methods[:k]
+        else METHOD_COLORS[method]
+        for k, method in enumerate(methods)
+    ]
+
+
+def panels(
+    count: int, ax: Axes | None = None, *, columns: int = 3, size: tuple[float, float] = (3.3, 2.5), **sharing: Any
+) -> tuple[Any, list[Axes]]:
+    """A figure with ``count`` styled panels of about ``size`` inches each; or the user's ``ax``, for one panel."""
+    if ax is not None:
+        if count > 1 or not isinstance(ax, Axes):
+            raise BayesregError(
+                f"ax= takes one Matplotlib Axes, for a plot of one panel; this has {count}. Name one term."
+            )
+        return ax.figure, [_styled(ax)]
+    if count > 2 * MAX_PANELS:
+        raise BayesregError(
+            f"This plot would have {count} panels; the limit is {2 * MAX_PANELS}. Name fewer terms or groups."
+        )
+    columns = 2 if (count, columns) == (4, 3) else min(count, columns)
+    rows = math.ceil(count / columns)
+    width, height = (6.6, max(size[1], 2.8)) if count == 1 else (max(6.6, size[0] * columns), size[1] * rows)
+    figure = Plot(figsize=(width, height + 0.5), layout="constrained", facecolor="white")
+    grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).ravel())
+    for unused in grid[count:]:
+        unused.remove()
+    return figure, [_styled(axes) for axes in grid[:count]]
+
+
+def _styled(ax: Axes) -> Axes:
+    ax.set_facecolor("white")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(color=GREY, labelcolor=INK, labelsize=8.5, length=3)
+    ax.set_axisbelow(True)
+    ax.grid(color=GRID, linewidth=0.8)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axis.get_offset_text().set_fontsize(8.5)
+    return ax
+
+
+def label(ax: Axes, x: object = "", y: object = "", title: object = "") -> None:
+    ax.set_xlabel(literal(x, 70), fontsize=9.5, color=INK)
+    ax.set_ylabel(literal(y, 45), fontsize=9.5, color=INK)
+    if title:
+        ax.set_title(literal(title, 38), loc="left", fontsize=10, color=INK)
+
+
+def hide_heights(ax: Axes) -> None:
+    """For densities, whose heights say nothing that the shape does not."""
+    ax.set_yticks([])
+    ax.spines["left"].set_visible(False)
+
+
+def caption(axes: Sequence[Axes], words: str) -> None:
+    """Say what is drawn: above our own figure, or above the panel in the user's."""
+    figure = axes[0].figure
+    if isinstance(figure, Plot):
+        lines = textwrap.wrap(words, int(figure.get_figwidth() * 14))
+        figure.suptitle("\n".join(map(literal, lines)), x=0.01, ha="left", fontsize=9, color="#555555")
+    else:
+        title = axes[0].get_title("left")
+        axes[0].set_title("\n".join([*[title] * bool(title), literal(words, 70)]), loc="left", fontsize=9, color=INK)
+
+
+def legend(axes: Sequence[Axes], entries: Iterable[tuple[Any, object]]) -> None:
+    """Below our own figure, where it hides nothing; inside the panel in the user's."""
+    handles, names = zip(*entries, strict=True)
+    texts, style = [literal(name, 45) for name in names], {"frameon": False, "fontsize": 8.5, "labelcolor": INK}
+    figure = axes[0].figure
+    if isinstance(figure, Plot):
+        across = max(1, int(figure.get_figwidth() * 13 / (max(map(len, texts)) + 7)))
+        figure.legend(handles, texts, loc="outside lower center", ncols=min(len(texts), across), **style)
+    else:
+        axes[0].legend(handles, texts, **style)
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"

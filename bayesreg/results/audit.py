@@ -1,0 +1,106 @@
+"""What a model is, in words, before anything is fitted."""
+
+import pandas as pd
+
+from bayesreg.design.design import describe_missing
+from bayesreg.errors import counted
+from bayesreg.parameters import CENTERED_INTERCEPT
+from bayesreg.priors.prior_set import Source
+from bayesreg.report.document import Block, Facts, Heading, Note, Table
+from bayesreg.spec import Spec
+
+_MOST_TERMS = 12
+
+
+def audit(spec: Spec) -> list[Block]:
+    facts = {
+        "family": f"{spec.family.name}, {spec.family.link.name} link",
+        "equation": _likelihood(spec),
+        "": _predictor(spec),
+    }
+    facts["rows"] = f"{len(spec):,} used" + (
+        f", {len(spec.table.kept) - len(spec):,} dropped for missing values ({describe_missing(spec.table)})"
+        if spec.table.missing
+        else ", none dropped"
+    )
+    if spec.outcome is None:
+        facts["outcome"] = "not in the data yet, so only the priors can be explored"
+    if spec.event is not None:
+        facts["event"] = f"mu is the probability that {spec.design.outcome_name} is {spec.event}"
+    facts |= _codings(spec)
+    aliases = spec.describe_aliases()
+    warnings = [Note(f"The data cannot tell all coefficients apart: {aliases}.", warning=True)] * bool(aliases)
+    return [Heading(f"Model: {spec.design.formula}"), Facts(facts), *warnings]
+
+
+def _likelihood(spec: Spec) -> str:
+    family, parts = spec.family, spec.design.outcome_parts
+    weight = family.weight_form.format(spec.weights) if spec.weights else ""
+    trials = " + ".join(part.text for part in parts) if len(parts) > 1 else "1"
+    outcome = parts[0].text if len(parts) > 1 else spec.design.outcome_name
+    return f"{outcome} ~ {family.equation.format(weight=weight, trials=trials)}"
+
+
+def _predictor(spec: Spec) -> str:
+    columns, link = spec.design.layout.columns, spec.family.link.name
+    pieces = [f"b{k}" + (f" * {column.name}" if column.parts else "") for k, column in enumerate(columns)]
+    if len(pieces) > _MOST_TERMS:
+        pieces[_MOST_TERMS - 2 : -1] = ["..."]
+    pieces += [offset.children[0].text for offset in spec.design.layout.terms.offsets]
+    return f"{'mu' if link == 'identity' else f'{link}(mu)'} = {' + '.join(pieces)}"
+
+
+def _codings(spec: Spec) -> dict[str, str]:
+    layout = spec.design.layout
+    inherited = spec.given.coding.learnt if spec.given.coding else {}
+    contrasted = {part.atom for column in layout.columns for part in column.parts if part.contrasted}
+    found = {}
+    for atom in layout.terms.used:
+        node = layout.terms.atoms[atom]
+        if factor := layout.factor(atom):
+            coding = (
+                f"baseline {factor['levels'][0]}"
+                if str(factor["contrast"]) == "treatment"
+                else f"{factor['contrast']} contrasts"
+            )
+            found[f"factor {node.text}"] = (
+                f"{counted(len(factor['levels']), 'level')}, {coding if atom in contrasted else 'no baseline'}"
+            )
+        for part in node.walk():
+            if words := _learnt(layout.state.get(part.key, {})):
+                found[part.text] = words + " (from the priors' data)" * (part.key in inherited)
+    return found
+
+
+def _learnt(state: dict[str, object]) -> str:
+    match state:
+        case {"knots": list(knots), "boundary": [low, high]}:
+            return f"knots at {', '.join(f'{knot:.4g}' for knot in (low, *knots, high))}"
+        case {"shifts": _}:
+            return "orthogonal polynomials"
+        case {"center": center, "scale": scale}:
+            return f"centred at {center:.6g}" + f", divided by {scale:.6g}" * (scale != 1)
+        case {"value": value}:
+            return f"fixed at {value:.6g}"
+    return ""
+
+
+def priors_in_force(spec: Spec) -> list[Block]:
+    priors = spec.priors
+    rows = [
+        (
+            priors.marginal(index).describe(),
+            "default" if index in priors.defaults else "joint" if index in priors.joint_indices else "given",
+        )
+        for index in range(len(priors.names))
+    ]
+    notes = [f"{CENTERED_INTERCEPT} is the linear predictor at the predictors' means."] * (priors.centering is not None)
+    notes += ["The joint priors are correlated; each row shows one margin."] * (priors.joint is not None)
+    notes += [describe_source(spec.given.source)] if spec.given.source else []
+    table = Table(pd.DataFrame(rows, index=pd.Index(priors.names, name="parameter"), columns=["prior", "from"]))
+    return [table, *([Note(" ".join(notes))] if notes else [])]
+
+
+def describe_source(source: Source) -> str:
+    widened = f", widened {source.widen:g} times" * (source.widen != 1)
+    return f"Derived from the {source.method} of {source.formula} on {counted(source.rows, 'row')}{widened}."

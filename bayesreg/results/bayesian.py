@@ -1,0 +1,241 @@
+"""Draws from a prior or a posterior, and ``br.compare_loo``."""
+
+from concurrent.futures import Executor
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bayesreg.analysis import cross_validation, prior_analysis
+from bayesreg.analysis.conflict import describe_conflict
+from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose
+from bayesreg.analysis.sample import Sample
+from bayesreg.analysis.spread import Spread, drawn_spread
+from bayesreg.analysis.summaries import bayesian_r_squared, prior_moments
+from bayesreg.analysis.to_arviz import data_tree
+from bayesreg.arguments import Array, check_level
+from bayesreg.bayes.chains import Chains, RunRecord
+from bayesreg.bayes.request import Request
+from bayesreg.bayes.sampling import sample
+from bayesreg.errors import BayesregError, ConvergenceWarning, PriorWarning, warn
+from bayesreg.results.checking import Fitted, Simulating
+from bayesreg.results.diagnosis import Diagnosis
+from bayesreg.results.drawn import Drawn
+from bayesreg.results.loo import CrossValidation, LeaveOneOut
+from bayesreg.results.priors import Priors
+from bayesreg.spec import Spec
+
+if TYPE_CHECKING:
+    from bayesreg.results.plotting import by_result
+
+
+class Bayesian(Drawn, Simulating):
+    """Draws of the parameters under the model's priors."""
+
+    _interval_name = "credible"
+
+    def __init__(self, spec: Spec, chains: Chains, record: RunRecord) -> None:
+        self._spec, self._chains, self._record = spec, chains, record
+
+    @cached_property
+    def _uncertainty(self) -> Sample:
+        values = self._chains.values
+        moments = prior_moments(self._spec) if self._method == "prior" else None
+        return Sample(
+            self._spec, values.reshape(-1, values.shape[2]), self._spec.family, self._record.seed, moments=moments
+        )
+
+    @property
+    def _chain_count(self) -> int:
+        return len(self._chains.trace)
+
+    @cached_property
+    def _r_squared(self) -> Array:
+        return bayesian_r_squared(self._uncertainty)
+
+    def _r_squared_spread(self) -> Spread:
+        return drawn_spread(self._r_squared[None])
+
+    def _facts(self) -> dict[str, str]:
+        # Printing must stay quick, and R² visits every row for every draw unless the QR stands in for them.
+        quick = self._spec.family.least_squares or len(self._spec) * len(self._uncertainty) <= 20_000_000
+        return super()._facts() if quick else {}
+
+    def _describe(self) -> str:
+        return f"{len(self._uncertainty):,} independent draws, seed {self.seed}"
+
+    @property
+    def priors(self) -> Priors:
+        """The priors that were in force."""
+        return Priors._of(self._spec.priors.as_set(self._spec.given), self._spec)
+
+    def to_arviz(self, *, pointwise: bool | None = None) -> Any:
+        """An ``xarray.DataTree`` for ArviZ.
+
+        ``pointwise`` adds predictive draws and log likelihoods for every row; by default, unless they are huge.
+        """
+        return data_tree(self._uncertainty, self._chains, self._method, pointwise)
+
+
+class MarkovChains(Bayesian):
+    """Draws by NUTS, which have to be diagnosed."""
+
+    @cached_property
+    def _diagnostics(self) -> Diagnostics:
+        return diagnose(self._spec, self._chains)
+
+    def diagnose(self) -> Diagnosis:
+        """R-hat, ESS, divergences, tree depth and E-BFMI, with the cause and remedy of any failure."""
+        return Diagnosis(self._diagnostics, self._record)
+
+    def _own_columns(self, spread: Any) -> dict[str, Any]:
+        return dict(zip(CONVERGENCE_COLUMNS, self._diagnostics.convergence.T, strict=True))
+
+    def _describe(self) -> str:
+        settings = self._record.settings
+        return f"NUTS by {self._record.sampler}, {settings.chains} × {settings.draws:,} draws, seed {self.seed}"  # noqa: RUF001
+
+    def _cautions(self) -> list[str]:
+        return [self.diagnose()._warning(), *super()._cautions()]
+
+
+class PriorDraws(Bayesian):
+    """What ``Model.sample_prior()`` gives: what the priors say before the outcome is seen."""
+
+    _method = "prior"
+    _title = "Prior"
+
+    def predictive_summary(
+        self,
+        plausible: tuple[float | None, float | None] | None = None,
+        level: float = 0.95,
+        *,
+        seed: int | None = None,
+    ) -> pd.Series:
+        """The median and range of the outcomes the priors expect, and their share outside a ``plausible`` range."""
+        return prior_analysis.predictive_summary(self._uncertainty, plausible, check_level(level), self._seed(seed))
+
+    @property
+    def plot(self) -> "by_result.PriorPlots":
+        """The plots of these draws; each returns a Matplotlib figure."""
+        from bayesreg.results.plotting import by_result
+
+        return by_result.PriorPlots(self)
+
+
+class PriorChains(MarkovChains, PriorDraws):
+    """What ``Model.sample_prior()`` gives when NUTS does the drawing."""
+
+    @property
+    def plot(self) -> "by_result.PriorChainPlots":
+        """The plots of these draws; each returns a Matplotlib figure."""
+        from bayesreg.results.plotting import by_result
+
+        return by_result.PriorChainPlots(self)
+
+
+class PosteriorDraws(Bayesian, Fitted):
+    """Draws given the outcome, however they were made."""
+
+    _method = "posterior"
+
+    @cached_property
+    def _conflict(self) -> str:
+        return describe_conflict(self._spec, self._uncertainty.values)
+
+    def _cautions(self) -> list[str]:
+        aliases = self._spec.describe_aliases()
+        return [self._conflict, aliases and f"Only the priors tell some coefficients apart: {aliases}."]
+
+    def loo(
+        self, *, refit: bool | None = None, seed: int | None = None, executor: Executor | None = None
+    ) -> LeaveOneOut:
+        """Leave-one-out cross-validation. Rows with a high Pareto k are refitted; past 100, only if ``refit``."""
+        return _warned(
+            LeaveOneOut(
+                cross_validation.leave_one_out(self._uncertainty, self._chains, refit, self._seed(seed), executor)
+            )
+        )
+
+    def kfold(
+        self,
+        folds: int | None = None,
+        by: str | None = None,
+        *,
+        seed: int | None = None,
+        executor: Executor | None = None,
+    ) -> CrossValidation:
+        """Cross-validation by refitting, in 10 ``folds`` by default. ``by`` holds whole groups out together."""
+        return _warned(
+            CrossValidation(cross_validation.k_fold(self._uncertainty, folds, by, self._seed(seed), executor))
+        )
+
+    def sensitivity(self) -> pd.DataFrame:
+        """How far each parameter moves when the prior, or the likelihood, is given a little more weight."""
+        return prior_analysis.sensitivity(self._uncertainty)
+
+
+def _warned(result: Any) -> Any:
+    if caution := result._caution():
+        warn(caution, ConvergenceWarning)
+    return result
+
+
+class LaplaceApproximation(PosteriorDraws):
+    """What ``Model.sample(sampler="laplace")`` gives: a normal at the mode, with scales on the log scale."""
+
+    _title = "Laplace approximation to the posterior"
+
+    @property
+    def plot(self) -> "by_result.LaplacePlots":
+        """The plots of these draws; each returns a Matplotlib figure."""
+        from bayesreg.results.plotting import by_result
+
+        return by_result.LaplacePlots(self)
+
+
+class Posterior(MarkovChains, PosteriorDraws):
+    """What ``Model.sample()`` gives."""
+
+    _title = "Posterior"
+
+    @property
+    def plot(self) -> "by_result.PosteriorPlots":
+        """The plots of this posterior; each returns a Matplotlib figure."""
+        from bayesreg.results.plotting import by_result
+
+        return by_result.PosteriorPlots(self)
+
+
+def run_sampler(spec: Spec, request: Request, *, likelihood: bool) -> Any:
+    """Sample, diagnose, and warn of anything that printing the result would."""
+    judged: list[Diagnostics] = []
+
+    def worth_retrying(run: Chains) -> bool:
+        judged[:] = [diagnose(spec, run)]
+        return judged[0].worth_retrying
+
+    chains, record = sample(spec, request, likelihood=likelihood, worth_retrying=worth_retrying)
+    result = bayesian_result(spec, chains, record, likelihood=likelihood)
+    if judged and judged[0].chains is chains:
+        result._diagnostics = judged[0]
+    failure = result.diagnose()._warning() if chains.statistics else ""
+    for caution in filter(None, result._cautions()):
+        warn(caution, ConvergenceWarning if caution == failure else PriorWarning)
+    return result
+
+
+def bayesian_result(spec: Spec, chains: Chains, record: RunRecord, *, likelihood: bool) -> Any:
+    kinds = (LaplaceApproximation, Posterior) if likelihood else (PriorDraws, PriorChains)
+    return kinds[bool(chains.statistics)](spec, chains, record)
+
+
+def compare_loo(**models: PosteriorDraws | CrossValidation) -> pd.DataFrame:
+    """Rank posteriors, or their ``loo()`` or ``kfold()`` results, with errors of the differences and stacking weights."""
+    if len(models) < 2 or not all(isinstance(model, PosteriorDraws | CrossValidation) for model in models.values()):
+        got = ", ".join(type(model).__name__ for model in models.values()) or "nothing"
+        raise BayesregError(
+            f"compare_loo takes two or more named posteriors, as in compare_loo(a=post_a, b=post_b); got {got}."
+        )
+    checked = {name: model if isinstance(model, CrossValidation) else model.loo() for name, model in models.items()}
+    return cross_validation.compare_scores({name: result._scores for name, result in checked.items()})

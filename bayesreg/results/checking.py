@@ -1,0 +1,147 @@
+"""Verbs that ask whether a model fits, and what they give back."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.predictive_checks import CheckedStatistic, check_statistic, read_statistic
+from bayesreg.analysis.residual_checks import FLAG_BELOW, Finding, check_residuals
+from bayesreg.analysis.residuals import PlugIn, plug_in
+from bayesreg.analysis.sample import Sample, as_sample
+from bayesreg.arguments import check_count, choose_seed
+from bayesreg.report.document import Block, Heading, Note, Printable, Table
+from bayesreg.results.result import Result
+
+
+class PredictiveCheck(Printable):
+    """A statistic of the data, beside its values in data simulated from the model."""
+
+    def __init__(self, checked: CheckedStatistic, method: str, by: str | None) -> None:
+        self._checked, self._method = checked, method
+        self._index = None if by is None else pd.Index(checked.groups, name=by)
+
+    def _labelled(self, values: Any) -> Any:
+        if self._index is None:
+            return float(values[0]) if values.ndim == 1 else values[:, 0].copy()
+        return pd.Series(values, self._index) if values.ndim == 1 else pd.DataFrame(values, columns=self._index)
+
+    @property
+    def observed(self) -> Any:
+        """The data's statistic, averaged over the draws if it depends on the parameters. By group, a Series."""
+        return self._labelled(self._checked.observed.mean(axis=0))
+
+    @property
+    def replicated(self) -> Any:
+        """The statistic of each simulated data set. By group, a column each."""
+        return self._labelled(self._checked.replicated)
+
+    @property
+    def p_value(self) -> Any:
+        """The share of simulated statistics above the data's, ties counting half. Near 0 or 1, the model fails."""
+        return self._labelled(self._checked.p_values)
+
+    def plot(self, *, bins: int | None = None, ax: Any = None) -> Any:
+        """The simulated statistics, with the data's marked."""
+        from bayesreg.results.plotting.checks import plot_statistic
+
+        return plot_statistic(self._checked, self._method, bins, ax)
+
+    def _blocks(self) -> list[Block]:
+        checked = self._checked
+        lower, median, upper = np.quantile(checked.replicated, [0.025, 0.5, 0.975], axis=0, method="inverted_cdf")
+        columns = {"observed": checked.observed.mean(axis=0), "simulated": median, "lower": lower, "upper": upper}
+        table = pd.DataFrame(
+            columns | {"share_above": checked.p_values}, ["all rows"] if self._index is None else self._index
+        )
+        extreme = bool(np.any(np.abs(checked.p_values - 0.5) > 0.5 - 0.025 / len(table)))
+        verdict = (
+            "The model rarely produces a value like the data's."
+            if extreme
+            else "The data's value is one the model could produce."
+        )
+        return [
+            Heading(f"Predictive check of the {checked.name}"),
+            Note(f"Median and central 95% of {len(checked.replicated):,} simulated data sets"),
+            Table(table),
+            *[Note(verdict, warning=extreme)] * bool(np.isfinite(checked.p_values).any()),
+        ]
+
+
+class ResidualChecks(Printable):
+    """Tests of whether the data could have come from the fitted model."""
+
+    def __init__(self, findings: list[Finding]) -> None:
+        self._findings = findings
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row a test: what was ``observed``, what is ``expected``, and the ``p_value``."""
+        rows = {each.name: (each.observed, each.expected, each.p_value) for each in self._findings}
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["observed", "expected", "p_value"]).rename_axis(
+            "test"
+        )
+
+    @property
+    def ok(self) -> bool:
+        """Whether no test has a p-value below 0.01."""
+        return not self.advice
+
+    @property
+    def advice(self) -> list[str]:
+        """For each failed test, what is wrong and what to try next. Mend the first one first: it may cause the rest."""
+        order = ["curvature", "dispersion", "zeros", "outliers", "uniformity"]
+        failed = sorted(
+            (each for each in self._findings if each.p_value < FLAG_BELOW), key=lambda each: order.index(each.name)
+        )
+        return [f"{each.name.capitalize()}: {each.departure}; {each.remedy}." for each in failed]
+
+    def _blocks(self) -> list[Block]:
+        table = self.table[["p_value"]]
+        table.insert(0, "departure", [each.departure for each in self._findings])
+        verdicts = [Note(words, warning=True) for words in self.advice] or [
+            Note(f"No test has a p-value below {FLAG_BELOW}.")
+        ]
+        return [Heading("Residual checks"), Table(table), *verdicts]
+
+
+class Simulating(Result):
+    """A result that can simulate data sets."""
+
+    def _seed(self, seed: int | None) -> int:
+        """A fit that needed no seed has none, and then uses 0, so that its checks repeat too."""
+        own = self._uncertainty
+        return choose_seed(seed) if seed is not None else own.seed if isinstance(own, Sample) else 0
+
+    def _simulator(self, draws: int, seed: int) -> Sample:
+        return as_sample(self._uncertainty, check_count("draws", draws, most=100_000), seed)
+
+    def predictive_check(
+        self, stat: Any, by: str | None = None, *, draws: int = 1000, seed: int | None = None
+    ) -> PredictiveCheck:
+        """Compare a statistic of the data with its values in simulated data, optionally ``by`` a column's groups.
+
+        ``stat`` is "mean", "sd", "median", "min", "max", "zeros" or "dispersion"; a number, for the share of
+        rows equal to it; or a function of ``y``, or of ``y`` and the mean.
+        """
+        statistic, seed = read_statistic(stat), self._seed(seed)
+        return PredictiveCheck(check_statistic(self._simulator(draws, seed), statistic, by, seed), self._method, by)
+
+
+class Fitted(Simulating):
+    """A result that was fitted to the outcome, and so has residuals."""
+
+    def _plug_in(self, seed: int | None = None) -> PlugIn:
+        """``seed`` is given where the residuals must follow their nominal distribution."""
+        return plug_in(self._uncertainty, seed)
+
+    def residuals(self, kind: str = "response", *, seed: int | None = None) -> pd.Series:
+        """Of kind "response", "pearson", "deviance", or "quantile", which are uniform under a true model."""
+        seed = self._seed(seed)
+        values = self._plug_in(seed if kind == "quantile" else None).residuals(kind, seed)
+        return pd.Series(values, index=self._spec.table.index, name=f"{kind} residual")
+
+    def check_residuals(self, *, simulations: int = 1000, seed: int | None = None) -> ResidualChecks:
+        """Test the residuals for uniformity, dispersion, extra zeros, outliers and curvature."""
+        count, seed = check_count("simulations", simulations, 200, 100_000), self._seed(seed)
+        return ResidualChecks(check_residuals(self._plug_in(seed), count, seed))

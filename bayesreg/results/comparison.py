@@ -1,0 +1,114 @@
+"""``br.compare``: several results side by side."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED
+from bayesreg.errors import BayesregError
+from bayesreg.files import PathLike
+from bayesreg.report.document import Block, Heading, Note, Table
+from bayesreg.results.result import Result, Storable
+
+if TYPE_CHECKING:
+    from bayesreg.results.plotting.estimates import LinePlots
+
+
+def interval_for(results: Mapping[str, Result], result: Result, interval: str) -> str:
+    """An interval that only some of the results have applies to those; the others stay equal-tailed."""
+    elsewhere = interval not in result._intervals and any(interval in other._intervals for other in results.values())
+    return EQUAL_TAILED if elsewhere else interval
+
+
+class Comparison(Storable):
+    """Results side by side. Each table is theirs, stacked under a ``method`` level."""
+
+    def __init__(self, results: Mapping[str, Result]) -> None:
+        self._results = dict(results)
+
+    def __getitem__(self, name: str) -> Result:
+        return self._results[name]
+
+    def _stacked(self, verb: Callable[[Result, str], pd.DataFrame], interval: str = EQUAL_TAILED) -> pd.DataFrame:
+        tables = {name: verb(each, interval_for(self._results, each, interval)) for name, each in self._results.items()}
+        return pd.concat(tables, names=["method"])
+
+    def tidy(self, level: float = 0.95, *, interval: str = EQUAL_TAILED, **options: Any) -> pd.DataFrame:
+        """Every result's ``tidy``."""
+        return self._stacked(lambda result, own: result.tidy(level, interval=own, **options), interval)
+
+    def predict(
+        self, new: Any = None, kind: str = "mean", level: float = 0.95, *, interval: str = EQUAL_TAILED, **options: Any
+    ) -> pd.DataFrame:
+        """Every result's ``predict``."""
+        return self._stacked(lambda result, own: result.predict(new, kind, level, interval=own, **options), interval)
+
+    def marginal_effects(
+        self,
+        columns: str | list[str] | None = None,
+        level: float = 0.95,
+        *,
+        interval: str = EQUAL_TAILED,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Every result's ``marginal_effects``."""
+        return self._stacked(
+            lambda result, own: result.marginal_effects(columns, level, interval=own, **options), interval
+        )
+
+    def glance(self) -> pd.DataFrame:
+        """Every result's ``glance``, a row each."""
+        return pd.DataFrame([result.glance() for result in self._results.values()], self._methods)
+
+    def r_squared(self, level: float = 0.95) -> pd.DataFrame:
+        """Every result's ``r_squared``, a row each."""
+        rows = [result.r_squared(level) for result in self._results.values()]
+        return pd.DataFrame(rows, self._methods).reindex(columns=COLUMNS)
+
+    @property
+    def _methods(self) -> pd.Index:
+        return pd.Index(list(self._results), name="method")
+
+    @property
+    def plot(self) -> "LinePlots":
+        """Plots with every result in one figure."""
+        from bayesreg.results.plotting.estimates import LinePlots
+
+        return LinePlots(self._results)
+
+    def report(self, path: PathLike) -> Path:
+        """Write one self-contained HTML page of all the results."""
+        from bayesreg.results.report import write_report
+
+        return write_report(path, self._results)
+
+    def _blocks(self) -> list[Block]:
+        table = self.tidy()[COLUMNS].swaplevel()
+        by_term = table.iloc[pd.factorize(table.index.get_level_values("term"))[0].argsort(kind="stable")]
+        formulas = {name: result.formula for name, result in self._results.items()}
+        same = len(set(formulas.values())) == 1
+        cautions = [
+            f"{name}: {words}" for name, result in self._results.items() for words in result._cautions() if words
+        ]
+        return [
+            Heading(f"Comparison: {next(iter(formulas.values()))}" if same else "Comparison"),
+            Note(
+                "; ".join([f"{name}: {formula}" for name, formula in formulas.items()] * (not same) + ["95% intervals"])
+            ),
+            Table(by_term),
+            *(Note(caution, warning=True) for caution in cautions),
+        ]
+
+
+def compare(**results: Result) -> Comparison:
+    """Put results side by side, under names of your choosing: ``compare(ols=fit, posterior=post)``."""
+    if not results:
+        raise BayesregError("compare takes named results, as in compare(ols=model.ols(), posterior=model.sample()).")
+    for name, result in results.items():
+        if not isinstance(result, Result):
+            raise BayesregError(
+                f"compare takes the results of ols, glm, bootstrap, sample_prior or sample; {name} is a {type(result).__name__}."
+            )
+    return Comparison(results)

@@ -1,0 +1,90 @@
+"""What ``diagnose()`` gives."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.causes import Cause, find_causes
+from bayesreg.analysis.diagnostics import Diagnostics
+from bayesreg.bayes.chains import MAX_TREE_DEPTH, RunRecord
+from bayesreg.report.document import Block, Facts, Heading, Note, Printable, Table
+
+
+class Diagnosis(Printable):
+    """Whether the sampler converged and, if not, why and what to do. It says nothing of whether the model fits."""
+
+    def __init__(self, diagnostics: Diagnostics, record: RunRecord) -> None:
+        self._diagnostics, self._record = diagnostics, record
+
+    @cached_property
+    def _causes(self) -> list[Cause]:
+        return find_causes(self._diagnostics, self._record)
+
+    @property
+    def ok(self) -> bool:
+        """R-hat below 1.01 and bulk and tail ESS of 400 on every term, no divergences, and E-BFMI of 0.3."""
+        return self._diagnostics.ok
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each term's rank-normalised R-hat, bulk and tail ESS, and the Monte Carlo error of its mean."""
+        return self._diagnostics.table()
+
+    @property
+    def divergences(self) -> int:
+        """How many draws diverged, after the warm-up."""
+        return self._diagnostics.divergences
+
+    @property
+    def tree_depth(self) -> int:
+        """The deepest tree of any draw."""
+        return int(self._diagnostics.chains.statistic("tree_depth").max())
+
+    @property
+    def bfmi(self) -> np.ndarray:
+        """Each chain's E-BFMI."""
+        return self._diagnostics.bfmi.copy()
+
+    @property
+    def problems(self) -> list[str]:
+        """Each criterion that failed."""
+        return list(self._diagnostics.problems)
+
+    @property
+    def causes(self) -> list[str]:
+        """Short names for what went wrong, the likeliest first."""
+        return [cause.name for cause in self._causes]
+
+    @property
+    def advice(self) -> list[str]:
+        """For each cause, the evidence and the call that would mend it."""
+        return [f"{cause.name.capitalize()}. {cause.evidence} Try {cause.remedy}." for cause in self._causes]
+
+    def _warning(self) -> str:
+        if self.ok:
+            return ""
+        return f"Do not trust these draws yet: {self.problems[0]}. {self.advice[0]} diagnose() has the details."
+
+    def _blocks(self) -> list[Block]:
+        own, record = self._diagnostics, self._record
+        settings = record.settings
+        step = (
+            f"target acceptance {settings.target_accept:g}"
+            if settings.step_size is None
+            else f"step size {settings.step_size:g}"
+        )
+        facts = {
+            "settings": f"{settings.tune:,} warm-up draws, {step}"
+            + f" (try {record.attempts})" * (record.attempts > 1),
+            "divergences": f"{self.divergences:,} of {own.draws:,} draws",
+            "tree depth": f"at most {self.tree_depth}; {own.depth_hits:,} draws reached the limit of {MAX_TREE_DEPTH}",
+            "E-BFMI": f"at least {np.nan_to_num(own.bfmi).min():.2f}",
+        }
+        return [
+            Heading("Diagnosis: the chains converged" if self.ok else "Diagnosis: do not trust these draws yet"),
+            Table(self.table),
+            Facts(facts),
+            *(Note(f"{problem[0].upper()}{problem[1:]}.", warning=True) for problem in self.problems),
+            *map(Note, self.advice),
+        ]

@@ -1,0 +1,93 @@
+"""What ``loo()`` and ``kfold()`` give."""
+
+from typing import Any
+
+import pandas as pd
+
+from bayesreg.analysis.cross_validation import Scores, total_and_error
+from bayesreg.errors import counted
+from bayesreg.report.document import Block, Facts, Heading, Note, Printable
+
+
+class CrossValidation(Printable):
+    """How well a posterior predicts rows it has not seen. Higher ``elpd`` is better."""
+
+    def __init__(self, scores: Scores) -> None:
+        self._scores = scores
+
+    def _by_row(self, values: Any, name: str) -> pd.Series:
+        return pd.Series(values, index=self._scores.posterior.spec.table.index, name=name, copy=True)
+
+    @property
+    def elpd(self) -> float:
+        """The sum over rows of the log predictive density when held out."""
+        return total_and_error(self._scores.elpd)[0]
+
+    @property
+    def std_error(self) -> float:
+        """The standard error of ``elpd``."""
+        return total_and_error(self._scores.elpd)[1]
+
+    @property
+    def p_loo(self) -> float:
+        """The effective number of parameters: how much worse rows are predicted when held out."""
+        return float((self._scores.lpd - self._scores.elpd).sum())
+
+    @property
+    def pointwise(self) -> pd.Series:
+        """Each row's share of ``elpd``."""
+        return self._by_row(self._scores.elpd, "elpd")
+
+    @property
+    def pit(self) -> pd.Series:
+        """Where each row falls in its held-out predictive distribution; uniform for a calibrated model."""
+        return self._by_row(self._scores.pit, "pit")
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """The held-out ``pit`` values against a uniform distribution."""
+        from bayesreg.plots import residuals, theme
+
+        return residuals.uniform_qq(self._scores.pit, f"{self._scores.method} PIT", theme.BLUE, ax)
+
+    def _caution(self) -> str:
+        scores = self._scores
+        words = [f"{counted(scores.failed_refits, 'refit')} failed the sampler's diagnostics."] * bool(
+            scores.failed_refits
+        )
+        unreliable = (
+            f"Pareto k is above {scores.threshold:.2g} in {counted(scores.unreliable, 'row')} that were not refitted, so "
+            "elpd is too high. Use loo(refit=True) or kfold()."
+        )
+        return " ".join([unreliable] * bool(scores.unreliable) + words)
+
+    def _facts(self) -> dict[str, str]:
+        return {"elpd": f"{self.elpd:,.1f} ± {self.std_error:,.1f}", "p_loo": f"{self.p_loo:,.1f}"}
+
+    def _blocks(self) -> list[Block]:
+        heading = Heading(f"{self._scores.method} cross-validation: {self._scores.posterior.spec.design.formula}")
+        return [heading, Facts(self._facts()), *[Note(self._caution(), warning=True)] * bool(self._caution())]
+
+
+class LeaveOneOut(CrossValidation):
+    """Cross-validation by Pareto-smoothed importance sampling, with exact refits where that is unreliable."""
+
+    @property
+    def pareto_k(self) -> pd.Series:
+        """Each row's Pareto k. Above 0.7, the row is so influential that it has to be refitted."""
+        return self._by_row(self._scores.pareto_k, "pareto_k")
+
+    @property
+    def refitted(self) -> pd.Index:
+        """The rows whose value comes from an exact refit."""
+        return self._scores.posterior.spec.table.index[self._scores.refitted]
+
+    def plot_pareto_k(self, *, ax: Any = None) -> Any:
+        """Each row's Pareto k."""
+        from bayesreg.plots import residuals
+
+        return residuals.pareto_shapes(self.pareto_k.to_numpy(), self._scores.refitted, self._scores.threshold, ax)
+
+    def _facts(self) -> dict[str, str]:
+        high = int((self.pareto_k > self._scores.threshold).sum())
+        words = f"at most {self.pareto_k.max():.2f}; {counted(high, 'row')} above {self._scores.threshold:.2g}"
+        return super()._facts() | {"Pareto k": words + f", {len(self.refitted):,} refitted exactly" * bool(high)}

@@ -1,0 +1,146 @@
+"""Plots of whether a model fits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.predictive_checks import CheckedStatistic, over_replicates
+from bayesreg.analysis.residuals import plug_in
+from bayesreg.arguments import check_cells, check_choice, check_level
+from bayesreg.design.columns import Labels
+from bayesreg.errors import BayesregError
+from bayesreg.plots import distributions, replicates, residuals, theme
+from bayesreg.report.numbers import number, p_value
+from bayesreg.results.plotting import curves, scenes
+from bayesreg.results.plotting.estimates import Plots, check_bins
+
+_DRAWS = {"density": 50, "ecdf": 50, "polygons": 50, "intervals": 400, "rootogram": 200}
+
+
+def plot_statistic(checked: CheckedStatistic, method: str, bins: int | None, ax: Any) -> Any:
+    color, titles = theme.METHOD_COLORS[method], list(checked.groups) or [""]
+    shares = [f"(share above: {share:.2f})" * bool(np.isfinite(share)) for share in checked.p_values]
+    if len(checked.observed) > 1:
+        titles = [f"{title} {share}".strip() for title, share in zip(titles, shares, strict=True)]
+        observed, replicated = (
+            dict(zip(titles, values.T, strict=True)) for values in (checked.observed, checked.replicated)
+        )
+        words = "A point for each draw. Under the model, they fall on both sides of the line."
+        return replicates.paired_statistic(observed, replicated, checked.name, color, words, ax)
+    by_panel = {
+        title: distributions.Tally(draws, None, observed, share)
+        for title, draws, observed, share in zip(titles, checked.replicated.T, checked.observed[0], shares, strict=True)
+    }
+    words = (
+        f"The {checked.name} of {len(checked.replicated):,} simulated data sets."
+        + " The line is the data's." * bool(shares[0])
+    )
+    return distributions.histograms(by_panel, color, words, check_bins(bins), ax, checked.name)
+
+
+def plot_null(test: Any, bins: int | None, ax: Any) -> Any:
+    words = (
+        f"{len(test.null):,} permutations, as if {test.term} had no effect. "
+        f"The line is the data's {test._name} = {number(test.statistic)}; p = {p_value(test.p_value)} ({test.alternative})."
+    )
+    tally = distributions.Tally(test.null, None, test.statistic)
+    return distributions.histograms(
+        {"": tally}, theme.METHOD_COLORS["bootstrap"], words, check_bins(bins), ax, test._name
+    )
+
+
+class PredictivePlots(Plots):
+    """Plots of simulated data."""
+
+    def ppc(
+        self,
+        kind: str | None = None,
+        *,
+        draws: int | None = None,
+        level: float = 0.95,
+        seed: int | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """The data beside simulated data sets.
+
+        ``kind`` is "density", "ecdf", "densities", "histograms", "boxplots", "polygons", "intervals",
+        "rootogram" (counts) or "calibration" (binomial). The default suits the family.
+        """
+        spec, family, level = self._spec, self._spec.family, check_level(level)
+        default = (
+            "calibration"
+            if family.takes_trials and spec.outcome is not None
+            else "rootogram"
+            if family.discrete
+            else "density"
+        )
+        kind = check_choice("kind", kind or default, [*replicates.BY_KIND, "calibration"])
+        if (kind == "rootogram" and not family.discrete) or (kind == "calibration" and not family.takes_trials):
+            needs = "counts" if kind == "rootogram" else "a binomial outcome"
+            raise BayesregError(f"kind={kind!r} is for {needs}, not for the {family.name} family; try {default!r}.")
+        seed, name = self._result._seed(seed), spec.design.outcome_parts[0].text.strip("`")
+        if kind == "calibration":
+            predicted = _mean_over(
+                self._result._simulator(draws or 200, seed), lambda each: each.expected() / spec.size
+            )
+            event = f"{name} = {spec.event}" if spec.event else name
+            return replicates.calibration(predicted, spec.y, spec.size, event, self._color, level, ax)
+        count = _DRAWS.get(kind, replicates.PANEL_SETS)
+        sample = self._result._simulator(min(count, max(20, 20_000_000 // len(spec))) if draws is None else draws, seed)
+        check_cells("The simulated data", len(sample), len(spec), "Ask for fewer draws.")
+        simulated = over_replicates(sample, seed, lambda each: each.y)
+        expected = np.median(simulated, axis=0) if sample.moments is not None else plug_in(sample).expected
+        comparison = replicates.Comparison(spec.outcome, simulated, expected, name, self._color, level, curves.smooth)
+        return replicates.BY_KIND[kind](comparison, ax)
+
+
+def _mean_over(sample: Any, of: Any) -> Any:
+    return over_replicates(sample, 0, lambda each: of(each).sum(axis=0, keepdims=True)).sum(axis=0) / len(sample)
+
+
+class ResidualPlots(PredictivePlots):
+    """Plots of quantile residuals."""
+
+    def qq(self, *, seed: int | None = None, ax: Any = None) -> Any:
+        """The quantile residuals against a uniform distribution."""
+        return residuals.uniform_qq(
+            self._result.residuals("quantile", seed=seed).to_numpy(), "quantile residual", self._color, ax
+        )
+
+    def quantile_residuals(
+        self, x: str | None = None, *, reference: bool = False, seed: int | None = None, ax: Any = None
+    ) -> Any:
+        """The quantile residuals against the ranked prediction, or any column ``x``, with their running quartiles.
+
+        ``reference`` adds a panel of data simulated from the model, to show what chance alone does.
+        """
+        seed = self._result._seed(seed)
+        model, levels = self._result._plug_in(seed), ()
+        if x is None:
+            positions = pd.Series(model.eta).rank(pct=True).to_numpy()
+        elif (
+            isinstance(positions := self._spec.column(x), Labels)
+            or positions.dtype == bool
+            or len(np.unique(positions)) <= 5
+        ):
+            labels = self._spec.labels_of(x)
+            positions, levels = labels.codes * 1.0, labels.levels
+        by_panel = {"data" * reference: model.uniform_residuals(seed)}
+        if reference:
+            simulated = over_replicates(model.as_sample(1, seed), seed, lambda each: each.y)[0]
+            by_panel["simulated from the model"] = model.uniform_residuals(seed, simulated)
+        return residuals.quantile_panels(positions, x or "prediction, ranked", levels, by_panel, self._color, ax)
+
+
+class StandardResidualPlots(Plots):
+    """R's ``plot(fit)``."""
+
+    def residuals(self) -> Any:
+        """Residuals against fitted values, a normal Q-Q plot, scale against location, and residuals against leverage."""
+        fit, linear = self._result, self._spec.family.link.name == "identity"
+        table = fit.influence().assign(fitted=fit._fit.eta, residual=fit.residuals("pearson").to_numpy())
+        name = (
+            f"fitted {scenes.outcome_label(self._spec, fit._quantity('mean', False))}" if linear else "linear predictor"
+        )
+        return residuals.standard_four(table, self._spec.coefficient_count, name, self._color)

@@ -1,0 +1,267 @@
+"""Plots of parameters and predictions, for one result or several."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesreg.analysis.new_rows import read_new_rows
+from bayesreg.analysis.prediction import predictive_spread
+from bayesreg.analysis.sample import Sample
+from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
+from bayesreg.analysis.summaries import parameter_spread
+from bayesreg.arguments import check_count
+from bayesreg.errors import BayesregError
+from bayesreg.parameters import R_SQUARED
+from bayesreg.plots import distributions, regression, theme
+from bayesreg.results.comparison import interval_for
+from bayesreg.results.drawn import Drawn
+from bayesreg.results.plotting import curves, scenes
+from bayesreg.results.result import Result
+
+Terms = str | list[str] | None
+DEFAULT_PANELS = 36
+_INTERVAL_WORDS = {EQUAL_TAILED: "", "hdi": "highest-density ", "bca": "BCa "}
+
+
+def chosen_terms(result: Result, terms: Terms, most: int = DEFAULT_PANELS) -> list[int]:
+    """By default all parameters; of very many, the first coefficients and the family's own."""
+    spec = result._spec
+    if terms is not None:
+        return spec.names.select(terms)
+    own = list(range(spec.coefficient_count, len(spec.parameters)))[: most - 1]
+    return [*range(min(spec.coefficient_count, most - len(own))), *own]
+
+
+def left_out(result: Result, terms: Terms, most: int = DEFAULT_PANELS) -> str:
+    count = len(result._spec.parameters)
+    return f" {most} of {count:,} terms are shown; terms= chooses others." * (terms is None and count > most)
+
+
+def term_spreads(result: Result, terms: Terms) -> Iterator[tuple[list[str], Spread]]:
+    """Names and spreads of the terms, which for draws may include R²."""
+    names = [terms] if isinstance(terms, str) else terms
+    wants_r_squared = isinstance(names, list | tuple) and R_SQUARED in names and isinstance(result, Drawn)
+    others = [name for name in names or () if name != R_SQUARED] if wants_r_squared else names
+    if others or not wants_r_squared:
+        indices = chosen_terms(result, others)
+        yield [result._spec.labels[index] for index in indices], parameter_spread(result._uncertainty, indices)
+    if wants_r_squared and isinstance(result, Drawn):
+        yield [R_SQUARED], result._r_squared_spread()
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    result: Result
+    color: str
+    summary: Summary
+
+    def spread(self, rows: Any, kind: str, back_transform: bool) -> Spread:
+        quantity = self.result._quantity(kind, back_transform)
+        new = read_new_rows(self.result._spec, rows, sized=quantity.sized)
+        return predictive_spread(self.result._uncertainty, new.predictors, new.size, quantity)
+
+    def interval(self, kind: str) -> str:
+        """BCa has no meaning for a new observation."""
+        return EQUAL_TAILED if (kind, self.summary.interval) == ("prediction", "bca") else self.summary.interval
+
+    @property
+    def kinds(self) -> list[str]:
+        """A new count of successes is not on the scale of a probability, so it is left out beside one."""
+        return ["mean"] if self.result._spec.family.takes_trials else ["mean", "prediction"]
+
+
+class Plots:
+    """The plots that every result has."""
+
+    def __init__(self, results: Result | Mapping[str, Result]) -> None:
+        self._results = {results._method: results} if isinstance(results, Result) else results
+        self._result = next(iter(self._results.values()))
+        self._spec = self._result._spec
+        self._color = theme.METHOD_COLORS[self._result._method]
+
+    def _layers(self, level: float, interval: str) -> list[Layer]:
+        colors = theme.colors_for([result._method for result in self._results.values()])
+        return [
+            Layer(name, result, color, result._summary(level, interval_for(self._results, result, interval)))
+            for (name, result), color in zip(self._results.items(), colors, strict=True)
+        ]
+
+    def _interval_words(self, interval: str) -> str:
+        own = f"{self._result._interval_name} " * (len(self._results) == 1 and interval != "hdi")
+        return f"{_INTERVAL_WORDS[interval]}{own}interval"
+
+    def _one_outcome(self, back_transform: bool) -> str:
+        names = {
+            scenes.outcome_label(each._spec, each._quantity("mean", back_transform)) for each in self._results.values()
+        }
+        if len(names) > 1:
+            raise BayesregError(
+                f"These results predict different things ({', '.join(sorted(names))}), so they share no axis."
+            )
+        return names.pop()
+
+    def halfeye(
+        self, terms: Terms = None, *, at: Any = None, level: float = 0.95, interval: str = EQUAL_TAILED,
+        back_transform: bool = False, ax: Any = None,
+    ) -> Any:  # fmt: skip
+        """Each parameter's density over its intervals; or, ``at`` a point, the mean's against a new observation's."""
+        layers, by_panel = self._layers(level, interval), {}
+        words = f"Estimates with {theme.percent(curves.inner_level(level))} and {theme.percent(level)} {self._interval_words(interval)}s."
+        if at is not None:
+            if terms is not None:
+                raise BayesregError(
+                    "halfeye shows either terms or the prediction at a point; give terms= or at=, not both."
+                )
+            return distributions.halfeyes(
+                self._eyes_at(layers, at, back_transform), words, ax, self._one_outcome(back_transform)
+            )
+        for layer, own_terms in zip(layers, self._terms_of_each(terms), strict=True):
+            for names, spread in term_spreads(layer.result, own_terms) if own_terms != [] else ():
+                for name, eye in zip(
+                    names, curves.eyes(spread, layer.name, layer.color, level, layer.summary.interval), strict=True
+                ):
+                    by_panel.setdefault(name, []).append(eye)
+        return distributions.halfeyes(by_panel, words + left_out(self._result, terms), ax)
+
+    def _terms_of_each(self, terms: Terms) -> list[Terms]:
+        """Models under comparison may differ in their terms; a name need only belong to one of them."""
+        if terms is None:
+            return [None] * len(self._results)
+        names = list(terms) if isinstance(terms, list | tuple) and terms else [str(terms)]
+
+        def has(result: Result, name: str) -> bool:
+            lookup = result._spec.names
+            return (
+                (name == R_SQUARED and isinstance(result, Drawn))
+                or lookup.find(name) is not None
+                or bool(lookup.find_term(name))
+            )
+
+        for name in names:
+            if not any(has(result, str(name)) for result in self._results.values()):
+                self._spec.names.select(name)
+        return [[name for name in names if has(result, name)] for result in self._results.values()]
+
+    def _eyes_at(self, layers: list[Layer], at: Any, back_transform: bool) -> dict[str, list[distributions.Eye]]:
+        by_panel: dict[str, list[distributions.Eye]] = {}
+        for kind, shown in (("mean", "mean"), ("prediction", "new observation")):
+            for layer in (layer for layer in layers if kind in layer.kinds):
+                rows, filled = scenes.held_rows(layer.result._spec, at)
+                names = [name for name in rows.columns if name not in filled or len(layers) == 1]
+                name = shown if len(layers) == 1 else f"{layer.name}: {shown}"
+                eyes = curves.eyes(
+                    layer.spread(rows, kind, back_transform),
+                    name,
+                    layer.color,
+                    layer.summary.level,
+                    layer.interval(kind),
+                )
+                for (_, row), eye in zip(rows.astype(object).iterrows(), eyes, strict=True):
+                    by_panel.setdefault(scenes.describe_point(row, names), []).append(eye)
+        return by_panel
+
+    def fit(
+        self, x: str | None = None, *, at: Any = None, by: str | None = None, level: float = 0.95,
+        interval: str = EQUAL_TAILED, prediction: bool = True, back_transform: bool = False, ax: Any = None,
+    ) -> Any:  # fmt: skip
+        """The fitted curve along ``x`` over the data, with bands for the mean and for a new observation.
+
+        ``at`` holds other columns at given values, and for ``x`` marks both intervals at that point.
+        ``by`` draws a curve for each level of a column.
+        """
+        self._one_outcome(back_transform)
+        by_panel = {}
+        for layer in self._layers(level, interval):
+            sweep = scenes.sweep(layer.result._spec, x, at, by, layer.result._quantity("mean", back_transform))
+            colors = theme.CYCLE if by else [layer.color]
+            by_panel[layer.name * (len(self._results) > 1)] = [
+                _band(layer, sweep, frame, color, layer.kinds[: 1 + bool(prediction)], back_transform)
+                for frame, color in zip(sweep.frames, colors, strict=False)
+            ]
+        names = (
+            f"{theme.percent(level)} {self._interval_words(interval)} of the mean",
+            f"{theme.percent(level)} of new observations",
+        )
+        marked = f" Bars mark {sweep.x} = {sweep.marked:g}." if sweep.marked is not None else ""
+        words = f"{self._result._title if len(self._results) == 1 else 'Fits'} along {sweep.x}.{sweep.held}{marked}"
+        return regression.bands(sweep.scene, by_panel, names, words, ax)
+
+
+def _band(
+    layer: Layer, sweep: scenes.Sweep, frame: Any, color: str, kinds: list[str], back_transform: bool
+) -> regression.Band:
+    if sweep.marked is not None:
+        frame = frame.iloc[[*range(len(frame)), 0]].assign(**{sweep.x: [*frame[sweep.x], sweep.marked]})
+    mean, new, *_ = [
+        layer.result.predict(
+            frame, kind, layer.summary.level, interval=layer.interval(kind), back_transform=back_transform
+        )
+        for kind in kinds
+    ] + [None]
+    assert mean is not None
+    if sweep.marked is None:
+        return regression.Band(color, mean, new)
+    point = sweep.marked, mean.iloc[-1], None if new is None else new.iloc[-1]
+    return regression.Band(color, mean.iloc[:-1], None if new is None else new.iloc[:-1], point)
+
+
+class LinePlots(Plots):
+    """The plots that need draws."""
+
+    def lines(
+        self, x: str | None = None, *, draws: int = 100, at: Any = None, by: str | None = None,
+        back_transform: bool = False, ax: Any = None,
+    ) -> Any:  # fmt: skip
+        """One fitted line for each of some draws, along ``x`` and over the data."""
+        count, by_panel = check_count("draws", draws, most=5000), {}
+        self._one_outcome(back_transform)
+        for layer in self._layers(0.95, EQUAL_TAILED):
+            spec, quantity = layer.result._spec, layer.result._quantity("mean", back_transform)
+            sweep, own = scenes.sweep(spec, x, at, by, quantity), layer.result._uncertainty
+            # A classical fit in a comparison has no draws, and shows its one line.
+            values = own.thinned(count).values if isinstance(own, Sample) else own.values[None]
+            rows = [read_new_rows(spec, frame, sized=quantity.sized) for frame in sweep.frames]
+            lines = [
+                quantity(spec.linear_predictor(r.predictors, values), spec.extras(values), r.size[:, None]).T
+                for r in rows
+            ]
+            by_panel[layer.name * (len(self._results) > 1)] = list(
+                zip(theme.CYCLE if by else [layer.color], lines, strict=False)
+            )
+        source = f"draws from the {self._result._title.lower()}" if len(self._results) == 1 else "draws"
+        shown = max(len(layers[0][1]) for layers in by_panel.values())
+        return regression.lines(sweep.scene, by_panel, f"The mean under each of {shown:,} {source}.{sweep.held}", ax)
+
+
+class DrawPlots(LinePlots):
+    """The plots of one result's draws."""
+
+    def histogram(
+        self,
+        terms: Terms = None,
+        *,
+        level: float = 0.95,
+        interval: str = EQUAL_TAILED,
+        bins: int | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """The draws of each term, or of "r_squared", with the interval marked."""
+        summary, by_panel = self._result._summary(level, interval), {}
+        for names, spread in term_spreads(self._result, terms):
+            parts = zip(
+                np.array(spread.draws), spread.limits(summary.level, summary.interval), spread.estimate, strict=True
+            )
+            by_panel |= {name: distributions.Tally(*each) for name, each in zip(names, parts, strict=True)}
+        words = (
+            f"{self._result._title}, with the estimate and its {theme.percent(level)} {self._interval_words(interval)}."
+        )
+        return distributions.histograms(
+            by_panel, self._color, words + left_out(self._result, terms), check_bins(bins), ax
+        )
+
+
+def check_bins(bins: int | None) -> int | None:
+    return None if bins is None else check_count("bins", bins, most=1000)

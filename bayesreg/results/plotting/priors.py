@@ -1,0 +1,68 @@
+"""Plots of priors, alone and beside the likelihood and the posterior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesreg.analysis.conflict import data_alone
+from bayesreg.analysis.spread import EQUAL_TAILED, Spread, t_spread
+from bayesreg.analysis.summaries import parameter_spread
+from bayesreg.errors import PriorError
+from bayesreg.plots import distributions, theme
+from bayesreg.priors.marginal import Marginal
+from bayesreg.results.plotting import curves
+from bayesreg.results.plotting.estimates import DEFAULT_PANELS, Plots, Terms, chosen_terms, left_out
+
+
+def _spread(marginal: Marginal) -> Spread:
+    mean, sd = marginal.mean_and_sd()
+    return Spread(np.array([mean]), np.array([sd]), lambda probabilities: marginal.quantile(probabilities)[None])
+
+
+def plot_priors(marginals: Mapping[str, Marginal], level: float, ax: Any) -> Any:
+    proper = {name: marginal for name, marginal in marginals.items() if marginal.distribution.proper}
+    if not proper:
+        raise PriorError("There is no proper prior to draw.")
+    by_panel = {
+        f"{name} ~ {marginal.describe()}": curves.eyes(
+            _spread(marginal), name, theme.METHOD_COLORS["prior"], level, EQUAL_TAILED
+        )
+        for name, marginal in list(proper.items())[:DEFAULT_PANELS]
+    }
+    words = f"Priors, with their central {theme.percent(curves.inner_level(level))} and {theme.percent(level)}."
+    return distributions.halfeyes(
+        by_panel, words + f" {len(by_panel)} of {len(marginals):,} are shown." * (len(by_panel) < len(marginals)), ax
+    )
+
+
+class UpdatePlots(Plots):
+    """The plot of how the data changed the priors."""
+
+    def update(self, terms: Terms = None, *, ax: Any = None) -> Any:
+        """Each parameter's prior, likelihood and posterior together, on the scale its prior was stated on."""
+        spec, colors = self._spec, theme.METHOD_COLORS
+        priors, fit, by_panel = spec.priors, data_alone(spec), {}
+        draws = priors.own(self._result._uncertainty.values)
+        for index in chosen_terms(self._result, terms):
+            shown = [distributions.Curve("posterior", colors["posterior"], *curves.smooth(draws[:, index]))]
+            if fit is not None and index < len(fit.values) and index not in fit.unbounded:
+                likelihood = parameter_spread(fit, [index])
+                if index < spec.coefficient_count:
+                    error = np.linalg.norm(priors.own(fit.reported_root.T), axis=0)
+                    likelihood = t_spread(priors.own(fit.values)[[index]], error[[index]], fit.df)
+                shown[:0] = curves.curves(likelihood, "likelihood (the data alone)", colors["theory"], dashed=True)
+            if priors.marginal(index).distribution.proper:
+                shown.insert(0, _prior_near(priors.marginal(index), np.concatenate([curve.x for curve in shown])))
+            by_panel[priors.names[index]] = shown
+        return distributions.densities(by_panel, "How the data moved each prior." + left_out(self._result, terms), ax)
+
+
+def _prior_near(prior: Marginal, others: Any) -> distributions.Curve:
+    """A much wider prior is drawn only near the other curves, where it shows as the flat line that it is there."""
+    low, high = prior.quantile([0.002, 0.998])
+    reach = 2 * np.ptp(others)
+    if high - low > 3 * reach:
+        low, high = max(others.min() - reach / 2, prior.bounds[0]), min(others.max() + reach / 2, prior.bounds[1])
+    x = np.linspace(low, high, 202)[1:-1]
+    return distributions.Curve("prior", theme.METHOD_COLORS["prior"], x, np.exp(prior.log_density(x)))

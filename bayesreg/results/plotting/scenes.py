@@ -1,0 +1,128 @@
+"""Choose the rows at which a plot evaluates a model: one column varies, and the others are held."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.quantities import Quantity
+from bayesreg.design.columns import Labels, label, snapshot
+from bayesreg.errors import BayesregError, suggestion
+from bayesreg.plots import theme
+from bayesreg.plots.regression import Scene
+from bayesreg.spec import Spec
+
+_GRID_POINTS = 80
+
+
+def _inputs(spec: Spec) -> list[str]:
+    design = spec.design
+    return list(
+        dict.fromkeys([*design.predictor_columns, *design.offset_columns, *[spec.weights or ""] * bool(spec.weights)])
+    )
+
+
+def _is_factor(spec: Spec, name: str) -> bool:
+    column = spec.table.columns[name]
+    only_as_labels = name in spec.design.predictor_columns and name not in spec.numeric_ranges
+    return isinstance(column, Labels) or column.dtype == bool or only_as_labels
+
+
+def _level_values(spec: Spec, name: str) -> list[Any]:
+    """A value of the column for each of its levels, in their order."""
+    column = spec.table.columns[name]
+    return column.present() if isinstance(column, Labels) else np.unique(column).tolist()
+
+
+def _typical(spec: Spec, name: str) -> Any:
+    """The mean; or the commonest value of a factor, or of a column with only two."""
+    column = spec.table.columns[name]
+    if _is_factor(spec, name) or np.all((column == column.min()) | (column == column.max())):
+        return _level_values(spec, name)[int(np.argmax(spec.labels_of(name).counts()))]
+    return float(column.mean())
+
+
+def held_rows(spec: Spec, at: Any) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of ``at``, completed with typical values; and which columns those were."""
+    given = snapshot({} if at is None else at, copy=False)
+    allowed = [*_inputs(spec), *spec.design.outcome_columns]
+    for name in given.columns:
+        if name not in allowed and not isinstance(at, pd.DataFrame):
+            raise BayesregError(
+                f"at= names {name!r}, which the formula does not use. {suggestion(name, _inputs(spec))}"
+            )
+    filled = [name for name in _inputs(spec) if name not in given.columns]
+    rows = given.reset_index(drop=True) if len(given) else pd.DataFrame(index=[0])
+    if rows[[name for name in _inputs(spec) if name not in filled]].isna().any(axis=None):
+        raise BayesregError("at= cannot hold a missing value.")
+    return rows.assign(**{name: _typical(spec, name) for name in filled}), filled
+
+
+def describe_point(row: pd.Series, names: list[str]) -> str:
+    shown = [f"{name} = {f'{row[name]:.6g}' if isinstance(row[name], float) else row[name]}" for name in names[:6]]
+    return ", ".join(shown + ["..."] * (len(names) > 6))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """``frames`` holds the grid's rows for each group. ``marked`` is the x that ``at=`` asked to mark, if any."""
+
+    scene: Scene
+    x: str
+    frames: list[pd.DataFrame]
+    marked: float | None
+    held: str
+
+
+def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity) -> Sweep:
+    known = spec.design.predictor_columns
+    if not known:
+        raise BayesregError("The model has no predictor to plot against; plot.halfeye() shows its parameters.")
+    x = known[0] if x is None else x
+    for name in (x, *[by] * (by is not None)):
+        if name not in known:
+            raise BayesregError(f"{name!r} is not a column among the predictors. {suggestion(str(name), known)}")
+    at = at if at is None or isinstance(at, Mapping | pd.DataFrame | pd.Series) else {x: at}
+    rows, filled = held_rows(spec, at)
+    if len(rows) > 1:
+        raise BayesregError(
+            "Here at= takes one value for each column. To draw a curve for each level of a factor, use by=."
+        )
+    marked, levels, column = None, (), spec.table.columns[x]
+    if _is_factor(spec, x):
+        values, labels = _level_values(spec, x), spec.labels_of(x)
+        positions, grid, levels = labels.codes * 1.0, np.arange(len(values)) * 1.0, labels.levels
+    else:
+        if x not in filled:
+            marked = float(pd.to_numeric(rows[x], errors="coerce").iloc[0])
+            if not np.isfinite(marked):
+                raise BayesregError(f"at= needs a number for {x!r}; got {rows[x].iloc[0]!r}.")
+        reach = [column.min(), column.max(), *[marked] * (marked is not None)]
+        positions, grid = column, np.linspace(min(reach), max(reach), _GRID_POINTS)
+        values = grid.tolist()
+    frames = [rows.iloc[[0] * len(values)].reset_index(drop=True).assign(**{x: values})]
+    groups, names = None, []
+    if by is not None:
+        members = _level_values(spec, by)
+        if by == x or len(members) > len(theme.CYCLE):
+            raise BayesregError(
+                f"by= takes a column other than {x!r} with at most {len(theme.CYCLE)} values; {by!r} has {len(members):,}."
+            )
+        frames = [frames[0].assign(**{by: member}) for member in members]
+        groups, names = spec.labels_of(by).codes, [f"{by} = {label(member)}" for member in members]
+    y = None if spec.outcome is None else quantity.back(spec.y / spec.size if spec.family.takes_trials else spec.y)
+    held = describe_point(rows.astype(object).iloc[0], [name for name in _inputs(spec) if name not in (x, by)])
+    scene = Scene(x, outcome_label(spec, quantity), positions, y, grid, levels, groups, names)
+    return Sweep(scene, x, frames, marked, f" Held at {held}." * bool(held))
+
+
+def outcome_label(spec: Spec, quantity: Quantity) -> str:
+    if spec.family.takes_trials:
+        return (
+            f"probability that {spec.design.outcome_name} is {spec.event}"
+            if spec.event
+            else f"share of {spec.design.outcome_parts[0].text}"
+        )
+    return quantity.transform.name if quantity.transform else spec.design.outcome_name

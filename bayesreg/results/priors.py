@@ -1,0 +1,130 @@
+"""``br.Priors``."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.spread import COLUMNS
+from bayesreg.arguments import check_level, tails
+from bayesreg.errors import PriorError, suggestion
+from bayesreg.files import PathLike, write_atomically
+from bayesreg.priors.distributions import Distribution
+from bayesreg.priors.marginal import Marginal
+from bayesreg.priors.prior_file import read_prior_file, to_text
+from bayesreg.priors.prior_set import PriorSet, read_entries
+from bayesreg.report.document import Block, Heading, Note, Printable, Table
+from bayesreg.results.audit import describe_source
+from bayesreg.spec import Spec
+
+
+class Priors(Printable):
+    """Priors by name: ``br.Priors({"x": "normal(0, 1)"})``, or from a result's ``to_priors()``.
+
+    ``priors["x"]`` gives one, and ``priors | {"x": "normal(0, 2)"}`` a copy with some replaced.
+    """
+
+    def __init__(self, priors: "Priors | Mapping[str, Any] | PathLike | PriorSet | None" = None) -> None:
+        self._set = as_prior_set(priors)
+        # What each parameter can be, once a model has said so.
+        self._ranges: dict[str, tuple[float, float]] = dict(priors._ranges) if isinstance(priors, Priors) else {}
+
+    @classmethod
+    def _of(cls, priors: PriorSet, spec: Spec) -> "Priors":
+        made = cls(priors)
+        made._ranges = {parameter.name: (parameter.lower, parameter.upper) for parameter in spec.parameters}
+        return made
+
+    def _with(self, priors: PriorSet) -> "Priors":
+        changed = Priors(self)
+        changed._set = priors
+        return changed
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Priors":
+        """Read a TOML prior file."""
+        return cls(read_prior_file(path))
+
+    def save(self, path: PathLike) -> Path:
+        """Write a TOML prior file, and return its path."""
+        return write_atomically(path, to_text(self._set).encode())
+
+    def widen(self, factor: float) -> "Priors":
+        """A copy with every standard deviation multiplied by ``factor``."""
+        return self._with(self._set.widen(factor))
+
+    def __or__(self, other: "Priors | Mapping[str, Any]") -> "Priors":
+        overrides = as_prior_set(other)
+        if overrides.joint is not None or overrides.coding is not None:
+            raise PriorError("Derived priors go on the left of |, and the ones that replace some of them on the right.")
+        return self._with(self._set.overridden(overrides.entries))
+
+    def _marginals(self) -> dict[str, Marginal]:
+        joint = self._set.joint
+        found: dict[str, Distribution] = (
+            {term: joint.marginal(k) for k, term in enumerate(joint.terms)} if joint else {}
+        )
+        return {
+            name: Marginal(prior, *self._ranges.get(name, ()))
+            for name, prior in (found | dict(self._set.entries)).items()
+        }
+
+    def __getitem__(self, name: str) -> Distribution:
+        marginals = self._marginals()
+        if name not in marginals:
+            raise PriorError(f"There is no prior for {name!r}. {suggestion(str(name), marginals)}")
+        return marginals[name].distribution
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._marginals())
+
+    def __len__(self) -> int:
+        return len(self._marginals())
+
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """Each prior's mean (or median, if it has none), standard deviation, central interval and exact text."""
+        ends, marginals = tails(check_level(level)), self._marginals()
+        rows = [
+            [*m.mean_and_sd(), *m.quantile(ends)] if m.distribution.proper else [np.nan] * 4 for m in marginals.values()
+        ]
+        table = pd.DataFrame(rows, index=pd.Index(list(marginals), name="term"), columns=COLUMNS, dtype=float)
+        return table.assign(prior=[repr(marginal.distribution) for marginal in marginals.values()])
+
+    def correlation(self) -> pd.DataFrame:
+        """The correlations within the joint prior; empty if there is none."""
+        joint = self._set.joint
+        if joint is None:
+            return pd.DataFrame()
+        unit = joint.root / joint.sd[:, None]
+        return pd.DataFrame(unit @ unit.T, index=list(joint.terms), columns=list(joint.terms))
+
+    def plot(self, level: float = 0.95, *, ax: Any = None) -> Any:
+        """Each prior's density, with its central intervals."""
+        from bayesreg.results.plotting.priors import plot_priors
+
+        return plot_priors(self._marginals(), check_level(level), ax)
+
+    def _blocks(self) -> list[Block]:
+        table = self.tidy().assign(prior=[marginal.describe() for marginal in self._marginals().values()])
+        notes = ["lower and upper hold 95% of each prior."]
+        notes += ["The coefficients are correlated: see correlation()."] * (self._set.joint is not None)
+        notes += [describe_source(self._set.source)] if self._set.source else []
+        return [Heading("Priors"), Table(table[["prior", *COLUMNS]]), Note(" ".join(notes))]
+
+
+def as_prior_set(priors: object) -> PriorSet:
+    if priors is None or isinstance(priors, PriorSet):
+        return priors or PriorSet()
+    if isinstance(priors, Priors):
+        return priors._set
+    if isinstance(priors, Mapping):
+        return PriorSet(read_entries(priors))
+    if isinstance(priors, str | os.PathLike):
+        return read_prior_file(priors)
+    raise PriorError(
+        f"priors must be a br.Priors, the path of a prior file, or a dict such as {{'x': 'normal(0, 1)'}}; "
+        f"got {type(priors).__name__}. A fit becomes priors by .to_priors()."
+    )

@@ -1,0 +1,191 @@
+"""The verbs that every kind of result shares."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pandas as pd
+
+from bayesreg.analysis.marginal_effects import marginal_effects
+from bayesreg.analysis.new_rows import read_new_rows
+from bayesreg.analysis.prediction import prediction_table
+from bayesreg.analysis.quantities import Quantity, make_quantity
+from bayesreg.analysis.sample import Sample, Uncertainty
+from bayesreg.analysis.spread import EQUAL_TAILED, Summary
+from bayesreg.analysis.summaries import derive_priors, parameter_spread
+from bayesreg.arguments import check_choice, check_level, check_number
+from bayesreg.errors import BayesregError, counted, listing
+from bayesreg.files import PathLike
+from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, Table
+from bayesreg.report.numbers import number, p_value
+from bayesreg.results.priors import Priors
+from bayesreg.spec import Spec
+
+if TYPE_CHECKING:
+    from bayesreg.results.plotting.estimates import Plots
+
+
+class Storable(Printable):
+    """Something that ``br.load`` can bring back."""
+
+    def save(self, path: PathLike) -> Path:
+        """Write one file, without pickle, that holds the columns used and all else needed to carry on."""
+        from bayesreg.results.storage import save
+
+        return save(self, path)
+
+
+class Result(Storable):
+    """A model with one kind of uncertainty on it."""
+
+    _method: ClassVar[str]  # theory, bootstrap, prior or posterior: it fixes the colour.
+    _interval_name: ClassVar[str] = "confidence"
+    _spec: Spec
+
+    @property
+    def _title(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def _uncertainty(self) -> Uncertainty:
+        raise NotImplementedError
+
+    @property
+    def _intervals(self) -> tuple[str, ...]:
+        return (EQUAL_TAILED,)
+
+    @property
+    def formula(self) -> str:
+        """The formula, as written."""
+        return self._spec.design.formula
+
+    def _summary(self, level: object, interval: object = EQUAL_TAILED, point: object = None) -> Summary:
+        if interval in ("prediction", "confidence"):
+            kind = "prediction" if interval == "prediction" else "mean"
+            raise BayesregError(
+                f"For R's interval={interval!r}, write kind={kind!r}. Here interval= chooses how ends are placed."
+            )
+        if interval not in self._intervals:
+            raise BayesregError(
+                f"For this {self._title.lower()}, interval must be {listing(self._intervals)}; got {interval!r}. "
+                "'hdi' needs draws, and 'bca' a case bootstrap."
+            )
+        return Summary(
+            check_level(level),
+            str(interval),
+            None if point is None else check_choice("point", point, ("mean", "median")),
+        )
+
+    def _quantity(self, kind: object, back_transform: bool) -> Quantity:
+        uncertainty = self._uncertainty
+        noise = uncertainty.noise if isinstance(uncertainty, Sample) else self._spec.family
+        return make_quantity(self._spec, noise, kind, back_transform)
+
+    def tidy(
+        self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None, exponentiate: bool = False
+    ) -> pd.DataFrame:
+        """One row a parameter: ``estimate``, ``std_error``, ``lower``, ``upper``, and the method's own columns.
+
+        ``exponentiate`` turns coefficients into odds or rate ratios.
+        """
+        spec = self._spec
+        if exponentiate and not spec.coefficients_are_log_ratios:
+            raise BayesregError(
+                f"With the {spec.family.link.name} link, the exponential of a coefficient is not a ratio of anything. "
+                "marginal_effects() gives effects on the outcome's scale."
+            )
+        spread = parameter_spread(self._uncertainty, list(range(len(spec.parameters))), exponentiate=exponentiate)
+        table = spread.table(self._summary(level, interval, point), pd.Index(spec.labels, name="term"))
+        return table.assign(**self._own_columns(spread))
+
+    def _own_columns(self, spread: Any) -> dict[str, Any]:
+        return {}
+
+    def glance(self) -> pd.Series:
+        """The fit as a whole, in one Series."""
+        raise NotImplementedError
+
+    def r_squared(self, level: float = 0.95) -> pd.Series:
+        """R², with an interval."""
+        raise NotImplementedError
+
+    def predict(
+        self,
+        new: Any = None,
+        kind: str = "mean",
+        level: float = 0.95,
+        *,
+        interval: str = EQUAL_TAILED,
+        point: str | None = None,
+        back_transform: bool = False,
+    ) -> pd.DataFrame:
+        """One row for each row of ``new``, or of the data used.
+
+        ``kind`` is "mean", "prediction" (a new observation) or "link". ``back_transform`` gives a log or
+        square-root outcome in its own units. ``extrapolates`` marks rows outside the data.
+        """
+        summary, quantity = self._summary(level, interval, point), self._quantity(kind, back_transform)
+        return prediction_table(
+            self._uncertainty, read_new_rows(self._spec, new, sized=quantity.sized), quantity, summary
+        )
+
+    def marginal_effects(
+        self,
+        columns: str | list[str] | None = None,
+        level: float = 0.95,
+        *,
+        values: list[Any] | None = None,
+        interval: str = EQUAL_TAILED,
+        back_transform: bool = False,
+    ) -> pd.DataFrame:
+        """The average slope of a numeric column, or contrasts with a factor's baseline, on the outcome's scale.
+
+        ``values`` asks for contrasts between particular values of one column.
+        """
+        summary, quantity = self._summary(level, interval), self._quantity("mean", back_transform)
+        return marginal_effects(self._uncertainty, columns, values, quantity, summary)
+
+    def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:
+        """Priors on every parameter, for a later analysis. ``widen`` multiplies each standard deviation."""
+        factor = check_number("widen", widen, positive=True)
+        derived = derive_priors(self._uncertainty, self._title.lower(), joint=joint)
+        return Priors._of(derived if factor == 1 else derived.widen(factor), self._spec)
+
+    @property
+    def plot(self) -> "Plots":
+        """The plots of this result; each returns a Matplotlib figure."""
+        raise NotImplementedError
+
+    def report(self, path: PathLike) -> Path:
+        """Write one self-contained HTML page of the audit, estimates, checks and plots."""
+        from bayesreg.results.report import write_report
+
+        return write_report(path, {self._method: self})
+
+    def summary(self, level: float = 0.95) -> Document:
+        """What printing the result shows, at any level."""
+        return Document(self._blocks(check_level(level)))
+
+    def _describe(self) -> str:
+        """How the uncertainty was found, in a few words."""
+        raise NotImplementedError
+
+    def _cautions(self) -> list[str]:
+        return []
+
+    def _facts(self) -> dict[str, str]:
+        shown = self.glance().drop(["n", *self._spec.labels], errors="ignore")
+        return {str(name): p_value(value) if name == "p_value" else number(value) for name, value in shown.items()}
+
+    def _blocks(self, level: float = 0.95) -> list[Block]:
+        spec = self._spec
+        family = "" if spec.family.least_squares else f"{spec.family.name} with the {spec.family.link.name} link; "
+        event = f"models {spec.design.outcome_name} = {spec.event}; " * (spec.event is not None)
+        return [
+            Heading(f"{self._title}: {self.formula}"),
+            Note(
+                f"{counted(len(spec), 'row')}; {family}{event}{self._describe()}; {100 * level:g}% {self._interval_name} intervals"
+            ),
+            Table(self.tidy(level)),
+            *([Facts(facts)] if (facts := self._facts()) else []),
+            *(Note(caution, warning=True) for caution in self._cautions() if caution),
+        ]
