@@ -1,6 +1,6 @@
 """Uncertainty in regression: theory, bootstrap, prior and posterior answers from one formula."""
 
-from bayesreg import datasets
+from bayesreg import datasets, teaching
 from bayesreg.classical.correlation import correlation_test
 from bayesreg.errors import (
     BayesregError,
@@ -15,6 +15,7 @@ from bayesreg.errors import (
 )
 from bayesreg.model import Model
 from bayesreg.priors.distributions import (
+    LKJ,
     Beta,
     Cauchy,
     Exponential,
@@ -35,8 +36,8 @@ from bayesreg.results.storage import load
 
 __version__ = "0.1.0"
 __all__ = [
-    "BayesregError", "BayesregWarning", "Beta", "Cauchy", "ConvergenceWarning", "DataError", "DataWarning",
+    "LKJ", "BayesregError", "BayesregWarning", "Beta", "Cauchy", "ConvergenceWarning", "DataError", "DataWarning",
     "Exponential", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal", "Model", "Normal",
     "PriorError", "PriorWarning", "Priors", "StudentT", "Uniform",
-    "anova", "compare", "compare_loo", "correlation_test", "datasets", "load", "read_data",
+    "anova", "compare", "compare_loo", "correlation_test", "datasets", "load", "read_data", "teaching",
 ]  # fmt: skip

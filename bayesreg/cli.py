@@ -88,7 +88,7 @@ def _analyse(options: argparse.Namespace) -> Comparison:
         return compare(prior=model.sample_prior(seed=seed))
     results: dict[str, Result] = {}
     try:
-        if not model._spec.design.layout.terms.groups:
+        if not model._spec.groups:
             results["ols" if model._spec.family.least_squares else "glm"] = model.glm()
             results["bootstrap"] = model.bootstrap(2000, seed=seed)
     except FitError as error:

@@ -8,6 +8,9 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
 
+import numpy as np
+
+from bayesreg.arguments import Array, blocks
 from bayesreg.errors import BayesregError
 from bayesreg.progress import stage
 
@@ -30,6 +33,13 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
     """Keep BLAS to one thread: idle BLAS threads spin, and take the cores from ours."""
     limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
     return limit
+
+
+def sum_over_rows(label: str, total: Callable[[slice], Array], rows: int, width: int) -> Array:
+    """Add up ``total`` over slices of rows that fit in cache, given that each row takes ``width`` numbers."""
+    pieces = blocks(rows, width, 60_000)
+    batches = [pieces[part] for part in blocks(len(pieces), 1, max(4, len(pieces) // 200))]
+    return np.sum(run_batches(label, lambda batch: sum(map(total, batch)), batches), axis=0)
 
 
 def run_in_turn(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from bayesreg.design.groups import GroupTerm
 from bayesreg.design.matrix import INTERCEPT, Column
 from bayesreg.errors import BayesregError, suggestion
 
@@ -16,17 +17,26 @@ R_SQUARED = "r_squared"
 
 @dataclass(frozen=True)
 class Parameter:
-    """One row of ``tidy``. ``role`` is "intercept", "coefficient" or "family"."""
+    """One row of ``tidy``. ``role`` is "intercept", "coefficient", "family", "sd" or "cor".
+
+    The last two belong to the design's group term number ``group``, whose grouping is called ``grouping``;
+    ``position`` is a standard deviation's column within the term, and for a correlation the term's width.
+    """
 
     name: str
     role: str
     column: Column | None = None
     lower: float = -math.inf
     upper: float = math.inf
+    group: int = -1
+    grouping: str = ""
+    position: int = 0
 
     @property
     def term(self) -> str:
         """The name that covers this parameter together with its siblings."""
+        if self.grouping:
+            return f"{self.role}({self.grouping})"
         return ":".join(self.column.term) if self.column else self.name
 
     def spellings(self) -> list[str]:
@@ -40,7 +50,17 @@ class Parameter:
         return [*_orders(ours), *_orders(in_r)]
 
     def term_spellings(self) -> list[str]:
-        return _orders(self.column.term) if self.column else [self.name]
+        return _orders(self.column.term) if self.column else [self.term]
+
+
+def group_parameters(number: int, term: GroupTerm) -> list[Parameter]:
+    """The term's standard deviations, then its correlations."""
+    names, by = term.columns, term.name
+    sds = [Parameter(f"sd({name}|{by})", "sd", None, 0.0, math.inf, number, by, k) for k, name in enumerate(names)]
+    return sds + [
+        Parameter(f"cor({names[j]},{names[i]}|{by})", "cor", None, -1.0, 1.0, number, by, len(names))
+        for i, j in term.pairs
+    ]
 
 
 def _orders(parts: Sequence[str]) -> list[str]:

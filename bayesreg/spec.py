@@ -15,9 +15,10 @@ from bayesreg.design.factorization import Factorization, factorize
 from bayesreg.design.functions import FACTOR_FUNCTIONS
 from bayesreg.design.syntax import name_node
 from bayesreg.design.transforms import outcome_transform
+from bayesreg.effects import Effects, place_effects
 from bayesreg.errors import BayesregError, DataError, DataWarning, PriorError, PriorWarning, counted, listing, warn
 from bayesreg.families.base import Family
-from bayesreg.parameters import CENTERED_INTERCEPT, R_SQUARED, Names, Parameter
+from bayesreg.parameters import CENTERED_INTERCEPT, R_SQUARED, Names, Parameter, group_parameters
 from bayesreg.priors.coding import check_same_meaning, record_coding
 from bayesreg.priors.defaults import Defaults
 from bayesreg.priors.fingerprint import fingerprint, shared_rows
@@ -27,7 +28,7 @@ from bayesreg.priors.resolve import Matched, PriorsInForce, complete, match
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """Parameter values are arrays whose last axis follows ``parameters``: coefficients first."""
+    """Parameter values are arrays whose last axis follows ``parameters``: coefficients first, group effects after them all."""
 
     design: Design
     family: Family
@@ -73,7 +74,16 @@ class Spec:
         return (
             *(Parameter(column.name, "coefficient" if column.parts else "intercept", column) for column in columns),
             *(Parameter(extra.name, "family", lower=0.0, upper=extra.upper) for extra in self.family.extras),
+            *(each for number, term in enumerate(self.design.groups) for each in group_parameters(number, term)),
         )
+
+    @cached_property
+    def groups(self) -> tuple[Effects, ...]:
+        return place_effects(self.design.groups, self.coefficient_count + len(self.family.extras))
+
+    @property
+    def value_count(self) -> int:
+        return self.groups[-1].effects.stop if self.groups else len(self.parameters)
 
     @cached_property
     def names(self) -> Names:
@@ -91,8 +101,7 @@ class Spec:
     @cached_property
     def numeric_ranges(self) -> dict[str, tuple[float, float]]:
         """The range of each predictor column that is used as a number, rather than only as a factor's labels."""
-        layout = self.design.layout
-        atoms = [layout.terms.atoms[atom] for atom in layout.terms.used]
+        atoms = [layout.terms.atoms[atom] for layout in self.design.layouts for atom in layout.terms.used]
         numeric = [atom for atom in atoms if atom.kind == "name" or atom.value not in FACTOR_FUNCTIONS]
         columns = {name: self.table.columns[name] for name in columns_in(numeric, self.table.columns)}
         return {name: (float(v.min()), float(v.max())) for name, v in columns.items() if isinstance(v, np.ndarray)}
@@ -133,6 +142,9 @@ class Spec:
         eta: Array = predictors.matrix @ values[:, : self.coefficient_count].T
         if self.design.layout.terms.offsets:
             eta += predictors.offset[:, None]
+        for effects, rows in zip(self.groups, predictors.groups, strict=True):
+            if rows is not None:
+                effects.add_to(eta, rows, values, predictors.seed)
         return eta
 
     def extras(self, values: Array) -> list[Array]:

@@ -21,14 +21,14 @@ class Cause:
     remedy: str
 
 
-def find_causes(diagnostics: Diagnostics, record: RunRecord) -> list[Cause]:
-    """The likeliest cause first. Later ones may only be its symptoms."""
+def find_cause(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    """The likeliest cause. Root causes are tried first, since each also produces the symptoms of later ones."""
     if diagnostics.ok:
-        return []
-    enough = diagnostics.chains.values.shape[1] >= 20
+        return None
+    detectors = _DETECTORS if diagnostics.chains.values.shape[1] >= 20 else ()
     with np.errstate(all="ignore"):
-        found = [cause for detect in _DETECTORS * enough if (cause := detect(diagnostics, record))]
-    return found or [_too_few_draws(diagnostics, record)]
+        found = (cause for detect in detectors if (cause := detect(diagnostics, record)))
+        return next(found, None) or _too_few_draws(diagnostics, record)
 
 
 def _terms(diagnostics: Diagnostics) -> Array:
@@ -102,49 +102,11 @@ def _several_modes(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 
 def _warm_up(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     heights = diagnostics.chains.statistic("lp")
-    settled = heights[:, heights.shape[1] // 2 :]
-    low, middle = np.quantile(settled, [0.05, 0.5])
-    travelling = heights[:, 0].min() < middle - 6 * (middle - low) - 5
-    if not (travelling and record.settings.tune < 500) and not (
-        record.settings.tune < 20 and record.settings.step_size is None
-    ):
+    low, middle = np.quantile(heights[:, heights.shape[1] // 2 :], [0.05, 0.5], axis=1)
+    travelling = bool(np.any(heights[:, 0] < middle - 6 * (middle - low) - 5)) and record.settings.tune < 500
+    if not travelling and not (record.settings.tune < 20 and record.settings.step_size is None):
         return None
-    evidence = "chains were still travelling towards the posterior" if travelling else "the step size was not yet tuned"
-    return Cause(
-        "short warm-up", f"After {counted(record.settings.tune, 'warm-up draw')} {evidence}.", "sample(tune=1000)"
-    )
-
-
-def _ridge(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
-    spec = diagnostics.spec
-    slow = diagnostics.depth_hits > 0 or not record.preconditioned
-    if spec.coefficient_count < 2 or not slow:
-        return None
-    coefficients = diagnostics.chains.values[:, :, : spec.coefficient_count].reshape(diagnostics.draws, -1)
-    sizes, axes = np.linalg.eigh(np.nan_to_num(np.corrcoef(coefficients.T)))
-    if sizes[0] > 0.005 or len(np.unique(coefficients[:, 0])) < 100:
-        return None
-    involved = [spec.labels[k] for k in np.flatnonzero(np.abs(axes[:, 0]) > 0.3 * np.abs(axes[:, 0]).max())]
-    remedy = "centre or drop one of these columns, or give them tighter priors"
-    return Cause(
-        "ridge",
-        f"The columns {listing(involved)} are nearly collinear, so their coefficients lie along a narrow ridge.",
-        remedy if record.preconditioned else f"sample(precondition=True), which straightens the ridge; or {remedy}",
-    )
-
-
-def _funnel(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
-    spec, chains = diagnostics.spec, diagnostics.chains
-    if not diagnostics.divergences and np.all(diagnostics.bfmi >= MIN_BFMI):
-        return None
-    values = chains.values.reshape(diagnostics.draws, -1)
-    for index, parameter in enumerate(spec.parameters):
-        scale = values[:, index]
-        if parameter.lower != 0 or parameter.upper < np.inf or np.log(scale).std() < 0.35:
-            continue
-        # The neck of a funnel is where the density is highest, since everything else is squeezed there.
-        if abs(np.corrcoef(np.log(scale), chains.statistic("lp").ravel())[0, 1]) > 0.6:
-            evidence = (
+    evidence = (
                 f"As {parameter.name} nears zero it squeezes other parameters into a neck too narrow for one step size."
             )
             remedy = (
@@ -179,5 +141,5 @@ def _too_few_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause:
 
 
 _DETECTORS: tuple[Callable[[Diagnostics, RunRecord], Cause | None], ...] = (
-    _step_size, _stuck_chain, _several_modes, _warm_up, _ridge, _funnel, _divergences,
+    _step_size, _funnel, _stuck_chain, _warm_up, _several_modes, _ridge, _divergences,
 )  # fmt: skip

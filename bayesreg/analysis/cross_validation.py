@@ -64,13 +64,13 @@ class _Refit:
         request = Request("nutpie", 1000, 4, int(rng.integers(2**62)))
         try:
             chains, record = sample(
-                training, request, likelihood=True, worth_retrying=lambda run: not diagnose(training, run).ok
+                training, request, likelihood=True, shortfall=lambda run: diagnose(training, run).shortfall
             )
         except FitError as error:
             raise FitError(
                 f"The model cannot be refitted without row {spec.table.index[held_out[0]]!r}. {error}"
             ) from None
-        posterior = Sample(training, chains.values.reshape(-1, chains.values.shape[2]), spec.family, self.seed)
+        posterior = Sample(training, chains.pooled(), spec.family, self.seed)
         parts = [held_out[block] for block in blocks(len(held_out), len(posterior))]
         elpd = np.concatenate([_log_mean_exp(log_likelihood(posterior, spec, part)) for part in parts])
         pit = np.concatenate([_transforms(posterior, spec, part, np.array(1 / len(posterior)), rng) for part in parts])

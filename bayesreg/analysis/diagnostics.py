@@ -9,7 +9,7 @@ import pandas as pd
 from bayesreg.analysis import arviz_stats
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains
-from bayesreg.errors import counted
+from bayesreg.errors import BayesregError, counted
 from bayesreg.spec import Spec
 
 MAX_R_HAT = 1.01
@@ -68,9 +68,11 @@ class Diagnostics:
         return found
 
     @property
-    def worth_retrying(self) -> bool:
-        """Other settings cannot make up for asking for too few draws."""
-        return self.divergences > 0 or (not self.ok and self.draws >= 5 * MIN_ESS)
+    def shortfall(self) -> float:
+        """0 unless other settings might do better; then how many times more effective draws would be ample."""
+        if not self.divergences and (self.ok or self.draws < 5 * MIN_ESS):
+            return 0.0
+        return max(1.0, min(3 * MIN_ESS, self.draws) / float(np.nan_to_num(self.convergence[:, 1:], nan=1.0).min()))
 
     def table(self) -> pd.DataFrame:
         values = self.chains.values[:, :, : len(self.convergence)]
@@ -86,3 +88,35 @@ def diagnose(spec: Spec, chains: Chains) -> Diagnostics:
     convergence = arviz_stats.convergence(chains.values[:, :, : len(spec.parameters)])
     divergences = int(np.count_nonzero(chains.statistic("diverging")))
     return Diagnostics(spec, chains, convergence, divergences, arviz_stats.bfmi(chains.statistic("energy")))
+
+
+def r_hat_steps(values: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """For a student: each half chain's mean and variance, and the steps from them to R-hat."""
+    halves = arviz_stats.split_chains(values)
+    count = halves.shape[1]
+    if count < 4:
+        raise BayesregError(f"R-hat needs at least 8 draws in each chain; there are {values.shape[1]}.")
+
+    def work(draws: Array) -> list[float]:
+        within, between = draws.var(axis=1, ddof=1).mean(), count * draws.mean(axis=1).var(ddof=1)
+        pooled = (count - 1) / count * within + between / count
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return [within, between, pooled, np.sqrt(pooled / within)]
+
+    bulk, tail = (
+        work(arviz_stats.rank_normalized(each)[0])[-1] for each in (halves, np.abs(halves - np.median(halves)))
+    )
+    how = {
+        "n": "draws in each half chain",
+        "W": "the mean of their variances",
+        "B": "n times the variance of their means",
+        "V": "(n - 1) / n * W + B / n",
+        "split R-hat": "sqrt(V / W)",
+        "bulk R-hat": "the same, on normal scores of the ranks",
+        "tail R-hat": "the same, on those of the distances from the median",
+        "R-hat": "the larger of the last two",
+    }
+    steps = {"value": [count, *work(halves), bulk, tail, max(bulk, tail)], "how": list(how.values())}
+    index = pd.MultiIndex.from_product([["first", "second"], range(len(values))], names=["half", "chain"]).swaplevel()
+    chains = pd.DataFrame({"mean": halves.mean(axis=1), "variance": halves.var(axis=1, ddof=1)}, index).sort_index()
+    return chains, pd.DataFrame(steps, pd.Index(list(how), name="step"))

@@ -10,11 +10,11 @@ from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Uncertainty
 from bayesreg.analysis.spread import Summary
 from bayesreg.analysis.summaries import function_spread
-from bayesreg.arguments import Array, blocks
+from bayesreg.arguments import Array
 from bayesreg.design.columns import Labels, label, read_column
 from bayesreg.design.design import Predictors
 from bayesreg.errors import BayesregError, DataError, suggestion
-from bayesreg.parallel import run_batches
+from bayesreg.parallel import sum_over_rows
 from bayesreg.spec import Spec
 
 # A change to the data: its name, the rows before and after, and what each row's difference is divided by.
@@ -53,10 +53,27 @@ class _Average:
         share = spec.size if spec.family.takes_trials else np.ones(len(spec))
         self.weights = share / share.sum() / step
 
+    def _linear(self, values: Array) -> Array:
+        """The average change of a linear predictor is the linear predictor of the average change."""
+        spec, before, after = self.spec, self.before, self.after
+        change = np.zeros(values.shape[1])
+        change[: spec.coefficient_count] = self.weights @ (after.matrix - before.matrix)
+        for group, first, second in zip(spec.groups, before.groups, after.groups, strict=True):
+            assert first is not None
+            assert second is not None
+            if not np.array_equal(first.levels, second.levels):
+                raise BayesregError(
+                    f"That column also says which group of {group.term.name} a row is in; see group_effects()."
+                )
+            moved = (second.values - first.values) * self.weights[:, None]
+            by_level = [np.bincount(first.levels, column, len(group.term.levels)) for column in moved.T]
+            change[group.effects] = np.transpose(by_level).ravel()
+        return (values @ change + self.weights @ (after.offset - before.offset))[:, None]
+
     def __call__(self, values: Array) -> Array:
         spec, extras = self.spec, self.spec.extras(values)
         if spec.family.link.name == "identity" and self.quantity.transform is None:
-            return spec.linear_predictor(self.after.minus(self.before).weighted_sum(self.weights), values).T
+            return self._linear(values)
 
         def total(block: slice) -> Array:
             first, second = (
@@ -65,20 +82,11 @@ class _Average:
             )
             return self.weights[block] @ (second - first)
 
-        parts = blocks(len(spec), len(values), max(250_000, len(values) * len(spec) // 500))
-        return np.sum(
-            run_batches("Averaging over the rows", lambda part: _in_blocks(total, part, len(values)), parts), 0
-        )[:, None]
-
-
-def _in_blocks(total: Any, part: slice, width: int) -> Array:
-    return sum(
-        total(slice(part.start + b.start, part.start + b.stop)) for b in blocks(part.stop - part.start, width, 60_000)
-    )
+        return sum_over_rows("Averaging over the rows", total, len(spec), len(values))[:, None]
 
 
 def _changes(spec: Spec, name: str, values: Any) -> list[Change]:
-    column, layout = spec.table.columns[name], spec.design.layout
+    column = spec.table.columns[name]
 
     def encoded(replacement: Any) -> Predictors:
         return spec.design.encode(replace(spec.table, columns={**spec.table.columns, name: replacement}))
@@ -89,14 +97,15 @@ def _changes(spec: Spec, name: str, values: Any) -> list[Change]:
             raise BayesregError(f"values= cannot hold a missing value; got {values!r}.")
         return encoded(single[np.zeros(len(spec), dtype=np.intp)])
 
-    atoms = [
-        a for a in layout.terms.used if any(n.kind == "name" and n.value == name for n in layout.terms.atoms[a].walk())
+    factors = [
+        (node, factor["levels"])
+        for layout in spec.design.layouts
+        for atom, node in enumerate(layout.terms.atoms)
+        if (factor := layout.factor(atom)) and any(part.kind == "name" and part.value == name for part in node.walk())
     ]
-    factors = [atom for atom in atoms if layout.factor(atom)]
     if values is None and isinstance(column, Labels):
-        factor = layout.factor(factors[0]) if factors else None
         present = column.present()
-        values = factor["levels"] if factor and set(factor["levels"]) == set(present) else present
+        values = factors[0][1] if factors and set(factors[0][1]) == set(present) else present
     elif values is None and (name not in spec.numeric_ranges or len(np.unique(column)) == 2):
         values = np.unique(column).tolist()
     if values is not None:
@@ -105,9 +114,7 @@ def _changes(spec: Spec, name: str, values: Any) -> list[Change]:
 
     remedy = f"Compare two values instead: marginal_effects({name!r}, values=[a, b])."
     if factors:
-        raise BayesregError(
-            f"The prediction jumps with {name!r} in {layout.terms.atoms[factors[0]].text}, so it has no slope. {remedy}"
-        )
+        raise BayesregError(f"The prediction jumps with {name!r} in {factors[0][0].text}, so it has no slope. {remedy}")
     size, span = np.abs(column), np.ptp(column) or 1.0
     reach = np.maximum(1e-5 * np.where(size > 1e-9 * span, np.minimum(size, span), span), 1e-13 * size)
     low, high = column - reach, column + reach

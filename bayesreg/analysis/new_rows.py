@@ -1,6 +1,6 @@
 """Read the rows to predict at, and say which lie outside the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from bayesreg.arguments import Array, Mask, blocks
 from bayesreg.design.columns import Table, read_table, snapshot
 from bayesreg.design.design import Predictors
-from bayesreg.errors import DataError, listing
+from bayesreg.errors import BayesregError, DataError, listing, suggestion
 from bayesreg.spec import Spec, read_size
 
 
@@ -31,17 +31,23 @@ class NewRows:
         return whole
 
 
-def read_new_rows(spec: Spec, new: object, *, sized: bool) -> NewRows:
-    """``sized`` says whether the rows must bring their weights or trials."""
+def read_new_rows(spec: Spec, new: object, *, sized: bool, groups: object = True, seed: int = 0) -> NewRows:
+    """``sized`` says whether the rows must bring their weights or trials, and ``groups`` whose effects count."""
+    included = _groupings(spec, groups)
     if new is None:
-        return NewRows(spec.table.index, spec.table, spec.predictors, spec.size)
+        own = zip(spec.design.groups, spec.predictors.groups, strict=True)
+        predictors = replace(
+            spec.predictors, groups=tuple(rows if term.name in included else None for term, rows in own)
+        )
+        return NewRows(spec.table.index, spec.table, predictors, spec.size)
     design, frame = spec.design, snapshot(new, copy=False)
     if not frame.shape[1] and not len(frame):
         frame = pd.DataFrame(index=[0])  # predict({}) of a model with no predictors
-    names = [*design.predictor_columns, *design.offset_columns]
+    names = design.inputs(included)
     if absent := [name for name in dict.fromkeys(names) if name not in frame.columns]:
         raise DataError(
             f"The new rows lack {listing(absent)}, which the formula needs; they have {listing(frame.columns)}."
+            + " Pass groups=False to leave the group effects out." * bool(set(absent) & set(design.grouping_columns))
         )
     if sized and spec.weights is not None:
         if spec.weights not in frame.columns:
@@ -51,7 +57,20 @@ def read_new_rows(spec: Spec, new: object, *, sized: bool) -> NewRows:
         names += [name for name in design.outcome_columns if name in frame.columns and frame[name].notna().any()]
     table = read_table(frame, names)
     size = read_size(design, table, spec.weights) if sized else np.ones(len(table))
-    return NewRows(frame.index, table, design.encode(table), size)
+    return NewRows(frame.index, table, design.encode(table, included, seed), size)
+
+
+def _groupings(spec: Spec, groups: object) -> list[str]:
+    known = list(dict.fromkeys(term.name for term in spec.design.groups))
+    if isinstance(groups, bool | np.bool_):
+        return known if groups else []
+    names = list(groups) if isinstance(groups, list | tuple) else [groups]
+    for name in names:
+        if name not in known:
+            raise BayesregError(
+                f"groups= takes True, False or groupings' names; got {name!r}. {suggestion(str(name), known)}"
+            )
+    return names
 
 
 def extrapolates(spec: Spec, rows: NewRows) -> Mask:
@@ -60,7 +79,7 @@ def extrapolates(spec: Spec, rows: NewRows) -> Mask:
     if rows.table is spec.table:
         return outside
     for name, (low, high) in spec.numeric_ranges.items():
-        if isinstance(values := rows.table.columns[name], np.ndarray):
+        if isinstance(values := rows.table.columns.get(name), np.ndarray):
             outside |= (values < low) | (values > high)
     if (
         len(spec.design.predictor_columns) > 1

@@ -4,14 +4,17 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis import arviz_stats
+from bayesreg.analysis.data_alone import data_alone
 from bayesreg.analysis.predictive_checks import over_replicates
 from bayesreg.analysis.sample import Sample
-from bayesreg.arguments import Array, blocks, check_number, tails
+from bayesreg.arguments import Array, check_number, tails
 from bayesreg.bayes.rows import reduced_rows
-from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
+from bayesreg.design.design import Predictors
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.design.transforms import outcome_transform
-from bayesreg.errors import BayesregError, DataError, FitError
+from bayesreg.errors import BayesregError
+from bayesreg.parallel import sum_over_rows
+from bayesreg.priors.correlations import root_from_entries
 from bayesreg.spec import Spec
 
 SENSITIVE = 0.05  # Kallioinen et al.'s threshold.
@@ -26,13 +29,9 @@ def prior_worth(spec: Spec) -> pd.DataFrame:
         [m.location_and_scale if m.distribution.proper else (0.0, np.inf) for m in marginals]
     )
     errors = np.full(len(marginals), np.nan)
-    try:
-        fit = fit_maximum_likelihood(spec)
-    except (FitError, DataError):
-        fit = None
-    if fit is not None and not fit.trouble:
-        errors[: len(fit.values)] = np.linalg.norm(priors.own(fit.reported_root.T), axis=0)
-    elif spec.factorization.rank == count:
+    if (alone := data_alone(spec)) is not None:
+        errors[list(alone.spreads)] = [spread.std_error[0] for spread in alone.spreads.values()]
+    elif spec.factorization.rank == count and not spec.groups:
         # With no fit to go by, take the information that the rows would carry if the priors' centres were true.
         values = priors.reported(np.where(np.isfinite(scales) | (np.arange(len(scales)) < count), centers, 1.0))
         eta = spec.predictors.matrix @ values[:count] + spec.predictors.offset
@@ -77,11 +76,15 @@ def _plausible_range(plausible: object) -> tuple[float, float] | None:
 
 
 def log_prior(spec: Spec, values: Array) -> Array:
+    """Of the parameters. How effects vary about them is part of the model, and is not scaled."""
     priors = spec.priors
-    own = priors.own(values)
-    total = sum(
-        (marginal.log_density(own[:, index]) for index, marginal in priors.marginals.items()), np.zeros(len(own))
-    )
+    own, total = priors.own(values[:, : len(spec.parameters)]), np.zeros(len(values))
+    for index, marginal in priors.marginals.items():
+        if spec.parameters[index].role != "cor":
+            total += marginal.log_density(own[:, index])
+    for group in (group for group in spec.groups if group.term.pairs):
+        eta = priors.marginals[group.correlations.start].distribution.arguments[0]
+        total += 2 * (eta - 1) * np.linalg.slogdet(root_from_entries(own[:, group.correlations], group.term.width))[1]
     if priors.joint is not None:
         total -= np.sum(((own[:, priors.joint_indices] - priors.joint.mean) @ priors.joint_whitener.T) ** 2, axis=1) / 2
     return total
@@ -90,11 +93,13 @@ def log_prior(spec: Spec, values: Array) -> Array:
 def total_log_likelihood(spec: Spec, values: Array) -> Array:
     """Up to a constant, from the reduced rows."""
     rows, own, extras = reduced_rows(spec), spec.priors.own(values), spec.extras(values)
-    total = np.zeros(len(values))
-    for part in blocks(len(rows.y), len(values)):
-        eta = rows.matrix[part] @ own[:, : spec.coefficient_count].T + rows.offset[part, None]
-        total += rows.counts[part] @ spec.family.log_density(rows.y[part, None], eta, extras, rows.size[part, None])
-    return total
+    predictors = Predictors(rows.matrix, rows.offset, rows.groups)
+
+    def total(part: slice) -> Array:
+        eta = spec.linear_predictor(predictors[part], own)
+        return rows.counts[part] @ spec.family.log_density(rows.y[part, None], eta, extras, rows.size[part, None])
+
+    return sum_over_rows("Weighing the likelihood", total, len(rows.y), len(values))
 
 
 def sensitivity(posterior: Sample) -> pd.DataFrame:

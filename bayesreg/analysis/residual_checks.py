@@ -68,7 +68,8 @@ def _uniformity(model: PlugIn, uniform: Array) -> Finding:
 
 
 def _spare_rows(model: PlugIn) -> int:
-    return max(1, len(model.spec) - model.spec.factorization.rank)
+    spec = model.spec
+    return len(spec) if spec.groups else max(1, len(spec) - spec.factorization.rank)
 
 
 def _dispersion(model: PlugIn, ratio: float, p_value: float) -> Finding:

@@ -63,11 +63,19 @@ class PlugIn:
 
 
 def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
-    """The estimates; or the posterior mean, with the median for the family's own skewed parameters."""
+    """The estimates; or the posterior mean, with the median for the family's own skewed parameters.
+
+    Group effects are fitted to few rows each, so residuals about their means are too small and seem to rise with
+    the prediction. Given a ``seed``, one posterior draw is used instead: under a true model it is distributed as
+    the true values are, so its residuals are exactly uniform and unrelated to its predictions.
+    """
     if not isinstance(uncertainty, Sample):
         return PlugIn(uncertainty.spec, uncertainty.values)
-    spec, values = uncertainty.spec, uncertainty.values.mean(axis=0)
-    own = slice(spec.coefficient_count, len(spec.parameters))
+    spec = uncertainty.spec
+    if spec.groups and seed is not None:
+        return PlugIn(spec, uncertainty.values[generator(seed, "one draw").integers(len(uncertainty))].copy())
+    values = uncertainty.values.mean(axis=0)
+    own = slice(spec.coefficient_count, spec.coefficient_count + len(spec.family.extras))
     values[own] = np.median(uncertainty.values[:, own], axis=0)
     return PlugIn(spec, values)
 

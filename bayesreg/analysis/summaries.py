@@ -15,7 +15,7 @@ from bayesreg.families.explained import explained_share
 from bayesreg.parallel import run_batches
 from bayesreg.parameters import Parameter
 from bayesreg.priors.coding import record_coding
-from bayesreg.priors.distributions import Beta, Distribution, Gamma, LogNormal
+from bayesreg.priors.distributions import LKJ, Beta, Distribution, Gamma, LogNormal
 from bayesreg.priors.fingerprint import fingerprint
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_set import JointNormal, PriorSet, Source
@@ -72,7 +72,7 @@ def prior_moments(spec: Spec) -> Array:
 def bayesian_r_squared(sample: Sample) -> Array:
     """One value a draw. For least squares it needs only the QR, so its cost does not grow with the rows."""
     spec, count = sample.spec, sample.spec.coefficient_count
-    if spec.family.least_squares:
+    if spec.family.least_squares and not spec.groups:
         qr = spec.factorization
         fitted = sample.values[:, :count] @ qr.triangle[:, :-1].T
         if qr.constant.any():
@@ -118,6 +118,11 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
         {} if joint else {term: normal.marginal(k) for k, term in enumerate(normal.terms)}
     )
     entries |= {p.name: _resembling(p, draws) for p, draws in zip(spec.parameters[count:], others.T, strict=True)}
+    for group in spec.groups:  # LKJ is centred on zero, so one matrix's prior can only carry how small its entries are.
+        names = spec.labels[group.correlations]
+        entries |= dict.fromkeys(
+            names, min((entries[name] for name in names), key=lambda p: p.arguments, default=LKJ(1))
+        )
     design = spec.design
     columns = tuple(dict.fromkeys([*design.outcome_columns, *design.predictor_columns, *design.offset_columns]))
     columns = tuple(name for name in columns if name in spec.table.columns)
@@ -128,6 +133,8 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
 
 
 def _resembling(parameter: Parameter, draws: Array) -> Distribution:
+    if parameter.role == "cor":
+        return LKJ(max(1.0, (1 / float(np.mean(draws**2)) - parameter.position + 1) / 2))
     draws = draws[draws > parameter.lower]
     if len(draws) < 2 or np.ptp(draws) <= 1e-12 * draws.mean():
         raise FitError(f"{parameter.name} has no uncertainty in this fit, so no prior can be made for it.")

@@ -7,7 +7,7 @@ import numpy as np
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, blocks, check_cells, generator
 from bayesreg.bayes.chains import Chains
-from bayesreg.bayes.pymc_model import observed_name
+from bayesreg.bayes.pymc_model import effects_name, observed_name
 
 AUTOMATIC_CELLS = 20_000_000
 
@@ -27,7 +27,12 @@ def data_tree(sample: Sample, chains: Chains, group: str, pointwise: bool | None
         return xarray.Dataset({name: (tuple(coords), values.copy()) for name, values in variables.items()}, coords)
 
     def parameters(trace: Array) -> Any:
-        return dataset({name: trace[:, :, k] for k, name in enumerate(names)})
+        variables = dataset({name: trace[:, :, k] for k, name in enumerate(names)})
+        for number, group in enumerate(spec.groups):
+            name = effects_name(spec, number)
+            coords = {f"{name}_level": group.term.level_names, f"{name}_column": group.term.columns}
+            variables[name] = xarray.DataArray(group.of(trace).copy(), coords, ("chain", "draw", *coords))
+        return variables
 
     groups = {group: parameters(chains.values)}
     if chains.statistics:

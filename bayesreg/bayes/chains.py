@@ -18,6 +18,7 @@ class Settings:
     tune: int = 0
     target_accept: float = 0.8
     step_size: float | None = None  # Fixed, where None is tuned.
+    thin: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +36,21 @@ class Chains:
     def values(self) -> Array:
         return self.trace[:, self.tune :]
 
+    def pooled(self) -> Array:
+        """Draws by values, with each value's draws side by side in memory, as predictions read them."""
+        return np.ascontiguousarray(np.moveaxis(self.values, 2, 0)).reshape(self.trace.shape[2], -1).T
+
     def statistic(self, name: str) -> Any:
         return self.statistics[name][:, self.tune :]
+
+    def thinned(self, step: int) -> "Chains":
+        """Every ``step``-th draw after the warm-up. A kept draw answers for the divergences of those dropped."""
+        if step == 1:
+            return self
+        kept = np.r_[: self.tune, self.tune : self.trace.shape[1] : step]
+        statistics = {name: values[:, kept] for name, values in self.statistics.items()}
+        statistics["diverging"] = np.logical_or.reduceat(self.statistics["diverging"], kept, axis=1)
+        return Chains(self.trace[:, kept], statistics, self.tune)
 
 
 def join_chains(parts: Sequence[Chains]) -> Chains:

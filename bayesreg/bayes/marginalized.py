@@ -53,4 +53,4 @@ def marginalized_problem(spec: Spec) -> Problem:
 
     sizes = (np.abs(y).max() or 1.0) * 2.0 ** np.arange(-45, 4)
     grid = [start_at(target, np.array([size]), np.array([[size / 2]])) for size in sizes]
-    return Problem(target, [grid[k] for k in peaks(target, grid)], complete)
+    return Problem(target, [grid[k] for k in peaks(target, grid)], {count: 0}, complete)

@@ -50,10 +50,10 @@ def run_nuts(kernel: Kernel, start: Callable[[int], Array], settings: Settings, 
     """``start`` gives a chain's first point from the seed that nutpie passes it."""
     import nutpie
 
-    total = settings.chains * (settings.tune + settings.draws)
+    total = settings.chains * (settings.tune + settings.draws * settings.thin)
     sampler = nutpie.sample(
         _as_nutpie_model(kernel, start),
-        draws=settings.draws,
+        draws=settings.draws * settings.thin,
         tune=settings.tune,
         chains=settings.chains,
         cores=min(settings.chains, available_cores()),
@@ -75,7 +75,7 @@ def run_nuts(kernel: Kernel, start: Callable[[int], Array], settings: Settings, 
         raise FitError(
             f"NUTS could not run on this posterior: {str(error).splitlines()[0]}. Check the priors against the data."
         ) from None
-    return _read_trace(trace, kernel.dimension, settings.tune)
+    return _read_trace(trace, kernel.dimension, settings.tune).thinned(settings.thin)
 
 
 def _read_trace(trace: Any, size: int, tune: int) -> Chains:

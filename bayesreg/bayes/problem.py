@@ -1,6 +1,6 @@
 """Turn a spec into something to sample: a target, and where to look for its modes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,19 +12,53 @@ from bayesreg.bayes.kernel.target import Factor, Target, Whitening
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.rows import Rows, reduced_rows
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.priors.distributions import Distribution, Normal
+from bayesreg.priors.correlations import entries_from_root, root_from_shares, share_shapes
+from bayesreg.priors.distributions import Beta, Distribution, Normal
 from bayesreg.priors.marginal import Marginal
-from bayesreg.priors.resolve import PriorsInForce
 from bayesreg.spec import Spec
 
 
 @dataclass(frozen=True)
 class Problem:
-    """``complete`` takes draws of the target to draws of all parameters, in the priors' coordinates."""
+    """``complete`` takes the sampler's draws to draws of all values, in the priors' coordinates.
+
+    ``places`` says where among the target's parameters each of the model's stands, if it does.
+    """
 
     target: Target
     starts: Sequence[Whitening]
+    places: Mapping[int, int]
     complete: Callable[[Array, np.random.Generator], Array] = lambda values, _: values
+
+
+def sampling_marginals(spec: Spec) -> dict[int, Marginal]:
+    """The independent priors, with each correlation's place taken by the share of its partial correlation."""
+    marginals = dict(spec.priors.marginals)
+    for group in spec.groups:
+        places = range(group.correlations.start, group.correlations.stop)
+        if places:
+            shapes = share_shapes(marginals[places[0]].distribution.arguments[0], group.term.width)
+            marginals |= {index: Marginal(Beta(shape, shape)) for index, shape in zip(places, shapes, strict=True)}
+    return marginals
+
+
+def shares_to_correlations(spec: Spec, values: Array) -> None:
+    for group in spec.groups:
+        values[..., group.correlations] = entries_from_root(
+            root_from_shares(values[..., group.correlations], group.term.width)
+        )
+
+
+def with_prior_effects(spec: Spec, parameters: Array, rng: np.random.Generator) -> Array:
+    """Parameters that hold shares, completed to all values with effects drawn from their priors."""
+    values = np.concatenate(
+        [parameters, np.empty((*parameters.shape[:-1], spec.value_count - len(spec.parameters)))], axis=-1
+    )
+    shares_to_correlations(spec, values)
+    for group in spec.groups:
+        effects = rng.standard_normal(group.of(values).shape) @ group.covariance_root(values).mT
+        values[..., group.effects] = effects.reshape(*values.shape[:-1], -1)
+    return values
 
 
 def marginal_factors(marginals: dict[int, Marginal]) -> list[Factor]:
@@ -41,13 +75,14 @@ def marginal_factors(marginals: dict[int, Marginal]) -> list[Factor]:
     ]
 
 
-def _target(priors: PriorsInForce, likelihood: list[Factor]) -> Target:
-    factors = [*likelihood, *marginal_factors(dict(priors.marginals))]
+def _target(spec: Spec, likelihood: list[Factor]) -> Target:
+    priors, marginals = spec.priors, sampling_marginals(spec)
+    factors = [*likelihood, *marginal_factors(marginals)]
     if priors.joint is not None:
         whitener = priors.joint_whitener
         offset = -whitener @ priors.joint.mean
         factors.append(Factor(densities.prior(Normal), [0, 1], priors.joint_indices, matrix=whitener, offset=offset))
-    lower, upper = np.transpose([priors.marginal(index).bounds for index in range(len(priors.names))])
+    lower, upper = np.transpose([(marginals.get(k) or priors.marginal(k)).bounds for k in range(len(priors.names))])
     return Target(factors, lower, upper)
 
 
@@ -62,9 +97,11 @@ def start_at(target: Target, theta: Array, root: Array) -> Whitening:
 
 def prior_problem(spec: Spec) -> Problem:
     """The priors with the likelihood off."""
-    target = _target(spec.priors, [])
+    target = _target(spec, [])
     center, whitener = spec.priors.normal_approximation(target.dimension)
-    return Problem(target, [start_at(target, center, np.linalg.inv(whitener))])
+    center[[parameter.role == "cor" for parameter in spec.parameters]] = 0.5
+    start = start_at(target, center, np.linalg.inv(whitener))
+    return Problem(target, [start], {}, lambda values, rng: with_prior_effects(spec, values, rng))
 
 
 def posterior_problem(spec: Spec) -> Problem:
@@ -78,17 +115,17 @@ def posterior_problem(spec: Spec) -> Problem:
         counts=rows.counts,
         shared=range(count, count + len(spec.family.extras)),
     )
-    target = _target(spec.priors, [likelihood])
-    return Problem(target, _starts(spec, rows, target))
+    target = _target(spec, [likelihood])
+    return Problem(target, _starts(spec, rows, target), {k: k for k in range(target.dimension)})
 
 
-def _extras_at(spec: Spec, rows: Rows, coefficients: Array) -> Array:
+def extras_at(spec: Spec, rows: Rows, coefficients: Array) -> Array:
     with np.errstate(all="ignore"):
         extras = spec.family.start_extras(rows.y, rows.matrix @ coefficients + rows.offset, rows.size, rows.counts)
     return np.array([value if 1e-150 < value < 1e150 else 1.0 for value in extras])
 
 
-def _quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
+def quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
     """The triangle of a weighted least-squares problem that resembles the likelihood of the coefficients."""
     family = spec.family
     eta = family.start_eta(rows.y, rows.size)
@@ -107,7 +144,7 @@ def _quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
     # A fit with no rows to spare says nothing of the dispersion, so take it from the priors' centre.
     if spec.factorization.fits_perfectly:
         coefficients = spec.priors.normal_approximation(spec.coefficient_count)[0]
-    return weighted(_extras_at(spec, rows, coefficients))
+    return weighted(extras_at(spec, rows, coefficients))
 
 
 def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
@@ -118,7 +155,7 @@ def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
     climb from both of its ends and from every peak between.
     """
     count = spec.coefficient_count
-    data = _quadratic_likelihood(spec, rows)
+    data = quadratic_likelihood(spec, rows)
     center, whitener = spec.priors.normal_approximation(count)
     prior = np.column_stack([whitener, whitener @ center])
 
@@ -126,7 +163,7 @@ def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
         triangle = upper_triangle(np.vstack([data * trust, prior]))
         root = solve_triangular(triangle[:-1, :-1], np.eye(count), check_finite=False)
         coefficients = root @ triangle[:-1, -1]
-        extras = _extras_at(spec, rows, coefficients)
+        extras = extras_at(spec, rows, coefficients)
         whole = np.zeros((target.dimension,) * 2)
         whole[:count, :count] = root * max(1.0, trust)
         whole[count:, count:] = np.diag(extras / np.sqrt(len(spec) + 1))

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Settings
+from bayesreg.priors.correlations import share_shapes
 from bayesreg.priors.marginal import Marginal
 from bayesreg.progress import stage
 from bayesreg.spec import Spec
@@ -21,7 +22,7 @@ _STATISTICS = ("diverging", "energy", "tree_depth", "n_steps", "step_size", "acc
 
 @dataclass(frozen=True)
 class PlainModel:
-    """``places`` says which parameters, in the priors' coordinates, each free variable holds."""
+    """``places`` says which values, in the priors' coordinates, each variable holds."""
 
     model: Any
     places: dict[str, Any]
@@ -52,8 +53,8 @@ def build_model(spec: Spec, *, likelihood: bool = True) -> PlainModel:
     for index, marginal in sorted(priors.marginals.items()):
         if spec.parameters[index].role == "coefficient":
             places.setdefault(f"b_{marginal.distribution.kind}", []).append(index)
-        else:
-            places[priors.names[index]] = index
+        elif spec.parameters[index].role != "cor":
+            places[re.sub("/|::", "_", priors.names[index])] = index
 
     with pm.Model(coords={"term": spec.labels[:count], "row": np.arange(len(spec))}) as model:
         for name, place in places.items():
@@ -73,14 +74,46 @@ def build_model(spec: Spec, *, likelihood: bool = True) -> PlainModel:
         if priors.centering is not None:
             own = pt.inc_subtensor(own[0], -pt.dot(own, priors.centering))
         coefficients = pm.Deterministic("coefficients", own, dims="term")
+        effects = [_group_effects(spec, number, places) for number in range(len(spec.groups))]
         if likelihood:
             eta = pt.dot(pm.Data("X", spec.predictors.matrix, dims=("row", "term")), coefficients)
             if spec.design.layout.terms.offsets:
                 eta = eta + pm.Data("offset", spec.predictors.offset, dims="row")
+            for own_effects, rows in zip(effects, spec.predictors.groups, strict=True):
+                assert rows is not None
+                eta = eta + (own_effects[rows.levels] * rows.values).sum(axis=1)
             size = pm.Data("size", spec.size, dims="row") if np.any(spec.size != 1) else 1.0
             distribution, parameters = spec.family.pymc(eta, [model[e.name] for e in spec.family.extras], size)
             distribution(observed_name(spec, model.named_vars), **parameters, observed=spec.outcome, dims="row")
     return PlainModel(model, places)
+
+
+def effects_name(spec: Spec, number: int) -> str:
+    term = spec.groups[number].term
+    return re.sub("/|::", "_", f"{' + '.join(term.columns)}|{term.name}")
+
+
+def _group_effects(spec: Spec, number: int, places: dict[str, Any]) -> Any:
+    """Levels by columns, non-centred. The correlations' LKJ prior is built from their partial correlations."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    model, group, name = pm.modelcontext(None), spec.groups[number], effects_name(spec, number)
+    term, dims = group.term, (f"{name}_level", f"{name}_column")
+    model.add_coords(dict(zip(dims, (term.level_names, term.columns), strict=True)))
+    root = pt.eye(term.width)
+    if term.pairs:
+        shapes = share_shapes(spec.priors.marginals[group.correlations.start].distribution.arguments[0], term.width)
+        below = np.tril_indices(term.width, -1)
+        partial = pt.set_subtensor(
+            pt.zeros((term.width,) * 2)[below], 2 * pm.Beta(f"{name}_shares", shapes, shapes, shape=len(shapes)) - 1
+        )
+        root = (partial + root) * pt.exp(pt.log1p(-(partial**2)) @ np.triu(np.ones((term.width,) * 2), 1) / 2)
+        pm.Deterministic(f"{name}_correlations", (root @ root.T)[below])
+        places[f"{name}_correlations"] = group.correlations
+    sds = pt.stack([model[own] for own, place in places.items() if place in range(group.sds.start, group.sds.stop)])
+    places[name] = group.effects
+    return pm.Deterministic(name, pm.Normal(f"{name}_standardized", dims=dims) @ (sds[:, None] * root).T, dims=dims)
 
 
 def observed_name(spec: Spec, taken: Any) -> str:
@@ -114,6 +147,7 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
         import pymc as pm
 
         plain = build_model(spec, likelihood=likelihood)
+        free = {variable.name for variable in plain.model.free_RVs}
         try:
             trace = pm.sample(
                 model=plain.model,
@@ -123,8 +157,10 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
                 cores=1,
                 nuts_sampler="pymc",
                 nuts={"target_accept": settings.target_accept, "max_treedepth": MAX_TREE_DEPTH},
-                init="adapt_full",
-                initvals=[{name: start[place] for name, place in plain.places.items()} for start in starts],
+                init="adapt_full" if spec.value_count <= 30 else "adapt_diag",
+                initvals=[
+                    {name: start[place] for name, place in plain.places.items() if name in free} for start in starts
+                ],
                 random_seed=seed,
                 callback=count_draw,
                 compile_kwargs={"mode": "NUMBA"},  # The C mode needs a compiler and a BLAS that pip does not bring.
@@ -138,9 +174,11 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
                 raise
     if done < total:  # PyMC swallows Ctrl-C and goes on with the draws it has.
         raise KeyboardInterrupt
-    values = np.empty((settings.chains, settings.tune + settings.draws, len(spec.parameters)))
+    values = np.empty((settings.chains, settings.tune + settings.draws, spec.value_count))
     for name, place in plain.places.items():
-        values[:, :, place] = trace.get_values(name, combine=False, squeeze=False)
+        values[:, :, place] = np.reshape(
+            trace.get_values(name, combine=False, squeeze=False), values[:, :, place].shape
+        )
     renamed = {"tree_depth": "depth", "n_steps": "tree_size", "acceptance_rate": "mean_tree_accept", "lp": "model_logp"}
     statistics = {
         name: np.array(trace.get_sampler_stats(renamed.get(name, name), combine=False, squeeze=False))

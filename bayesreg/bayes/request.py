@@ -48,9 +48,7 @@ def read_request(
         None if init is None else _read_init(spec, init, chain_count),
         bool(precondition),
     )
-    check_cells(
-        "The draws", chain_count * (request.draws + (request.tune or 0)), len(spec.parameters), "Ask for fewer."
-    )
+    check_cells("The draws", chain_count * (request.draws + (request.tune or 0)), spec.value_count, "Ask for fewer.")
     if (request.target_accept or 0) >= 1:
         raise BayesregError(f"target_accept must be below 1, such as 0.95; got {target_accept!r}.")
     if sampler == "laplace" and not request.automatic:

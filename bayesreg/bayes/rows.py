@@ -1,10 +1,12 @@
 """Shrink the data to as few rows as give the same likelihood."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bayesreg.arguments import Array
+from bayesreg.design.groups import GroupRows
 from bayesreg.spec import Spec
 
 
@@ -17,6 +19,7 @@ class Rows:
     y: Array
     size: Array
     counts: Array
+    groups: tuple[GroupRows, ...] = ()
 
     @property
     def sized(self) -> bool:
@@ -24,7 +27,7 @@ class Rows:
 
 
 def reduced_rows(spec: Spec) -> Rows:
-    return _rotated(spec) if spec.family.least_squares else _collapsed(spec)
+    return _rotated(spec) if spec.family.least_squares and not spec.groups else _collapsed(spec)
 
 
 def _rotated(spec: Spec) -> Rows:
@@ -47,12 +50,17 @@ def _rotated(spec: Spec) -> Rows:
 
 def _collapsed(spec: Spec) -> Rows:
     """Identical rows become one."""
-    matrix, offset = spec.predictors.matrix, spec.predictors.offset
-    columns = [*matrix.T, offset, spec.y, spec.size]
+    rows = spec.predictors
+    groups = tuple(term for term in rows.groups if term is not None)
+    columns = [*rows.matrix.T, rows.offset, spec.y, spec.size]
+    columns += [column for term in groups for column in (term.levels.astype(np.float64), *term.values.T)]
     key = np.zeros(len(spec), dtype=np.uint64)
     for column in columns:
         key = (key ^ key >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15) + column.view(np.uint64)
     _, first, inverse, counts = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
+    kept: Any = first
     if len(first) > 0.9 * len(spec) or not all(np.array_equal(column[first][inverse], column) for column in columns):
-        return Rows(spec.priors.columns(matrix), offset, spec.y, spec.size, np.ones(len(spec)))
-    return Rows(spec.priors.columns(matrix[first]), offset[first], spec.y[first], spec.size[first], counts * 1.0)
+        # Neighbours in one group would each wait for the other's update of its gradient, so scatter them.
+        kept, counts = np.argsort(key) if groups else slice(None), np.ones(len(spec))
+    matrix = spec.priors.columns(rows.matrix[kept])
+    return Rows(matrix, rows.offset[kept], spec.y[kept], spec.size[kept], counts * 1.0, tuple(g[kept] for g in groups))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.errors import FitError, counted
+from bayesreg.errors import BayesregError, FitError, counted
 from bayesreg.families.base import Family
 from bayesreg.spec import Spec
 
@@ -118,6 +118,11 @@ class Estimates:
 
 def check_estimable(spec: Spec) -> None:
     """Theory and resampling need every coefficient to be pinned down by the data alone."""
+    if spec.groups:
+        raise BayesregError(
+            "Group terms need sample(). For a classical answer, leave them out and allow for the groups with "
+            f"cluster={spec.design.grouping_columns[0]!r} in ols(), glm() or bootstrap()."
+        )
     _ = spec.y
     if aliases := spec.describe_aliases():
         raise FitError(f"The data cannot tell the coefficients apart: {aliases}. Drop a term, or use sample().")

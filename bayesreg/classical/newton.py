@@ -126,6 +126,14 @@ class Likelihoods:
         return np.append(-free, low), np.append(free, high)
 
 
+def row_scores(family: Family, y: Array, eta: Array, extras: Array, size: Array) -> Array:
+    """The slope of each row's log density in its linear predictor."""
+    problem = Likelihoods(family, np.empty((len(y), 0)), eta, size, y[None], np.ones((1, 1)))
+    point = eta[None], extras_to_free(family, extras)[None]
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(problem.derivatives(*point, problem.rows(*point)).scores[0][0])
+
+
 def inverse_root(information: Array, count: int) -> Array:
     """R with R R' the inverse of each matrix, whose eigenvalues are first made positive."""
     diagonal = np.abs(np.diagonal(information, axis1=-2, axis2=-1)).copy()

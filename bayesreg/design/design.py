@@ -11,6 +11,7 @@ from bayesreg.arguments import Array
 from bayesreg.design.columns import Table, read_table
 from bayesreg.design.expressions import Evaluator, State, columns_in
 from bayesreg.design.functions import CONSTANTS
+from bayesreg.design.groups import GroupRows, GroupTerm, expand_groups, learn_groups
 from bayesreg.design.matrix import Layout, learn_layout
 from bayesreg.design.syntax import Node
 from bayesreg.design.terms import expand, split_formula
@@ -19,23 +20,21 @@ from bayesreg.errors import DataError, counted, listing, nearest
 
 @dataclass(frozen=True)
 class Predictors:
-    """What the linear predictor needs of some rows."""
+    """What the linear predictor needs of some rows.
+
+    ``groups`` has an entry for each group term, None where it is left out; ``seed`` fixes unseen groups' effects.
+    """
 
     matrix: Array
     offset: Array
+    groups: tuple[GroupRows | None, ...] = ()
+    seed: int = 0
 
     def __len__(self) -> int:
         return len(self.offset)
 
     def __getitem__(self, rows: Any) -> "Predictors":
-        return Predictors(self.matrix[rows], self.offset[rows])
-
-    def minus(self, other: "Predictors") -> "Predictors":
-        return Predictors(self.matrix - other.matrix, self.offset - other.offset)
-
-    def weighted_sum(self, weights: Array) -> "Predictors":
-        """One row, whose linear predictor is the weighted sum of these rows'."""
-        return Predictors(weights[None] @ self.matrix, weights[None] @ self.offset)
+        return Predictors(self.matrix[rows], self.offset[rows], tuple(g and g[rows] for g in self.groups), self.seed)
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,25 @@ class Design:
     predictor_columns: tuple[str, ...]
     offset_columns: tuple[str, ...]
     outcome_columns: tuple[str, ...]
+    columns: tuple[str, ...]  # Every column that is read.
     has_outcome: bool = field(kw_only=True)
+    groups: tuple[GroupTerm, ...] = field(kw_only=True)
+
+    @property
+    def layouts(self) -> list[Layout]:
+        """The coefficients' layout, then each group term's."""
+        return [self.layout, *(term.layout for term in self.groups)]
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        nodes = (node for term in self.groups for factor in term.factors for node in factor.walk())
+        return list(dict.fromkeys(node.value for node in nodes if node.kind == "name" and node.value in self.columns))
+
+    def inputs(self, groups: Collection[str]) -> list[str]:
+        """The columns that encoding needs, when of the groupings only those named are included."""
+        included = [term for term in self.groups if term.name in groups]
+        nodes = [node for layout in (self.layout, *(term.layout for term in included)) for node in layout.terms.nodes]
+        return columns_in([*nodes, *(factor for term in included for factor in term.factors)], self.columns)
 
     @property
     def outcome_name(self) -> str:
@@ -81,9 +98,13 @@ class Design:
             )
         return np.round(totals[0])
 
-    def encode(self, table: Table) -> Predictors:
+    def encode(self, table: Table, groups: Collection[str] | None = None, seed: int = 0) -> Predictors:
+        """``groups`` names the groupings to include; by default all."""
         evaluator = self.evaluator(table)
-        return Predictors(self.layout.encode(evaluator), _offset(self.layout, evaluator))
+        included = tuple(
+            term.encode(evaluator) if groups is None or term.name in groups else None for term in self.groups
+        )
+        return Predictors(self.layout.encode(evaluator), _offset(self.layout, evaluator), included, seed)
 
 
 def _outcome_parts(outcome: Node) -> tuple[Node, ...]:
@@ -125,22 +146,21 @@ def learn_design(
     has_outcome = all(name in available for name in outcome_columns)
     if not outcome_columns:
         raise outcome.error("The outcome must use a column of the data.")
-    terms = expand(right, [name for name in available if name not in outcome_columns and name != weights])
-    if terms.groups:
-        raise terms.groups[0].error("Group terms are not supported. Use factor() for the groups, or cluster=.")
+    bars = [node.children[1] for node in right.walk() if node.kind == "infix" and node.value in ("|", "||")]
+    taken = {*outcome_columns, weights, *(node.value for bar in bars for node in bar.walk() if node.kind == "name")}
+    terms = expand(right, [name for name in available if name not in taken])
+    grouped = expand_groups(terms.groups)
     columns_in(terms.atoms, available)
-    for atom in terms.used:
-        if terms.atoms[atom].key == outcome.key:
-            raise terms.atoms[atom].error("The outcome cannot also be a predictor.")
-    predictor_columns = columns_in([terms.atoms[atom] for atom in terms.used], available)
+    atoms = [part.atoms[atom] for part in (terms, *(varying for varying, _ in grouped)) for atom in part.used]
+    for atom in atoms:
+        if atom.key == outcome.key:
+            raise atom.error("The outcome cannot also be a predictor.")
+    predictor_columns = columns_in(atoms, available)
     offset_columns = columns_in([offset.children[0] for offset in terms.offsets], available)
 
-    names = [
-        *(name for name in outcome_columns if name in available),
-        *predictor_columns,
-        *offset_columns,
-        *[weights or ""] * (weights is not None),
-    ]
+    names = [name for name in outcome_columns if name in available] + predictor_columns + offset_columns
+    names += columns_in([factor for _, factors in grouped for factor in factors], available)
+    names += [] if weights is None else [weights]
     table = read_table(frame, names)
     if not len(table):
         raise DataError(f"No row is complete. Missing values: {describe_missing(table)}.")
@@ -151,11 +171,12 @@ def learn_design(
     layout, matrix = learn_layout(terms, evaluator, inherited, reserved)
     if not layout.columns:
         raise right.error("The model has no coefficients; keep the intercept or add a term.")
+    groups, group_rows = learn_groups(grouped, evaluator, inherited, reserved)
     design = Design(
         formula, outcome, layout, tuple(predictor_columns), tuple(offset_columns), tuple(outcome_columns),
-        has_outcome=has_outcome,
+        tuple(table.columns), has_outcome=has_outcome, groups=groups,
     )  # fmt: skip
-    return design, table, Predictors(matrix, _offset(layout, evaluator))
+    return design, table, Predictors(matrix, _offset(layout, evaluator), group_rows)
 
 
 def describe_missing(table: Table) -> str:

@@ -97,8 +97,11 @@ class Evaluator:
     def checked_levels(self, node: Node, column: Labels) -> list[str]:
         """The levels that occur, unless they look like an accident."""
         check_not_disguised(column, node.text)
-        present = column.present()
-        if alike := near_duplicates(present):
+        self.check_spelling(node, column)
+        return column.present()
+
+    def check_spelling(self, node: Node, column: Labels) -> None:
+        if alike := near_duplicates(column.present()):
             message = f"{node.text} has levels that differ only in case or spacing: {listing(alike)}."
             if column.origin != "declared":
                 raise DataError(
@@ -106,7 +109,6 @@ class Evaluator:
                     f"if they are distinct groups, write factor({node.text})."
                 )
             warn(f"{message} They are kept as distinct groups.", DataWarning)
-        return present
 
     def _under_levels(self, node: Node, column: Labels, levels: list[str]) -> Labels:
         recoded = column.recoded(levels)

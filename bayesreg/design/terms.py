@@ -36,6 +36,11 @@ class Terms:
         """The atoms that some term still uses; ``. - id`` mentions one that none does."""
         return sorted({atom for product in self.products for atom in product})
 
+    @property
+    def nodes(self) -> list[Node]:
+        """Everything that is evaluated to fill the linear predictor."""
+        return [*(self.atoms[atom] for atom in self.used), *(offset.children[0] for offset in self.offsets)]
+
 
 def split_formula(formula: object) -> tuple[Node, Node]:
     """The outcome and the predictors."""

@@ -137,6 +137,12 @@ class Family:
         """The standard deviation, or a scale in its place where that can be infinite."""
         return np.sqrt(self.variance(eta, extras, size))
 
+    def link_variance(self, eta: Array, between: Array, extras: Extras, weight: float) -> Array:
+        """An observation's own variance on the link scale, where groups vary by ``between`` about ``eta``."""
+        return self.link.linked_variance(
+            eta, between, lambda at: (self.mean(at, extras), self.variance(at, extras, weight))
+        )
+
     def exponential_moment(self, rate: float, extras: Extras, size: Any) -> Array:
         """The mean of ``exp(rate * error)``, which undoing a log outcome needs."""
         raise BayesregError(

@@ -54,6 +54,9 @@ class Binomial(Family):
     def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
         return size * self.link.variance(eta)
 
+    def link_variance(self, eta: Array, between: Array, extras: Extras, weight: float) -> Array:
+        return np.full_like(eta, self.link.latent_variance)
+
     def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
         log_yes, log_no = self.link.log_probabilities(eta, m)
         density = y * log_yes + (size - y) * log_no

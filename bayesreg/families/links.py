@@ -79,6 +79,10 @@ class Link:
         """The linear predictor, less the offset, of a typical row; None if that cannot be said without ``y``."""
         raise NotImplementedError
 
+    def linked_variance(self, eta: Array, between: Array, moments: Callable[[Array], tuple[Array, Array]]) -> Array:
+        """The outcome's variance carried to this scale, by the delta method; ``moments`` gives mean and variance."""
+        return moments(eta)[1] / self.slope(eta) ** 2
+
 
 class Identity(Link):
     name = "identity"
@@ -123,8 +127,15 @@ class Log(Link):
     def default_center(self, y: Array | None, offset: Array, size: Array) -> float | None:
         return None if y is None else float(np.log(size @ y or 0.5) - special.logsumexp(offset, b=size))
 
+    def linked_variance(self, eta: Array, between: Array, moments: Callable[[Array], tuple[Array, Array]]) -> Array:
+        """The lognormal approximation, at the mean over groups (Nakagawa, Johnson and Schielzeth, 2017)."""
+        mean, variance = moments(eta + between / 2)
+        return np.log1p(variance / mean**2)
+
 
 class ProbabilityLink(Link):
+    latent_variance: float  # Of the noise that, added to eta and cut at zero, gives this link.
+
     def log_probabilities(self, eta: Any, m: Math = NUMERIC) -> tuple[Any, Any]:
         """The logs of the probability and of its complement, both accurate far into the tails."""
         raise NotImplementedError
@@ -146,6 +157,7 @@ class ProbabilityLink(Link):
 
 class Logit(ProbabilityLink):
     name = "logit"
+    latent_variance = np.pi**2 / 3
     ratio = "odds ratio"
 
     def forward(self, mean: Array) -> Array:
@@ -168,6 +180,7 @@ class Logit(ProbabilityLink):
 
 class Probit(ProbabilityLink):
     name = "probit"
+    latent_variance = 1.0
 
     def forward(self, mean: Array) -> Array:
         return special.ndtri(mean)
@@ -187,6 +200,7 @@ class Probit(ProbabilityLink):
 
 class ComplementaryLogLog(ProbabilityLink):
     name = "cloglog"
+    latent_variance = np.pi**2 / 6
     ratio = "hazard ratio"
 
     def forward(self, mean: Array) -> Array:

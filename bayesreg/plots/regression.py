@@ -1,7 +1,7 @@
 """Plots against a predictor: fitted lines, bands, and resamples."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -79,8 +79,40 @@ def _set_scene(ax: Axes, scene: Scene, title: str, first: bool) -> None:
     theme.label(ax, scene.x_label, scene.y_label if first else "", title)
 
 
-def _panels(count: int, ax: Axes | None, sharey: bool = True) -> tuple[Any, list[Axes]]:
-    return theme.panels(count, ax, size=(3.5, 3.1) if count > 1 else (6.6, 4.0), sharey=sharey)
+def _lay_out(
+    scene: Scene, by_panel: Mapping[str, Sequence[Any]], ax: Axes | None, *, sharey: bool
+) -> tuple[Any, Scene, list[tuple[Axes, Sequence[Any]]]]:
+    """A panel for each result, with the data drawn; or, for more groups than colours, one for each group."""
+    many = len(scene.group_names) > len(theme.CYCLE)
+    panels = [(title, layers, scene) for title, layers in by_panel.items()]
+    if many:
+        panels = [
+            (f"{title} {name}".strip(), [layer], _only(scene, group))
+            for title, layers in by_panel.items()
+            for group, (name, layer) in enumerate(zip(scene.group_names, layers, strict=True))
+        ]
+    size = (1.75, 1.6) if many else (3.5, 3.1) if len(panels) > 1 else (6.6, 4.0)
+    figure, axes = theme.panels(
+        len(panels), ax, columns=6 if many else 3, size=size, sharey=sharey or many, sharex=many
+    )
+    for panel, (title, _, own) in zip(axes, panels, strict=True):
+        place = panel.get_subplotspec()
+        _set_scene(
+            panel,
+            own if not many or place.is_last_row() else replace(own, x_label=""),
+            title,
+            ax is not None or place.is_first_col(),
+        )
+    return (
+        figure,
+        replace(scene, group_names=()) if many else scene,
+        [(p, each[1]) for p, each in zip(axes, panels, strict=True)],
+    )
+
+
+def _only(scene: Scene, group: int) -> Scene:
+    rows = scene.groups == group
+    return replace(scene, x=scene.x[rows], y=None if scene.y is None else scene.y[rows], groups=None)
 
 
 def _group_entries(scene: Scene) -> list[tuple[Any, str]]:
@@ -99,9 +131,9 @@ def bands(
     scene: Scene, by_panel: Mapping[str, Sequence[Band]], names: tuple[str, str], words: str, ax: Axes | None
 ) -> Any:
     """``names`` describe the inner and the outer interval."""
-    figure, axes = _panels(len(by_panel), ax)
-    for panel, (title, layers) in zip(axes, by_panel.items(), strict=True):
-        _set_scene(panel, scene, title, panel is axes[0])
+    figure, scene, laid_out = _lay_out(scene, by_panel, ax, sharey=True)
+    axes = [panel for panel, _ in laid_out]
+    for panel, layers in laid_out:
         for position, band in enumerate(layers):
             if scene.levels:
                 x = scene.grid + 0.6 * ((position + 0.5) / len(layers) - 0.5)
@@ -131,9 +163,9 @@ def bands(
 
 def lines(scene: Scene, by_panel: Mapping[str, Sequence[tuple[str, Array]]], words: str, ax: Axes | None) -> Any:
     """Each layer is a colour and its curves, draws by grid."""
-    figure, axes = _panels(len(by_panel), ax, sharey=False)
-    for panel, (title, layers) in zip(axes, by_panel.items(), strict=True):
-        _set_scene(panel, scene, title, panel is axes[0])
+    figure, scene, laid_out = _lay_out(scene, by_panel, ax, sharey=False)
+    axes = [panel for panel, _ in laid_out]
+    for panel, layers in laid_out:
         for color, curves in layers:
             points = np.stack([np.broadcast_to(scene.grid, curves.shape), curves], axis=2)
             alpha = float(np.clip(2.2 / np.sqrt(len(curves)), 0.04, 0.8))

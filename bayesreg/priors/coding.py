@@ -4,7 +4,7 @@ from bayesreg.design.design import Design
 from bayesreg.design.syntax import Node, parse
 from bayesreg.errors import PriorError, PriorWarning, listing, warn
 from bayesreg.families.base import Family
-from bayesreg.parameters import squashed
+from bayesreg.parameters import group_parameters, squashed
 from bayesreg.priors.prior_set import Coding
 
 
@@ -16,7 +16,8 @@ def record_coding(design: Design, family: Family, weights: str | None, event: st
         offsets=tuple(sorted(offset.key for offset in design.layout.terms.offsets)),
         weights=weights or "",
         event="1" if event == "True" else event or "",
-        terms={column.name: ":".join(column.term) for column in design.layout.columns},
+        terms={column.name: ":".join(column.term) for column in design.layout.columns}
+        | {p.name: p.term for number, term in enumerate(design.groups) for p in group_parameters(number, term)},
         learnt=design.layout.state,
     )
 

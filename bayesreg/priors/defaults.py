@@ -11,7 +11,7 @@ from bayesreg.design.factorization import Factorization
 from bayesreg.errors import PriorError
 from bayesreg.families.base import Extra, Family
 from bayesreg.parameters import Parameter
-from bayesreg.priors.distributions import Distribution, Normal, as_distribution
+from bayesreg.priors.distributions import LKJ, Distribution, Exponential, Normal, as_distribution
 
 WIDTH = 2.5
 
@@ -45,7 +45,26 @@ class Defaults:
             return Normal(self._known(0, name), WIDTH * self._known(1, name))
         if parameter.role == "coefficient":
             return self._coefficient(index, name)
+        if parameter.role == "sd":
+            return self._group_sd(parameter)
+        if parameter.role == "cor":
+            return LKJ(1)
         return self._extra(next(extra for extra in self.family.extras if extra.name == name))
+
+    def _group_sd(self, parameter: Parameter) -> Distribution:
+        """An effect may move the linear predictor about as much as the outcome varies."""
+        rows = self.predictors.groups[parameter.group]
+        assert rows is not None
+        means, sds = rows.values.mean(axis=0), rows.values.std(axis=0)
+        column, constant = rows.values[:, parameter.position], sds <= 1e-14 * np.abs(means)
+        if constant[parameter.position]:
+            # Intercepts at x = 0 differ more, the further that is from the data along slopes that also differ.
+            scale = math.hypot(1, *(means / np.where(constant, np.inf, sds))) / (abs(column[0]) or 1.0)
+        elif constant.any():
+            scale = 1 / self.family.link.column_spread(column - column.mean(), sds[parameter.position])
+        else:
+            scale = 1 / self.family.link.column_spread(column, math.sqrt(np.mean(column**2)))
+        return Exponential(1 / (scale * self._known(1, parameter.name)))
 
     def _extra(self, extra: Extra) -> Distribution:
         spread = self._known(1, extra.name) if extra.in_outcome_units else 1.0

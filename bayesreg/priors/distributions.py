@@ -390,8 +390,31 @@ class Flat(Distribution):
         return self
 
 
+@dataclass(frozen=True, repr=False)
+class LKJ(Distribution):
+    """``lkj(eta)``, for a matrix of correlations: 1 is uniform over matrices, and more favours small correlations."""
+
+    eta: float
+    kind = "lkj"
+    positive = ("eta",)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -1.0, 1.0
+
+    def scipy(self, width: int = 2) -> tuple[str, tuple[float, ...]]:
+        """Of any one correlation among ``width`` effects."""
+        shape = self.eta - 1 + width / 2
+        return "beta", (shape, shape, -1.0, 2.0)
+
+    def widen(self, factor: float) -> Self:
+        """Widening stops at the uniform."""
+        return type(self)(max(((2 * self.eta + 1) / factor / factor - 1) / 2, min(self.eta, 1.0)))
+
+
 KINDS: dict[str, type[Distribution]] = {
-    kind.kind: kind for kind in (Normal, StudentT, Cauchy, Laplace, Uniform, Exponential, Gamma, LogNormal, Beta, Flat)
+    kind.kind: kind
+    for kind in (Normal, StudentT, Cauchy, Laplace, Uniform, Exponential, Gamma, LogNormal, Beta, LKJ, Flat)
 }
 
 

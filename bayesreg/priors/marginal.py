@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.priors.distributions import Distribution
+from bayesreg.priors.distributions import LKJ, Distribution
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Marginal:
     distribution: Distribution
     floor: float = -math.inf
     ceiling: float = math.inf
+    width: int = 2  # Of the matrix, for a correlation.
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -34,7 +35,8 @@ class Marginal:
     def _scipy(self, method: str, *values: Any) -> Any:
         from scipy import stats
 
-        name, arguments = self.distribution.scipy()
+        prior = self.distribution
+        name, arguments = prior.scipy(self.width) if isinstance(prior, LKJ) else prior.scipy()
         with np.errstate(all="ignore"):
             return getattr(getattr(stats, name), method)(*values, *arguments)
 

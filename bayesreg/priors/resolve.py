@@ -11,7 +11,7 @@ from bayesreg.arguments import Array
 from bayesreg.design.matrix import INTERCEPT
 from bayesreg.errors import PriorError, suggestion
 from bayesreg.parameters import CENTERED_INTERCEPT, Names, Parameter
-from bayesreg.priors.distributions import Distribution
+from bayesreg.priors.distributions import LKJ, Distribution
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_set import JointNormal, PriorSet
 
@@ -50,7 +50,7 @@ class PriorsInForce:
     def _moved(self, values: Array, sign: int) -> Array:
         if self.centering is None:
             return values
-        moved = values.copy()
+        moved = values.copy(order="K")
         moved[..., 0] += sign * (values[..., : len(self.centering)] @ self.centering)
         return moved
 
@@ -125,9 +125,23 @@ def match(given: PriorSet, names: Names) -> Matched:
         chosen |= {
             k: "*" for k, parameter in enumerate(parameters) if parameter.role == "coefficient" and k not in taken
         }
+    chosen = _by_whole_matrix(chosen, given, parameters)
     marginals = {index: cut_to_range(given.entries[name], parameters[index]) for index, name in chosen.items()}
     centered = has_intercept and chosen.get(0, CENTERED_INTERCEPT) == CENTERED_INTERCEPT and 0 not in places.values()
     return Matched(marginals, joint, tuple(places.values()), centered)
+
+
+def _by_whole_matrix(chosen: dict[int, str], given: PriorSet, parameters: Sequence[Parameter]) -> dict[int, str]:
+    """A prior on one correlation is a prior on the matrix that it is part of."""
+    by_group: dict[int, str] = {}
+    for index, name in chosen.items():
+        if parameters[index].role == "cor":
+            other = by_group.setdefault(parameters[index].group, name)
+            if given.entries[other] != given.entries[name]:
+                raise PriorError(
+                    f"{other!r} and {name!r} are parts of one matrix, which has one lkj() prior; keep one."
+                )
+    return chosen | {k: by_group[p.group] for k, p in enumerate(parameters) if p.role == "cor" and p.group in by_group}
 
 
 def _matches_nothing(name: str, names: Names) -> PriorError:
@@ -136,8 +150,18 @@ def _matches_nothing(name: str, names: Names) -> PriorError:
     return PriorError(f"The prior for {name!r} matches no parameter of the model. {suggestion(name, names.known())}")
 
 
+def parameter_marginal(distribution: Distribution, parameter: Parameter) -> Marginal:
+    return Marginal(
+        distribution, parameter.lower, parameter.upper, parameter.position if parameter.role == "cor" else 2
+    )
+
+
 def cut_to_range(distribution: Distribution, parameter: Parameter) -> Marginal:
-    marginal = Marginal(distribution, parameter.lower, parameter.upper)
+    if isinstance(distribution, LKJ) != (parameter.role == "cor"):
+        raise PriorError(
+            f"{parameter.name!r} cannot have the prior {distribution!r}: correlations take lkj(eta), and only they do."
+        )
+    marginal = parameter_marginal(distribution, parameter)
     if distribution.proper and marginal.mass < 1e-250:
         raise PriorError(
             f"The prior {distribution!r} for {parameter.name!r} has no mass in that parameter's range, "

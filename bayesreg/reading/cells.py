@@ -71,7 +71,7 @@ def _settle(name: str, cells: pd.Series, evidence: set[str], separator: str | No
 
 
 def _numbers(cells: pd.Series, mark: str) -> pd.Series:
-    odd = f"[{_OTHER_MARK[mark]} '’\u00a0\u202f+−]"  # noqa: RUF001
+    odd = f"[{_OTHER_MARK[mark]} '’\u00a0\u202f+−]"
     if cells.str.contains(odd).any():
         cells = cells.str.replace("−", "-").str.replace(odd, "", regex=True)
     cells = cells if mark == "." else cells.str.replace(",", ".")

@@ -31,7 +31,7 @@ def write_archive(path: PathLike, content: dict[str, Any]) -> Path:
             is_frame = isinstance(value, pd.DataFrame)
             name, member = f"{len(archive.namelist())}.{'parquet' if is_frame else 'npy'}", io.BytesIO()
             if is_frame:
-                value.to_parquet(member, index=True, compression=None, use_dictionary=False)
+                value.to_parquet(member, index=True, compression=None)
             else:
                 np.save(member, value, allow_pickle=False)
             archive.writestr(zipfile.ZipInfo(name), member.getbuffer())

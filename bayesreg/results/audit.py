@@ -1,8 +1,10 @@
 """What a model is, in words, before anything is fitted."""
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.design.design import describe_missing
+from bayesreg.design.matrix import INTERCEPT
 from bayesreg.errors import counted
 from bayesreg.parameters import CENTERED_INTERCEPT
 from bayesreg.priors.prior_set import Source
@@ -27,7 +29,7 @@ def audit(spec: Spec) -> list[Block]:
         facts["outcome"] = "not in the data yet, so only the priors can be explored"
     if spec.event is not None:
         facts["event"] = f"mu is the probability that {spec.design.outcome_name} is {spec.event}"
-    facts |= _codings(spec)
+    facts |= _codings(spec) | _groups(spec)
     aliases = spec.describe_aliases()
     warnings = [Note(f"The data cannot tell all coefficients apart: {aliases}.", warning=True)] * bool(aliases)
     return [Heading(f"Model: {spec.design.formula}"), Facts(facts), *warnings]
@@ -44,8 +46,10 @@ def _likelihood(spec: Spec) -> str:
 def _predictor(spec: Spec) -> str:
     columns, link = spec.design.layout.columns, spec.family.link.name
     pieces = [f"b{k}" + (f" * {column.name}" if column.parts else "") for k, column in enumerate(columns)]
+    varying = [(term, name) for term in spec.design.groups for name in term.columns]
     if len(pieces) > _MOST_TERMS:
         pieces[_MOST_TERMS - 2 : -1] = ["..."]
+    pieces += [f"u{k}[{term.name}]" + f" * {name}" * (name != INTERCEPT) for k, (term, name) in enumerate(varying)]
     pieces += [offset.children[0].text for offset in spec.design.layout.terms.offsets]
     return f"{'mu' if link == 'identity' else f'{link}(mu)'} = {' + '.join(pieces)}"
 
@@ -69,6 +73,19 @@ def _codings(spec: Spec) -> dict[str, str]:
         for part in node.walk():
             if words := _learnt(layout.state.get(part.key, {})):
                 found[part.text] = words + " (from the priors' data)" * (part.key in inherited)
+    return found
+
+
+def _groups(spec: Spec) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for term, rows in zip(spec.design.groups, spec.predictors.groups, strict=True):
+        assert rows is not None
+        sizes = np.bincount(rows.levels)
+        span = f"{sizes.min():,}" if sizes.min() == sizes.max() else f"{sizes.min():,} to {sizes.max():,}"
+        before = found.get(f"groups {term.name}", f"{len(sizes):,} of {span} row{'s' * (span != '1')}")
+        found[f"groups {term.name}"] = f"{before}; varying {' and '.join(term.columns)}" + ", correlated" * (
+            term.width > 1
+        )
     return found
 
 

@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -9,8 +10,9 @@ import pandas as pd
 from bayesreg.analysis import cross_validation, prior_analysis
 from bayesreg.analysis.conflict import describe_conflict
 from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose
+from bayesreg.analysis.group_effects import effects_table, intraclass_correlation
 from bayesreg.analysis.sample import Sample
-from bayesreg.analysis.spread import Spread, drawn_spread
+from bayesreg.analysis.spread import EQUAL_TAILED, Spread, drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared, prior_moments
 from bayesreg.analysis.to_arviz import data_tree
 from bayesreg.arguments import Array, check_level
@@ -39,11 +41,8 @@ class Bayesian(Drawn, Simulating):
 
     @cached_property
     def _uncertainty(self) -> Sample:
-        values = self._chains.values
         moments = prior_moments(self._spec) if self._method == "prior" else None
-        return Sample(
-            self._spec, values.reshape(-1, values.shape[2]), self._spec.family, self._record.seed, moments=moments
-        )
+        return Sample(self._spec, self._chains.pooled(), self._spec.family, self._record.seed, moments=moments)
 
     @property
     def _chain_count(self) -> int:
@@ -58,7 +57,9 @@ class Bayesian(Drawn, Simulating):
 
     def _facts(self) -> dict[str, str]:
         # Printing must stay quick, and R² visits every row for every draw unless the QR stands in for them.
-        quick = self._spec.family.least_squares or len(self._spec) * len(self._uncertainty) <= 20_000_000
+        quick = (self._spec.family.least_squares and not self._spec.groups) or len(self._spec) * len(
+            self._uncertainty
+        ) <= 20_000_000
         return super()._facts() if quick else {}
 
     def _describe(self) -> str:
@@ -93,7 +94,7 @@ class MarkovChains(Bayesian):
 
     def _describe(self) -> str:
         settings = self._record.settings
-        return f"NUTS by {self._record.sampler}, {settings.chains} × {settings.draws:,} draws, seed {self.seed}"  # noqa: RUF001
+        return f"NUTS by {self._record.sampler}, {settings.chains} × {settings.draws:,} draws, seed {self.seed}"
 
     def _cautions(self) -> list[str]:
         return [self.diagnose()._warning(), *super()._cautions()]
@@ -118,9 +119,7 @@ class PriorDraws(Bayesian):
     @property
     def plot(self) -> "by_result.PriorPlots":
         """The plots of these draws; each returns a Matplotlib figure."""
-        from bayesreg.results.plotting import by_result
-
-        return by_result.PriorPlots(self)
+        return _plots().PriorPlots(self)
 
 
 class PriorChains(MarkovChains, PriorDraws):
@@ -129,9 +128,7 @@ class PriorChains(MarkovChains, PriorDraws):
     @property
     def plot(self) -> "by_result.PriorChainPlots":
         """The plots of these draws; each returns a Matplotlib figure."""
-        from bayesreg.results.plotting import by_result
-
-        return by_result.PriorChainPlots(self)
+        return _plots().PriorChainPlots(self)
 
 
 class PosteriorDraws(Bayesian, Fitted):
@@ -189,9 +186,7 @@ class LaplaceApproximation(PosteriorDraws):
     @property
     def plot(self) -> "by_result.LaplacePlots":
         """The plots of these draws; each returns a Matplotlib figure."""
-        from bayesreg.results.plotting import by_result
-
-        return by_result.LaplacePlots(self)
+        return _plots().LaplacePlots(self)
 
 
 class Posterior(MarkovChains, PosteriorDraws):
@@ -202,20 +197,54 @@ class Posterior(MarkovChains, PosteriorDraws):
     @property
     def plot(self) -> "by_result.PosteriorPlots":
         """The plots of this posterior; each returns a Matplotlib figure."""
-        from bayesreg.results.plotting import by_result
+        return _plots().PosteriorPlots(self)
 
-        return by_result.PosteriorPlots(self)
+
+class Grouped(PosteriorDraws):
+    """The verbs of a posterior with group terms."""
+
+    def group_effects(
+        self, group: str | None = None, level: float = 0.95, *, total: bool = False, interval: str = EQUAL_TAILED
+    ) -> pd.DataFrame:
+        """How each group differs from the population; with ``total``, each group's own coefficients."""
+        return effects_table(self._uncertainty, group, self._summary(level, interval), total=total)
+
+    def icc(self, level: float = 0.95, *, interval: str = EQUAL_TAILED) -> pd.DataFrame:
+        """The intraclass correlation: each grouping's share of the variance that the predictors leave."""
+        return intraclass_correlation(self._uncertainty, self._summary(level, interval))
+
+
+class GroupedLaplaceApproximation(LaplaceApproximation, Grouped):
+    """What ``Model.sample(sampler="laplace")`` gives for a formula with group terms."""
+
+    @property
+    def plot(self) -> "by_result.GroupedLaplacePlots":
+        """The plots of these draws; each returns a Matplotlib figure."""
+        return _plots().GroupedLaplacePlots(self)
+
+
+class GroupedPosterior(Posterior, Grouped):
+    """What ``Model.sample()`` gives for a formula with group terms."""
+
+    @property
+    def plot(self) -> "by_result.GroupedPosteriorPlots":
+        """The plots of this posterior; each returns a Matplotlib figure."""
+        return _plots().GroupedPosteriorPlots(self)
+
+
+def _plots() -> Any:
+    return import_module("bayesreg.results.plotting.by_result")
 
 
 def run_sampler(spec: Spec, request: Request, *, likelihood: bool) -> Any:
     """Sample, diagnose, and warn of anything that printing the result would."""
     judged: list[Diagnostics] = []
 
-    def worth_retrying(run: Chains) -> bool:
+    def shortfall(run: Chains) -> float:
         judged[:] = [diagnose(spec, run)]
-        return judged[0].worth_retrying
+        return judged[0].shortfall
 
-    chains, record = sample(spec, request, likelihood=likelihood, worth_retrying=worth_retrying)
+    chains, record = sample(spec, request, likelihood=likelihood, shortfall=shortfall)
     result = bayesian_result(spec, chains, record, likelihood=likelihood)
     if judged and judged[0].chains is chains:
         result._diagnostics = judged[0]
@@ -226,7 +255,8 @@ def run_sampler(spec: Spec, request: Request, *, likelihood: bool) -> Any:
 
 
 def bayesian_result(spec: Spec, chains: Chains, record: RunRecord, *, likelihood: bool) -> Any:
-    kinds = (LaplaceApproximation, Posterior) if likelihood else (PriorDraws, PriorChains)
+    posteriors = (GroupedLaplaceApproximation, GroupedPosterior) if spec.groups else (LaplaceApproximation, Posterior)
+    kinds = posteriors if likelihood else (PriorDraws, PriorChains)
     return kinds[bool(chains.statistics)](spec, chains, record)
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.causes import Cause, find_causes
+from bayesreg.analysis.causes import Cause, find_cause
 from bayesreg.analysis.diagnostics import Diagnostics
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, RunRecord
 from bayesreg.report.document import Block, Facts, Heading, Note, Printable, Table
@@ -18,8 +18,8 @@ class Diagnosis(Printable):
         self._diagnostics, self._record = diagnostics, record
 
     @cached_property
-    def _causes(self) -> list[Cause]:
-        return find_causes(self._diagnostics, self._record)
+    def _cause(self) -> Cause | None:
+        return find_cause(self._diagnostics, self._record)
 
     @property
     def ok(self) -> bool:
@@ -52,19 +52,20 @@ class Diagnosis(Printable):
         return list(self._diagnostics.problems)
 
     @property
-    def causes(self) -> list[str]:
-        """Short names for what went wrong, the likeliest first."""
-        return [cause.name for cause in self._causes]
+    def cause(self) -> str | None:
+        """A short name for what went wrong, such as "ridge" or "funnel"; None if nothing did."""
+        return self._cause.name if self._cause else None
 
     @property
-    def advice(self) -> list[str]:
-        """For each cause, the evidence and the call that would mend it."""
-        return [f"{cause.name.capitalize()}. {cause.evidence} Try {cause.remedy}." for cause in self._causes]
+    def advice(self) -> str:
+        """The evidence for the cause, and the call that would mend it."""
+        cause = self._cause
+        return f"{cause.name.capitalize()}. {cause.evidence} Try {cause.remedy}." if cause else ""
 
     def _warning(self) -> str:
         if self.ok:
             return ""
-        return f"Do not trust these draws yet: {self.problems[0]}. {self.advice[0]} diagnose() has the details."
+        return f"Do not trust these draws yet: {self.problems[0]}. {self.advice} diagnose() has the details."
 
     def _blocks(self) -> list[Block]:
         own, record = self._diagnostics, self._record
@@ -76,6 +77,7 @@ class Diagnosis(Printable):
         )
         facts = {
             "settings": f"{settings.tune:,} warm-up draws, {step}"
+            + f", one draw in {settings.thin} kept" * (settings.thin > 1)
             + f" (try {record.attempts})" * (record.attempts > 1),
             "divergences": f"{self.divergences:,} of {own.draws:,} draws",
             "tree depth": f"at most {self.tree_depth}; {own.depth_hits:,} draws reached the limit of {MAX_TREE_DEPTH}",
@@ -86,5 +88,5 @@ class Diagnosis(Printable):
             Table(self.table),
             Facts(facts),
             *(Note(f"{problem[0].upper()}{problem[1:]}.", warning=True) for problem in self.problems),
-            *map(Note, self.advice),
+            *[Note(self.advice)] * (not self.ok),
         ]

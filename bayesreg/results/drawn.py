@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.hypothesis import read_restrictions, summarize_restrictions
-from bayesreg.analysis.new_rows import read_new_rows
 from bayesreg.analysis.prediction import prediction_draws
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
@@ -65,7 +64,7 @@ class Drawn(Result):
 
     def predict_draws(
         self, new: Any = None, kind: str = "mean", draws: int | None = None, *, back_transform: bool = False,
-        seed: int | None = None,
+        groups: bool | str | list[str] = True, seed: int | None = None,
     ) -> Any:  # fmt: skip
         """The draws behind ``predict``, as an xarray DataArray of draws by rows."""
         import xarray
@@ -73,7 +72,7 @@ class Drawn(Result):
         sample, quantity = self._uncertainty, self._quantity(kind, back_transform)
         if draws is not None and check_count("draws", draws) > len(sample):
             raise BayesregError(f"draws={draws:,} is more than the {len(sample):,} that this result has.")
-        rows = read_new_rows(self._spec, new, sized=quantity.sized)
+        rows = self._rows(new, quantity, groups)
         thinned = sample.thinned(None if draws is None else int(draws))
         values = prediction_draws(thinned, rows, quantity, sample.seed if seed is None else choose_seed(seed))
         coords = {"draw": np.arange(len(values)), "row": rows.index.to_flat_index().rename("row")}

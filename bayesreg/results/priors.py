@@ -12,10 +12,12 @@ from bayesreg.analysis.spread import COLUMNS
 from bayesreg.arguments import check_level, tails
 from bayesreg.errors import PriorError, suggestion
 from bayesreg.files import PathLike, write_atomically
+from bayesreg.parameters import Parameter
 from bayesreg.priors.distributions import Distribution
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_file import read_prior_file, to_text
 from bayesreg.priors.prior_set import PriorSet, read_entries
+from bayesreg.priors.resolve import parameter_marginal
 from bayesreg.report.document import Block, Heading, Note, Printable, Table
 from bayesreg.results.audit import describe_source
 from bayesreg.spec import Spec
@@ -30,12 +32,12 @@ class Priors(Printable):
     def __init__(self, priors: "Priors | Mapping[str, Any] | PathLike | PriorSet | None" = None) -> None:
         self._set = as_prior_set(priors)
         # What each parameter can be, once a model has said so.
-        self._ranges: dict[str, tuple[float, float]] = dict(priors._ranges) if isinstance(priors, Priors) else {}
+        self._parameters: dict[str, Parameter] = priors._parameters if isinstance(priors, Priors) else {}
 
     @classmethod
     def _of(cls, priors: PriorSet, spec: Spec) -> "Priors":
         made = cls(priors)
-        made._ranges = {parameter.name: (parameter.lower, parameter.upper) for parameter in spec.parameters}
+        made._parameters = {parameter.name: parameter for parameter in spec.parameters}
         return made
 
     def _with(self, priors: PriorSet) -> "Priors":
@@ -68,7 +70,7 @@ class Priors(Printable):
             {term: joint.marginal(k) for k, term in enumerate(joint.terms)} if joint else {}
         )
         return {
-            name: Marginal(prior, *self._ranges.get(name, ()))
+            name: parameter_marginal(prior, self._parameters[name]) if name in self._parameters else Marginal(prior)
             for name, prior in (found | dict(self._set.entries)).items()
         }
 

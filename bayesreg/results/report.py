@@ -8,10 +8,10 @@ from typing import Any
 from bayesreg.errors import BayesregError
 from bayesreg.files import PathLike
 from bayesreg.progress import stage
-from bayesreg.report.document import Block, Heading, Note, Picture
+from bayesreg.report.document import Block, Heading, Note, Picture, Table
 from bayesreg.report.page import write_page
 from bayesreg.results.audit import audit, priors_in_force
-from bayesreg.results.bayesian import Bayesian, MarkovChains, PosteriorDraws, PriorDraws
+from bayesreg.results.bayesian import Bayesian, Grouped, MarkovChains, PosteriorDraws, PriorDraws
 from bayesreg.results.checking import Fitted
 from bayesreg.results.comparison import Comparison
 from bayesreg.results.result import Result
@@ -70,8 +70,12 @@ def _estimates(results: Mapping[str, Result]) -> list[Block]:
     blocks.append(_picture(Comparison(fitted).plot.halfeye, "Each parameter's uncertainty."))
     for name, result in results.items():
         blocks += result._blocks()
+        plots: Any = result.plot
         if isinstance(result, PosteriorDraws):
-            blocks.append(_picture(result.plot.update, f"From prior to posterior ({name})."))  # type: ignore[attr-defined]
+            blocks.append(_picture(plots.update, f"From prior to posterior ({name})."))
+        if isinstance(result, Grouped):
+            blocks += [Heading("Intraclass correlation"), Table(result.icc())]
+            blocks.append(_picture(plots.caterpillar, f"The groups' effects ({name})."))
     return blocks
 
 

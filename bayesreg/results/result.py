@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pandas as pd
 
 from bayesreg.analysis.marginal_effects import marginal_effects
-from bayesreg.analysis.new_rows import read_new_rows
+from bayesreg.analysis.new_rows import NewRows, read_new_rows
 from bayesreg.analysis.prediction import prediction_table
 from bayesreg.analysis.quantities import Quantity, make_quantity
 from bayesreg.analysis.sample import Sample, Uncertainty
@@ -80,6 +80,11 @@ class Result(Storable):
         noise = uncertainty.noise if isinstance(uncertainty, Sample) else self._spec.family
         return make_quantity(self._spec, noise, kind, back_transform)
 
+    def _rows(self, new: Any, quantity: Quantity, groups: object = True) -> NewRows:
+        own = self._uncertainty
+        seed = own.seed if isinstance(own, Sample) else 0
+        return read_new_rows(self._spec, new, sized=quantity.sized, groups=groups, seed=seed)
+
     def tidy(
         self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None, exponentiate: bool = False
     ) -> pd.DataFrame:
@@ -117,16 +122,16 @@ class Result(Storable):
         interval: str = EQUAL_TAILED,
         point: str | None = None,
         back_transform: bool = False,
+        groups: bool | str | list[str] = True,
     ) -> pd.DataFrame:
         """One row for each row of ``new``, or of the data used.
 
         ``kind`` is "mean", "prediction" (a new observation) or "link". ``back_transform`` gives a log or
         square-root outcome in its own units. ``extrapolates`` marks rows outside the data.
+        ``groups=False`` leaves group effects out; a label that the data lacked gets a new effect of its own.
         """
         summary, quantity = self._summary(level, interval, point), self._quantity(kind, back_transform)
-        return prediction_table(
-            self._uncertainty, read_new_rows(self._spec, new, sized=quantity.sized), quantity, summary
-        )
+        return prediction_table(self._uncertainty, self._rows(new, quantity, groups), quantity, summary)
 
     def marginal_effects(
         self,

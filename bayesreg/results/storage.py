@@ -87,7 +87,7 @@ def _unpack(content: dict[str, Any]) -> Any:
     run = content["run"]
     modes = tuple((share, tuple(place)) for share, place in run["modes"])
     record = RunRecord(**run | {"settings": Settings(**run["settings"]), "modes": modes})
-    chains = Chains(_shaped(content["trace"], len(spec.parameters), 3), content["statistics"], content["tune"])
+    chains = Chains(_shaped(content["trace"], spec.value_count, 3), content["statistics"], content["tune"])
     return bayesian_result(spec, chains, record, likelihood={"prior": False, "posterior": True}[kind])
 
 
@@ -116,11 +116,7 @@ def _pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
     """Only the columns that were used. One that the formula merely subtracts keeps its name and place alone."""
     columns = dict(spec.table.columns) | ({} if cluster is None else {cluster: spec.column(cluster)})
     mentioned = {node.value for atom in spec.design.layout.terms.atoms for node in atom.walk() if node.kind == "name"}
-    data = pd.DataFrame(
-        {str(k): as_series(values) for k, values in enumerate(columns.values())},
-        _storable(spec.table.index),
-        copy=False,
-    )
+    index = _storable(spec.table.index)
     return {
         "formula": spec.design.formula,
         "family": spec.family.name,
@@ -129,11 +125,9 @@ def _pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
         "learnt": spec.design.layout.state,
         "priors": to_document(spec.given),
         "order": [name for name in dict.fromkeys(spec.frame.columns) if name in columns or name in mentioned],
-        "columns": [
-            [name, values.origin if isinstance(values, Labels) else "numbers"] for name, values in columns.items()
-        ],
-        "data": data.rename_axis([None] * data.index.nlevels),
-        "index_names": [None if name is None else str(name) for name in data.index.names],
+        "columns": [[name, vars(values) if isinstance(values, Labels) else values] for name, values in columns.items()],
+        "index": pd.DataFrame(index=index.set_names([None] * index.nlevels)).assign(row=False),
+        "index_names": [None if name is None else str(name) for name in index.names],
         "kept": spec.table.kept,
         "missing": list(spec.table.missing.items()),
     }
@@ -147,9 +141,11 @@ def _storable(index: pd.Index) -> pd.Index:
 
 
 def _unpack_spec(model: dict[str, Any]) -> Spec:
-    data = model["data"].rename_axis(model["index_names"])
-    columns = {name: data[str(k)].array for k, (name, _) in enumerate(model["columns"])}
-    frame = pd.DataFrame({name: columns.get(name, np.nan) for name in model["order"]}, index=data.index)
+    columns = {
+        name: as_series(Labels(**values)) if isinstance(values, dict) else values for name, values in model["columns"]
+    }
+    index = model["index"].index.set_names(model["index_names"])
+    frame = pd.DataFrame({name: columns.get(name, np.nan) for name in model["order"]}, index=index, copy=False)
     family, given = make_family(model["family"], model["link"]), from_document(model["priors"])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # They were given when the model was made.

@@ -9,29 +9,18 @@ from bayesreg.bayes.kernel import layout as at
 from bayesreg.bayes.kernel.pointers import (
     DOUBLES,
     INTEGERS,
+    add_multiple,
     advance,
     c_function,
+    call_effects,
     call_rows,
+    dot,
     doubles_at,
     free,
     integers_at,
     malloc,
 )
-from bayesreg.bayes.kernel.vector_math import accumulate, exp, inlined, log, sigmoid, softplus
-
-
-@inlined
-def dot(first: Any, second: Any, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total = accumulate(total, first[i] * second[i])
-    return total
-
-
-@inlined
-def add_multiple(target: Any, factor: float, source: Any, count: int) -> None:
-    for i in range(count):
-        target[i] += factor * source[i]
+from bayesreg.bayes.kernel.vector_math import exp, inlined, log, sigmoid, softplus
 
 
 @inlined
@@ -52,10 +41,27 @@ def constrain(value: float, lower: float, upper: float) -> tuple[float, float, f
 
 
 @inlined
-def parameter(table: Any, z: Any, k: int) -> tuple[float, float, float, float]:
-    size = table[at.DIMENSION]
-    value = doubles_at(table[at.CENTER])[k] + dot(advance(doubles_at(table[at.SCALE]), k * size), z, size)
-    return constrain(value, doubles_at(table[at.LOWER])[k], doubles_at(table[at.UPPER])[k])
+def unwhiten(table: Any, z: Any, unbounded: Any) -> float:
+    """Fill ``unbounded``. Two rival scales are given as their total and their log ratio; returns the second's share."""
+    size, first, second = table[at.DIMENSION], table[at.RIVAL], table[at.OTHER_RIVAL]
+    for k in range(size):
+        unbounded[k] = doubles_at(table[at.CENTER])[k] + dot(advance(doubles_at(table[at.SCALE]), k * size), z, size)
+    if first == second:
+        return 0.0
+    ratio = unbounded[second]
+    unbounded[first] -= 0.5 * softplus(2.0 * ratio)
+    unbounded[second] += unbounded[first]
+    return sigmoid(2.0 * ratio)
+
+
+@inlined
+def parameter(table: Any, unbounded: Any, k: int) -> tuple[float, float, float, float]:
+    return constrain(unbounded[k], doubles_at(table[at.LOWER])[k], doubles_at(table[at.UPPER])[k])
+
+
+@inlined
+def sparse_column(record: Any, first: int) -> tuple[Any, Any]:
+    return advance(integers_at(record[at.SPARSE_PLACES]), first), advance(doubles_at(record[at.SPARSE_VALUES]), first)
 
 
 @inlined
@@ -79,14 +85,22 @@ def add_factor(record: Any, theta: Any, gradient: Any, work: Any) -> float:
         else:
             for i in range(count):
                 eta[i] = theta[columns[start + i]]
+        for k in range(record[at.SPARSE_COUNT]):
+            places, values = sparse_column(record, k * rows + start)
+            for i in range(count):
+                eta[i] += values[i] * theta[places[i]]
         data = advance(doubles_at(record[at.DATA]), start)
-        total += call_rows(record[at.FUNCTION], count, rows, eta, data, shared, shared_gradient)
+        total += call_rows(record[at.FUNCTION], (0, count, rows, eta, data, shared, shared_gradient))
         if record[at.MATRIX]:
             for j in range(width):
                 gradient[columns[j]] += dot(advance(block, j * count), eta, count)
         else:
             for i in range(count):
                 gradient[columns[start + i]] += eta[i]
+        for k in range(record[at.SPARSE_COUNT]):
+            places, values = sparse_column(record, k * rows + start)
+            for i in range(count):
+                gradient[places[i]] += values[i] * eta[i]
         start += count
     for k in range(record[at.SHARED_COUNT]):
         gradient[shared_at[k]] += shared_gradient[k]
@@ -94,29 +108,45 @@ def add_factor(record: Any, theta: Any, gradient: Any, work: Any) -> float:
 
 
 def log_density(_dimension: int, z: Any, z_gradient: Any, result: Any, table: Any) -> int:
-    size = table[at.DIMENSION]
+    size, whole, sampled = table[at.DIMENSION], table[at.THETA_SIZE], table[at.DIMENSION] + table[at.SAMPLED_Z]
+    groups = integers_at(table[at.GROUPS])
     # The chains share the table, so each call has its own scratch space.
-    theta = malloc(8 * (4 * size + 2 * at.MAX_SHARED + at.BLOCK))
-    gradient, slope, jacobian_slope = advance(theta, size), advance(theta, 2 * size), advance(theta, 3 * size)
+    own = 2 * whole + 2 * size + 2 * at.MAX_SHARED + at.BLOCK
+    theta = malloc(8 * (own + (groups[at.WORK_SIZE] if table[at.GROUPS] else 0)))
+    gradient, slope, jacobian_slope = advance(theta, whole), advance(theta, 2 * whole), advance(theta, 2 * whole + size)
     total = 0.0
+    for k in range(whole):
+        theta[k], gradient[k] = z[k] if k < sampled else 0.0, 0.0
+    share = unwhiten(table, z, theta)
     for k in range(size):
-        theta[k], slope[k], log_jacobian, jacobian_slope[k] = parameter(table, z, k)
-        gradient[k], z_gradient[k] = 0.0, 0.0
+        theta[k], slope[k], log_jacobian, jacobian_slope[k] = parameter(table, theta, k)
         total += log_jacobian
+    if table[at.GROUPS]:
+        total += call_effects(groups[at.EFFECTS_FUNCTION], (groups, theta, gradient, advance(theta, own), at.FORWARD))
     for factor in range(table[at.FACTOR_COUNT]):
-        total += add_factor(advance(table, at.HEADER + factor * at.RECORD), theta, gradient, advance(theta, 4 * size))
+        record = advance(table, at.HEADER + factor * at.RECORD)
+        total += add_factor(record, theta, gradient, advance(jacobian_slope, size))
+    if table[at.GROUPS]:
+        call_effects(groups[at.EFFECTS_FUNCTION], (groups, theta, gradient, advance(theta, own), at.BACKWARD))
+    for k in range(sampled):
+        z_gradient[k] = 0.0 if k < size else gradient[k]
     for k in range(size):
-        row = advance(doubles_at(table[at.SCALE]), k * size)
-        add_multiple(z_gradient, gradient[k] * slope[k] + jacobian_slope[k], row, size)
+        gradient[k] = gradient[k] * slope[k] + jacobian_slope[k]
+    if table[at.RIVAL] != table[at.OTHER_RIVAL]:
+        gradient[table[at.RIVAL]] += gradient[table[at.OTHER_RIVAL]]
+        gradient[table[at.OTHER_RIVAL]] -= share * gradient[table[at.RIVAL]]
+    for k in range(size):
+        add_multiple(z_gradient, gradient[k], advance(doubles_at(table[at.SCALE]), k * size), size)
     free(theta)
     result[0] = total
     # nutpie takes a positive status for a divergence.
-    return 0 if abs(total) < np.inf and dot(z_gradient, z_gradient, size) < np.inf else 3
+    return 0 if abs(total) < np.inf and dot(z_gradient, z_gradient, sampled) < np.inf else 3
 
 
 def expand(_dimension: int, _expanded: int, z: Any, theta: Any, table: Any) -> int:
-    for k in range(table[at.DIMENSION]):
-        theta[k] = parameter(table, z, k)[0]
+    unwhiten(table, z, theta)
+    for k in range(table[at.DIMENSION] + table[at.SAMPLED_Z]):
+        theta[k] = parameter(table, theta, k)[0] if k < table[at.DIMENSION] else z[k]
     table[at.DRAWS_DONE] += 1  # Only for the progress line, so a lost update between threads is harmless.
     return 0
 

@@ -19,8 +19,9 @@ _Expand = ctypes.CFUNCTYPE(_INTEGER, _INTEGER, _INTEGER, *[_POINTER] * 3)
 _Rows = ctypes.CFUNCTYPE(ctypes.c_double, *[_INTEGER] * 3, *[_POINTER] * 4)
 
 
-def _driver(name: str) -> NativeFunction:
-    return native(name, lambda: getattr(import_module("bayesreg.bayes.kernel.driver"), f"compile_{name}")())
+def fixed_function(module: str, name: str) -> NativeFunction:
+    """One of the functions that no model changes. Its module imports Numba, so only if it must be compiled."""
+    return native(name, lambda: getattr(import_module(f"bayesreg.bayes.kernel.{module}"), f"compile_{name}")())
 
 
 class Factor:
@@ -28,6 +29,7 @@ class Factor:
 
     Row i's linear predictor is ``matrix[i] @ theta[columns] + offset[i]``, or without a matrix
     ``theta[columns[i]]``. ``shared`` are the parameters that every row also depends on.
+    ``sparse`` holds places and values, each rows by k, and adds ``values[i] @ theta[places[i]]``.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Factor:
         offset: Any = 0.0,
         counts: Any = 1.0,
         shared: Any = (),
+        sparse: tuple[Any, Array] | None = None,
     ) -> None:
         self.density = density
         self.columns, self.shared = np.array(columns, dtype=np.int64), np.array(shared, dtype=np.int64)
@@ -54,7 +57,10 @@ class Factor:
         self.record = np.zeros(at.RECORD, dtype=np.int64)
         self.record[[at.FUNCTION, at.ROWS]] = density.address, rows
         self.record[[at.COLUMN_COUNT, at.SHARED_COUNT]] = len(self.columns), len(self.shared)
-        arrays = {at.DATA: self.data, at.MATRIX: self.blocks, at.OFFSET: self.offset}
+        places, values = sparse or (np.empty((rows, 0)), np.empty((rows, 0)))
+        self.places, self.values = np.ascontiguousarray(places.T, dtype=np.int64), np.ascontiguousarray(values.T)
+        self.record[[at.SPARSE_COUNT, at.SPARSE_PLACES]] = len(self.places), self.places.ctypes.data
+        arrays = {at.SPARSE_VALUES: self.values, at.DATA: self.data, at.MATRIX: self.blocks, at.OFFSET: self.offset}
         for place, array in (arrays | {at.COLUMNS: self.columns, at.SHARED: self.shared}).items():
             self.record[place] = 0 if array is None else array.ctypes.data
 
@@ -79,10 +85,21 @@ class Whitening:
 
 
 class Target:
-    """A sum of factors over parameters that lie between ``lower`` and ``upper``."""
+    """A sum of factors over parameters that lie between ``lower`` and ``upper``.
 
-    def __init__(self, factors: Sequence[Factor], lower: Array, upper: Array) -> None:
-        self.factors = factors
+    ``groups`` is a ``BoundEffects``, if the model has group effects. ``rivals`` are two scales of which the data
+    tell mainly the sum of squares; sampling that and their ratio straightens the bend between them.
+    """
+
+    def __init__(
+        self,
+        factors: Sequence[Factor],
+        lower: Array,
+        upper: Array,
+        groups: Any = None,
+        rivals: tuple[int, int] = (0, 0),
+    ) -> None:
+        self.factors, self.groups, self.rivals = factors, groups, rivals
         self.lower, self.upper = np.array(lower, dtype=np.float64), np.array(upper, dtype=np.float64)
         self.dimension = len(lower)
 
@@ -95,22 +112,30 @@ class Target:
         share = slope[..., between] / (self.upper - self.lower)[between]
         free[..., between] = special.logit(share)
         slope[..., between] *= 1 - share
+        first, second = self.rivals
+        if first != second:
+            free[..., second] -= free[..., first]
+            free[..., first] += np.logaddexp(0, 2 * free[..., second]) / 2
         return free, slope
 
-    def whitened(self, whitening: Whitening) -> "Kernel":
-        return Kernel(self, whitening)
+    def whitened(self, whitening: Whitening, *, with_effects: bool = False) -> "Kernel":
+        """Without ``with_effects`` the groups' z stays at zero, which is Laplace's approximation or better."""
+        return Kernel(self, whitening, self.groups.sampled_z if self.groups and with_effects else 0)
 
 
 class Kernel:
     """A target in whitened coordinates. It holds every array that its table points to."""
 
-    def __init__(self, target: Target, whitening: Whitening) -> None:
-        self.target, self.dimension = target, target.dimension
+    def __init__(self, target: Target, whitening: Whitening, sampled_z: int) -> None:
+        self.target, self.dimension = target, target.dimension + sampled_z
         self.center = np.ascontiguousarray(whitening.center, dtype=np.float64)
         self.scale = np.ascontiguousarray(whitening.scale, dtype=np.float64)
-        self.log_density, self.expand = _driver("log_density"), _driver("expand")
+        self.log_density, self.expand = fixed_function("driver", "log_density"), fixed_function("driver", "expand")
         self.table = np.concatenate([np.zeros(at.HEADER, dtype=np.int64), *(f.record for f in target.factors)])
-        self.table[at.DIMENSION], self.table[at.FACTOR_COUNT] = self.dimension, len(target.factors)
+        self.table[[at.DIMENSION, at.SAMPLED_Z, at.FACTOR_COUNT]] = target.dimension, sampled_z, len(target.factors)
+        self.table[[at.RIVAL, at.OTHER_RIVAL]] = target.rivals
+        self.table[at.THETA_SIZE] = target.groups.theta_size if target.groups else target.dimension
+        self.table[at.GROUPS] = target.groups.record.ctypes.data if target.groups else 0
         arrays = {at.CENTER: self.center, at.SCALE: self.scale, at.LOWER: target.lower, at.UPPER: target.upper}
         for place, array in arrays.items():
             self.table[place] = array.ctypes.data

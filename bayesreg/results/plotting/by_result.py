@@ -9,6 +9,7 @@ from bayesreg.results.plotting import scenes
 from bayesreg.results.plotting.chains import ChainPlots, DensityPlots
 from bayesreg.results.plotting.checks import PredictivePlots, ResidualPlots, StandardResidualPlots
 from bayesreg.results.plotting.estimates import DrawPlots
+from bayesreg.results.plotting.groups import GroupPlots
 from bayesreg.results.plotting.priors import UpdatePlots
 
 
@@ -48,3 +49,11 @@ class LaplacePlots(DrawPlots, DensityPlots, ResidualPlots, UpdatePlots):
 
 class PosteriorPlots(LaplacePlots, ChainPlots):
     """The plots of ``sample()``."""
+
+
+class GroupedLaplacePlots(LaplacePlots, GroupPlots):
+    """The plots of ``sample(sampler="laplace")`` with group terms."""
+
+
+class GroupedPosteriorPlots(PosteriorPlots, GroupPlots):
+    """The plots of ``sample()`` with group terms."""

@@ -1,12 +1,11 @@
 """Plots of parameters and predictions, for one result or several."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayesreg.analysis.new_rows import read_new_rows
 from bayesreg.analysis.prediction import predictive_spread
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
@@ -60,8 +59,13 @@ class Layer:
 
     def spread(self, rows: Any, kind: str, back_transform: bool) -> Spread:
         quantity = self.result._quantity(kind, back_transform)
-        new = read_new_rows(self.result._spec, rows, sized=quantity.sized)
+        rows, groups = scenes.with_groups(self.result._spec, rows, kind)
+        new = self.result._rows(rows, quantity, groups)
         return predictive_spread(self.result._uncertainty, new.predictors, new.size, quantity)
+
+    def colors(self, groups: int) -> Sequence[str]:
+        """A few groups share a panel and differ in colour; many get a panel each."""
+        return theme.CYCLE if 1 < groups <= len(theme.CYCLE) else [self.color] * groups
 
     def interval(self, kind: str) -> str:
         """BCa has no meaning for a new observation."""
@@ -176,7 +180,7 @@ class Plots:
         by_panel = {}
         for layer in self._layers(level, interval):
             sweep = scenes.sweep(layer.result._spec, x, at, by, layer.result._quantity("mean", back_transform))
-            colors = theme.CYCLE if by else [layer.color]
+            colors = layer.colors(len(sweep.frames))
             by_panel[layer.name * (len(self._results) > 1)] = [
                 _band(layer, sweep, frame, color, layer.kinds[: 1 + bool(prediction)], back_transform)
                 for frame, color in zip(sweep.frames, colors, strict=False)
@@ -195,13 +199,13 @@ def _band(
 ) -> regression.Band:
     if sweep.marked is not None:
         frame = frame.iloc[[*range(len(frame)), 0]].assign(**{sweep.x: [*frame[sweep.x], sweep.marked]})
-    mean, new, *_ = [
-        layer.result.predict(
-            frame, kind, layer.summary.level, interval=layer.interval(kind), back_transform=back_transform
-        )
-        for kind in kinds
-    ] + [None]
-    assert mean is not None
+
+    def predicted(kind: str) -> Any:
+        rows, groups = scenes.with_groups(layer.result._spec, frame, kind)
+        options: dict[str, Any] = {"interval": layer.interval(kind), "back_transform": back_transform, "groups": groups}
+        return layer.result.predict(rows, kind, layer.summary.level, **options)
+
+    mean, new = predicted("mean"), predicted("prediction") if "prediction" in kinds else None
     if sweep.marked is None:
         return regression.Band(color, mean, new)
     point = sweep.marked, mean.iloc[-1], None if new is None else new.iloc[-1]
@@ -223,13 +227,16 @@ class LinePlots(Plots):
             sweep, own = scenes.sweep(spec, x, at, by, quantity), layer.result._uncertainty
             # A classical fit in a comparison has no draws, and shows its one line.
             values = own.thinned(count).values if isinstance(own, Sample) else own.values[None]
-            rows = [read_new_rows(spec, frame, sized=quantity.sized) for frame in sweep.frames]
+            rows = [
+                layer.result._rows(frame, quantity, scenes.with_groups(spec, frame, "mean")[1])
+                for frame in sweep.frames
+            ]
             lines = [
                 quantity(spec.linear_predictor(r.predictors, values), spec.extras(values), r.size[:, None]).T
                 for r in rows
             ]
             by_panel[layer.name * (len(self._results) > 1)] = list(
-                zip(theme.CYCLE if by else [layer.color], lines, strict=False)
+                zip(layer.colors(len(sweep.frames)), lines, strict=False)
             )
         source = f"draws from the {self._result._title.lower()}" if len(self._results) == 1 else "draws"
         shown = max(len(layers[0][1]) for layers in by_panel.values())

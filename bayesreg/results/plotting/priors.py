@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.analysis.conflict import data_alone
-from bayesreg.analysis.spread import EQUAL_TAILED, Spread, t_spread
-from bayesreg.analysis.summaries import parameter_spread
+from bayesreg.analysis.data_alone import data_alone
+from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.errors import PriorError
 from bayesreg.plots import distributions, theme
 from bayesreg.priors.marginal import Marginal
@@ -42,16 +41,14 @@ class UpdatePlots(Plots):
     def update(self, terms: Terms = None, *, ax: Any = None) -> Any:
         """Each parameter's prior, likelihood and posterior together, on the scale its prior was stated on."""
         spec, colors = self._spec, theme.METHOD_COLORS
-        priors, fit, by_panel = spec.priors, data_alone(spec), {}
-        draws = priors.own(self._result._uncertainty.values)
+        priors, alone, by_panel = spec.priors, data_alone(spec), {}
+        draws = priors.own(self._result._uncertainty.values[:, : len(spec.parameters)])
         for index in chosen_terms(self._result, terms):
             shown = [distributions.Curve("posterior", colors["posterior"], *curves.smooth(draws[:, index]))]
-            if fit is not None and index < len(fit.values) and index not in fit.unbounded:
-                likelihood = parameter_spread(fit, [index])
-                if index < spec.coefficient_count:
-                    error = np.linalg.norm(priors.own(fit.reported_root.T), axis=0)
-                    likelihood = t_spread(priors.own(fit.values)[[index]], error[[index]], fit.df)
-                shown[:0] = curves.curves(likelihood, "likelihood (the data alone)", colors["theory"], dashed=True)
+            if alone is not None and index in alone.spreads:
+                shown[:0] = curves.curves(
+                    alone.spreads[index], "likelihood (the data alone)", colors["theory"], dashed=True
+                )
             if priors.marginal(index).distribution.proper:
                 shown.insert(0, _prior_near(priors.marginal(index), np.concatenate([curve.x for curve in shown])))
             by_panel[priors.names[index]] = shown

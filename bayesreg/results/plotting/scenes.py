@@ -15,6 +15,7 @@ from bayesreg.plots.regression import Scene
 from bayesreg.spec import Spec
 
 _GRID_POINTS = 80
+_MOST_GROUPS = 36
 
 
 def _inputs(spec: Spec) -> list[str]:
@@ -26,7 +27,9 @@ def _inputs(spec: Spec) -> list[str]:
 
 def _is_factor(spec: Spec, name: str) -> bool:
     column = spec.table.columns[name]
-    only_as_labels = name in spec.design.predictor_columns and name not in spec.numeric_ranges
+    only_as_labels = (
+        name in (*spec.design.predictor_columns, *spec.design.grouping_columns) and name not in spec.numeric_ranges
+    )
     return isinstance(column, Labels) or column.dtype == bool or only_as_labels
 
 
@@ -47,17 +50,23 @@ def _typical(spec: Spec, name: str) -> Any:
 def held_rows(spec: Spec, at: Any) -> tuple[pd.DataFrame, list[str]]:
     """The rows of ``at``, completed with typical values; and which columns those were."""
     given = snapshot({} if at is None else at, copy=False)
-    allowed = [*_inputs(spec), *spec.design.outcome_columns]
+    allowed = [*spec.design.columns, *spec.design.outcome_columns]
     for name in given.columns:
         if name not in allowed and not isinstance(at, pd.DataFrame):
-            raise BayesregError(
-                f"at= names {name!r}, which the formula does not use. {suggestion(name, _inputs(spec))}"
-            )
+            raise BayesregError(f"at= names {name!r}, which the formula does not use. {suggestion(name, allowed)}")
     filled = [name for name in _inputs(spec) if name not in given.columns]
     rows = given.reset_index(drop=True) if len(given) else pd.DataFrame(index=[0])
     if rows[[name for name in _inputs(spec) if name not in filled]].isna().any(axis=None):
         raise BayesregError("at= cannot hold a missing value.")
     return rows.assign(**{name: _typical(spec, name) for name in filled}), filled
+
+
+def with_groups(spec: Spec, rows: pd.DataFrame, kind: str) -> tuple[pd.DataFrame, bool | list[str]]:
+    """Where rows name no group, the mean is the population's, and a new observation is from a new group."""
+    unnamed = [name for name in spec.design.grouping_columns if name not in rows.columns]
+    if kind == "prediction":
+        return rows.assign(**dict.fromkeys(unnamed, "(a new group)")), True
+    return rows, [term.name for term in spec.design.groups if set(spec.design.inputs([term.name])).isdisjoint(unnamed)]
 
 
 def describe_point(row: pd.Series, names: list[str]) -> str:
@@ -81,7 +90,7 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
     if not known:
         raise BayesregError("The model has no predictor to plot against; plot.halfeye() shows its parameters.")
     x = known[0] if x is None else x
-    for name in (x, *[by] * (by is not None)):
+    for name in (x, *[by] * (by is not None and by not in spec.design.grouping_columns)):
         if name not in known:
             raise BayesregError(f"{name!r} is not a column among the predictors. {suggestion(str(name), known)}")
     at = at if at is None or isinstance(at, Mapping | pd.DataFrame | pd.Series) else {x: at}
@@ -106,16 +115,18 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
     groups, names = None, []
     if by is not None:
         members = _level_values(spec, by)
-        if by == x or len(members) > len(theme.CYCLE):
+        most = _MOST_GROUPS if by in spec.design.grouping_columns else len(theme.CYCLE)
+        if by == x or len(members) > most:
             raise BayesregError(
-                f"by= takes a column other than {x!r} with at most {len(theme.CYCLE)} values; {by!r} has {len(members):,}."
+                f"by= takes a column other than {x!r} with at most {most} values; {by!r} has {len(members):,}."
             )
         frames = [frames[0].assign(**{by: member}) for member in members]
         groups, names = spec.labels_of(by).codes, [f"{by} = {label(member)}" for member in members]
     y = None if spec.outcome is None else quantity.back(spec.y / spec.size if spec.family.takes_trials else spec.y)
-    held = describe_point(rows.astype(object).iloc[0], [name for name in _inputs(spec) if name not in (x, by)])
+    held = describe_point(rows.astype(object).iloc[0], [name for name in rows.columns if name not in (x, by)])
+    population = " The mean is the population's." * bool(set(spec.design.grouping_columns) - set(frames[0].columns))
     scene = Scene(x, outcome_label(spec, quantity), positions, y, grid, levels, groups, names)
-    return Sweep(scene, x, frames, marked, f" Held at {held}." * bool(held))
+    return Sweep(scene, x, frames, marked, f" Held at {held}." * bool(held) + population)
 
 
 def outcome_label(spec: Spec, quantity: Quantity) -> str:

@@ -1,0 +1,94 @@
+"""Summaries of group effects: each group's own, and the share of variance that lies between groups."""
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.sample import Sample
+from bayesreg.analysis.spread import COLUMNS, Summary, drawn_spread
+from bayesreg.arguments import Array, blocks
+from bayesreg.classical.newton import row_scores
+from bayesreg.effects import Effects
+from bayesreg.errors import BayesregError, suggestion
+from bayesreg.spec import Spec
+
+
+def chosen_groups(spec: Spec, name: str | None) -> list[Effects]:
+    chosen = [group for group in spec.groups if name in (None, group.term.name)]
+    if not chosen:
+        known = dict.fromkeys(group.term.name for group in spec.groups)
+        raise BayesregError(f"The model has no grouping {name!r}. {suggestion(str(name), known)}")
+    return chosen
+
+
+def effects_table(sample: Sample, name: str | None, summary: Summary, *, total: bool) -> pd.DataFrame:
+    """With ``total``, each effect is added to the coefficient of the same name, if there is one."""
+    spec, tables = sample.spec, []
+    for group in chosen_groups(spec, name):
+        term, places = group.term, np.arange(spec.value_count)[group.effects]
+        overall = np.zeros((term.width, len(sample)))
+        for column, label in enumerate(term.columns):
+            if total and (index := spec.names.find(label)) is not None and index < spec.coefficient_count:
+                overall[column] = sample.values[:, index]
+        numbers = [
+            drawn_spread(sample.values.T[places[part]] + overall[np.arange(len(places))[part] % term.width]).numbers(
+                summary
+            )
+            for part in blocks(len(places), len(sample))
+        ]
+        index = pd.MultiIndex.from_product(
+            [[term.name], term.level_names, term.columns], names=["group", "level", "term"]
+        )
+        tables.append(pd.DataFrame(np.vstack(numbers), index, COLUMNS))
+    return pd.concat(tables)
+
+
+def intraclass_correlation(sample: Sample, summary: Summary) -> pd.DataFrame:
+    """Each grouping's share of the variance on the link scale, given the predictors.
+
+    With varying slopes a grouping's variance is averaged over the rows (Johnson, 2014).
+    """
+    spec, values = sample.spec, sample.values
+    between: dict[str, Array] = {}
+    for group, rows in zip(spec.groups, spec.predictors.groups, strict=True):
+        assert rows is not None
+        root = group.covariance_root(values)
+        variance = np.einsum("sik,sjk,ij->s", root, root, rows.values.T @ rows.values / len(spec))
+        between[group.term.name] = between.get(group.term.name, 0) + variance
+    whole = np.sum(list(between.values()), axis=0)
+    typical = values[:, : spec.coefficient_count] @ spec.factorization.means[:-1] + spec.predictors.offset.mean()
+    weight = 1 / float(np.mean(1 / spec.size)) if spec.weights else 1.0
+    noise = spec.family.link_variance(typical, whole, sample.extras, weight)
+    if len(between) > 1:
+        between["all groups"] = whole
+    shares = np.array(list(between.values())) / (whole + noise)
+    return drawn_spread(shares).table(summary, pd.Index(list(between), name="group"))
+
+
+def unpooled_effects(spec: Spec, values: Array, group: Effects) -> Array:
+    """Levels by columns: what each group's rows alone make of its effects, with all else held at ``values``.
+
+    It is NaN for a group whose rows are too few, or all at the edge of the outcome's range.
+    """
+    family, extras, rows = spec.family, spec.extras(values), spec.predictors.groups[spec.groups.index(group)]
+    assert rows is not None
+    eta, effects = spec.linear_predictor(spec.predictors, values[None])[:, 0], group.of(values).copy()
+    count, width = effects.shape
+    for _ in range(30):
+        weights = family.information(eta, extras, spec.size)
+        scores = row_scores(family, spec.y, eta, np.array(extras), spec.size)
+        information, pull = np.zeros((count, width, width)), np.zeros((count, width))
+        np.add.at(information, rows.levels, np.einsum("i,ij,ik->ijk", weights, rows.values, rows.values))
+        np.add.at(pull, rows.levels, scores[:, None] * rows.values)
+        step = (np.linalg.pinv(information, hermitian=True) @ pull[:, :, None])[:, :, 0]
+        change = np.sum(step[rows.levels] * rows.values, axis=1)
+        moved = np.zeros(count)
+        np.maximum.at(moved, rows.levels, np.abs(change) / (1.0 if family.discrete else np.sqrt(1 / weights)))
+        damping = 1 / np.maximum(1, moved if family.discrete else 0)
+        effects, eta = (
+            effects + step * np.reshape(damping, (-1, 1)),
+            eta + change * np.broadcast_to(damping, count)[rows.levels],
+        )
+        if moved.max() < 1e-6:
+            break
+    settled = (moved < 1e-2) & (np.linalg.matrix_rank(information, hermitian=True) == width)
+    return np.where(settled[:, None], effects, np.nan)
