@@ -83,7 +83,7 @@ def _analyse(options: argparse.Namespace) -> Comparison:
     elif factor != 1:
         priors = priors.widen(factor)
     model = Model(options.formula, data, priors=priors, **settings)
-    if model._spec.outcome is None:
+    if not model._spec.design.has_outcome:
         warn(f"{model._spec.describe_absent_outcome()} The page shows the priors alone.", BayesregWarning)
         return compare(prior=model.sample_prior(seed=seed))
     results: dict[str, Result] = {}

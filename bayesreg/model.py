@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayesreg.analysis.calibration import calibrate
 from bayesreg.analysis.prior_analysis import prior_worth
 from bayesreg.arguments import check_choice, check_count, choose_seed
 from bayesreg.bayes.pymc_model import build_model
@@ -17,21 +18,25 @@ from bayesreg.classical.permutation import permutation_null
 from bayesreg.classical.resampling import METHODS, Plan
 from bayesreg.classical.sandwich import read_clusters
 from bayesreg.design.columns import snapshot, with_weights
+from bayesreg.design.partitions import is_partitioned
 from bayesreg.errors import BayesregError, ConvergenceWarning, DataWarning, warn
 from bayesreg.families import make_family
+from bayesreg.reduced import ReducedSpec, build_reduced_spec
 from bayesreg.report.document import Block, Heading, Printable
 from bayesreg.results.audit import audit, priors_in_force
 from bayesreg.results.bayesian import Posterior, PriorDraws, run_sampler
+from bayesreg.results.calibration import Calibration
 from bayesreg.results.classical import ClassicalFit, classical_result
 from bayesreg.results.priors import Priors, as_prior_set
 from bayesreg.results.resampled import Bootstrap, PermutationTest
-from bayesreg.spec import build_spec, review
+from bayesreg.spec import Spec, build_spec, review
 
 
 class Model(Printable):
     """A regression model and its data. It never changes, and printing it shows what would be fitted.
 
-    ``data`` is a pandas or Polars frame, or a dict of columns. ``priors`` is a ``br.Priors``, the path of a
+    ``data`` is a pandas or Polars frame, a dict of columns, or for a Gaussian model a Dask DataFrame.
+    ``priors`` is a ``br.Priors``, the path of a
     prior file, or a dict such as ``{"x": "normal(0, 1)"}``; parameters left out get weak defaults.
     ``weights`` is a column of precision weights, as in R's ``lm``, by name or as values.
     """
@@ -45,8 +50,12 @@ class Model(Printable):
         priors: Any = None,
         weights: Any = None,
     ) -> None:
-        frame, weight_column = with_weights(snapshot(data), weights)
-        self._spec = build_spec(formula, frame, make_family(family, link), as_prior_set(priors), weight_column)
+        settings = make_family(family, link), as_prior_set(priors)
+        if is_partitioned(data):
+            self._spec: Spec = build_reduced_spec(formula, data, *settings, weights)
+        else:
+            frame, weight_column = with_weights(snapshot(data), weights)
+            self._spec = build_spec(formula, frame, *settings, weight_column)
         review(self._spec)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -70,7 +79,7 @@ class Model(Printable):
 
     def with_priors(self, priors: Any) -> "Model":
         """A copy with these priors in place of the ones given before."""
-        return self._changed(self._spec.frame, priors)
+        return self._changed(self._spec.source if isinstance(self._spec, ReducedSpec) else self._spec.frame, priors)
 
     def with_data(self, data: Any) -> "Model":
         """A copy on other data. Priors that were given stay, and defaults are scaled to the new data."""
@@ -125,8 +134,8 @@ class Model(Printable):
         self, draws: int = 1000, chains: int = 4, sampler: str = "direct", seed: int | None = None
     ) -> PriorDraws:
         """Draw from the priors: exactly, or with ``sampler`` "nutpie" or "pymc" by NUTS with the likelihood off."""
-        sampler = check_choice("sampler", sampler, ("direct", "nutpie", "pymc"))
-        return run_sampler(self._spec, read_request(self._spec, sampler, draws, chains, seed), likelihood=False)
+        request = read_request(self._spec, sampler, draws, chains, seed, samplers=("direct", "nutpie", "pymc"))
+        return run_sampler(self._spec, request, likelihood=False)
 
     def sample(
         self,
@@ -147,11 +156,22 @@ class Model(Printable):
         A run that fails is tried again with smaller steps, unless you chose ``tune`` or any of the options
         after ``seed``. ``init`` gives starting values by term, for all chains or as a list with one for each.
         """
-        sampler = check_choice("sampler", sampler, ("nutpie", "pymc", "laplace"))
         request = read_request(
             self._spec, sampler, draws, chains, seed, tune, target_accept, step_size, init, precondition
         )
         return run_sampler(self._spec, request, likelihood=True)
+
+    def calibrate(
+        self, simulations: int = 500, seed: int | None = None, *, executor: Executor | None = None, draws: int = 1000,
+        chains: int = 4, sampler: str = "nutpie", tune: int | None = None, target_accept: float | None = None,
+        step_size: float | None = None, init: Any = None, precondition: bool = True,
+    ) -> Calibration:  # fmt: skip
+        """Simulation-based calibration: does ``sample``, with these options, recover parameters drawn from the priors?"""
+        request = read_request(
+            self._spec, sampler, draws, chains, seed, tune, target_accept, step_size, init, precondition
+        )
+        ranks = calibrate(self._spec, request, check_count("simulations", simulations, 20, 100_000), executor)
+        return Calibration(ranks, self.formula, request.seed)
 
     def prior_worth(self) -> pd.DataFrame:
         """How many ``rows`` like these each prior is worth, and its ``share`` of the posterior's precision."""

@@ -2,20 +2,23 @@
 
 import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bayesreg.arguments import Array, blocks
 from bayesreg.errors import BayesregError
-from bayesreg.progress import stage
+from bayesreg.progress import stage, unannounced
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_MAX_TASKS = 64
 
 
 def available_cores() -> int:
@@ -29,10 +32,29 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
+class _SingleThreadedBlas:
+    """The limit is the whole process's, so the first thread in sets it and the last one out lifts it."""
+
+    lock, users, limit = threading.Lock(), 0, None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            self.limit = self.limit if self.users else _thread_pools().limit(limits=1, user_api="blas")
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.limit is not None and not self.users:
+                self.limit.restore_original_limits()
+
+
+_BLAS = _SingleThreadedBlas()
+
+
+def single_threaded_blas() -> AbstractContextManager[None]:
     """Keep BLAS to one thread: idle BLAS threads spin, and take the cores from ours."""
-    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
-    return limit
+    return _BLAS
 
 
 def sum_over_rows(label: str, total: Callable[[slice], Array], rows: int, width: int) -> Array:
@@ -59,21 +81,36 @@ def run_batches(
     label: str, work: Callable[[Item], Result], batches: Sequence[Item], executor: Executor | None = None
 ) -> list[Result]:
     """``[work(batch) for batch in batches]``, with progress. NumPy releases the GIL, so threads suffice."""
-    if executor is not None and not hasattr(executor, "submit"):
+    if executor is None:
+        if len(batches) < 2:
+            return [work(batch) for batch in batches]
+        with single_threaded_blas(), ThreadPoolExecutor(available_cores()) as pool:
+            return _gather(label, work, batches, pool)
+    if not hasattr(executor, "submit"):
         raise BayesregError(f"executor must be a concurrent.futures.Executor; got {type(executor).__name__}.")
+    # Each task carries the data to its worker, so there should not be many.
+    tasks = [batches[part] for part in blocks(len(batches), 1, -(-len(batches) // _MAX_TASKS))]
+    with single_threaded_blas():
+        return [result for done in _gather(label, _Task(work), tasks, executor) for result in done]
+
+
+@dataclass(frozen=True)
+class _Task:
+    work: Callable[[Any], Any]
+
+    def __call__(self, batches: Sequence[Any]) -> list[Any]:
+        with single_threaded_blas(), unannounced():
+            return [self.work(batch) for batch in batches]
+
+
+def _gather(label: str, work: Callable[[Any], Result], tasks: Sequence[Any], pool: Executor) -> list[Result]:
     results: list[Result] = []
-    if executor is None and len(batches) < 2:
-        return [work(batch) for batch in batches]
     waiting: deque[Future[Result]] = deque()
-    with ExitStack() as stack:
-        stack.enter_context(stage(label, lambda: len(results) / len(batches)))
-        if executor is None:
-            stack.enter_context(single_threaded_blas())
-        pool = executor or stack.enter_context(ThreadPoolExecutor(available_cores()))
+    with stage(label, lambda: len(results) / len(tasks)):
         try:
-            for batch in batches:
-                waiting.append(pool.submit(work, batch))
-                if len(waiting) > 256:
+            for task in tasks:
+                waiting.append(pool.submit(work, task))
+                if len(waiting) > _MAX_TASKS:
                     results.append(waiting.popleft().result())
             while waiting:
                 results.append(waiting.popleft().result())

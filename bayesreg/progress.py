@@ -49,6 +49,16 @@ def stage(label: str, fraction: Callable[[], float] | None = None) -> Iterator[N
         watcher.join()
 
 
+@contextmanager
+def unannounced() -> Iterator[None]:
+    """For work on someone else's behalf, whose progress they show."""
+    token = _stages.set([])
+    try:
+        yield
+    finally:
+        _stages.reset(token)
+
+
 def _watch(open_stages: list[Stage], finished: threading.Event) -> None:
     started = time.monotonic()
     if finished.wait(DELAY):

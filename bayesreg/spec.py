@@ -1,8 +1,9 @@
 """A design, a family, the rows and the priors: all that an engine needs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -41,19 +42,36 @@ class Spec:
     event: str | None
     given: PriorSet
     frozen_priors: PriorsInForce | None = field(default=None, kw_only=True)
+    in_memory: ClassVar[bool] = True
 
     def __len__(self) -> int:
         return len(self.predictors)
 
+    def require_outcome(self) -> None:
+        if not self.design.has_outcome:
+            raise DataError(f"{self.describe_absent_outcome()} Until they do, only sample_prior() works.")
+
     @property
     def y(self) -> Array:
-        if self.outcome is None:
-            raise DataError(f"{self.describe_absent_outcome()} Until they do, only sample_prior() works.")
+        self.require_outcome()
+        assert self.outcome is not None
         return self.outcome
 
     def describe_absent_outcome(self) -> str:
-        absent = [name for name in self.design.outcome_columns if name not in self.table.columns]
+        absent = [name for name in self.design.outcome_columns if name not in self.design.columns]
         return f"The data have no column {listing(absent)}, which the outcome needs."
+
+    @property
+    def dropped(self) -> tuple[int, Mapping[str, int]]:
+        """How many rows were dropped, and how many values are missing in each column."""
+        return self.table.dropped, self.table.missing
+
+    def fingerprint(self, columns: tuple[str, ...]) -> tuple[int, ...] | None:
+        return fingerprint(self.table, columns) if set(columns) <= set(self.design.columns) else None
+
+    @cached_property
+    def log_weights(self) -> float:
+        return float(np.log(self.size).sum()) if self.weights else 0.0
 
     @property
     def row_weights(self) -> Array | None:
@@ -117,11 +135,17 @@ class Spec:
         return match(self.given, self.names)
 
     @cached_property
+    def _defaults(self) -> Defaults:
+        return Defaults(self.family, self.predictors, self.outcome, self.size, self.factorization)
+
+    def with_priors_frozen(self, priors: PriorsInForce) -> "Spec":
+        return replace(self, frozen_priors=priors)
+
+    @cached_property
     def priors(self) -> PriorsInForce:
         if self.frozen_priors is not None:
             return self.frozen_priors
-        defaults = Defaults(self.family, self.predictors, self.outcome, self.size, self.factorization)
-        return complete(self.matched, self.parameters, defaults.prior, self.factorization.means[:-1])
+        return complete(self.matched, self.parameters, self._defaults.prior, self.factorization.means[:-1])
 
     def column(self, name: object) -> Array | Labels:
         """Any column of the data, in the rows used."""
@@ -186,13 +210,9 @@ def build_spec(
     """Read the data and check the priors against the model. Nothing is fitted, and nothing is warned of."""
     if weights is not None and not family.takes_weights:
         raise BayesregError(f"The {family.name} family takes no weights: its variance follows from its mean.")
-    design, table, predictors = learn_design(
-        formula,
-        frame,
-        weights=weights,
-        inherited=learnt or (priors.coding.learnt if priors.coding else None),
-        reserved=[CENTERED_INTERCEPT, R_SQUARED, "chain", "draw", *(extra.name for extra in family.extras)],
-    )
+    reserved = [CENTERED_INTERCEPT, R_SQUARED, "chain", "draw", *(extra.name for extra in family.extras)]
+    inherited = learnt or (priors.coding.learnt if priors.coding else {})
+    design, table, predictors = learn_design(formula, frame, weights, inherited, reserved)
     outcome = family.read_outcome(design.outcome_parts, design.evaluator(table)) if design.has_outcome else None
     size = read_size(design, table, weights)
     spec = Spec(
@@ -226,11 +246,10 @@ def read_size(design: Design, table: Table, name: str | None) -> Array:
     return weights
 
 
-def warn_of_dropped_rows(table: Table) -> None:
-    if table.missing:
-        given = len(table.kept)
+def warn_of_dropped_rows(used: int, dropped: int, missing: Mapping[str, int]) -> None:
+    if dropped:
         warn(
-            f"Dropped {given - len(table):,} of {counted(given, 'row')} for missing values: {describe_missing(table)}.",
+            f"Dropped {dropped:,} of {counted(used + dropped, 'row')} for missing values: {describe_missing(missing)}.",
             DataWarning,
         )
 
@@ -241,15 +260,15 @@ def review(spec: Spec) -> None:
     if given.coding is not None:
         check_same_meaning(given.coding, record_coding(spec.design, spec.family, spec.weights, spec.event))
     _ = spec.matched
-    if spec.outcome is None:
+    if not spec.design.has_outcome:
         try:
             _ = spec.priors
         except PriorError as error:
             raise DataError(f"{spec.describe_absent_outcome()} {error}") from None
-    warn_of_dropped_rows(spec.table)
+    warn_of_dropped_rows(len(spec), *spec.dropped)
     source = given.source
-    if source is not None and all(name in spec.table.columns for name in source.columns):
-        shared = shared_rows(source.fingerprint, fingerprint(spec.table, source.columns))
+    if source is not None and (own := spec.fingerprint(source.columns)) is not None:
+        shared = shared_rows(source.fingerprint, own)
         if shared:
             warn(
                 f"About {shared:,} of these {counted(len(spec), 'row')} were already used to derive the priors, so "

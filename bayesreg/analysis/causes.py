@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.diagnostics import MIN_BFMI, MIN_ESS, Diagnostics
+from bayesreg.analysis.diagnostics import MIN_ESS, Diagnostics
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import RunRecord
 from bayesreg.errors import counted, listing
@@ -106,15 +106,48 @@ def _warm_up(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     travelling = bool(np.any(heights[:, 0] < middle - 6 * (middle - low) - 5)) and record.settings.tune < 500
     if not travelling and not (record.settings.tune < 20 and record.settings.step_size is None):
         return None
-    evidence = (
-                f"As {parameter.name} nears zero it squeezes other parameters into a neck too narrow for one step size."
-            )
+    evidence = "chains were still travelling towards the posterior" if travelling else "the step size was not yet tuned"
+    return Cause(
+        "short warm-up", f"After {counted(record.settings.tune, 'warm-up draw')} {evidence}.", "sample(tune=1000)"
+    )
+
+
+def _ridge(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    spec = diagnostics.spec
+    slow = diagnostics.depth_hits > 0 or not record.preconditioned
+    if spec.coefficient_count < 2 or not slow:
+        return None
+    coefficients = diagnostics.chains.values[:, :, : spec.coefficient_count].reshape(diagnostics.draws, -1)
+    sizes, axes = np.linalg.eigh(np.nan_to_num(np.corrcoef(coefficients.T)))
+    if sizes[0] > 0.005 or len(np.unique(coefficients[:, 0])) < 100:
+        return None
+    involved = [spec.labels[k] for k in np.flatnonzero(np.abs(axes[:, 0]) > 0.3 * np.abs(axes[:, 0]).max())]
+    remedy = "centring or dropping one of these columns, or giving them tighter priors"
+    return Cause(
+        "ridge",
+        f"The columns {listing(involved)} are nearly collinear, so their coefficients lie along a narrow ridge.",
+        remedy if record.preconditioned else f"sample(precondition=True), which straightens the ridge; or {remedy}",
+    )
+
+
+def _funnel(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    spec, chains = diagnostics.spec, diagnostics.chains
+    if not spec.groups and len(spec) > 2 * spec.coefficient_count:
+        return None  # Ample rows keep every scale from zero.
+    later = slice(chains.values.shape[1] // 2, None)
+    heights = chains.statistic("lp")[:, later].ravel()
+    for index, parameter in enumerate(spec.parameters):
+        if (parameter.lower, parameter.upper) != (0, np.inf):
+            continue
+        # The neck of a funnel is where the density is highest, since everything else is squeezed there.
+        logs = np.log(chains.values[:, later, index].ravel())
+        if logs.std() > 0.35 and np.corrcoef(logs, heights)[0, 1] < -0.6:
             remedy = (
                 f"sample(target_accept=0.99), or a prior that keeps {parameter.name} from zero, such as a lognormal"
             )
             return Cause(
                 "funnel",
-                evidence,
+                f"As {parameter.name} nears zero it squeezes other parameters into a neck too narrow for one step size.",
                 remedy if record.preconditioned else "sample(precondition=True), which removes the neck",
             )
     return None

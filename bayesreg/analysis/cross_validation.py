@@ -13,12 +13,11 @@ import pandas as pd
 from scipy import special
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.diagnostics import diagnose
+from bayesreg.analysis.diagnostics import sample_and_diagnose
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices, blocks, check_count, generator
 from bayesreg.bayes.chains import Chains
 from bayesreg.bayes.request import Request
-from bayesreg.bayes.sampling import sample
 from bayesreg.classical.anova import check_same_rows
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError, FitError
@@ -63,9 +62,7 @@ class _Refit:
         training = spec.refit(np.delete(np.arange(len(spec)), held_out))
         request = Request("nutpie", 1000, 4, int(rng.integers(2**62)))
         try:
-            chains, record = sample(
-                training, request, likelihood=True, shortfall=lambda run: diagnose(training, run).shortfall
-            )
+            chains, _, diagnostics = sample_and_diagnose(training, request, likelihood=True)
         except FitError as error:
             raise FitError(
                 f"The model cannot be refitted without row {spec.table.index[held_out[0]]!r}. {error}"
@@ -74,7 +71,7 @@ class _Refit:
         parts = [held_out[block] for block in blocks(len(held_out), len(posterior))]
         elpd = np.concatenate([_log_mean_exp(log_likelihood(posterior, spec, part)) for part in parts])
         pit = np.concatenate([_transforms(posterior, spec, part, np.array(1 / len(posterior)), rng) for part in parts])
-        return elpd, pit, record.attempts == 1 or diagnose(training, chains).ok
+        return elpd, pit, diagnostics is None or diagnostics.ok
 
 
 @dataclass(frozen=True, eq=False)

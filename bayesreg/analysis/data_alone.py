@@ -27,7 +27,7 @@ class DataAlone:
 
 def data_alone(spec: Spec) -> DataAlone | None:
     """Maximum likelihood; or with group terms, Laplace's approximation under the weak default priors."""
-    if spec.outcome is None:
+    if not spec.design.has_outcome:
         return None
     try:
         return _under_defaults(spec) if spec.groups else _maximum_likelihood(spec)

@@ -8,7 +8,9 @@ import pandas as pd
 
 from bayesreg.analysis import arviz_stats
 from bayesreg.arguments import Array
-from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains
+from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, RunRecord
+from bayesreg.bayes.request import Request
+from bayesreg.bayes.sampling import sample
 from bayesreg.errors import BayesregError, counted
 from bayesreg.spec import Spec
 
@@ -88,6 +90,22 @@ def diagnose(spec: Spec, chains: Chains) -> Diagnostics:
     convergence = arviz_stats.convergence(chains.values[:, :, : len(spec.parameters)])
     divergences = int(np.count_nonzero(chains.statistic("diverging")))
     return Diagnostics(spec, chains, convergence, divergences, arviz_stats.bfmi(chains.statistic("energy")))
+
+
+def sample_and_diagnose(
+    spec: Spec, request: Request, *, likelihood: bool
+) -> tuple[Chains, RunRecord, Diagnostics | None]:
+    """Sample, trying again while the diagnostics say so. Independent draws have none."""
+    judged: list[Diagnostics] = []
+
+    def shortfall(run: Chains) -> float:
+        judged[:] = [diagnose(spec, run)]
+        return judged[0].shortfall
+
+    chains, record = sample(spec, request, likelihood=likelihood, shortfall=shortfall)
+    if judged and judged[0].chains is chains:
+        return chains, record, judged[0]
+    return chains, record, diagnose(spec, chains) if chains.statistics else None
 
 
 def r_hat_steps(values: Array) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -76,7 +76,7 @@ def _groupings(spec: Spec, groups: object) -> list[str]:
 def extrapolates(spec: Spec, rows: NewRows) -> Mask:
     """Outside the range of a numeric predictor, or a combination further out than any row of the data."""
     outside = np.zeros(len(rows.table), dtype=bool)
-    if rows.table is spec.table:
+    if spec.in_memory and rows.table is spec.table:
         return outside
     for name, (low, high) in spec.numeric_ranges.items():
         if isinstance(values := rows.table.columns.get(name), np.ndarray):

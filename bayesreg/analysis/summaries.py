@@ -16,7 +16,6 @@ from bayesreg.parallel import run_batches
 from bayesreg.parameters import Parameter
 from bayesreg.priors.coding import record_coding
 from bayesreg.priors.distributions import LKJ, Beta, Distribution, Gamma, LogNormal
-from bayesreg.priors.fingerprint import fingerprint
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_set import JointNormal, PriorSet, Source
 from bayesreg.spec import Spec
@@ -124,9 +123,9 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
             names, min((entries[name] for name in names), key=lambda p: p.arguments, default=LKJ(1))
         )
     design = spec.design
-    columns = tuple(dict.fromkeys([*design.outcome_columns, *design.predictor_columns, *design.offset_columns]))
-    columns = tuple(name for name in columns if name in spec.table.columns)
-    source = Source(design.formula, method, len(spec), 1.0, columns, fingerprint(spec.table, columns))
+    source = Source(
+        design.formula, method, len(spec), 1.0, design.data_columns, spec.fingerprint(design.data_columns) or ()
+    )
     return PriorSet(
         entries, normal if joint else None, record_coding(design, spec.family, spec.weights, spec.event), source
     )

@@ -41,9 +41,9 @@ def data_tree(sample: Sample, chains: Chains, group: str, pointwise: bool | None
         if chains.tune:
             groups[f"warmup_{group}"] = parameters(chains.trace[:, : chains.tune])
             groups[f"warmup_{statistics}"] = dataset({k: v[:, : chains.tune] for k, v in chains.statistics.items()})
-    if spec.outcome is not None:
+    if spec.in_memory and spec.outcome is not None:
         groups["observed_data"] = xarray.Dataset({outcome: ("row", spec.outcome.copy())}, {"row": np.arange(len(spec))})
-    if pointwise or (pointwise is None and len(sample) * len(spec) <= AUTOMATIC_CELLS):
+    if pointwise or (pointwise is None and spec.in_memory and len(sample) * len(spec) <= AUTOMATIC_CELLS):
         check_cells("The pointwise groups", len(sample), len(spec), "Pass pointwise=False; loo() has no such limit.")
         by_row = {f"{group}_predictive": np.empty((len(sample), len(spec)))}
         if group == "posterior":

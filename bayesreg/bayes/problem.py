@@ -11,6 +11,7 @@ from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.target import Factor, Target, Whitening
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.rows import Rows, reduced_rows
+from bayesreg.classical.maximum_likelihood import resistant_weights
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.priors.correlations import entries_from_root, root_from_shares, share_shapes
 from bayesreg.priors.distributions import Beta, Distribution, Normal
@@ -125,7 +126,7 @@ def extras_at(spec: Spec, rows: Rows, coefficients: Array) -> Array:
     return np.array([value if 1e-150 < value < 1e150 else 1.0 for value in extras])
 
 
-def quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
+def quadratic_likelihood(spec: Spec, rows: Rows, trust: Array | float = 1.0) -> Array:
     """The triangle of a weighted least-squares problem that resembles the likelihood of the coefficients."""
     family = spec.family
     eta = family.start_eta(rows.y, rows.size)
@@ -133,7 +134,7 @@ def quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
 
     def weighted(extras: Array) -> Array:
         return upper_triangle(
-            stacked * np.sqrt(rows.counts * family.information(eta, list(extras), rows.size))[:, None]
+            stacked * np.sqrt(trust * rows.counts * family.information(eta, list(extras), rows.size))[:, None]
         )
 
     triangle = weighted(np.array(family.neutral_extras()))
@@ -159,7 +160,7 @@ def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
     center, whitener = spec.priors.normal_approximation(count)
     prior = np.column_stack([whitener, whitener @ center])
 
-    def start(trust: float) -> tuple[Whitening, Array]:
+    def start(trust: float, data: Array = data) -> tuple[Whitening, Array]:
         triangle = upper_triangle(np.vstack([data * trust, prior]))
         root = solve_triangular(triangle[:-1, :-1], np.eye(count), check_finite=False)
         coefficients = root @ triangle[:-1, -1]
@@ -170,12 +171,16 @@ def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
         return start_at(target, np.append(coefficients, extras), whole), coefficients
 
     first, coefficients = start(1.0)
+    others = []
+    if spec.family.resists_outliers and len(rows.y) > count:
+        basis = np.linalg.qr(rows.matrix)[0]
+        others.append(start(1.0, quadratic_likelihood(spec, rows, resistant_weights(basis, rows.y - rows.offset)))[0])
     if len(spec.priors.defaults) == len(spec.parameters):
-        return [first]
+        return [first, *others]
     path = [start(1e4)[0], first] if spec.factorization.rank == count else [first]
     for step in range(1, 40):
         if np.linalg.norm(whitener @ (coefficients - center)) < 1:
             break
         whitening, coefficients = start(0.5**step)
         path.append(whitening)
-    return [path[k] for k in sorted({0, *peaks(target, path), len(path) - 1})]
+    return [path[k] for k in sorted({0, *peaks(target, path), len(path) - 1})] + others

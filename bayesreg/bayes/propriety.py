@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesreg.classical.maximum_likelihood import best_maximum, likelihood_of
 from bayesreg.design.factorization import factorize
 from bayesreg.errors import FitError, PriorError, counted, listing
 from bayesreg.spec import Spec
@@ -19,16 +20,28 @@ def check_prior_is_proper(spec: Spec) -> None:
         )
 
 
+def _separates(spec: Spec, columns: list[int]) -> bool:
+    """Whether the likelihood never falls along some direction among these coefficients."""
+    basis = np.linalg.qr(spec.priors.columns(spec.predictors.matrix)[:, columns])[0]
+    return bool(best_maximum(spec, likelihood_of(spec, basis))[0].separated[0])
+
+
 def check_posterior_is_proper(spec: Spec) -> None:
+    spec.require_outcome()
     count, flat = spec.coefficient_count, _flat(spec)
     unbounded = [index for index in flat if index < count]
     if unbounded and spec.factorization.rank < count:
-        columns = spec.priors.columns(spec.predictors.matrix)[:, unbounded]
-        if factorize(columns, np.zeros(len(spec)), None, np.zeros(len(unbounded))).rank < len(unbounded):
+        columns = spec.priors.columns(spec.factorization.raw_triangle[:, :-1])[:, unbounded]
+        if factorize(columns, np.zeros(len(columns)), None, np.zeros(len(unbounded))).rank < len(unbounded):
             raise FitError(
                 f"The posterior is improper: {spec.describe_aliases()}, and their priors are flat(). "
                 "Drop a column, or give them proper priors."
             )
+    if unbounded and spec.family.discrete and _separates(spec, unbounded):
+        raise FitError(
+            "The posterior is improper: the data show separation, and the priors that would have to bound it are "
+            f"flat(). Give {listing(spec.priors.names[k] for k in unbounded)} proper priors, or leave them out for the defaults."
+        )
     scales = [count + k for k, extra in enumerate(spec.family.extras) if extra.in_outcome_units]
     spare = len(spec) - spec.factorization.rank
     for index in scales:

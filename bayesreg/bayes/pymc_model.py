@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Settings
+from bayesreg.bayes.libraries import prepare_for_pytensor
 from bayesreg.priors.correlations import share_shapes
 from bayesreg.priors.marginal import Marginal
 from bayesreg.progress import stage
@@ -45,6 +46,7 @@ def _variable(name: str, marginals: list[Marginal], dims: str | None) -> Any:
 
 
 def build_model(spec: Spec, *, likelihood: bool = True) -> PlainModel:
+    prepare_for_pytensor()
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -144,9 +146,9 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
         done += 1
 
     with stage("Compiling and sampling with PyMC", lambda: done / total), _quiet():
+        plain = build_model(spec, likelihood=likelihood)
         import pymc as pm
 
-        plain = build_model(spec, likelihood=likelihood)
         free = {variable.name for variable in plain.model.free_RVs}
         try:
             trace = pm.sample(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bayesreg.arguments import MAX_CHAINS, MAX_DRAWS, check_cells, check_count, check_number, choose_seed
+from bayesreg.arguments import MAX_CHAINS, MAX_DRAWS, check_cells, check_choice, check_count, check_number, choose_seed
 from bayesreg.errors import BayesregError
 from bayesreg.spec import Spec
 
@@ -35,10 +35,11 @@ class Request:
 def read_request(
     spec: Spec, sampler: str, draws: object, chains: object, seed: object, tune: object = None,
     target_accept: object = None, step_size: object = None, init: Any = None, precondition: bool = True,
+    samplers: tuple[str, ...] = ("nutpie", "pymc", "laplace"),
 ) -> Request:  # fmt: skip
     chain_count = check_count("chains", chains, most=MAX_CHAINS)
     request = Request(
-        sampler,
+        check_choice("sampler", sampler, samplers),
         check_count("draws", draws, most=MAX_DRAWS // chain_count),
         chain_count,
         choose_seed(seed),

@@ -34,7 +34,8 @@ def _rotated(spec: Spec) -> Rows:
     """Normal errors stay normal under rotation: all rows past the first p have mean zero, and count as one."""
     factorization, count = spec.factorization, spec.coefficient_count
     triangle = factorization.raw_triangle
-    if spec.priors.centering is not None and spec.frozen_priors is None:
+    centering = spec.priors.centering
+    if centering is not None and np.array_equal(centering, factorization.shift):
         matrix = factorization.triangle[:, :-1]  # The same columns, without subtracting the means twice.
     else:
         matrix = spec.priors.columns(triangle[:, :-1])

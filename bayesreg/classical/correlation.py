@@ -31,7 +31,7 @@ def correlation_test(
     first, second = (evaluator.numeric(name_node(name)) for name in names)
     if len(table) < 3 or np.ptp(first) == 0 or np.ptp(second) == 0:
         raise DataError(f"A correlation test needs 3 complete rows in which both columns vary; there are {len(table)}.")
-    warn_of_dropped_rows(table)
+    warn_of_dropped_rows(len(table), table.dropped, table.missing)
     r, df = float(np.corrcoef(first, second)[0, 1]), len(table) - 2
     statistic = r * math.sqrt(df / (1 - r * r)) if abs(r) < 1 else math.copysign(math.inf, r)
     ends = {"two-sided": tails(level), "less": (0.0, level), "greater": (1 - level, 1.0)}[alternative]

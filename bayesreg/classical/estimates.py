@@ -123,7 +123,7 @@ def check_estimable(spec: Spec) -> None:
             "Group terms need sample(). For a classical answer, leave them out and allow for the groups with "
             f"cluster={spec.design.grouping_columns[0]!r} in ols(), glm() or bootstrap()."
         )
-    _ = spec.y
+    spec.require_outcome()
     if aliases := spec.describe_aliases():
         raise FitError(f"The data cannot tell the coefficients apart: {aliases}. Drop a term, or use sample().")
     if len(spec) == spec.coefficient_count and spec.family.extras:

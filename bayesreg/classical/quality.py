@@ -16,8 +16,8 @@ def log_likelihood(fit: Estimates) -> float:
     spec = fit.spec
     if not spec.family.least_squares:
         return float(spec.family.log_density(spec.y, fit.eta, fit.extras, spec.size).sum())
-    rows, weights = len(spec), float(np.log(spec.size).sum()) if spec.weights else 0.0
-    return (weights - rows * (math.log(2 * math.pi * max(deviance(fit), 1e-300) / rows) + 1)) / 2
+    rows = len(spec)
+    return (spec.log_weights - rows * (math.log(2 * math.pi * max(deviance(fit), 1e-300) / rows) + 1)) / 2
 
 
 def deviance(fit: Estimates) -> float:

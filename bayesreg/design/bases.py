@@ -7,20 +7,33 @@ import numpy as np
 from bayesreg.arguments import Array
 
 
-def learn_polynomial(x: Array, degree: int) -> dict[str, Any]:
-    """Coefficients of the three-term recurrence for polynomials orthonormal on ``x`` (Stieltjes)."""
-    if len(np.unique(x)) <= degree:
-        raise ValueError(f"a polynomial of degree {degree} needs more than {degree} distinct values")
-    center = float(x.mean())
-    x = x - center
-    shifts, norms = [], [float(np.sqrt(len(x)))]
-    before, current = np.zeros_like(x), np.full_like(x, 1 / norms[0])
-    for _ in range(degree):
+def _recurrence(x: Array, weights: Array, degree: int) -> tuple[list[float], list[float]]:
+    """Stieltjes's three-term recurrence for orthonormal polynomials; shorter if ``x`` has too few distinct values."""
+    shifts, norms = [], [float(np.sqrt(weights.sum()))]
+    before, current = np.zeros_like(x), np.sqrt(weights) / norms[0]
+    while len(shifts) < degree and (len(norms) == 1 or norms[-1] > 1e-7 * np.abs(x).max()):
         shifts.append(float((x * current) @ current))
         following = (x - shifts[-1]) * current - norms[-1] * before
         norms.append(float(np.linalg.norm(following)))
-        before, current = current, following / norms[-1]
+        before, current = current, following / max(norms[-1], 1e-300)
+    return shifts, norms
+
+
+def learn_polynomial(x: Array, weights: Array, degree: int) -> dict[str, Any]:
+    center = float(np.average(x, weights=weights))
+    shifts, norms = _recurrence(x - center, weights, degree)
+    if len(shifts) < degree or norms[-1] <= 1e-7 * np.abs(x - center).max():
+        raise ValueError(f"a polynomial of degree {degree} needs more than {degree} distinct values")
     return {"center": center, "shifts": shifts, "norms": norms}
+
+
+def gauss_points(x: Array, count: int) -> Array:
+    """Points over their weights, with the moments of ``x`` (Golub and Welsch); and its ends, with no weight."""
+    center = x.mean()
+    shifts, norms = _recurrence(x - center, np.ones(len(x)), count)
+    points, vectors = np.linalg.eigh(np.diag(shifts) + np.diag(norms[1:-1], -1))
+    inside = np.clip(points + center, x.min(), x.max())
+    return np.array([[*inside, x.min(), x.max()], [*len(x) * vectors[0] ** 2, 0, 0]])
 
 
 def polynomial(x: Array, center: float, shifts: list[float], norms: list[float]) -> Array:

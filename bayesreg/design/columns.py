@@ -61,6 +61,17 @@ class Table:
         kept[np.flatnonzero(self.kept)[rows]] = True
         return Table({name: values[rows] for name, values in self.columns.items()}, self.index[rows], kept, {})
 
+    @property
+    def dropped(self) -> int:
+        return len(self.kept) - len(self)
+
+    def window(self, rows: slice) -> "Table":
+        """A run of rows, as a table of its own."""
+        index = self.index[rows]
+        return Table(
+            {name: values[rows] for name, values in self.columns.items()}, index, np.ones(len(index), dtype=bool), {}
+        )
+
     def locate(self, faulty: Mask) -> str:
         """Words for where a fault is: ``3 rows, the first at index 7``."""
         where = self.index[np.flatnonzero(faulty)[:1]].tolist()[0]

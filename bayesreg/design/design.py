@@ -1,6 +1,6 @@
 """The frozen recipe that turns rows of data into a linear predictor's inputs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,8 +14,8 @@ from bayesreg.design.functions import CONSTANTS
 from bayesreg.design.groups import GroupRows, GroupTerm, expand_groups, learn_groups
 from bayesreg.design.matrix import Layout, learn_layout
 from bayesreg.design.syntax import Node
-from bayesreg.design.terms import expand, split_formula
-from bayesreg.errors import DataError, counted, listing, nearest
+from bayesreg.design.terms import Terms, expand, split_formula
+from bayesreg.errors import DataError, counted, listing, nearest, suggestion
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,12 @@ class Design:
     def grouping_columns(self) -> list[str]:
         nodes = (node for term in self.groups for factor in term.factors for node in factor.walk())
         return list(dict.fromkeys(node.value for node in nodes if node.kind == "name" and node.value in self.columns))
+
+    @property
+    def data_columns(self) -> tuple[str, ...]:
+        """The columns that identify a row of the data, in an order that no formula changes."""
+        used = {*self.outcome_columns, *self.predictor_columns, *self.offset_columns}
+        return tuple(sorted(name for name in self.columns if name in used))
 
     def inputs(self, groups: Collection[str]) -> list[str]:
         """The columns that encoding needs, when of the groupings only those named are included."""
@@ -129,55 +135,69 @@ def _offset(layout: Layout, evaluator: Evaluator) -> Array:
     return np.sum(parts, axis=0) if parts else np.broadcast_to(0.0, len(evaluator.table))
 
 
-def learn_design(
-    formula: str,
-    frame: pd.DataFrame,
-    *,
-    weights: str | None = None,
-    inherited: State | None = None,
-    reserved: Collection[str] = (),
-) -> tuple[Design, Table, Predictors]:
-    """Learn a design on the complete rows of ``frame``, keeping any coding ``inherited`` from earlier data."""
-    outcome, right = split_formula(formula)
-    if frame.empty:
-        raise DataError(f"The data are empty: {counted(len(frame), 'row')} and {counted(frame.shape[1], 'column')}.")
-    available = dict.fromkeys(frame.columns)
+@dataclass(frozen=True)
+class Formula:
+    """A formula checked against the names of the columns, before any row is read."""
+
+    outcome: Node
+    terms: Terms
+    grouped: list[tuple[Terms, tuple[Node, ...]]]
+    predictor_columns: list[str]
+    offset_columns: list[str]
+    outcome_columns: list[str]
+    columns: list[str]
+    has_outcome: bool
+
+
+def read_formula(formula: str, columns: Iterable[str], weights: str | None) -> Formula:
+    (outcome, right), available = split_formula(formula), dict.fromkeys(columns)
     outcome_columns = _outcome_columns(outcome, right, available)
-    has_outcome = all(name in available for name in outcome_columns)
     if not outcome_columns:
         raise outcome.error("The outcome must use a column of the data.")
     bars = [node.children[1] for node in right.walk() if node.kind == "infix" and node.value in ("|", "||")]
     taken = {*outcome_columns, weights, *(node.value for bar in bars for node in bar.walk() if node.kind == "name")}
     terms = expand(right, [name for name in available if name not in taken])
+    if not terms.intercept and not terms.products:
+        raise right.error("The model has no coefficients; keep the intercept or add a term.")
     grouped = expand_groups(terms.groups)
     columns_in(terms.atoms, available)
     atoms = [part.atoms[atom] for part in (terms, *(varying for varying, _ in grouped)) for atom in part.used]
     for atom in atoms:
         if atom.key == outcome.key:
             raise atom.error("The outcome cannot also be a predictor.")
-    predictor_columns = columns_in(atoms, available)
-    offset_columns = columns_in([offset.children[0] for offset in terms.offsets], available)
+    if weights is not None and weights not in available:
+        raise DataError(f"The data have no column {weights!r} for the weights. {suggestion(weights, available)}")
+    predictors = columns_in(atoms, available)
+    offsets = columns_in([offset.children[0] for offset in terms.offsets], available)
+    present = [name for name in outcome_columns if name in available]
+    others = columns_in([factor for _, factors in grouped for factor in factors], available) + [weights or ""] * (
+        weights is not None
+    )
+    read = list(dict.fromkeys([*present, *predictors, *offsets, *others]))
+    return Formula(outcome, terms, grouped, predictors, offsets, outcome_columns, read, present == outcome_columns)
 
-    names = [name for name in outcome_columns if name in available] + predictor_columns + offset_columns
-    names += columns_in([factor for _, factors in grouped for factor in factors], available)
-    names += [] if weights is None else [weights]
-    table = read_table(frame, names)
+
+def learn_design(
+    formula: str, frame: pd.DataFrame, weights: str | None, inherited: State, reserved: Collection[str]
+) -> tuple[Design, Table, Predictors]:
+    """Learn a design on the complete rows of ``frame``, keeping any coding ``inherited`` from earlier data."""
+    if frame.empty:
+        raise DataError(f"The data are empty: {counted(len(frame), 'row')} and {counted(frame.shape[1], 'column')}.")
+    parsed = read_formula(formula, frame.columns, weights)
+    table = read_table(frame, parsed.columns)
     if not len(table):
-        raise DataError(f"No row is complete. Missing values: {describe_missing(table)}.")
-    inherited = inherited or {}
+        raise DataError(f"No row is complete. Missing values: {describe_missing(table.missing)}.")
     # Levels are merged with those that occur here; everything else is taken over as it is.
     state = {key: value for key, value in inherited.items() if not key.startswith("levels:")}
     evaluator = Evaluator(table, state, learning=True)
-    layout, matrix = learn_layout(terms, evaluator, inherited, reserved)
-    if not layout.columns:
-        raise right.error("The model has no coefficients; keep the intercept or add a term.")
-    groups, group_rows = learn_groups(grouped, evaluator, inherited, reserved)
+    layout, matrix = learn_layout(parsed.terms, evaluator, inherited, reserved)
+    groups, group_rows = learn_groups(parsed.grouped, evaluator, inherited, reserved)
+    columns = (parsed.predictor_columns, parsed.offset_columns, parsed.outcome_columns, parsed.columns)
     design = Design(
-        formula, outcome, layout, tuple(predictor_columns), tuple(offset_columns), tuple(outcome_columns),
-        tuple(table.columns), has_outcome=has_outcome, groups=groups,
-    )  # fmt: skip
+        formula, parsed.outcome, layout, *map(tuple, columns), has_outcome=parsed.has_outcome, groups=groups
+    )
     return design, table, Predictors(matrix, _offset(layout, evaluator), group_rows)
 
 
-def describe_missing(table: Table) -> str:
-    return ", ".join(f"{count:,} in {name!r}" for name, count in table.missing.items())
+def describe_missing(missing: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} in {name!r}" for name, count in missing.items())

@@ -8,7 +8,16 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.design.columns import Labels, Table, as_labels, check_not_disguised, label, near_duplicates
-from bayesreg.design.functions import CONSTANTS, CONTRASTS, FACTOR_FUNCTIONS, FUNCTIONS, NotNumbersError, items, numbers
+from bayesreg.design.functions import (
+    CONSTANTS,
+    CONTRASTS,
+    FACTOR_FUNCTIONS,
+    FUNCTIONS,
+    Learn,
+    NotNumbersError,
+    items,
+    numbers,
+)
 from bayesreg.design.syntax import Node
 from bayesreg.errors import DataError, DataWarning, listing, suggestion, warn
 
@@ -65,6 +74,13 @@ class Evaluator:
     def __init__(self, table: Table, state: State, *, learning: bool) -> None:
         self.table, self.state, self.learning = table, state, learning
         self._may_be_discarded = False
+        self._stand_in: tuple[Node, Array, Array] | None = None
+
+    def learn_from(self, call: Node, points: Array, weights: Array) -> None:
+        """Have ``call`` learn from weighted points, in place of its first argument's rows."""
+        self._stand_in = call.children[0], points, weights
+        self.value(call)
+        self._stand_in = None
 
     def numeric(self, node: Node) -> Array:
         """A piece that must be one finite number a row."""
@@ -119,6 +135,8 @@ class Evaluator:
 
     def value(self, node: Node, *, keep_flags: bool = False) -> Any:
         """Any piece. Whatever is numeric is checked to be finite where it arises."""
+        if self._stand_in and node is self._stand_in[0]:
+            return self._stand_in[1]
         if node.kind == "name":
             value = self.table.columns.get(node.value, CONSTANTS.get(node.value))
             if isinstance(value, np.ndarray) and value.dtype == bool and not keep_flags:
@@ -214,12 +232,7 @@ class Evaluator:
             else:
                 positional.append(value)
         self._may_be_discarded = outer
-
-        def learn(compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-            if node.key not in self.state:
-                self.state[node.key] = compute()
-            return self.state[node.key]
-
+        learn = Learn(self.state, node.key, self._stand_in[2] if self._stand_in else None)
         signature = inspect.signature(function)
         try:
             signature.bind(learn, *positional, **named)

@@ -4,6 +4,7 @@ When the design spans a constant, the columns are centred first. That keeps ever
 predictor near 1e9, which the QR of the raw columns would lose. X'X is never formed.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -135,7 +136,7 @@ def factorize(matrix: Array, outcome: Array, weights: Array | None, constant: Ar
     rows, count = matrix.shape
     total = float(rows if weights is None else weights.sum())
     sums = matrix.sum(axis=0) if weights is None else weights @ matrix
-    means = np.append(sums / total, np.average(outcome, weights=weights))
+    means = np.append(sums, outcome.sum() if weights is None else weights @ outcome) / (total or 1.0)
     shift = means * np.append(1 - constant, 1) * constant.any()
     triangle = np.zeros((0, count + 1))
     for block in blocks(rows, count + 1, max(40_000, 8 * count**2)):
@@ -147,7 +148,18 @@ def factorize(matrix: Array, outcome: Array, weights: Array | None, constant: Ar
         if weights is not None:
             fresh *= np.sqrt(weights[block])[:, None]
         triangle = upper_triangle(stacked)
-    return Factorization(triangle, constant, means, rows, total)
+    return Factorization(triangle if rows else upper_triangle(triangle), constant, means, rows, total)
+
+
+def merge(parts: Sequence[Factorization]) -> Factorization:
+    """The factorization of all the parts' rows: move each to the common means, stack them, and reduce again."""
+    constant, total = parts[0].constant, sum(part.total_weight for part in parts)
+    means = np.sum([part.means * part.total_weight for part in parts], axis=0) / (total or 1.0)
+    centered = np.append(1 - constant, 1) * constant.any()
+    moved = [
+        part.triangle + np.outer(part.triangle[:, :-1] @ constant, (part.means - means) * centered) for part in parts
+    ]
+    return Factorization(upper_triangle(np.vstack(moved)), constant, means, sum(part.rows for part in parts), total)
 
 
 def upper_triangle(matrix: Array) -> Array:

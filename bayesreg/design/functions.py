@@ -17,9 +17,25 @@ from bayesreg.design import bases
 from bayesreg.design.columns import Labels, as_labels, label
 from bayesreg.errors import listing
 
-Learn = Callable[[Callable[[], dict[str, Any]]], dict[str, Any]]
 MAX_BASIS_COLUMNS = 500
 FACTOR_FUNCTIONS = ("factor", "as.factor", "relevel", "C")
+
+
+@dataclass(frozen=True)
+class Learn:
+    """``weights`` is given where a few weighted points stand in for rows that are not in memory."""
+
+    state: dict[str, dict[str, Any]]
+    key: str
+    weights: Array | None = None
+
+    def __call__(self, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        if self.key not in self.state:
+            self.state[self.key] = compute()
+        return self.state[self.key]
+
+    def counts(self, values: Array) -> Array:
+        return np.ones(len(values)) if self.weights is None else self.weights
 
 
 @dataclass(frozen=True)
@@ -76,9 +92,17 @@ def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda _learn, x: function(numbers(x))
 
 
-def _summary(function: Callable[[Array], Any]) -> Callable[..., Any]:
+def _mean(x: Array, counts: Array) -> Any:
+    return np.average(x, weights=counts)
+
+
+def _variance(x: Array, counts: Array, about: Any = None) -> Any:
+    return counts @ (x - (_mean(x, counts) if about is None else about)) ** 2 / (counts.sum() - 1)
+
+
+def _summary(function: Callable[[Array, Array], Any]) -> Callable[..., Any]:
     def frozen(learn: Learn, x: Any, na_rm: Any = True) -> Any:
-        return np.float64(learn(lambda: {"value": float(function(_column(x)))})["value"])
+        return np.float64(learn(lambda: {"value": float(function(_column(x), learn.counts(_column(x))))})["value"])
 
     return frozen
 
@@ -90,10 +114,10 @@ def _log(_learn: Learn, x: Any, base: Any = None) -> Any:
 def _scale(learn: Learn, x: Any, center: Any = True, scale: Any = True) -> Any:
     def compute() -> dict[str, Any]:
         values = _column(x)
-        middle = values.mean() * center if isinstance(center, bool) else _single(center, "center")
+        middle = _mean(values, learn.counts(values)) * center if isinstance(center, bool) else _single(center, "center")
         if not isinstance(scale, bool):
             return {"center": float(middle), "scale": _single(scale, "scale")}
-        spread = np.sqrt(np.sum((values - middle) ** 2) / max(1, len(values) - 1)) if scale else 1.0
+        spread = np.sqrt(_variance(values, learn.counts(values), middle)) if scale else 1.0
         if scale and np.ptp(values) == 0:
             raise ValueError("the column is constant, so it has no scale")
         return {"center": float(middle), "scale": float(spread)}
@@ -113,7 +137,7 @@ def _poly(learn: Learn, x: Any, degree: Any = 1, raw: Any = False) -> Array:
     values = _basis_input(x, count)
     if _single(raw, "raw"):
         return values[:, None] ** np.arange(1, count + 1)
-    return bases.polynomial(values, **learn(lambda: bases.learn_polynomial(values, count)))
+    return bases.polynomial(values, **learn(lambda: bases.learn_polynomial(values, learn.counts(values), count)))
 
 
 def _knots(learn: Learn, x: Any, df: Any, fixed: int, knots: Any, boundary: Any) -> dict[str, Any]:
@@ -227,11 +251,14 @@ _ELEMENTWISE = {
     "asinh": np.arcsinh, "qlogis": special.logit, "logit": special.logit, "plogis": special.expit,
     "as.numeric": np.positive, "as.integer": np.trunc,
 }  # fmt: skip
-SUMMARIES: dict[str, Callable[[Array], Any]] = {
-    "mean": np.mean, "median": np.median, "min": np.min, "max": np.max,
-    "sd": lambda x: np.std(x, ddof=1) if len(x) > 1 else np.nan,
-    "var": lambda x: np.var(x, ddof=1) if len(x) > 1 else np.nan,
-}  # fmt: skip
+SUMMARIES: dict[str, Callable[[Array, Array], Any]] = {
+    "mean": _mean,
+    "var": _variance,
+    "sd": lambda x, counts: np.sqrt(_variance(x, counts)),
+    "median": lambda x, _: np.median(x),
+    "min": lambda x, _: x.min(),
+    "max": lambda x, _: x.max(),
+}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _elementwise(function) for name, function in _ELEMENTWISE.items()},
     **{name: _summary(function) for name, function in SUMMARIES.items()},

@@ -105,6 +105,12 @@ class Family:
         """The unit of the link's scale, for default priors; None if that cannot be said without ``y``."""
         return 1.0
 
+    def can_hold(self, y: Array) -> bool:
+        """Whether simulated outcomes are far enough from the limits of floating point to be what was drawn."""
+        low, high = self.support
+        inside = self.discrete or (np.all(y > low + 1e-250) and np.all(y < high - 1e-12))
+        return bool(inside and np.all(np.abs(y) < (1e9 if self.discrete else 1e30)))
+
     def start_eta(self, y: Array, size: Array) -> Array:
         """A linear predictor that nearly reproduces each row."""
         return self.link.forward(y)

@@ -100,3 +100,18 @@ def pairs(by_term: Mapping[str, Array], diverging: Mask, color: str) -> Any:
         panel.set_ylabel(theme.literal(terms[row + 1], 24) * (column == 0), fontsize=9)
     theme.caption(axes, f"Draws of each pair of terms, with the {int(diverging.sum()):,} divergent ones in red.")
     return figure
+
+
+def rank_ecdfs(points: Array, by_term: Mapping[str, tuple[Array, bool]], band: Array, level: float) -> Any:
+    """Each term has its ECDF's difference from uniform at ``points``, and whether it failed."""
+    figure, axes = theme.panels(len(by_term), size=(3.3, 2.1), sharex=True)
+    x = np.r_[0, points, 1]
+    for panel, (term, (curve, failed)) in zip(axes, by_term.items(), strict=True):
+        panel.fill_between(x, *np.pad(band, ((0, 0), (1, 1))), color=theme.GREY, alpha=0.22, lw=0)
+        panel.plot(x, np.pad(curve, 1), color=theme.RED if failed else theme.BLUE, lw=1.5)
+        place = panel.get_subplotspec()
+        theme.label(
+            panel, "rank of the true value" * place.is_last_row(), "ECDF less uniform" * place.is_first_col(), term
+        )
+    theme.caption(axes, f"A right sampler's curve stays wholly inside the band {theme.percent(level)} of the time.")
+    return figure

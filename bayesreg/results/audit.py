@@ -20,12 +20,10 @@ def audit(spec: Spec) -> list[Block]:
         "equation": _likelihood(spec),
         "": _predictor(spec),
     }
-    facts["rows"] = f"{len(spec):,} used" + (
-        f", {len(spec.table.kept) - len(spec):,} dropped for missing values ({describe_missing(spec.table)})"
-        if spec.table.missing
-        else ", none dropped"
-    )
-    if spec.outcome is None:
+    dropped, missing = spec.dropped
+    lost = f"{dropped:,} dropped for missing values ({describe_missing(missing)})" if dropped else "none dropped"
+    facts["rows"] = f"{len(spec):,} used, {lost}" + "; reduced a partition at a time" * (not spec.in_memory)
+    if not spec.design.has_outcome:
         facts["outcome"] = "not in the data yet, so only the priors can be explored"
     if spec.event is not None:
         facts["event"] = f"mu is the probability that {spec.design.outcome_name} is {spec.event}"
@@ -78,7 +76,8 @@ def _codings(spec: Spec) -> dict[str, str]:
 
 def _groups(spec: Spec) -> dict[str, str]:
     found: dict[str, str] = {}
-    for term, rows in zip(spec.design.groups, spec.predictors.groups, strict=True):
+    for number, term in enumerate(spec.design.groups):
+        rows = spec.predictors.groups[number]
         assert rows is not None
         sizes = np.bincount(rows.levels)
         span = f"{sizes.min():,}" if sizes.min() == sizes.max() else f"{sizes.min():,} to {sizes.max():,}"

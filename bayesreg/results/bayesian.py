@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesreg.analysis import cross_validation, prior_analysis
 from bayesreg.analysis.conflict import describe_conflict
-from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose
+from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose, sample_and_diagnose
 from bayesreg.analysis.group_effects import effects_table, intraclass_correlation
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, drawn_spread
@@ -18,7 +18,6 @@ from bayesreg.analysis.to_arviz import data_tree
 from bayesreg.arguments import Array, check_level
 from bayesreg.bayes.chains import Chains, RunRecord
 from bayesreg.bayes.request import Request
-from bayesreg.bayes.sampling import sample
 from bayesreg.errors import BayesregError, ConvergenceWarning, PriorWarning, warn
 from bayesreg.results.checking import Fitted, Simulating
 from bayesreg.results.diagnosis import Diagnosis
@@ -238,16 +237,10 @@ def _plots() -> Any:
 
 def run_sampler(spec: Spec, request: Request, *, likelihood: bool) -> Any:
     """Sample, diagnose, and warn of anything that printing the result would."""
-    judged: list[Diagnostics] = []
-
-    def shortfall(run: Chains) -> float:
-        judged[:] = [diagnose(spec, run)]
-        return judged[0].shortfall
-
-    chains, record = sample(spec, request, likelihood=likelihood, shortfall=shortfall)
+    chains, record, diagnostics = sample_and_diagnose(spec, request, likelihood=likelihood)
     result = bayesian_result(spec, chains, record, likelihood=likelihood)
-    if judged and judged[0].chains is chains:
-        result._diagnostics = judged[0]
+    if diagnostics is not None:
+        result._diagnostics = diagnostics
     failure = result.diagnose()._warning() if chains.statistics else ""
     for caution in filter(None, result._cautions()):
         warn(caution, ConvergenceWarning if caution == failure else PriorWarning)

@@ -105,6 +105,8 @@ def _diagnostics(results: Mapping[str, Result]) -> list[Block]:
 def _checks(results: Mapping[str, Result]) -> list[Block]:
     blocks: list[Block] = []
     for name, result in _main(results).items():
+        if not result._spec.in_memory:
+            continue
         plots: Any = result.plot
         blocks += [Heading(f"Residual checks ({name})"), *result.check_residuals()._blocks()[1:]]
         blocks += [

@@ -14,12 +14,14 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.resampling import Plan
 from bayesreg.classical.sandwich import read_clusters
 from bayesreg.design.columns import Labels, as_series
+from bayesreg.design.factorization import Factorization
 from bayesreg.design.learnt import check_learnt
 from bayesreg.errors import BayesregError, DataWarning
 from bayesreg.families import make_family
 from bayesreg.files import PathLike
 from bayesreg.priors.prior_file import from_document, to_document
 from bayesreg.priors.resolve import complete, match
+from bayesreg.reduced import ReducedSpec, Reduction
 from bayesreg.results.archive import read_archive, write_archive
 from bayesreg.results.bayesian import Bayesian, bayesian_result
 from bayesreg.results.classical import ClassicalFit, classical_result
@@ -83,7 +85,7 @@ def _unpack(content: dict[str, Any]) -> Any:
     # The priors are restored, not derived again, so that a later change of defaults cannot alter an old result.
     matched = match(from_document(content["priors_in_force"]), spec.names)
     priors = complete(matched, spec.parameters, _no_default, spec.factorization.means[:-1])
-    spec = replace(spec, frozen_priors=replace(priors, defaults=frozenset(content["defaults"])))
+    spec = spec.with_priors_frozen(replace(priors, defaults=frozenset(content["defaults"])))
     run = content["run"]
     modes = tuple((share, tuple(place)) for share, place in run["modes"])
     record = RunRecord(**run | {"settings": Settings(**run["settings"]), "modes": modes})
@@ -114,6 +116,8 @@ def _unpack_fit(spec: Spec, fit: dict[str, Any]) -> Estimates:
 
 def _pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
     """Only the columns that were used. One that the formula merely subtracts keeps its name and place alone."""
+    if isinstance(spec, ReducedSpec):
+        return _pack_spec(spec.outline) | {"reduction": asdict(spec.reduction)}
     columns = dict(spec.table.columns) | ({} if cluster is None else {cluster: spec.column(cluster)})
     mentioned = {node.value for atom in spec.design.layout.terms.atoms for node in atom.walk() if node.kind == "name"}
     index = _storable(spec.table.index)
@@ -150,6 +154,12 @@ def _unpack_spec(model: dict[str, Any]) -> Spec:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # They were given when the model was made.
         spec = build_spec(model["formula"], frame, family, given, model["weights"], check_learnt(model["learnt"]))
+    if (reduction := model.get("reduction")) is not None:
+        parts = {
+            "factorization": Factorization(**reduction["factorization"]),
+            "fingerprint": tuple(reduction["fingerprint"]),
+        }
+        return ReducedSpec(spec, Reduction(**reduction | parts))
     # The audit still counts the dropped rows; in the frame their places are filled by rows that are never read.
     kept = model["kept"]
     table = replace(spec.table, kept=kept, missing=dict(model["missing"]))

@@ -5,12 +5,14 @@ from dataclasses import fields
 from typing import Any
 
 from bayesreg.bayes.kernel.native import NativeFunction, native
+from bayesreg.bayes.libraries import prepare_for_pytensor
 from bayesreg.families.base import Family
 from bayesreg.priors.distributions import Distribution
 
 
 def _compiled(name: str, log_density: Callable[..., Any], data_count: int, shared_count: int) -> NativeFunction:
     def build() -> tuple[Any, int]:
+        prepare_for_pytensor()
         from bayesreg.bayes.kernel import codegen, pointers, vector_math
 
         source, data_lines = codegen.loop_source(log_density, data_count, shared_count)

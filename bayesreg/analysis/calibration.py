@@ -1,0 +1,144 @@
+"""Simulation-based calibration (Talts et al., 2018; the ECDF test of Säilynoja, Bürkner and Vehtari, 2022).
+
+Draw parameters from the priors and data from those parameters, then fit. If the sampler is right, the true
+value's rank among the posterior draws is uniform, for every parameter and for any function of them and the data.
+"""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesreg.analysis.diagnostics import sample_and_diagnose
+from bayesreg.analysis.prior_analysis import total_log_likelihood
+from bayesreg.arguments import Array, Indices, generator
+from bayesreg.bayes.prior_draws import draw_from_priors
+from bayesreg.bayes.propriety import check_prior_is_proper
+from bayesreg.bayes.request import Request
+from bayesreg.errors import BayesregError, FitError, PriorError
+from bayesreg.parallel import run_in_turn
+from bayesreg.spec import Spec
+
+DRAWS_RANKED = 199
+FALSE_ALARMS = 0.01
+LOG_LIKELIHOOD = "log likelihood"  # A sampler that ignored the data would pass on the parameters alone.
+POINTS = np.arange(1, 50) / 50
+_NULL_SIMULATIONS = 20_000
+
+
+@dataclass(frozen=True)
+class _Simulation:
+    spec: Spec
+    request: Request
+
+    def __call__(self, number: int) -> tuple[Array | None, bool]:
+        """The ranks, or None if the fit was refused; and whether it passed its diagnostics."""
+        rng = generator(self.request.seed, "calibration", number)
+        truth, y = self._simulate(rng)
+        spec = self.spec.refit(outcome=y)
+        try:
+            chains, _, diagnostics = sample_and_diagnose(
+                spec, replace(self.request, seed=int(rng.integers(2**62))), likelihood=True
+            )
+        except FitError:
+            return None, False
+        pooled = chains.pooled()
+        values = np.vstack([truth, pooled[np.arange(DRAWS_RANKED) * len(pooled) // DRAWS_RANKED]])
+        with np.errstate(all="ignore"):
+            tested = np.column_stack([values[:, tested_places(spec)], total_log_likelihood(spec, values)])
+        below, tied = (tested[1:] < tested[0]).sum(axis=0), (tested[1:] == tested[0]).sum(axis=0)
+        return below + rng.integers(tied + 1), diagnostics is None or diagnostics.ok
+
+    def _simulate(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Data that floating point cannot hold are drawn again. Choosing by the data alone keeps ranks uniform."""
+        spec = self.spec
+        for _ in range(200):
+            truth = draw_from_priors(spec, (1,), rng)
+            with np.errstate(all="ignore"):
+                eta = spec.linear_predictor(spec.predictors, truth)[:, 0]
+                y = spec.family.simulate(rng, eta, spec.extras(truth[0]), spec.size)
+            if spec.family.can_hold(y):
+                return truth, y
+        raise PriorError(
+            "Data simulated from these priors overflow, or pile up at the edge of their range. Tighten the priors."
+        )
+
+
+def tested_places(spec: Spec) -> list[int]:
+    """Every parameter, and the first effect of each group term."""
+    return [*range(len(spec.parameters)), *(group.effects.start for group in spec.groups)]
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """``ranks`` is simulations by quantities, each from 0 to ``DRAWS_RANKED``."""
+
+    names: list[str]
+    ranks: Indices
+    refused: int
+    flagged: int
+
+    @cached_property
+    def counts(self) -> Indices:
+        """Quantities by ``POINTS``: how many ranks lie in that lowest share of the range."""
+        return (self.ranks.T[:, :, None] < np.round(POINTS * (DRAWS_RANKED + 1))).sum(axis=1)
+
+    @cached_property
+    def _tails(self) -> Array:
+        """The two-sided binomial tail probability of each possible count, at each point."""
+        total, counts = len(self.ranks), np.arange(len(self.ranks) + 1)[:, None]
+        return 2 * np.minimum(special.bdtr(counts, total, POINTS), special.bdtrc(counts - 1, total, POINTS))
+
+    def _extremity(self, counts: Indices) -> Array:
+        return self._tails[counts, np.arange(len(POINTS))].min(axis=-1)
+
+    @cached_property
+    def _null(self) -> Array:
+        cells = len(POINTS) + 1
+        uniform = np.random.default_rng(0).multinomial(len(self.ranks), np.full(cells, 1 / cells), _NULL_SIMULATIONS)
+        return np.sort(self._extremity(uniform.cumsum(axis=1)[:, :-1]))
+
+    @cached_property
+    def p_values(self) -> Array:
+        """The chance of an ECDF this far from uniform anywhere; past the simulation's reach, Bonferroni's bound."""
+        extremity = self._extremity(self.counts)
+        simulated = (1 + np.searchsorted(self._null, extremity, side="right")) / (1 + _NULL_SIMULATIONS)
+        return np.minimum(simulated, len(POINTS) * extremity)
+
+    @property
+    def failing(self) -> Array:
+        return self.p_values < FALSE_ALARMS / len(self.names)
+
+    def band(self, level: float) -> Array:
+        """Lower and upper counts at each point, within which a uniform ECDF stays throughout with chance ``level``."""
+        inside = self._tails >= np.quantile(self._null, 1 - level)
+        return np.array([inside.argmax(axis=0), len(self.ranks) - inside[::-1].argmax(axis=0)])
+
+    def readings(self) -> list[str]:
+        """What each failing quantity's ranks say of the posterior."""
+        centered = (self.ranks + 0.5) / (DRAWS_RANKED + 1) - 0.5
+        shift, spread = centered.mean(axis=0) * np.sqrt(12), ((centered**2).mean(axis=0) - 1 / 12) * np.sqrt(180)
+        shifted = np.where(shift > 0, "too low", "too high")
+        words = np.where(np.abs(shift) > np.abs(spread), shifted, np.where(spread > 0, "too narrow", "too wide"))
+        return np.where(self.failing, words, "calibrated").tolist()
+
+
+def calibrate(spec: Spec, request: Request, simulations: int, executor: Executor | None) -> Ranks:
+    check_prior_is_proper(spec)
+    if request.draws * request.chains < DRAWS_RANKED:
+        raise BayesregError(
+            f"Calibration ranks the truth among {DRAWS_RANKED} draws, so each fit needs at least that many."
+        )
+    outcomes = run_in_turn("Calibrating", _Simulation(spec, request), range(simulations), executor)
+    ranks = [own for own, _ in outcomes if own is not None]
+    if len(ranks) < simulations / 2:
+        raise FitError(
+            f"Only {len(ranks):,} of {simulations:,} simulated data sets could be fitted. Tighten the priors."
+        )
+    effects = [f"{group.term.columns[0]}|{group.term.name}[{group.term.level_names[0]}]" for group in spec.groups]
+    refused = simulations - len(ranks)
+    return Ranks(
+        [*spec.labels, *effects, LOG_LIKELIHOOD], np.array(ranks), refused, sum(not ok for _, ok in outcomes) - refused
+    )

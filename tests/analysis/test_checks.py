@@ -1,0 +1,150 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from support import ERRORS, FAMILIES, outcome, simulated, unwarned
+
+import bayesreg as br
+
+COUNTS = simulated("poisson")
+FIT = br.Model("y ~ x + g", COUNTS, "poisson").glm()
+
+
+@pytest.mark.parametrize(
+    ("stat", "expected"),
+    [("mean", COUNTS.y.mean()), ("sd", COUNTS.y.std()), ("min", COUNTS.y.min()), ("max", COUNTS.y.max()), (max, COUNTS.y.max()),
+     ("zeros", (COUNTS.y == 0).mean()), (3, (COUNTS.y == 3).mean()), (np.std, COUNTS.y.std(ddof=0)), (stats.skew, stats.skew(COUNTS.y))],
+)  # fmt: skip
+def test_a_statistic_of_a_true_model_is_unremarkable(stat, expected):
+    check = FIT.predictive_check(stat, draws=300)
+    assert check.observed == pytest.approx(expected)
+    assert check.replicated.shape == (300,)
+    assert 0.005 < check.p_value < 0.995
+
+
+def test_a_statistic_may_use_the_mean_and_go_by_group():
+    named, own = (FIT.predictive_check(stat, "g") for stat in ("dispersion", lambda y, mu: np.mean((y - mu) ** 2 / mu)))
+    pd.testing.assert_frame_equal(named.replicated, own.replicated)
+    assert_allclose(named.replicated.mean(), 1, atol=0.03)
+    assert_allclose(FIT.predictive_check("mean", "site").observed, COUNTS.groupby("site").y.mean())
+    with pytest.raises(br.BayesregError, match="one number"):
+        FIT.predictive_check(np.sort)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_quantile_residuals_of_a_true_model_are_uniform_and_repeat(family):
+    fit = br.Model("y ~ x + g", simulated(family, rows=5000), family).glm()
+    residuals = fit.residuals("quantile")
+    assert stats.kstest(residuals, "uniform").pvalue > 1e-4
+    assert residuals.equals(fit.residuals("quantile"))
+    assert residuals.equals(fit.residuals("quantile", seed=5)) != (
+        family in ("binomial",) or "poisson" in family or "binomial" in family
+    )
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "negative_binomial"])
+def test_no_residual_test_rejects_a_true_model_too_often(family):
+    with unwarned(br.ConvergenceWarning):
+        tables = [
+            br.Model("y ~ x + g", simulated(family, seed=seed), family)
+            .glm()
+            .check_residuals(simulations=200, seed=seed)
+            .table
+            for seed in range(150)
+        ]
+    rejections = sum(table.p_value < 0.05 for table in tables)
+    assert stats.binomtest(int(rejections.max()), 150, 0.05, alternative="greater").pvalue > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("family", "fault", "test", "remedy"),
+    [
+        ("poisson", lambda x, rng: rng.negative_binomial(np.exp(1.5 + x / 2), 0.5), "dispersion", "negative_binomial"),
+        ("poisson", lambda x, rng: rng.poisson(5, 200) * (rng.random(200) > 0.2), "zeros", "zero_inflated_poisson"),
+        ("poisson", lambda x, rng: rng.poisson(np.exp(1.5 + x / 2 - x**2 / 4)), "curvature", "poly(x, 2)"),
+        ("gaussian", lambda x, rng: x + rng.normal(size=200) + 8 * (np.arange(200) < 5), "outliers", "student"),
+        ("gaussian", lambda x, rng: x + rng.lognormal(size=200), "uniformity", "log()"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_planted_fault_is_found_with_its_remedy(family, fault, test, remedy):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    model = br.Model("y ~ x", {"x": x, "y": fault(x, rng)}, family)
+    for result in (model.glm(), model.sample(seed=1)):
+        checks = result.check_residuals()
+        assert not checks.ok
+        assert any(words.startswith(test.capitalize()) and remedy in words for words in checks.advice)
+
+
+def brute_force(model, data, density):
+    """Each row's log predictive density from a fit without it, under the whole model's priors."""
+    found = []
+    for row in data.index:
+        posterior = br.Model(model.formula, data.drop(row), model._spec.family.name, priors=model.priors).sample(
+            seed=row
+        )
+        found.append(special.logsumexp(density(data.loc[row], posterior.draws())) - np.log(4000))
+    return np.array(found)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_loo_agrees_with_leaving_each_row_out(family):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=19), 6)
+    data = pd.DataFrame({"x": x, "y": outcome(family, 1 + 0.3 * x, rng)})
+    priors = {"Intercept": "normal(0, 3)", "x": "normal(0, 1)"}
+    model = br.Model("y ~ x", data, family, priors=priors)
+
+    def density(row, draws):
+        eta = draws["Intercept"] + draws["x"] * row.x
+        return (
+            stats.poisson.logpmf(row.y, np.exp(eta))
+            if family == "poisson"
+            else stats.norm.logpdf(row.y, eta, draws["sigma"])
+        )
+
+    posterior, expected = model.sample(seed=1), brute_force(model, data, density)
+    loo, every_row = posterior.loo(), posterior.kfold(20)
+    assert list(loo.refitted) == list(loo.pareto_k.index[loo.pareto_k > 0.7]) == [19]
+    # A row's Monte Carlo error is at most about 0.03, in either estimate.
+    for found in (loo, every_row):
+        assert_allclose(found.pointwise, expected, atol=ERRORS * 0.03)
+        assert found.elpd == pytest.approx(expected.sum(), abs=0.25)
+    if family == "gaussian":
+        assert_allclose(loo.pit, every_row.pit, atol=ERRORS * 0.015)
+    with pytest.warns(br.ConvergenceWarning, match="1 row that were not refitted"):
+        posterior.loo(refit=False)
+
+
+def test_compare_loo_ranks_models_and_stacks_them():
+    data = simulated()
+    fits = {
+        name: br.Model(formula, data).sample(seed=1).loo()
+        for name, formula in [("flat", "y ~ 1"), ("x", "y ~ x"), ("g", "y ~ g")]
+    }
+    table = br.compare_loo(**fits)
+    assert list(table.index) == ["x", "g", "flat"]
+    gaps = fits["g"].pointwise - fits["x"].pointwise
+    assert_allclose(table.loc["g", ["elpd_diff", "diff_std_error"]], [gaps.sum(), np.sqrt(200) * gaps.std()])
+    densities = np.exp([fits[name].pointwise for name in table.index])
+    others = np.random.default_rng(0).dirichlet([0.5] * 3, 2000)
+    assert np.log(table.weight.to_numpy() @ densities).sum() >= np.log(others @ densities).sum(axis=1).max() - 1e-6
+    assert table.weight.sum() == pytest.approx(1)
+
+
+def test_compare_loo_applies_the_jacobian_or_refuses():
+    data = simulated().eval("y = exp(y)")
+    plain, logged, decimal = (br.Model(f"{left} ~ x", data).sample(seed=1) for left in ("y", "log(y)", "log10(y)"))
+    table = br.compare_loo(plain=plain, logged=logged, decimal=decimal)
+    assert table.elpd["logged"] == pytest.approx(logged.loo().elpd - np.log(data.y).sum())
+    assert table.elpd["decimal"] == pytest.approx(table.elpd["logged"], abs=0.5)
+    assert table.index[-1] == "plain"
+    for other, words in [
+        (br.Model("I(1 / y) ~ x", data), "one outcome"),
+        (br.Model("y ~ x", data[1:]), "same rows"),
+        (br.Model("round(y) ~ x", data, "poisson"), "densities"),
+    ]:
+        with pytest.raises(br.BayesregError, match=words), unwarned():
+            br.compare_loo(plain=plain, other=other.sample(seed=1))

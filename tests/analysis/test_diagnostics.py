@@ -1,0 +1,117 @@
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from numpy.testing import assert_allclose
+from support import simulated, unwarned
+
+import bayesreg as br
+from bayesreg.analysis import arviz_stats
+from bayesreg.analysis.diagnostics import diagnose
+
+POSTERIOR = br.Model("y ~ I(x / 2) + g", simulated()).sample(seed=1)
+
+
+@pytest.mark.parametrize("shape", [(4, 1000), (2, 51)])
+def test_the_diagnostics_are_arvizs(shape):
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=shape)
+    values = np.stack([noise, noise.cumsum(axis=1), noise.round(), rng.standard_cauchy(shape) * 1e-20], axis=2)
+    expected = [
+        array_stats.rhat(values, 0, 1),
+        array_stats.ess(values, 0, 1, method="bulk"),
+        array_stats.ess(values, 0, 1, method="tail", prob=0.05),
+    ]
+    # With an odd number of draws ArviZ takes the tail's quantiles before dropping the middle draw.
+    assert_allclose(
+        arviz_stats.convergence(values)[:, : 3 - shape[1] % 2],
+        np.transpose(expected)[:, : 3 - shape[1] % 2],
+        rtol=1e-10,
+    )
+
+
+def test_arviz_accepts_the_data_tree():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import arviz_stats as stats
+
+        tree = POSTERIOR.to_arviz()
+        summary, loo = stats.summary(tree, round_to="none"), stats.loo(tree)
+    assert {"posterior", "sample_stats", "observed_data", "log_likelihood", "posterior_predictive"} <= set(
+        tree.children
+    )
+    table = POSTERIOR.diagnose().table
+    assert_allclose(
+        summary[["r_hat", "ess_bulk", "mcse_mean"]].astype(float), table[["r_hat", "ess_bulk", "mcse"]], rtol=1e-6
+    )
+    assert loo.elpd == pytest.approx(POSTERIOR.loo().elpd, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda run: replace(run, trace=np.ones_like(run.trace)), "undefined"),
+        (lambda run: replace(run, trace=run.trace + np.arange(4)[:, None, None] / 10), "R-hat reaches"),
+        (lambda run: replace(run, trace=np.repeat(run.trace, 20, axis=1)[:, -1150:]), "ESS falls"),
+        (
+            lambda run: replace(run, statistics=run.statistics | {"diverging": np.eye(4, 1150, 1149, dtype=bool)}),
+            "1 of 4,000",
+        ),
+        (
+            lambda run: replace(run, statistics=run.statistics | {"energy": run.statistics["energy"].cumsum(axis=1)}),
+            "E-BFMI",
+        ),
+    ],
+)
+def test_each_criterion_fails_the_diagnosis(change, words):
+    assert diagnose(POSTERIOR._spec, POSTERIOR._chains).ok
+    found = diagnose(POSTERIOR._spec, change(POSTERIOR._chains))
+    assert not found.ok
+    assert words in " ".join(found.problems)
+
+
+def test_too_few_draws_warn_and_the_advice_mends_it():
+    model = br.Model("y ~ x", simulated())
+    with pytest.warns(br.ConvergenceWarning, match=r"Try sample\(draws=1000\)"):
+        assert model.sample(draws=50, seed=1).diagnose().cause == "too few draws"
+    with pytest.warns(br.ConvergenceWarning, match="undefined"):
+        assert not model.sample(draws=2, chains=1, seed=1).diagnose().ok
+
+
+@pytest.mark.parametrize("name", br.teaching.PATHOLOGIES)
+def test_each_pathology_is_named_and_its_repair_passes(name):
+    for seed in range(3):
+        case = br.teaching.pathology(name, seed)
+        assert case.broken.diagnose().cause == name
+        assert case.repaired.diagnose().ok
+    assert "Try " in repr(case)
+
+
+def test_causes_are_told_in_the_formulas_terms():
+    assert "'left_leg', 'right_leg'" in br.teaching.pathology("ridge").broken.diagnose().advice
+    assert "sd(Intercept|group)" in br.teaching.pathology("funnel").broken.diagnose().advice
+    assert "Chain 3" in br.teaching.pathology("stuck chain").broken.diagnose().advice
+
+
+def test_r_hat_worked_by_hand_ends_at_the_reported_value():
+    broken = br.teaching.pathology("stuck chain").broken
+    worked = br.teaching.r_hat_steps(broken, "x")
+    assert worked.steps.value["R-hat"] == pytest.approx(broken.diagnose().table.r_hat["x"])
+    assert worked.steps.value["split R-hat"] == pytest.approx(
+        array_stats.rhat(broken.draws()["x"].to_numpy().reshape(4, -1), method="split")
+    )
+    assert worked.steps.value["W"] == pytest.approx(worked.chains.variance.mean())
+
+
+def test_sensitivity_tells_who_decides():
+    data = simulated().eval("z = z / 1e4")
+    with unwarned(br.PriorWarning):
+        table = (
+            br.Model("y ~ x + z", data, priors={"x": "normal(0, 0.05)", "z": "normal(0, 1)"})
+            .sample(seed=1)
+            .sensitivity()
+        )
+    assert list(table.reading[["x", "z"]]) == ["prior and data both pull", "the prior decides"]
+    assert set(POSTERIOR.sensitivity().reading) == {"the data decide"}

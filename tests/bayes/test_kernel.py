@@ -1,0 +1,141 @@
+"""The fast path against the plain PyMC model, and its cache."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import FAMILY_LINKS, run_python, simulated
+
+import bayesreg as br
+from bayesreg.bayes import grouped
+from bayesreg.bayes.kernel import native
+from bayesreg.bayes.kernel.target import Whitening
+from bayesreg.bayes.problem import posterior_problem
+from bayesreg.bayes.pymc_model import build_model
+
+EVERY_KIND = {
+    "Intercept": "student_t(3, 0, 5)", "x": "laplace(0, 1)", "z": "uniform(-2, 3)", "g[T.b]": "cauchy(0, 2)",
+    "g[T.c]": "gamma(2, 3)", "x:z": "lognormal(-2, 1)", "I(x^2)": "beta(2, 5)", "I(z^2)": "flat()", "sigma": "normal(1, 2)",
+}  # fmt: skip
+
+
+def models():
+    data = simulated(rows=300).assign(w=np.linspace(1, 4, 300))
+    derived = br.Model("y ~ x + g", simulated(seed=1)).ols().to_priors() | {"x": "exponential(1)", "sigma": "flat()"}
+    yield "every kind of prior", br.Model("y ~ x * z + g + I(x^2) + I(z^2)", data, priors=EVERY_KIND)
+    yield "joint priors", br.Model("y ~ x + g", data, priors=derived)
+    yield "weights and offset", br.Model("y ~ x + offset(z)", data, weights="w", priors={"sigma": "uniform(0, 9)"})
+    yield "fewer rows than columns", br.Model("y ~ 0 + g * x", data[:4])
+    yield "repeated rows", br.Model("cbind(y, 2) ~ g", simulated("poisson"), "binomial")
+    for family, link in FAMILY_LINKS[1:]:
+        yield f"{family} {link}", br.Model("y ~ x + g + offset(z / 9)", simulated(family, link, rows=300), family, link)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:pytensor")
+@pytest.mark.parametrize("model", [pytest.param(model, id=name) for name, model in models()])
+def test_density_and_gradient_are_those_of_to_pymc(model):
+    problem, plain = posterior_problem(model._spec), build_model(model._spec)
+    variables = plain.model.free_RVs
+    theirs = plain.model.compile_fn(
+        [plain.model.logp(), plain.model.dlogp(variables)], inputs=plain.model.value_vars, mode="FAST_COMPILE"
+    )
+    order = np.hstack([plain.places[variable.name] for variable in variables])
+    whitening = problem.starts[0]
+    points = np.random.default_rng(0).normal(size=(5, problem.target.dimension))
+    values, gradients = problem.target.whitened(whitening).evaluate(points)
+    gaps = []
+    for point, value, gradient in zip(points, values, gradients, strict=True):
+        free = whitening.center + whitening.scale @ point
+        logp, slopes = theirs(
+            {plain.model.rvs_to_values[each].name: free[plain.places[each.name]] for each in variables}
+        )
+        assert_allclose(gradient, whitening.scale[order].T @ slopes, rtol=1e-7, atol=1e-7)
+        gaps.append(value - logp)
+    assert_allclose(gaps, gaps[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize(
+    ("family", "right", "priors"),
+    [
+        ("gaussian", "x + (x + z | site) + (1 | g)", {}),
+        ("gaussian", "x + z + (x || site)", {"x": "student_t(3, 0, 1)", "z": "uniform(-3, 3)"}),
+        ("gaussian", "x + (1 | row)", {}),
+        ("negative_binomial", "x + (x | site) + (1 | g/site)", {"x": "laplace(0, 1)"}),
+    ],
+)
+def test_the_grouped_gradient_is_the_slope_of_its_density(family, right, priors, plain):
+    data = simulated(family, rows=60, group_sd=0.5).assign(row=range(60))
+    problem = grouped.grouped_problem(br.Model(f"y ~ {right}", data, family, priors=priors)._spec, plain=plain)
+    kernel = problem.target.whitened(Whitening(problem.starts[0].center, problem.starts[0].scale), with_effects=True)
+    point, steps = np.random.default_rng(0).normal(size=kernel.dimension) / 2, 1e-5 * np.eye(kernel.dimension)
+    slopes = (kernel.evaluate(point + steps)[0] - kernel.evaluate(point - steps)[0]) / 2e-5
+    assert_allclose(kernel.evaluate(point[None])[1][0], slopes, rtol=1e-5, atol=1e-6)
+
+
+def test_new_data_columns_groups_and_prior_values_compile_nothing():
+    br.Model("y ~ x + (1 | site)", simulated()).sample(seed=1)
+    br.Model("y ~ x + (x | site)", simulated()).sample(seed=1)
+    br.Model("y ~ x", simulated()).sample(seed=1)
+    before = set(native._loaded)
+    other = simulated(rows=77, seed=5)
+    for formula in ("y ~ 1", "y ~ x * z * g", "y ~ x + (x + z | site) + (1 | g)"):
+        br.Model(formula, other, priors={"Intercept": "normal(1, 9)", "sigma": "exponential(0.3)"}).sample(seed=1)
+    assert set(native._loaded) == before
+
+
+FIT = """
+import sys, bayesreg as br
+from bayesreg.bayes.kernel import native
+posterior = br.Model("rides ~ temp", br.datasets.load("bikes")).sample(seed=1)
+print(repr(posterior.tidy().estimate.sum()), len(native.compiled), "pymc" in sys.modules)
+"""
+
+
+def test_the_cache_survives_a_race_and_damage(tmp_path):
+    def fit():
+        return run_python(FIT, BAYESREG_CACHE=str(tmp_path)).stdout.split()
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: fit(), range(2))
+    answer = first[0]
+    assert second[0] == answer
+    assert fit() == [answer, "0", "False"]
+    kernels = sorted(tmp_path.rglob("*.kernel"))
+    flipped = bytearray(kernels[0].read_bytes())
+    flipped[len(flipped) // 2] ^= 1
+    kernels[0].write_bytes(flipped)
+    kernels[1].write_bytes(kernels[1].read_bytes()[:100])
+    kernels[2].write_bytes(kernels[3].read_bytes())
+    assert fit()[:2] == [answer, "3"]
+
+
+def test_a_home_that_cannot_be_written_changes_no_answer(tmp_path):
+    # Nothing can be made beneath a file, even by root, who may write to a folder that is marked read-only.
+    (tmp_path / "file").touch()
+    home = str(tmp_path / "file" / "home")
+    done = run_python(FIT, HOME=home, XDG_CACHE_HOME=home, XDG_CONFIG_HOME=home, BAYESREG_CACHE="")
+    assert done.stdout.split()[0] == run_python(FIT).stdout.split()[0]
+
+
+def test_the_cache_key_changes_with_a_library_or_the_source(monkeypatch):
+    key = native.environment_key.__wrapped__
+    before = key()
+    with monkeypatch.context() as patch:
+        patch.setattr(native.metadata, "version", lambda _: "99")
+        assert key() != before
+    read = native.Path.read_bytes
+    monkeypatch.setattr(native.Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "poisson.py"))
+    assert key() != before
+
+
+def test_importing_and_classical_work_load_nothing_heavy():
+    code = """
+import sys, bayesreg as br
+repr(br.Model("rides ~ temp", br.datasets.load("bikes")).bootstrap(100))
+print(sorted({"pymc", "pytensor", "numba", "matplotlib", "arviz", "nutpie", "xarray", "dask"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

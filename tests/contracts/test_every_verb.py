@@ -1,0 +1,183 @@
+"""Every family through every method, and every result through every verb it has."""
+
+import copy
+import functools
+import inspect
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from support import ERRORS, FAMILY_LINKS, TRUE_EXTRAS, level_of, run_python, simulated, unwarned
+
+import bayesreg as br
+
+METHODS = {
+    "glm": lambda model: model.glm(),
+    "robust": lambda model: model.glm(cluster="site"),
+    "cases": lambda model: model.bootstrap(200, seed=1),
+    "parametric": lambda model: model.bootstrap(200, "parametric", seed=1),
+    "prior": lambda model: model.sample_prior(250, seed=1),
+    "prior by NUTS": lambda model: model.sample_prior(250, sampler="nutpie", seed=1),
+    "posterior": lambda model: model.sample(250, seed=1),
+    "laplace": lambda model: model.sample(250, sampler="laplace", seed=1),
+}
+GROUPED = ["prior", "prior by NUTS", "posterior", "laplace"]
+CASES = [(*each, method, False) for each in FAMILY_LINKS for method in METHODS]
+CASES += [(*each, method, True) for each in FAMILY_LINKS for method in GROUPED]
+NEW = pd.DataFrame({"x": [0.0, 1.0], "g": ["a", "c"], "site": [3, 99]}, index=["first", "second"])
+ARGUMENTS = {
+    "hypothesis": ["x > 0"],
+    "predictive_check": ["dispersion", "g"],
+    "kfold": [2],
+    "predict": [NEW, "prediction"],
+    "predict_draws": [NEW, "prediction"],
+}
+everything = pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(str(part) for part in case if part))
+pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+
+
+@functools.cache
+def result_of(family, link, method, grouped):
+    data = simulated(family, link, rows=240, group_sd=0.3 * grouped)
+    return METHODS[method](br.Model("y ~ x + g" + " + (x | site)" * grouped, data, family, link))
+
+
+def public(thing):
+    return [name for name in dir(thing) if not name.startswith("_")]
+
+
+@everything
+def test_the_shared_verbs_keep_their_contract(case):
+    family, _, method, grouped = case
+    result = result_of(*case)
+    table = result.tidy()
+    assert table.index.name == "term"
+    assert list(table.columns[:4]) == ["estimate", "std_error", "lower", "upper"]
+    narrow = result.tidy(0.5)
+    assert ((table.lower <= narrow.lower) & (narrow.lower < narrow.upper) & (narrow.upper <= table.upper)).all()
+    if "prior" not in method:
+        truth = {"Intercept": level_of(family), "x": 0.5, "g[T.b]": -0.4, "g[T.c]": 0.3} | TRUE_EXTRAS
+        for term in table.index.intersection(truth):
+            assert abs(table.estimate[term] - truth[term]) < ERRORS * table.std_error[term], term
+    assert result.glance().n == 240
+    assert 0 <= result.r_squared().lower <= result.r_squared().estimate <= 1
+    for kind in ("link", "mean", "prediction"):
+        found = result.predict(NEW, kind)
+        assert list(found.columns) == ["estimate", "std_error", "lower", "upper", "extrapolates"]
+        assert (found.lower <= found.upper).all()
+        pd.testing.assert_frame_equal(result.predict(NEW[1:], kind), found[1:], rtol=1e-9)
+    assert list(result.marginal_effects().index) == [("x", "slope"), ("g", "b - a"), ("g", "c - a")]
+    later = br.Model(result.formula, simulated(*case[:2], seed=9), family, case[1], result.to_priors(2))
+    assert "default" not in repr(later)
+    assert hasattr(result, "group_effects") == (grouped and "prior" not in method)
+    assert hasattr(result, "diagnose") == (method in ("posterior", "prior by NUTS"))
+    assert hasattr(result, "draws") == (method not in ("glm", "robust"))
+    assert hasattr(result, "loo") == (method in ("posterior", "laplace"))
+
+
+@everything
+def test_every_verb_a_result_offers_works_and_prints(case):
+    result = result_of(*case)
+    for name in set(public(result)) - {"plot", "save", "report"}:
+        member = getattr(result, name)
+        answer = member(*ARGUMENTS.get(name, ())) if callable(member) else member
+        assert repr(answer), name
+        assert inspect.getdoc(getattr(type(result), name)), name
+        if hasattr(answer, "_blocks"):
+            assert answer._repr_html_().startswith("<div"), name
+        if isinstance(answer, pd.DataFrame | pd.Series):
+            assert answer.notna().to_numpy().any(), name
+    assert result.formula in repr(result)
+    assert "<table" in result._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case[0] == "gaussian" or (case[2] in ("glm", "cases", "prior", "posterior") and case[1] in (None, "logit"))],
+    ids=lambda case: " ".join(str(part) for part in case if part),
+)  # fmt: skip
+def test_every_plot_a_result_offers_is_made(case):
+    result = result_of(*case)
+    # Plots of the parameters alone cannot depend on the family.
+    names = (
+        public(result.plot)
+        if case[0] == "gaussian"
+        else {"fit", "lines", "ppc", "residuals", "quantile_residuals", "resamples", "update", "shrinkage"}
+        & set(public(result.plot))
+    )
+    for name in names:
+        figure = getattr(result.plot, name)()
+        assert isinstance(figure, Figure), name
+        assert all(axes.has_data() for axes in figure.axes), name
+    assert result.plot.halfeye(at={"x": 1}).axes[0].has_data()
+
+
+@pytest.mark.parametrize(("family", "link"), FAMILY_LINKS)
+def test_the_permutation_test_finds_the_effect(family, link):
+    assert (
+        br.Model("y ~ x + g", simulated(family, link, rows=400), family, link)
+        .permutation_test("x", 199, seed=1)
+        .p_value
+        == 0.005
+    )
+
+
+TABLES = """
+def tables(result):
+    new = {"x": [0.0, 1.0], "g": ["a", "c"], "site": [3, 99]}
+    parts = [result.tidy(), result.glance(), result.predict(new), result.predict(new, "prediction"), result.predict(), result.to_priors().tidy()]
+    return "\\n".join([repr(result), *(part.to_csv(float_format="%.17g") for part in parts)])
+"""
+
+
+def test_every_result_saved_and_loaded_in_a_new_process_is_identical(tmp_path):
+    namespace = {}
+    exec(TABLES, namespace)  # noqa: S102
+    for number, case in enumerate(CASES):
+        result_of(*case).save(tmp_path / f"{number}.bayesreg")
+    code = f"""{TABLES}
+import pathlib, sys, bayesreg
+for path in pathlib.Path(sys.argv[1]).glob("*.bayesreg"):
+    path.with_suffix(".txt").write_text(tables(bayesreg.load(path)), encoding="utf-8")
+"""
+    run_python(code, tmp_path)
+    for number, case in enumerate(CASES):
+        assert (tmp_path / f"{number}.txt").read_text(encoding="utf-8") == namespace["tables"](result_of(*case)), case
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case[0] in ("gaussian", "zero_inflated_poisson")], ids=str)
+def test_results_survive_pickle_and_copy(case):
+    result = result_of(*case)
+    expected = result.predict(NEW, "prediction")
+    for twin in (pickle.loads(pickle.dumps(result)), copy.copy(result), copy.deepcopy(result)):  # noqa: S301
+        pd.testing.assert_frame_equal(twin.predict(NEW, "prediction"), expected)
+
+
+def test_models_priors_and_reports_survive_pickle():
+    model = br.Model("y ~ poly(x, 2) + g", simulated())
+    with unwarned():
+        posterior = model.sample(seed=1)
+    things = [
+        model,
+        model.priors,
+        posterior.to_priors(),
+        posterior.loo(),
+        posterior.diagnose(),
+        posterior.check_residuals(),
+    ]
+    things += [
+        posterior.predictive_check(lambda y: y[0]),
+        model.permutation_test("g", 99),
+        br.compare(posterior=posterior),
+    ]
+    for thing in things:
+        assert repr(pickle.loads(pickle.dumps(thing))) == repr(copy.deepcopy(thing)) == repr(thing)  # noqa: S301
+    assert np.array_equal(copy.deepcopy(model).sample(seed=1).draws(), posterior.draws())
+
+
+def test_every_public_name_is_documented():
+    for name in br.__all__:
+        assert inspect.getdoc(getattr(br, name)), name
+    for kind in (br.Model, br.Priors):
+        assert all(inspect.getdoc(getattr(kind, name)) for name in public(kind))

@@ -1,0 +1,163 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import ERRORS, FAMILIES, needs_reference, reference_data, simulated, unwarned
+
+import bayesreg as br
+
+EARLIER, LATER = (simulated(rows=300, seed=seed).eval("x = x + 5") for seed in (1, 2))
+
+
+@pytest.mark.parametrize("make", [lambda m: m.ols(), lambda m: m.bootstrap(seed=1), lambda m: m.sample(seed=1)])
+def test_priors_keep_a_fits_estimates_errors_and_correlation(make):
+    model = br.Model("y ~ x + g", EARLIER)
+    result = make(model)
+    table, priors = result.tidy(), result.to_priors(widen=3)
+    assert_allclose(priors.tidy().estimate, table.estimate, rtol=0.01)
+    assert_allclose(priors.tidy().std_error, 3 * table.std_error, rtol=0.01)
+    covariance = model.ols().covariance()
+    expected = covariance.iloc[0, 1] / np.sqrt(covariance.iloc[0, 0] * covariance.iloc[1, 1])
+    later = br.Model("y ~ x + g", LATER)
+    assert later.with_priors(priors).sample_prior(seed=1).draws().corr().iloc[0, 1] == pytest.approx(expected, abs=0.02)
+    apart = later.with_priors(result.to_priors(joint=False)).sample_prior(seed=1).draws().corr().iloc[0, 1]
+    assert abs(apart) < ERRORS / np.sqrt(4000)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_two_halves_in_turn_match_the_whole(family):
+    data = simulated(family, rows=600)
+    whole = br.Model("y ~ x + g", data, family)
+    first = whole.with_data(data[:300]).sample(seed=1)
+    second, expected = (
+        br.Model("y ~ x + g", data[300:], family, priors=first.to_priors()).sample(seed=2).tidy(),
+        whole.sample(seed=3).tidy(),
+    )
+    assert_allclose((second.estimate - expected.estimate) / expected.std_error, 0, atol=0.2)
+    assert_allclose(second.std_error, expected.std_error, rtol=0.1)
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_overriding_a_term_leaves_the_others_their_joint_marginal(joint):
+    priors = br.Model("y ~ x + g", EARLIER).ols().to_priors(joint=joint)
+    changed = br.Model("y ~ x + g", LATER, priors=priors | {"g": "laplace(0, 1)"}).priors
+    assert changed["g[T.b]"] == changed["g[T.c]"] == br.Laplace(0, 1)
+    assert changed["x"].sd == pytest.approx(priors["x"].sd)
+    assert_allclose(changed.correlation(), priors.correlation().iloc[:2, :2])
+
+
+@pytest.mark.parametrize(
+    "right", ["center(x)", "scale(x)", "poly(x, 2)", "ns(x, 3)", "I(x - mean(x))", "x + g", "I(x + 1e9)"]
+)
+def test_priors_keep_their_meaning_through_a_file_and_onto_other_rows(right, tmp_path):
+    fit = br.Model(f"y ~ {right}", EARLIER).ols()
+    path = fit.to_priors().save(tmp_path / "new folder" / "priors.toml")
+    other = LATER.assign(x=LATER.x * 2 + 3, g=pd.Categorical(LATER.g, list("cba")))
+    new = {"x": [4, 6], "g": ["a", "c"]}
+    expected, found = (
+        fit.predict(new),
+        br.Model(f"y ~ {right}", other, priors=path).sample_prior(seed=1).predict(new, point="mean"),
+    )
+    assert_allclose((found.estimate - expected.estimate) / expected.std_error, 0, atol=ERRORS / np.sqrt(4000))
+    assert_allclose(found.std_error, expected.std_error, rtol=ERRORS / np.sqrt(8000))
+
+
+def test_levels_may_come_and_go_but_not_the_baseline():
+    priors = br.Model("y ~ g", EARLIER).ols().to_priors()
+    later = br.Model("y ~ g", LATER.replace({"g": {"b": "A new one"}}), priors=priors).priors
+    assert set(later) == {"Intercept", "g[T.c]", "g[T.A new one]", "sigma"}
+    assert later["g[T.c]"].mu == priors["g[T.c]"].mu
+    with pytest.raises(br.PriorError, match="'a' as the baseline"):
+        br.Model("y ~ g", LATER.query("g != 'a'"), priors=priors)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        (("y ~ x",), ("log(y + 9) ~ x",), "outcome"),
+        (("y ~ x",), ("y ~ x", "student"), "family"),
+        (("y ~ x",), ("y ~ x + offset(z)",), "offset"),
+        (("y ~ x + z",), ("y ~ x",), "'z' matches no parameter"),
+        (("y ~ g",), ("y ~ relevel(g, 'b')",), "matches no parameter"),
+        (("y ~ poly(x, 2)",), ("y ~ poly(x, 2, raw = TRUE)",), "matches no parameter"),
+        (("y ~ 0 + g",), ("y ~ g",), "intercept"),
+        (("y ~ x + x:g",), ("y ~ x:g",), "matches no parameter"),
+        (("I(y > 4) ~ x", "binomial"), ("I(y > 4) ~ x", "binomial", "probit"), "link"),
+    ],
+)
+def test_priors_are_never_applied_to_another_meaning(before, after, words):
+    data = EARLIER.eval("y = y + 2.5")
+    priors = br.Model(before[0], data, *before[1:]).glm().to_priors()
+    with pytest.raises(br.PriorError, match=words), unwarned():
+        br.Model(after[0], LATER, *after[1:], priors=priors)
+
+
+def test_contrasts_over_other_levels_and_another_event_are_refused():
+    with pytest.raises(br.PriorError, match="contrasts mean something else"):
+        br.Model("y ~ C(g, Sum)", LATER.query("g != 'b'"), priors=br.Model("y ~ C(g, Sum)", EARLIER).ols().to_priors())
+    answers = np.where(EARLIER.z > 0, "yes", "no")
+    priors = br.Model("v ~ x", EARLIER.assign(v=answers), "binomial").glm().to_priors()
+    with pytest.raises(br.PriorError, match="event yes, not no"):
+        br.Model("v ~ x", LATER.assign(v=pd.Categorical(answers, ["yes", "no"])), "binomial", priors=priors)
+
+
+def test_an_added_predictor_is_warned_of():
+    with pytest.warns(br.PriorWarning, match="lacked 'z'"):
+        br.Model("y ~ x + z", LATER, priors=br.Model("y ~ x", EARLIER).ols().to_priors())
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        EARLIER,
+        EARLIER[::-1].round(12),
+        EARLIER[:30],
+        pd.concat([EARLIER[:150], LATER[:150]]),
+        pd.concat([EARLIER, LATER]),
+    ],
+)
+def test_fitting_the_priors_own_rows_again_is_warned_of(rows):
+    with pytest.warns(br.PriorWarning, match="count twice"):
+        br.Model("y ~ x + g", rows, priors=br.Model("y ~ x + g", EARLIER).ols().to_priors())
+
+
+def test_rows_shared_by_chance_are_not():
+    samples = [simulated("poisson", rows=300, seed=seed) for seed in range(100)]
+    priors = br.Model("y ~ g", samples[0], "poisson").glm().to_priors()
+    assert all(br.Model("y ~ g", sample, "poisson", priors=priors) for sample in samples[1:])  # A warning would raise.
+    with pytest.warns(br.PriorWarning, match="count twice"):
+        br.Model("y ~ g", samples[0], "poisson", priors=priors)
+
+
+@pytest.mark.parametrize(
+    ("priors", "words"),
+    [
+        ({"x": "normal(-3, 0.2)"}, r"x: the prior says -3 ± 0.2, the data alone 0\.\d+ ± 0.05"),
+        ({"x": "uniform(-2, -1)"}, "x: the prior says"),
+        ({"sigma": "lognormal(2, 0.1)"}, "sigma: the prior says"),
+    ],
+)
+def test_a_prior_far_from_the_data_is_warned_of_with_both_positions(priors, words):
+    with unwarned(br.ConvergenceWarning), pytest.warns(br.PriorWarning, match=words):
+        assert "conflict" in repr(br.Model("y ~ x", LATER, priors=priors).sample(seed=1))
+
+
+def test_a_conflict_that_only_the_correlation_shows_is_warned_of():
+    priors = br.Model("y ~ x", EARLIER).ols().to_priors()
+    with pytest.warns(br.PriorWarning, match="joint prior; at the predictors' means"):
+        assert br.Model("y ~ x", LATER.eval("y = y + 0.5"), priors=priors).sample(seed=1).diagnose().ok
+
+
+def test_a_conflict_that_group_effects_could_absorb_is_warned_of():
+    with pytest.warns(br.PriorWarning, match="Intercept: the prior says 20"):
+        br.Model("y ~ x + (1 | site)", LATER, priors={"Intercept": "normal(20, 0.1)"}).sample(seed=1)
+
+
+@needs_reference
+@pytest.mark.parametrize("widen", [1, 3])
+def test_priors_from_bikes_2011_conflict_with_2012(widen):
+    priors = (
+        br.Model("rides ~ I(temp - 21)", reference_data("bikes", "year == 2011")).bootstrap(seed=1).to_priors(widen)
+    )
+    with pytest.warns(br.PriorWarning, match="conflict.*Intercept"):
+        br.Model("rides ~ I(temp - 21)", reference_data("bikes", "year == 2012"), priors=priors).sample(seed=1)
