@@ -10,6 +10,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 
 DELAY = 1.0
+_LOG_DELAY = 3.0
 _REFRESH = 0.2
 
 
@@ -93,7 +94,7 @@ def _terminal_line() -> _Show:
             line = "" if label is None else f"{label}{bar} {seconds:.0f} s"
             stream.write(f"\r{line:<{width}}" + "\r" * (label is None))
             width = len(line)
-        elif label is not None and label not in announced:  # A log gets each stage once.
+        elif label is not None and label not in announced and seconds > _LOG_DELAY:  # A log gets each stage once.
             announced.add(label)
             stream.write(f"{label}...\n")
         stream.flush()

@@ -23,6 +23,12 @@ def _line() -> Model:
     return Model("y ~ x", {"x": x, "y": 1 + 2 * x + rng.normal(size=100)})
 
 
+def _counts() -> Model:
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=100)
+    return Model("y ~ x", {"x": x, "y": rng.poisson(np.exp(1 + 0.5 * x))}, "poisson")
+
+
 def _collinear() -> Model:
     rng = np.random.default_rng(3)
     height = rng.normal(170, 10, 100)
@@ -58,9 +64,10 @@ _RECIPES = {
         {"tune": 1, "init": {"Intercept": 30, "x": -30, "sigma": 40}},
     ),
     "stuck chain": _Recipe(
-        "One chain starts where sigma is tiny and the density is a cliff. With a fixed step, it never gets off.",
-        _line,
-        {"step_size": 0.5, "tune": 1, "init": [{}, {}, {}, {"x": 5, "sigma": 0.001}]},
+        "One chain starts where the expected counts are astronomical and the density is a cliff. "
+        "Its step shrinks to nothing, and it never gets off.",
+        _counts,
+        {"init": [{}, {}, {}, {"x": 60}]},
     ),
     "ridge": _Recipe(
         "Two predictors are nearly the same, so only the sum of their coefficients is known. "

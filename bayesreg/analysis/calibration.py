@@ -121,7 +121,7 @@ class Ranks:
         centered = (self.ranks + 0.5) / (DRAWS_RANKED + 1) - 0.5
         shift, spread = centered.mean(axis=0) * np.sqrt(12), ((centered**2).mean(axis=0) - 1 / 12) * np.sqrt(180)
         shifted = np.where(shift > 0, "too low", "too high")
-        words = np.where(np.abs(shift) > np.abs(spread), shifted, np.where(spread > 0, "too narrow", "too wide"))
+        words = np.where(np.abs(shift) > 0.6 * np.abs(spread), shifted, np.where(spread > 0, "too narrow", "too wide"))
         return np.where(self.failing, words, "calibrated").tolist()
 
 

@@ -116,7 +116,11 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
     entries: dict[str, Distribution] = (
         {} if joint else {term: normal.marginal(k) for k, term in enumerate(normal.terms)}
     )
-    entries |= {p.name: _resembling(p, draws) for p, draws in zip(spec.parameters[count:], others.T, strict=True)}
+    precisions = [extra.name for extra in spec.family.extras if extra.is_precision]
+    entries |= {
+        p.name: _resembling(p, draws, p.name in precisions)
+        for p, draws in zip(spec.parameters[count:], others.T, strict=True)
+    }
     for group in spec.groups:  # LKJ is centred on zero, so one matrix's prior can only carry how small its entries are.
         names = spec.labels[group.correlations]
         entries |= dict.fromkeys(
@@ -131,7 +135,7 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
     )
 
 
-def _resembling(parameter: Parameter, draws: Array) -> Distribution:
+def _resembling(parameter: Parameter, draws: Array, is_precision: bool) -> Distribution:
     if parameter.role == "cor":
         return LKJ(max(1.0, (1 / float(np.mean(draws**2)) - parameter.position + 1) / 2))
     draws = draws[draws > parameter.lower]
@@ -142,8 +146,8 @@ def _resembling(parameter: Parameter, draws: Array) -> Distribution:
         return Beta.from_moments(mean, sd)
     logs = np.log(draws)
     lognormal = LogNormal(float(logs.mean()), float(logs.std()))
-    if lognormal.sd < 0.3:
-        return lognormal
-    # A wide spread may lean towards zero, where a lognormal would invent a long upper tail.
     gamma = Gamma((mean / sd) ** 2, mean / sd**2)
+    if is_precision or lognormal.sd < 0.3:
+        return gamma if is_precision else lognormal
+    # A wide spread may lean towards zero, where a lognormal would invent a long upper tail.
     return max(lognormal, gamma, key=lambda prior: float(Marginal(prior).log_density(draws).sum()))

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -127,22 +128,26 @@ def observed_name(spec: Spec, taken: Any) -> str:
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     logger = logging.getLogger("pymc")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        prepare_for_pytensor()
+        import_module("pymc")  # Importing it sets the level, so that comes first.
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
             yield
-    finally:
-        logger.setLevel(level)
+        finally:
+            logger.setLevel(level)
 
 
 def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likelihood: bool) -> Chains:
     """PyMC's own NUTS. ``starts`` has a row for each chain, in the priors' coordinates."""
     done, total = 0, settings.chains * (settings.tune + settings.draws)
 
-    def count_draw(**_: Any) -> None:
+    def count_draw(draw: Any, **_: Any) -> None:
         nonlocal done
+        if draw.chain > done * settings.chains // total:  # Ctrl-C ended the last chain early, and PyMC went on.
+            raise KeyboardInterrupt
         done += 1
 
     with stage("Compiling and sampling with PyMC", lambda: done / total), _quiet():

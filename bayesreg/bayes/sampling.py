@@ -38,12 +38,12 @@ def sample(
     ``shortfall`` judges a run made with our own settings: 0 to accept it, or else how many times more
     effective draws it needed.
     """
-    (check_posterior_is_proper if likelihood else check_prior_is_proper)(spec)
     record = RunRecord(request.sampler, request.seed, Settings(request.draws, request.chains))
     rng, shape = generator(request.seed, "sample"), (request.chains, request.draws)
-    if request.sampler == "direct":
-        return Chains(draw_from_priors(spec, shape, rng)), record
     with single_threaded_blas():
+        (check_posterior_is_proper if likelihood else check_prior_is_proper)(spec)
+        if request.sampler == "direct":
+            return Chains(draw_from_priors(spec, shape, rng)), record
         problem, shares, modes = _explore(spec, request, likelihood)
 
         def reported(values: Array) -> Array:

@@ -50,6 +50,10 @@ class Column:
     def name(self) -> str:
         return ":".join(part.label + part.suffix for part in self.parts) or INTERCEPT
 
+    @property
+    def levels(self) -> list[str]:
+        return [f"{part.label}={part.level}" for part in self.parts if part.level is not None]
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -18,6 +18,7 @@ from bayesreg.errors import FormulaError
 MAX_TERMS = 5_000
 _MAX_PRODUCTS = 100_000
 _MAX_INTERACTING_FACTORS = 8
+_TWO_LEVELS = pd.Categorical(["a", "b"])
 _PARSER = DefaultFormulaParser(include_intercept=False)
 
 
@@ -168,9 +169,7 @@ def code_factors(terms: Terms, factors: set[int]) -> list[list[Coded]]:
         # A purely numeric term matters only as the margin of a term with factors, as x is of x:g.
         margins = {frozenset(product) - factors for product in with_factors}
         relevant = [p for p in terms.products if frozenset(p) in margins or factors.intersection(p)]
-        prototype = pd.DataFrame(
-            {f"v{a}": pd.Categorical(["a", "b"]) if a in factors else [0.0, 1.0] for p in relevant for a in set(p)}
-        )
+        prototype = pd.DataFrame({f"v{a}": _TWO_LEVELS if a in factors else [0.0, 1.0] for p in relevant for a in p})
         formula = [Term([Factor("1", eval_method="literal")])] * terms.intercept
         formula += [Term([Factor(f"v{atom}", eval_method="lookup") for atom in product]) for product in relevant]
         matrix = PandasMaterializer(prototype).get_model_matrix(

@@ -35,6 +35,7 @@ class Extra:
     in_outcome_units: bool = False
     edge: tuple[float, float] = (0.0, math.inf)
     at_edge: str = ""
+    is_precision: bool = False  # Then its posterior is shaped like a gamma.
 
 
 @dataclass(frozen=True)

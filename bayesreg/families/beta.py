@@ -9,7 +9,7 @@ from bayesreg.arguments import Array
 from bayesreg.families.base import Extra, Extras, Family
 from bayesreg.families.links import NUMERIC, Logit, Math
 
-PHI = Extra("phi", lambda *_: "lognormal(2, 2)")
+PHI = Extra("phi", lambda *_: "lognormal(2, 2)", is_precision=True)
 
 
 def _shapes(eta: Any, phi: Any, m: Math = NUMERIC) -> tuple[Any, Any]:

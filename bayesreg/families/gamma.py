@@ -10,7 +10,7 @@ from bayesreg.arguments import Array
 from bayesreg.families.base import Extra, Extras, Family
 from bayesreg.families.links import NUMERIC, Log, Math
 
-SHAPE = Extra("shape", lambda _, weight: f"lognormal({1 - math.log(weight)!r}, 2)")
+SHAPE = Extra("shape", lambda _, weight: f"lognormal({1 - math.log(weight)!r}, 2)", is_precision=True)
 
 
 class Gamma(Family):

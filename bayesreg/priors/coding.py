@@ -18,6 +18,7 @@ def record_coding(design: Design, family: Family, weights: str | None, event: st
         event="1" if event == "True" else event or "",
         terms={column.name: ":".join(column.term) for column in design.layout.columns}
         | {p.name: p.term for number, term in enumerate(design.groups) for p in group_parameters(number, term)},
+        levels={column.name: column.levels for column in design.layout.columns if column.levels},
         learnt=design.layout.state,
     )
 

@@ -81,8 +81,11 @@ class Defaults:
             step = abs(column[0]) or 1.0
         else:
             step = self.family.link.column_spread(column - self.factorization.shift[index], sd)
-        center = self._known(0, name) if constant[index] else 0.0
-        return Normal(center, spread / step * max(WIDTH, self._inflation[index]))
+        if not constant[index]:
+            return Normal(0.0, spread / step * max(WIDTH, self._inflation[index]))
+        # The levels of 0 + g are intercepts at x = 0. If that is far from the data, each also constrains the slopes.
+        reach = math.sqrt(max(1.0, constant.sum() * (self._inflation[index] ** 2 - 1)))
+        return Normal(self._known(0, name), spread / step * WIDTH * reach)
 
     @cached_property
     def _column_sds(self) -> Array:

@@ -144,7 +144,12 @@ def _coding(table: dict[str, Any]) -> Coding:
     terms = _field(table, "terms", dict)
     _texts(terms.values(), "terms")
     offsets = _texts(_field(table, "offsets", list | tuple), "offsets")
-    return Coding(outcome, family, link, offsets, weights, event, terms, check_learnt(_field(table, "learnt", dict)))
+    levels = _field(table, "levels", dict)
+    for name in levels:
+        _texts(_field(levels, name, list), "levels")
+    return Coding(
+        outcome, family, link, offsets, weights, event, terms, levels, check_learnt(_field(table, "learnt", dict))
+    )
 
 
 def _source(table: dict[str, Any]) -> Source:

@@ -46,7 +46,7 @@ class JointNormal:
 
 @dataclass(frozen=True)
 class Coding:
-    """What derived priors' numbers mean. ``terms`` gives each coefficient's whole term."""
+    """What derived priors' numbers mean. ``terms`` gives each coefficient's whole term, and ``levels`` its levels."""
 
     outcome: str
     family: str
@@ -55,6 +55,7 @@ class Coding:
     weights: str
     event: str
     terms: Mapping[str, str]
+    levels: Mapping[str, list[str]]
     learnt: State
 
 

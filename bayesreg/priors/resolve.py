@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from bayesreg.arguments import Array
 from bayesreg.design.matrix import INTERCEPT
 from bayesreg.errors import PriorError, suggestion
-from bayesreg.parameters import CENTERED_INTERCEPT, Names, Parameter
+from bayesreg.parameters import CENTERED_INTERCEPT, Names, Parameter, squashed
 from bayesreg.priors.distributions import LKJ, Distribution
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_set import JointNormal, PriorSet
@@ -91,12 +91,13 @@ def match(given: PriorSet, names: Names) -> Matched:
     """The most specific name wins: one column, a whole term, the joint prior, then ``"*"``."""
     parameters = names.parameters
     has_intercept = parameters[0].role == "intercept"
-    model_terms = {parameter.term for parameter in parameters}
+    present = {squashed(level) for parameter in parameters if parameter.column for level in parameter.column.levels}
 
     def is_absent_level(name: str) -> bool:
         """Earlier data may hold a level that these do not; its prior is simply not needed."""
-        term = given.coding.terms.get(name) if given.coding else None
-        return term is not None and (term in model_terms or bool(names.find_term(term)))
+        if given.coding is None or not names.find_term(given.coding.terms.get(name, "")):
+            return False
+        return any(squashed(level) not in present for level in given.coding.levels.get(name, ()))
 
     by_column: dict[int, str] = {}
     by_term: dict[int, str] = {}

@@ -69,8 +69,14 @@ def _one_of(tables: Mapping[str, pd.DataFrame], name: str | None, kind: str) -> 
 
 def _read_workbook(file: Path, sheet: str | None, decimal: str | None) -> pd.DataFrame:
     _require("python_calamine", "python-calamine", "excel")
-    sheets = pd.read_excel(file, sheet_name=None, header=None, dtype=object, keep_default_na=False, engine="calamine")
-    cells = _one_of({name: rows for name, rows in sheets.items() if not rows.empty}, sheet, "sheet").fillna("")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # Between pandas and calamine, and nothing to the user.
+        warnings.simplefilter("ignore", FutureWarning)
+        sheets = pd.read_excel(
+            file, sheet_name=None, header=None, dtype=object, keep_default_na=False, engine="calamine"
+        )
+    cells = _one_of({name: rows for name, rows in sheets.items() if not rows.empty}, sheet, "sheet")
+    cells = cells.astype(object).where(cells.notna(), "")
     header = find_header(cells.head(200).map(str).to_numpy().tolist())
     return tidy_grid([str(cell) for cell in cells.iloc[header]], cells.iloc[header + 1 :], decimal, None)
 

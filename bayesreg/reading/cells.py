@@ -37,7 +37,7 @@ def read_columns(columns: Mapping[str, pd.Series], decimal: str | None, separato
             mark = marks[name][0] if len(marks[name]) == 1 else _settle(name, present[name], evidence, separator)
             frame[name] = _typed(cells, texts[name], _numbers(present[name], mark))
         elif present[name].str.upper().isin(["TRUE", "FALSE"]).all():
-            frame[name] = _typed(cells, texts[name], present[name].str.upper() == "TRUE")
+            frame[name] = _typed(cells, texts[name], (present[name].str.upper() == "TRUE").astype(bool))
         else:
             labels = cells.where(~cells.isin(_MISSING_LABELS))
             frame[name] = labels if cells.dtype == object else labels.astype("str").where(labels.notna())

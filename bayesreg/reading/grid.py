@@ -52,8 +52,8 @@ def tidy_grid(names: list[str], body: pd.DataFrame, decimal: str | None, separat
 
 def _stripped(cells: pd.Series) -> pd.Series:
     return (
-        cells.map(lambda cell: cell.strip() if isinstance(cell, str) else cell)
-        if cells.dtype == object
+        cells.map(lambda cell: cell.strip() if isinstance(cell, str) else cell).astype(object)
+        if not isinstance(cells.dtype, pd.StringDtype)
         else cells.str.strip()
     )
 

@@ -19,6 +19,8 @@ from bayesreg.arguments import Array, check_level
 from bayesreg.bayes.chains import Chains, RunRecord
 from bayesreg.bayes.request import Request
 from bayesreg.errors import BayesregError, ConvergenceWarning, PriorWarning, warn
+from bayesreg.parallel import single_threaded_blas
+from bayesreg.progress import stage
 from bayesreg.results.checking import Fitted, Simulating
 from bayesreg.results.diagnosis import Diagnosis
 from bayesreg.results.drawn import Drawn
@@ -237,12 +239,14 @@ def _plots() -> Any:
 
 def run_sampler(spec: Spec, request: Request, *, likelihood: bool) -> Any:
     """Sample, diagnose, and warn of anything that printing the result would."""
-    chains, record, diagnostics = sample_and_diagnose(spec, request, likelihood=likelihood)
-    result = bayesian_result(spec, chains, record, likelihood=likelihood)
-    if diagnostics is not None:
-        result._diagnostics = diagnostics
+    with stage("Preparing to sample"), single_threaded_blas():
+        chains, record, diagnostics = sample_and_diagnose(spec, request, likelihood=likelihood)
+        result = bayesian_result(spec, chains, record, likelihood=likelihood)
+        if diagnostics is not None:
+            result._diagnostics = diagnostics
+        cautions = list(filter(None, result._cautions()))
     failure = result.diagnose()._warning() if chains.statistics else ""
-    for caution in filter(None, result._cautions()):
+    for caution in cautions:
         warn(caution, ConvergenceWarning if caution == failure else PriorWarning)
     return result
 

@@ -83,20 +83,20 @@ def scipy_prior(prior):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
-    ("rows", "center", "priors", "mean_range", "sigma_top"),
+    ("rows", "center", "priors", "mean_range", "sigma_range"),
     [
-        (100, 30, {"Intercept": "normal(0, 1)"}, (-5, 35), 45),
-        (100, 30, {"Intercept": "normal(0, 1)", "sigma": "cauchy(0, 2.5)"}, (-5, 35), 45),
-        (100, 30, {"Intercept": "normal(0, 1)", "sigma": "uniform(0, 3)"}, (20, 35), 3),
-        (100, 30, {"Intercept": "cauchy(0, 0.01)"}, (29, 31), 2),
-        (50, 1, {"Intercept": "uniform(-1, 0)"}, (-1, 0), 4),
-        (50, 1, {"sigma": "uniform(0, 0.3)"}, (0, 2), 0.3),
-        (50, 0.2, {"Intercept": "laplace(0, 0.02)"}, (-0.5, 0.8), 3),
-        (3, 1, {"Intercept": "normal(0, 5)", "sigma": "exponential(1)"}, (-15, 15), 15),
+        (100, 30, {"Intercept": "normal(0, 1)"}, (-5, 35), (0, 45)),
+        (100, 30, {"Intercept": "normal(0, 1)", "sigma": "cauchy(0, 2.5)"}, (-5, 35), (0, 45)),
+        (100, 30, {"Intercept": "normal(0, 1)", "sigma": "uniform(0, 3)"}, (20, 35), (0, 3)),
+        (100, 30, {"Intercept": "cauchy(0, 0.01)"}, (29, 31), (0, 2)),
+        (50, 1, {"Intercept": "uniform(-1, 0)"}, (-1, 0), (0, 4)),
+        (50, 1, {"sigma": "uniform(0, 0.3)"}, (0, 2), (0.28, 0.3)),
+        (50, 0.2, {"Intercept": "laplace(0, 0.02)"}, (-0.5, 0.8), (0, 3)),
+        (3, 1, {"Intercept": "normal(0, 5)", "sigma": "exponential(1)"}, (-15, 15), (0, 15)),
     ],
     ids=lambda value: ", ".join(value.values()) if isinstance(value, dict) else "",
 )
-def test_hard_gaussian_posteriors_match_quadrature(rows, center, priors, mean_range, sigma_top, seed):
+def test_hard_gaussian_posteriors_match_quadrature(rows, center, priors, mean_range, sigma_range, seed):
     y = np.random.default_rng(0).normal(center, 1, rows)
     model = br.Model("y ~ 1", {"y": y}, priors=priors)
     first, second = (scipy_prior(model.priors[name]) for name in model.priors)
@@ -108,7 +108,7 @@ def test_hard_gaussian_posteriors_match_quadrature(rows, center, priors, mean_ra
 
     with unwarned(br.PriorWarning):
         posterior = model.sample(seed=seed)
-    assert_draws_agree(posterior.draws(), *by_quadrature(log_density, between(*mean_range), between(0, sigma_top)))
+    assert_draws_agree(posterior.draws(), *by_quadrature(log_density, between(*mean_range), between(*sigma_range)))
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,11 @@ def test_bundled_data(case):
     if "cluster" in data:
         close(model.glm(cluster="cluster").tidy().std_error[:count], "clustered")
     for name, column in fit.influence().iloc[ROWS].items():
-        close(column, name)
+        if (name, case["family"]) != (
+            "studentized",
+            "negative_binomial",
+        ):  # R rescales these by a dispersion it fixed at 1.
+            close(column, name)
     close(fit.residuals("pearson").iloc[ROWS], "pearson")
     close(fit.residuals("deviance").iloc[ROWS], "deviance_residuals")
     if case["vif"]:

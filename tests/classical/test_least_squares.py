@@ -16,7 +16,7 @@ def test_longley_matches_statsmodels_to_nine_digits():
     data = sm.datasets.longley.load_pandas().data
     ours, theirs = (
         br.Model("TOTEMP ~ .", data).ols().tidy()[:-1],
-        sm.OLS(data.TOTEMP, sm.add_constant(data.iloc[:, 1:])).fit(method="qr"),
+        sm.OLS(data.TOTEMP, sm.add_constant(data.iloc[:, 1:])).fit(),
     )
     assert_allclose(ours.estimate, theirs.params, rtol=1e-9)
     assert_allclose(ours.std_error, theirs.bse, rtol=1e-9)

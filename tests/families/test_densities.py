@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from pytensor.compile import Mode
 from scipy import special, stats
 from support import ERRORS, FAMILY_LINKS, TRUE_EXTRAS
 
@@ -77,16 +78,17 @@ def test_simulation_follows_the_cdf(family):
     )
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_pymcs_density_is_the_same_even_at_extremes(family):
     y, eta = grid(
         family,
         [-40, -15, -0.3, 0, 1.2, 15, 40] if family.link.name in ("logit", "identity") else [-25, -3, 0, 1.2, 3, 25],
     )
-    distribution, parameters = family.pymc(pt.as_tensor(eta), extras_of(family), size_of(family))
-    with np.errstate(all="ignore"):
-        theirs = pm.logp(distribution.dist(**parameters), y).eval(
-            mode="FAST_COMPILE" if family.name != "binomial" else "NUMBA"
-        )
+    predictor = pt.dvector()
+    distribution, parameters = family.pymc(predictor, extras_of(family), size_of(family))
+    theirs = pm.logp(distribution.dist(**parameters), y).eval(
+        {predictor: eta}, mode=Mode("py", "fast_run").excluding("fusion", "inplace", "BlasOpt")
+    )
     # PyMC's negative binomial rounds theta / (theta + mu) before taking 1 minus it, which costs it digits at tiny means.
     tolerance = 1e-6 if "negative_binomial" in family.name else 1e-9
     assert_allclose(family.log_density(y, eta, extras_of(family), size_of(family)), theirs, rtol=tolerance, atol=1e-10)
@@ -109,4 +111,5 @@ def test_the_kernel_is_the_same_with_a_true_gradient_even_at_extremes(family):
 
         assert value == pytest.approx(ours(point), rel=1e-11, abs=1e-10), (y, eta)
         slopes = [(ours(point + step) - ours(point - step)) / 2e-5 for step in 1e-5 * np.eye(count)]
-        assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-6 + 1e-10 * abs(value), err_msg=f"{y} {eta}")
+        rounded = max(abs(value), abs(y * eta))  # The differences lose digits to the largest term.
+        assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-6 + 1e-10 * rounded, err_msg=f"{y} {eta}")

@@ -80,7 +80,7 @@ def test_levels_may_come_and_go_but_not_the_baseline():
         (("y ~ x + z",), ("y ~ x",), "'z' matches no parameter"),
         (("y ~ g",), ("y ~ relevel(g, 'b')",), "matches no parameter"),
         (("y ~ poly(x, 2)",), ("y ~ poly(x, 2, raw = TRUE)",), "matches no parameter"),
-        (("y ~ 0 + g",), ("y ~ g",), "intercept"),
+        (("y ~ 0 + g",), ("y ~ g",), "matches no parameter"),
         (("y ~ x + x:g",), ("y ~ x:g",), "matches no parameter"),
         (("I(y > 4) ~ x", "binomial"), ("I(y > 4) ~ x", "binomial", "probit"), "link"),
     ],
@@ -132,7 +132,7 @@ def test_rows_shared_by_chance_are_not():
 @pytest.mark.parametrize(
     ("priors", "words"),
     [
-        ({"x": "normal(-3, 0.2)"}, r"x: the prior says -3 ± 0.2, the data alone 0\.\d+ ± 0.05"),
+        ({"x": "normal(-3, 0.2)"}, r"x: the prior says -3 ± 0.2, the data alone 0\.\d+ ± 0\.0\d+"),
         ({"x": "uniform(-2, -1)"}, "x: the prior says"),
         ({"sigma": "lognormal(2, 0.1)"}, "sigma: the prior says"),
     ],

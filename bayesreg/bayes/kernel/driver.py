@@ -20,7 +20,7 @@ from bayesreg.bayes.kernel.pointers import (
     integers_at,
     malloc,
 )
-from bayesreg.bayes.kernel.vector_math import exp, inlined, log, sigmoid, softplus
+from bayesreg.bayes.kernel.vector_math import accumulate, exp, inlined, log, sigmoid, softplus
 
 
 @inlined
@@ -60,6 +60,33 @@ def parameter(table: Any, unbounded: Any, k: int) -> tuple[float, float, float, 
 
 
 @inlined
+def add_product(eta: Any, block: Any, theta: Any, columns: Any, width: int, count: int) -> None:
+    """Four columns at a time, which quarters the traffic to ``eta``."""
+    for j in range(0, width - 3, 4):
+        x, a, b = advance(block, j * count), theta[columns[j]], theta[columns[j + 1]]
+        c, d = theta[columns[j + 2]], theta[columns[j + 3]]
+        for i in range(count):
+            eta[i] += (a * x[i] + b * x[count + i]) + (c * x[2 * count + i] + d * x[3 * count + i])
+    for j in range(width - width % 4, width):
+        add_multiple(eta, theta[columns[j]], advance(block, j * count), count)
+
+
+@inlined
+def add_transposed_product(gradient: Any, block: Any, slopes: Any, columns: Any, width: int, count: int) -> None:
+    for j in range(0, width - 3, 4):
+        x, a, b, c, d = advance(block, j * count), 0.0, 0.0, 0.0, 0.0
+        for i in range(count):
+            a, b = accumulate(a, slopes[i] * x[i]), accumulate(b, slopes[i] * x[count + i])
+            c, d = accumulate(c, slopes[i] * x[2 * count + i]), accumulate(d, slopes[i] * x[3 * count + i])
+        gradient[columns[j]] += a
+        gradient[columns[j + 1]] += b
+        gradient[columns[j + 2]] += c
+        gradient[columns[j + 3]] += d
+    for j in range(width - width % 4, width):
+        gradient[columns[j]] += dot(advance(block, j * count), slopes, count)
+
+
+@inlined
 def sparse_column(record: Any, first: int) -> tuple[Any, Any]:
     return advance(integers_at(record[at.SPARSE_PLACES]), first), advance(doubles_at(record[at.SPARSE_VALUES]), first)
 
@@ -80,8 +107,7 @@ def add_factor(record: Any, theta: Any, gradient: Any, work: Any) -> float:
             offset = advance(doubles_at(record[at.OFFSET]), start)
             for i in range(count):
                 eta[i] = offset[i]
-            for j in range(width):
-                add_multiple(eta, theta[columns[j]], advance(block, j * count), count)
+            add_product(eta, block, theta, columns, width, count)
         else:
             for i in range(count):
                 eta[i] = theta[columns[start + i]]
@@ -92,8 +118,7 @@ def add_factor(record: Any, theta: Any, gradient: Any, work: Any) -> float:
         data = advance(doubles_at(record[at.DATA]), start)
         total += call_rows(record[at.FUNCTION], (0, count, rows, eta, data, shared, shared_gradient))
         if record[at.MATRIX]:
-            for j in range(width):
-                gradient[columns[j]] += dot(advance(block, j * count), eta, count)
+            add_transposed_product(gradient, block, eta, columns, width, count)
         else:
             for i in range(count):
                 gradient[columns[start + i]] += eta[i]

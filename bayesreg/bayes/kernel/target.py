@@ -69,7 +69,8 @@ def _in_blocks(matrix: Array) -> Array:
     """Each block of rows, column by column, in one run of memory."""
     rows, width = matrix.shape
     whole = rows - rows % at.BLOCK
-    packed = np.empty(rows * width + 1)
+    spare = np.empty(rows * width + 9)
+    packed = spare[-spare.ctypes.data % 64 // 8 :][: rows * width + 1]  # Vector loads should not straddle cache lines.
     head = matrix[:whole].reshape(whole // at.BLOCK, at.BLOCK, width)
     packed[: whole * width].reshape(len(head), width, at.BLOCK)[...] = head.transpose(0, 2, 1)
     packed[whole * width : -1] = matrix[whole:].T.ravel()

@@ -45,7 +45,7 @@ def curves(spread: Spread, name: str, color: str, *, dashed: bool = False) -> li
         return found
     found = []
     for points in spread.quantile(_PROBABILITIES):
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             x, density = (points[1:] + points[:-1]) / 2, np.diff(_PROBABILITIES) / np.diff(points)
         low, high = _window(np.interp([0, 0.05, 0.95, 1], _PROBABILITIES, points))
         shown = np.isfinite(density) & (x >= low) & (x <= high)
