@@ -1,6 +1,8 @@
 """Data, clocks and tables that the benchmarks share."""
 
 import contextlib
+import ctypes
+import gc
 import io
 import os
 import platform
@@ -84,6 +86,8 @@ class Memory:
     def __enter__(self):
         self.peak = self.added = float("nan")
         if sys.platform == "linux":
+            gc.collect()
+            ctypes.CDLL(None).malloc_trim(0)  # Memory that was freed but kept would hide what the block adds.
             Path("/proc/self/clear_refs").write_text("5")
             self.before = self._read("VmRSS")
         return self

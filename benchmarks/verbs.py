@@ -152,7 +152,7 @@ def their_trace(setting):
     import arviz
     from matplotlib import pyplot
 
-    arviz.plot_trace(setting.bambi[1], backend="matplotlib").savefig(io.BytesIO(), format="png", dpi=100)
+    arviz.plot_trace(setting.bambi[1], backend="matplotlib").savefig(f"{setting.folder}/trace.png", dpi=100)
     pyplot.close("all")
 
 
@@ -236,12 +236,20 @@ VERBS = {
 }  # fmt: skip
 
 
+def prepare(setting, call):
+    """Make the fits that ``call`` starts from, so that they are not counted in its time."""
+    needs = {"reloaded": "posterior", "bambi_draws": "bambi", "glm_loop": "their_logit"}
+    for name in call.__code__.co_names:
+        if isinstance(getattr(Setting, needs.get(name, name), None), cached_property):
+            getattr(setting, needs.get(name, name))
+
+
 def cell(verb, setting):
     if setting.rows * setting.columns > verb.most or setting.rows > verb.most_rows:
         return ""
     if setting.rows * setting.columns <= 2e5 and setting.rows < 1000:
         verb.ours(setting)  # Whatever it imports is not the verb's time.
-    _ = setting.fit, setting.logit_fit if verb is VERBS["marginal_effects, theory"] else None
+    prepare(setting, verb.ours)
     with Memory() as memory:
         ours = seconds(lambda: verb.ours(setting))
     words = f"{duration(ours)}, {max(memory.added, 0):,.0f} MB"
@@ -252,7 +260,7 @@ def cell(verb, setting):
         or (verb.peer_name == "Bambi" and size not in BAMBI_SIZES)
     ):
         return words
-    _ = setting.bambi if verb.peer_name == "Bambi" else setting.their_fit
+    prepare(setting, verb.peer)
     theirs = seconds(lambda: verb.peer(setting)) * verb.scale
     if verb is VERBS["vif"] and (setting.rows > 10_000 or setting.columns > 20):
         theirs *= setting.columns  # It refits once for each column, and only one was timed.

@@ -1,0 +1,94 @@
+"""Simulation-based calibration of default fits, 500 simulations a model: ``python benchmarks/calibration.py [NAME ...]``."""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+from common import header, hushed, row
+from scipy import stats
+
+import bayesreg as br
+from bayesreg.families import FAMILIES
+
+SIMULATIONS = 500
+WEAK = {"Intercept": "normal(0.5, 1.5)", "*": "normal(0, 1)"}
+EXTRAS = {"sigma": "exponential(1)", "theta": "lognormal(1, 1)", "shape": "lognormal(1, 1)", "phi": "lognormal(3, 0.7)"}
+
+
+def design(rows):
+    rng = np.random.default_rng(rows)
+    x, z = rng.normal(size=(2, rows))
+    groups = {"a": np.arange(rows) % (5 if rows < 50 else 20), "b": rng.permutation(rows) % (3 if rows < 50 else 7)}
+    return pd.DataFrame({"x": x, "z": z + x, "w": rng.uniform(0.5, 2, rows), "n": rng.integers(1, 20, rows), **groups})
+
+
+def model(formula, rows, family="gaussian", link=None, priors=(), weights=None):
+    own = {extra.name: EXTRAS[extra.name] for extra in FAMILIES[family].extras if extra.name in EXTRAS}
+    return br.Model(formula, design(rows), family, link, WEAK | own | dict(priors), weights)
+
+
+def joint(rows):
+    earlier = design(30).assign(y=np.random.default_rng(0).normal(size=30))
+    return br.Model("y ~ x + z", design(rows), priors=br.Model("y ~ x + z", earlier).ols().to_priors(2))
+
+
+def models(rows):
+    """Name to a function that builds it."""
+    spread = {"sd(a)": "exponential(1.5)"}
+    return {
+        **{
+            f"{name}, {link.name}": lambda name=name, link=link: model("y ~ x + z", rows, name, link.name)
+            for name, family in FAMILIES.items()
+            for link in family.links
+        },
+        "binomial with trials": lambda: model("cbind(y, n - y) ~ x + z", rows, "binomial"),
+        "gaussian, default priors": lambda: br.Model("y ~ x + z", design(rows).eval("y = x + w"), weights="w"),
+        "priors: student_t, laplace, normal on sigma": lambda: model(
+            "y ~ x + z", rows, priors={"x": "student_t(3, 0, 1)", "z": "laplace(0, 0.5)", "sigma": "normal(1, 1)"}
+        ),
+        "priors: cauchy, uniform, gamma on sigma": lambda: model(
+            "y ~ x + z", rows, priors={"x": "cauchy(0, 1)", "z": "uniform(-1, 1)", "sigma": "gamma(2, 2)"}
+        ),
+        "priors: exponential, beta, lognormal": lambda: model(
+            "y ~ x + z", rows, priors={"x": "exponential(1)", "z": "beta(2, 2)", "sigma": "lognormal(0, 1)"}
+        ),
+        "priors: joint": lambda: joint(rows),
+        "groups: gaussian (x | a), lkj": lambda: model("y ~ x + (x | a)", rows, priors=spread | {"cor(a)": "lkj(2)"}),
+        "groups: gaussian, crossed": lambda: model(
+            "y ~ x + (1 | a) + (1 | b)", rows, priors=spread | {"sd(b)": "exponential(1.5)"}
+        ),
+        "groups: poisson (1 | a)": lambda: model("y ~ x + (1 | a)", rows, "poisson", priors=spread),
+        "groups: binomial (x || a)": lambda: model("y ~ x + (x || a)", rows, "binomial", priors=spread),
+    }
+
+
+def run(job):
+    number, name, rows = job
+    with hushed():
+        found = models(rows)[name]().calibrate(SIMULATIONS, seed=number)
+    return found.table.p_value.to_numpy(), found.ok, found.flagged, found.refused
+
+
+if __name__ == "__main__":
+    jobs = [(name, rows) for name in models(10) for rows in (10, 200)]
+    jobs = [
+        (number, *job) for number, job in enumerate(jobs) if not sys.argv[1:] or job[0].startswith(tuple(sys.argv[1:]))
+    ]
+    header("model", "rows", "quantities", "smallest p", "verdict", "fits flagged", "refused")
+    pooled, failures = [], 0
+    with ProcessPoolExecutor() as pool:
+        for (_, name, rows), (p_values, ok, flagged, refused) in zip(jobs, pool.map(run, jobs), strict=True):
+            row(
+                name,
+                rows,
+                len(p_values),
+                f"{p_values.min():.2g}",
+                "calibrated" if ok else "**rejected**",
+                flagged,
+                refused,
+            )
+            pooled, failures = [*pooled, *p_values], failures + (not ok)
+    below, (least, most) = np.sum(np.array(pooled) < 0.05), stats.binom.interval(0.95, len(pooled), 0.05)
+    print(f"\n{below} of {len(pooled)} p-values are below 0.05, where chance gives {least:.0f} to {most:.0f}.")
+    print(f"{failures} of {len(jobs)} models are rejected, where chance gives {0.01 * len(jobs):.1f} on average.")

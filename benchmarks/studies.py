@@ -1,0 +1,153 @@
+"""Are intervals, tests and diagnoses right as often as they claim? ``python benchmarks/studies.py [STUDY ...]``."""
+
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from common import header, hushed, regression, row
+
+import bayesreg as br
+from bayesreg.families import FAMILIES
+
+
+def hushed_call(function, seed):
+    with hushed():
+        return function(seed)
+
+
+def over_seeds(function, count):
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(partial(hushed_call, function), range(count), chunksize=10))
+
+
+def covers(seed):
+    data, rng = regression("gaussian", 200, seed).assign(pair=np.arange(200) // 2), np.random.default_rng([seed, 1])
+    model, new, mean = br.Model("y ~ x + z", data), {"x": 1, "z": 0}, 2.0
+    cases, posterior = model.bootstrap(2000, seed=seed), model.sample(seed=seed)
+    results = {
+        "ols": (model.ols(), "equal-tailed"),
+        "ols, HC3": (model.ols("HC3"), "equal-tailed"),
+        "ols, clustered": (model.ols(cluster="pair"), "equal-tailed"),
+        "bootstrap, cases": (cases, "equal-tailed"),
+        "bootstrap, cases, BCa": (cases, "bca"),
+        "bootstrap, clusters": (model.bootstrap(2000, seed=seed, cluster="pair"), "equal-tailed"),
+        **{
+            f"bootstrap, {kind}": (model.bootstrap(2000, kind, seed), "equal-tailed")
+            for kind in ("residual", "wild", "parametric")
+        },
+        "posterior": (posterior, "equal-tailed"),
+        "posterior, HDI": (posterior, "hdi"),
+    }
+    truth, found = np.array([1.5, 0.5, 0.8, mean, rng.normal(mean, 0.8)]), {}
+    for name, (result, interval) in results.items():
+        parts = [
+            result.tidy(interval=interval).drop("z"),
+            result.predict(new, interval=interval),
+            result.predict(new, "prediction"),
+        ]
+        lower, upper = np.vstack([part[["lower", "upper"]].to_numpy() for part in parts]).T
+        found[name] = (lower < truth) & (truth < upper)
+    null = br.Model("y ~ x + z + v", data.assign(v=data.x + rng.normal(size=200)))
+    return found, null.permutation_test("v", 999, seed=seed).p_value <= 0.05
+
+
+def coverage():
+    found, rejected = zip(*over_seeds(covers, 2000), strict=True)
+    header("95% interval", "intercept", "slope", "sigma", "mean at a point", "new observation")
+    for name in found[0]:
+        row(name, *(f"{share:.1%}" for share in np.mean([each[name] for each in found], axis=0)))
+    print(
+        f"\nThe permutation test of a null term that is correlated with another rejects at 5% in {np.mean(rejected):.1%}."
+    )
+
+
+FAULTS = {
+    "variance twice the Poisson's": ("poisson", lambda x, rng: rng.negative_binomial(np.exp(1.5 + x / 2), 0.5)),
+    "20% extra zeros at a mean of 5": ("poisson", lambda x, rng: rng.poisson(5, 200) * (rng.random(200) > 0.2)),
+    "Poisson log mean has -0.1 x²": ("poisson", lambda x, rng: rng.poisson(np.exp(1.5 + x / 2 - 0.1 * x**2))),
+    "Gaussian mean has 0.2 x², sigma 1": ("gaussian", lambda x, rng: x + 0.2 * x**2 + rng.normal(size=200)),
+    "Gaussian fit to t errors, 2 df": ("gaussian", lambda x, rng: x + rng.standard_t(2, 200)),
+}
+
+
+def residual_p_values(name, seed):
+    if name in FAULTS:
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=200)
+        result = br.Model("y ~ x", {"x": x, "y": FAULTS[name][1](x, rng)}, FAULTS[name][0]).glm()
+    else:
+        family, _, how = name.partition(", ")
+        model = br.Model(
+            "y ~ x + z" + " + (1 | g)" * (how == "groups"),
+            regression(family, 200, seed).assign(g=np.arange(200) // 5),
+            family,
+        )
+        result = model.sample(500, 2, seed=seed) if how else model.glm()
+    return result.check_residuals(seed=seed).table.p_value
+
+
+def residuals():
+    tests = ["uniformity", "dispersion", "zeros", "outliers", "curvature"]
+    for title, names in (
+        ("true model", [*FAMILIES, "poisson, posterior", "poisson, groups"]),
+        ("planted fault", FAULTS),
+    ):
+        header(title, *tests)
+        for name in names:
+            rates = (pd.DataFrame(over_seeds(partial(residual_p_values, name), 500)) < 0.05).mean()
+            row(name, *(f"{rates[test]:.1%}" if test in rates else "" for test in tests))
+
+
+def healthy(seed):
+    family = list(FAMILIES)[seed % len(FAMILIES)]
+    posterior = br.Model("y ~ x + z", regression(family, 100, seed), family).sample(seed=seed)
+    return not posterior.diagnose().ok, posterior._record.attempts > 1
+
+
+def pathology(name, seed):
+    case = br.teaching.pathology(name, seed)
+    return case.broken.diagnose().cause == name, case.repaired.diagnose().ok
+
+
+def diagnoses():
+    header("pathology", "named rightly", "repair passes")
+    for name in br.teaching.PATHOLOGIES:
+        row(name, *(f"{count} of 20" for count in np.sum(over_seeds(partial(pathology, name), 20), axis=0)))
+    counts = Counter(over_seeds(healthy, 500))
+    flagged, retried = (sum(count for key, count in counts.items() if key[k]) for k in (0, 1))
+    print(f"\nOf 500 healthy fits, across the families, {flagged} were flagged and {retried} needed a second try.")
+
+
+def halves(family, seed):
+    data = regression(family, 400, seed)
+    whole = br.Model("y ~ x + z", data, family)
+    priors = whole.with_data(data[:200]).sample(seed=seed).to_priors()
+    second, expected = (
+        br.Model("y ~ x + z", data[200:], family, priors=priors).sample(seed=seed).tidy(),
+        whole.sample(seed=seed).tidy(),
+    )
+    gaps = np.abs(
+        [(second.estimate - expected.estimate) / expected.std_error, second.std_error / expected.std_error - 1]
+    )
+    return [*gaps[:, :3].max(axis=1), *gaps[:, 3:].max(axis=1, initial=0)]
+
+
+def updating():
+    header("family", "coefficients: mean", "their sd", "other parameters: mean", "their sd", "sets within 0.2 and 10%")
+    for family in FAMILIES:
+        gaps = np.array(over_seeds(partial(halves, family), 20))
+        worst = [
+            format(value, form) if value else ""
+            for value, form in zip(gaps.max(axis=0), [".2f", ".0%"] * 2, strict=True)
+        ]
+        row(family, *worst, f"{np.all(gaps < [0.2, 0.1] * 2, axis=1).sum()} of 20")
+
+
+STUDIES = {"coverage": coverage, "residuals": residuals, "diagnoses": diagnoses, "updating": updating}
+
+if __name__ == "__main__":
+    for study in sys.argv[1:] or STUDIES:
+        STUDIES[study]()
