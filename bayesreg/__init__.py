@@ -27,7 +27,7 @@ from bayesreg.priors.distributions import (
     StudentT,
     Uniform,
 )
-from bayesreg.reading import read_data
+from bayesreg.reading.files import read_data
 from bayesreg.results.bayesian import compare_loo
 from bayesreg.results.classical import anova
 from bayesreg.results.comparison import compare

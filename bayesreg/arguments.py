@@ -4,15 +4,17 @@ import math
 import secrets
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesreg.errors import BayesregError, listing
 
-Array = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+# The names say what an array holds. NumPy's own element types would only be lost in its arithmetic.
+Array = NDArray[Any]
+Indices = NDArray[Any]
+Mask = NDArray[Any]
 
 MAX_DRAWS = 10_000_000
 MAX_CHAINS = 1_000
@@ -36,7 +38,7 @@ def check_count(name: str, value: object, least: int = 1, most: int = MAX_DRAWS)
     """A whole number within bounds. ``1e4`` counts as one, as it does in R."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if whole and isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) <= most:
-        return math.trunc(value)
+        return int(float(value))
     raise BayesregError(f"{name} must be a whole number from {least:,} to {most:,}; got {value!r}.")
 
 

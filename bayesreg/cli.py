@@ -16,7 +16,7 @@ from bayesreg.design.terms import split_formula
 from bayesreg.errors import BayesregError, BayesregWarning, FitError, warn
 from bayesreg.families import FAMILIES
 from bayesreg.model import Model
-from bayesreg.reading import read_data
+from bayesreg.reading.files import read_data
 from bayesreg.results.comparison import Comparison, compare
 from bayesreg.results.priors import Priors
 from bayesreg.results.result import Result

@@ -10,7 +10,7 @@ from bayesreg.design.groups import GroupRows, GroupTerm
 from bayesreg.priors.correlations import root_from_entries
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Effects:
     """Slices of the last axis of the values. The effects go level by level, each with the term's columns."""
 

@@ -15,7 +15,7 @@ def as_path(path: object) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def write_atomically(path: PathLike, content: bytes) -> Path:
+def write_atomically(path: PathLike, content: bytes | memoryview) -> Path:
     """Write beside the target, then rename over it. Missing folders are made."""
     named = as_path(path)
     target = named.resolve()

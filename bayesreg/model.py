@@ -166,7 +166,7 @@ class Model(Printable):
         chains: int = 4, sampler: str = "nutpie", tune: int | None = None, target_accept: float | None = None,
         step_size: float | None = None, init: Any = None, precondition: bool = True,
     ) -> Calibration:  # fmt: skip
-        """Simulation-based calibration: does ``sample``, with these options, recover parameters drawn from the priors?"""
+        """Simulation-based calibration: does ``sample``, given these options, recover draws from the priors?"""
         request = read_request(
             self._spec, sampler, draws, chains, seed, tune, target_accept, step_size, init, precondition
         )

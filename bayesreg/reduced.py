@@ -37,7 +37,8 @@ class Reduction:
 def _needs_rows(_spec: object) -> NoReturn:
     raise DataError(
         "This needs all rows in memory, and a model of a Dask DataFrame keeps only their summary. It can do ols(), "
-        "sample(), tidy() and predict() at new rows. For the rest, use part of the data: data.sample(frac=0.01).compute()."
+        "sample(), tidy() and predict() at new rows. For the rest, use part of the data: "
+        "data.sample(frac=0.01).compute()."
     )
 
 
@@ -45,7 +46,7 @@ class ReducedSpec(Spec):
     """``outline`` is the spec of the skeleton, which has the same design. ``source`` is the Dask frame, if at hand."""
 
     in_memory = False
-    frame = table = predictors = outcome = size = property(_needs_rows)  # type: ignore[assignment]
+    frame = table = predictors = outcome = size = property(_needs_rows)
     largest_distance = np.inf  # Finding it would take another pass, so only ranges mark extrapolation.
     outline: Spec
     reduction: Reduction

@@ -14,6 +14,7 @@ from bayesreg.design.design import Design, Predictors, describe_missing, learn_d
 from bayesreg.design.expressions import State, columns_in
 from bayesreg.design.factorization import Factorization, factorize
 from bayesreg.design.functions import FACTOR_FUNCTIONS
+from bayesreg.design.groups import GroupRows
 from bayesreg.design.syntax import name_node
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.effects import Effects, place_effects
@@ -29,7 +30,7 @@ from bayesreg.priors.resolve import Matched, PriorsInForce, complete, match
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """Parameter values are arrays whose last axis follows ``parameters``: coefficients first, group effects after them all."""
+    """Values are arrays whose last axis follows ``parameters``, coefficients first, and then has any group effects."""
 
     design: Design
     family: Family
@@ -48,7 +49,7 @@ class Spec:
         return len(self.predictors)
 
     def require_outcome(self) -> None:
-        if not self.design.has_outcome:
+        if self.outcome is None and not self.design.has_outcome:
             raise DataError(f"{self.describe_absent_outcome()} Until they do, only sample_prior() works.")
 
     @property
@@ -98,6 +99,12 @@ class Spec:
     @cached_property
     def groups(self) -> tuple[Effects, ...]:
         return place_effects(self.design.groups, self.coefficient_count + len(self.family.extras))
+
+    def group_rows(self, group: Effects) -> GroupRows:
+        """The training rows' part in one group term."""
+        rows = self.predictors.groups[self.groups.index(group)]
+        assert rows is not None
+        return rows
 
     @property
     def value_count(self) -> int:
@@ -221,10 +228,10 @@ def build_spec(
         frame,
         table,
         predictors,
-        outcome and outcome.values,
+        outcome.values if outcome else None,
         size,
         weights,
-        outcome and outcome.event,
+        outcome.event if outcome else None,
         priors,
     )
     if len(spec.names.exact) < len(spec.parameters):

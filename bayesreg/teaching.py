@@ -82,7 +82,7 @@ _RECIPES = {
         {"precondition": False},
     ),
     "two modes": _Recipe(
-        "The prior puts the mean near 0, and the data near 10. Either the prior is far off, or sigma is large. "
+        "The prior puts the mean near 0, and the data near 11. Either the prior is far off, or sigma is large. "
         "The repair is a prior that admits the data.",
         _conflicted,
         {},
@@ -145,7 +145,7 @@ def pathology(name: str, seed: int | None = 1) -> Pathology:
 
 
 class RHatSteps(Printable):
-    """R-hat for one term, worked by hand. ``chains`` has each half chain's mean and variance, and ``steps`` the rest."""
+    """R-hat for one term, by hand. ``chains`` has each half chain's mean and variance, and ``steps`` the rest."""
 
     def __init__(self, term: str, chains: pd.DataFrame, steps: pd.DataFrame) -> None:
         self.term, self.chains, self.steps = term, chains, steps

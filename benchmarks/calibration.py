@@ -1,4 +1,4 @@
-"""Simulation-based calibration of default fits, 500 simulations a model: ``python benchmarks/calibration.py [NAME ...]``."""
+"""Simulation-based calibration of default fits: ``python benchmarks/calibration.py [NAME ...]``."""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor

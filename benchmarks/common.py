@@ -78,13 +78,13 @@ def seconds(call, budget=0.25):
 
 
 class Memory:
-    """The process's peak resident memory while in the block, in MB: ``peak``, and ``added`` to what it held. Linux only."""
+    """The most resident memory that the block ``added`` to the process, in MB. Linux only."""
 
     def _read(self, field):
         return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
     def __enter__(self):
-        self.peak = self.added = float("nan")
+        self.added = float("nan")
         if sys.platform == "linux":
             gc.collect()
             ctypes.CDLL(None).malloc_trim(0)  # Memory that was freed but kept would hide what the block adds.
@@ -94,8 +94,7 @@ class Memory:
 
     def __exit__(self, *_):
         if sys.platform == "linux":
-            self.peak = self._read("VmHWM")
-            self.added = self.peak - self.before
+            self.added = self._read("VmHWM") - self.before
 
 
 def duration(value):
@@ -119,5 +118,6 @@ def describe_machine(*libraries):
         f"{library} {metadata.version(library)}" for library in ("numpy", "pymc", "nutpie", *libraries)
     )
     print(
-        f"{name[1] if name else platform.machine()}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}"
+        f"{name[1] if name else platform.machine()}, {os.cpu_count()} cores; Python "
+        f"{platform.python_version()}, {versions}"
     )

@@ -25,8 +25,10 @@ from common import describe_machine, duration, from_r, header, hushed, outcome, 
 
 MOST_ESS = 4000 * np.log10(4000)
 BAMBI_FAMILIES = {
-    "student": "t", "negative_binomial": "negativebinomial", "zero_inflated_negative_binomial": "zero_inflated_negativebinomial",
-}  # fmt: skip
+    "student": "t",
+    "negative_binomial": "negativebinomial",
+    "zero_inflated_negative_binomial": "zero_inflated_negativebinomial",
+}
 R_FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial", "gamma", "beta")
 
 
@@ -78,7 +80,9 @@ CASES = {
     "chickweight": Case(chicks, "y ~ Time * Diet + T2 * Diet", stan=(("QR", 1),)),
     "diamonds": Case(
         lambda: from_r("ggplot2", "diamonds").assign(y=lambda d: np.log(d.price), size=lambda d: np.log(d.carat)),
-        "y ~ size + cut + color + clarity + depth + table", stan=(("QR", 2),), limit=45,
+        "y ~ size + cut + color + clarity + depth + table",
+        stan=(("QR", 2),),
+        limit=45,
     ),
     "gala, student": Case(lambda: reference("gala"), "Species ~ Elevation", "student"),
     "roaches, poisson": Case(roaches, COUNTS, "poisson"),
@@ -86,20 +90,38 @@ CASES = {
     "roaches, zero_inflated_poisson": Case(roaches, COUNTS, "zero_inflated_poisson"),
     "roaches, zero_inflated_negative_binomial": Case(roaches, COUNTS, "zero_inflated_negative_binomial"),
     "bikes, gamma": Case(lambda: reference("bikes"), "rides ~ temp + workingday", "gamma", stan=(("QR", 1), ("QR", 2))),
-    "spotify, beta": Case(lambda: reference("spotify")[["danceability", "energy", "tempo"]], "danceability ~ energy + tempo", "beta", stan=(("QR", 2),)),
-    "wells, binomial": Case(lambda: reference("wells").rename(columns={"switch": "y"}), "y ~ dist + arsenic + educ", "binomial", stan=(("QR", 2),)),
+    "spotify, beta": Case(
+        lambda: reference("spotify")[["danceability", "energy", "tempo"]],
+        "danceability ~ energy + tempo",
+        "beta",
+        stan=(("QR", 2),),
+    ),
+    "wells, binomial": Case(
+        lambda: reference("wells").rename(columns={"switch": "y"}),
+        "y ~ dist + arsenic + educ",
+        "binomial",
+        stan=(("QR", 2),),
+    ),
     "sleepstudy": Case(lambda: reference("sleepstudy"), "Reaction ~ Days + (Days | Subject)", stan=SLOW),
     "radon": Case(lambda: reference("radon"), "log_radon ~ floor + log_uranium + (1 | county)", stan=SLOW),
     "crossed, 40 by 20": Case(crossed, "y ~ x + (1 | a) + (1 | b)", stan=SLOW),
     "cbpp": Case(
-        lambda: reference("cbpp"), "cbind(incidence, size - incidence) ~ period + (1 | herd)", "binomial",
-        "p(incidence, size) ~ period + (1 | herd)", SLOW,
+        lambda: reference("cbpp"),
+        "cbind(incidence, size - incidence) ~ period + (1 | herd)",
+        "binomial",
+        "p(incidence, size) ~ period + (1 | herd)",
+        SLOW,
     ),
     "grouseticks, poisson, 118 groups": Case(
-        lambda: from_r("lme4", "grouseticks").eval("height = cHEIGHT / 100"), "TICKS ~ height + (1 | BROOD)", "poisson", stan=SLOW
+        lambda: from_r("lme4", "grouseticks").eval("height = cHEIGHT / 100"),
+        "TICKS ~ height + (1 | BROOD)",
+        "poisson",
+        stan=SLOW,
     ),
-    "logistic, 100,000 by 20": Case(logistic, "y ~ " + " + ".join(f"x{k}" for k in range(20)), "binomial", stan=(("QR", 2),), limit=200),
-}  # fmt: skip
+    "logistic, 100,000 by 20": Case(
+        logistic, "y ~ " + " + ".join(f"x{k}" for k in range(20)), "binomial", stan=(("QR", 2),), limit=200
+    ),
+}
 
 
 def smallest_ess(arrays):
@@ -116,9 +138,7 @@ def run_ours(case, data):
 
     runs = []
     with hushed():
-        br.Model(case.formula, data[:3000], case.family).sample(seed=0) if len(data) > 60_000 else br.Model(
-            case.formula, data, case.family
-        ).sample(seed=0)
+        br.Model(case.formula, data[:3000] if len(data) > 60_000 else data, case.family).sample(seed=0)
         for seed in range(1, 6):
             started = time.perf_counter()
             posterior = br.Model(case.formula, data, case.family).sample(seed=seed)
@@ -213,7 +233,8 @@ def compare_rates(names, folder):
 
 STARTS = {
     "bayesreg": "import bayesreg as br; br.Model('rides ~ temp', data).sample(seed=1).diagnose().ok",
-    "Bambi": "import bambi; bambi.Model('rides ~ temp', data).fit(inference_method='nutpie', chains=4, progressbar=False, random_seed=1)",
+    "Bambi": "import bambi; bambi.Model('rides ~ temp', data).fit(inference_method='nutpie', chains=4, "
+    "progressbar=False, random_seed=1)",
 }
 NO_COMPILE = """
 import json, bayesreg as br
@@ -244,7 +265,8 @@ def compare_starts(folder):
     row("our cache empty", duration(run(STARTS["bayesreg"], BAYESREG_CACHE=f"{folder}/empty")[0]), "", "")
     first, later = json.loads(run(NO_COMPILE, BAYESREG_CACHE=f"{folder}/another")[1])
     print(
-        f"\nFunctions compiled by a first fit: {first}. By new data, other columns and other prior values after it: {later}."
+        f"\nFunctions compiled by a first fit: {first}. By new data, other columns and other prior values "
+        f"after it: {later}."
     )
 
 

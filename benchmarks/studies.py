@@ -60,7 +60,8 @@ def coverage():
     for name in found[0]:
         row(name, *(f"{share:.1%}" for share in np.mean([each[name] for each in found], axis=0)))
     print(
-        f"\nThe permutation test of a null term that is correlated with another rejects at 5% in {np.mean(rejected):.1%}."
+        "\nThe permutation test of a null term that is correlated with another rejects at 5% in "
+        f"{np.mean(rejected):.1%}."
     )
 
 

@@ -98,10 +98,11 @@ def numpy_loop(method, matrix, y, count):
     kept = matrix[:, :-1] if method == "permutation" else matrix
     fitted = kept @ np.linalg.lstsq(kept, y)[0]
     residuals = y - fitted
+    spread = residuals.std()
     errors = {
         "residual": lambda: residuals[rng.integers(0, rows, rows)],
         "wild": lambda: residuals * (2 * rng.integers(0, 2, rows) - 1),
-        "parametric": lambda spread=residuals.std(): rng.normal(0, spread, rows),
+        "parametric": lambda: rng.normal(0, spread, rows),
         "permutation": lambda: rng.permutation(residuals),
     }
     members = [np.arange(start, min(start + 10, rows)) for start in range(0, rows, 10)] if method == "cluster" else None
@@ -199,29 +200,85 @@ def on_draws(ours, peer=None):
 
 VERBS = {
     "Model": Verb(lambda s: br.Model(s.formula, s.data), 2e8, "statsmodels", lambda s: smf.ols(s.formula, s.data)),
-    "ols().tidy()": Verb(lambda s: br.Model(s.formula, s.data).ols().tidy(), 2e8, "statsmodels", lambda s: their_table(smf.ols(s.formula, s.data).fit())),
-    "ols('HC3')": Verb(lambda s: br.Model(s.formula, s.data).ols("HC3").tidy(), 2e7, "statsmodels", lambda s: their_table(smf.ols(s.formula, s.data).fit(cov_type="HC3"))),
-    "glm().tidy()": Verb(lambda s: br.Model(s.logit_formula, s.data, "binomial").glm().tidy(), 2e7, "statsmodels", lambda s: their_table(smf.logit(s.logit_formula, s.data).fit(disp=False))),
-    "predict, theory": Verb(lambda s: s.fit.predict(s.data, "prediction"), 2e7, "statsmodels", lambda s: s.their_fit.get_prediction(s.data).summary_frame()),
-    "influence": Verb(lambda s: s.fit.influence(), 2e7, "statsmodels", lambda s: s.their_fit.get_influence().cooks_distance),
-    "vif": Verb(lambda s: s.fit.vif(), 2e7, "statsmodels", lambda s: variance_inflation_factor(s.matrix, 1) if s.rows > 10_000 or s.columns > 20 else [variance_inflation_factor(s.matrix, k + 1) for k in range(s.columns)]),
+    "ols().tidy()": Verb(
+        lambda s: br.Model(s.formula, s.data).ols().tidy(),
+        2e8,
+        "statsmodels",
+        lambda s: their_table(smf.ols(s.formula, s.data).fit()),
+    ),
+    "ols('HC3')": Verb(
+        lambda s: br.Model(s.formula, s.data).ols("HC3").tidy(),
+        2e7,
+        "statsmodels",
+        lambda s: their_table(smf.ols(s.formula, s.data).fit(cov_type="HC3")),
+    ),
+    "glm().tidy()": Verb(
+        lambda s: br.Model(s.logit_formula, s.data, "binomial").glm().tidy(),
+        2e7,
+        "statsmodels",
+        lambda s: their_table(smf.logit(s.logit_formula, s.data).fit(disp=False)),
+    ),
+    "predict, theory": Verb(
+        lambda s: s.fit.predict(s.data, "prediction"),
+        2e7,
+        "statsmodels",
+        lambda s: s.their_fit.get_prediction(s.data).summary_frame(),
+    ),
+    "influence": Verb(
+        lambda s: s.fit.influence(), 2e7, "statsmodels", lambda s: s.their_fit.get_influence().cooks_distance
+    ),
+    "vif": Verb(
+        lambda s: s.fit.vif(),
+        2e7,
+        "statsmodels",
+        lambda s: (
+            variance_inflation_factor(s.matrix, 1)
+            if s.rows > 10_000 or s.columns > 20
+            else [variance_inflation_factor(s.matrix, k + 1) for k in range(s.columns)]
+        ),
+    ),
     "anova": Verb(lambda s: br.anova(s.fit), 2e7, "statsmodels", lambda s: sm.stats.anova_lm(s.their_fit)),
-    "hypothesis": Verb(lambda s: s.fit.hypothesis("x0 = x1"), 2e7, "statsmodels", lambda s: s.their_fit.f_test("x0 = x1")),
-    "marginal_effects, theory": Verb(lambda s: s.logit_fit.marginal_effects("x0"), 2e6, "statsmodels", lambda s: s.their_logit.get_margeff().summary_frame()),
+    "hypothesis": Verb(
+        lambda s: s.fit.hypothesis("x0 = x1"), 2e7, "statsmodels", lambda s: s.their_fit.f_test("x0 = x1")
+    ),
+    "marginal_effects, theory": Verb(
+        lambda s: s.logit_fit.marginal_effects("x0"),
+        2e6,
+        "statsmodels",
+        lambda s: s.their_logit.get_margeff().summary_frame(),
+    ),
     "check_residuals": Verb(lambda s: s.fit.check_residuals()),
     **{f"bootstrap, {method}": bootstrap_verb(method) for method in ("cases", "residual", "wild", "parametric")},
     "permutation_test": bootstrap_verb("permutation"),
-    "bootstrap, logistic": Verb(lambda s: s.logit.bootstrap(200, seed=1), 2e5, "statsmodels loop", lambda s: glm_loop(s, 10), 20),
+    "bootstrap, logistic": Verb(
+        lambda s: s.logit.bootstrap(200, seed=1), 2e5, "statsmodels loop", lambda s: glm_loop(s, 10), 20
+    ),
     "to_priors": Verb(lambda s: s.fit.to_priors()),
     "sample_prior": Verb(lambda s: br.Model(s.formula, s.data).sample_prior(seed=1), 2e7, "Bambi", their_prior),
     "sample": Verb(lambda s: br.Model(s.formula, s.data).sample(seed=1), 2e8),
     "tidy, diagnose": Verb(lambda s: (reloaded(s).tidy(), s.posterior.diagnose().table), 2e6, "Bambi", their_summary),
     "sensitivity": Verb(lambda s: s.posterior.sensitivity(), 2e6),
-    "predict, mean": on_draws(lambda s: s.posterior.predict(), lambda s: np.quantile(s.bambi_draws("response_params"), [0.025, 0.975], axis=(0, 1))),
-    "predict, new observation": on_draws(lambda s: s.posterior.predict(kind="prediction"), lambda s: np.quantile(s.bambi_draws("response"), [0.025, 0.975], axis=(0, 1))),
-    "predict_draws": Verb(lambda s: s.posterior.predict_draws(kind="prediction"), 2e6, "Bambi", lambda s: s.bambi_draws("response"), most_rows=10_000),
-    "predictive_check": on_draws(lambda s: s.posterior.predictive_check("max", draws=4000), lambda s: s.bambi_draws("response").max(axis=2)),
-    "r_squared": Verb(lambda s: reloaded(s).r_squared(), 2e6, "Bambi", lambda s: s.bambi[0].r2_score(s.bambi[1].copy())),
+    "predict, mean": on_draws(
+        lambda s: s.posterior.predict(),
+        lambda s: np.quantile(s.bambi_draws("response_params"), [0.025, 0.975], axis=(0, 1)),
+    ),
+    "predict, new observation": on_draws(
+        lambda s: s.posterior.predict(kind="prediction"),
+        lambda s: np.quantile(s.bambi_draws("response"), [0.025, 0.975], axis=(0, 1)),
+    ),
+    "predict_draws": Verb(
+        lambda s: s.posterior.predict_draws(kind="prediction"),
+        2e6,
+        "Bambi",
+        lambda s: s.bambi_draws("response"),
+        most_rows=10_000,
+    ),
+    "predictive_check": on_draws(
+        lambda s: s.posterior.predictive_check("max", draws=4000), lambda s: s.bambi_draws("response").max(axis=2)
+    ),
+    "r_squared": Verb(
+        lambda s: reloaded(s).r_squared(), 2e6, "Bambi", lambda s: s.bambi[0].r2_score(s.bambi[1].copy())
+    ),
     "loo": on_draws(lambda s: s.posterior.loo(), their_loo),
     "kfold": on_draws(lambda s: s.posterior.kfold()),
     "plot.trace": Verb(lambda s: png(s.posterior.plot.trace()), 2e5, "Bambi", their_trace),
@@ -229,11 +286,23 @@ VERBS = {
     "plot.fit": Verb(lambda s: png(s.posterior.plot.fit("x0"))),
     "plot.ppc": Verb(lambda s: png(s.posterior.plot.ppc()), 2e6),
     "plot.residuals": Verb(lambda s: png(s.fit.plot.residuals()), 2e6),
-    "save": Verb(lambda s: s.fit.save(f"{s.folder}/fit.bayesreg"), 2e7, "statsmodels", lambda s: s.their_fit.save(f"{s.folder}/fit.pickle")),
+    "save": Verb(
+        lambda s: s.fit.save(f"{s.folder}/fit.bayesreg"),
+        2e7,
+        "statsmodels",
+        lambda s: s.their_fit.save(f"{s.folder}/fit.pickle"),
+    ),
     "load": Verb(lambda s: br.load(s.saved), 2e7, "statsmodels", lambda s: sm.load(s.their_saved)),
     "read_data": Verb(lambda s: br.read_data(s.csv), 2e6, "pandas", lambda s: pd.read_csv(s.csv)),
-    "bayesreg report": Verb(lambda s: subprocess.run([sys.executable, "-m", "bayesreg", "report", s.csv, s.formula, "-o", f"{s.folder}/page.html"], check=True, capture_output=True), 2e5),
-}  # fmt: skip
+    "bayesreg report": Verb(
+        lambda s: subprocess.run(
+            [sys.executable, "-m", "bayesreg", "report", s.csv, s.formula, "-o", f"{s.folder}/page.html"],
+            check=True,
+            capture_output=True,
+        ),
+        2e5,
+    ),
+}
 
 
 def prepare(setting, call):

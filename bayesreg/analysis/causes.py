@@ -25,10 +25,17 @@ def find_cause(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     """The likeliest cause. Root causes are tried first, since each also produces the symptoms of later ones."""
     if diagnostics.ok:
         return None
-    detectors = _DETECTORS if diagnostics.chains.values.shape[1] >= 20 else ()
+    detectors = (_warm_up,) if _untuned(record) else _DETECTORS
+    if diagnostics.chains.values.shape[1] < 20:
+        detectors = ()
     with np.errstate(all="ignore"):
         found = (cause for detect in detectors if (cause := detect(diagnostics, record)))
         return next(found, None) or _too_few_draws(diagnostics, record)
+
+
+def _untuned(record: RunRecord) -> bool:
+    """A step that was never tuned can produce any symptom."""
+    return record.settings.tune < 20 and record.settings.step_size is None
 
 
 def _terms(diagnostics: Diagnostics) -> Array:
@@ -38,8 +45,6 @@ def _terms(diagnostics: Diagnostics) -> Array:
 def _step_size(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     acceptance = diagnostics.chains.statistic("acceptance_rate").mean(axis=1)
     remedy = "sample(), which tunes the step for an acceptance of 0.8"
-    if record.settings.tune < 20 and record.settings.step_size is None:
-        return None  # The step was never tuned, which is the warm-up's fault.
     if acceptance.max() < 0.55:
         evidence = (
             f"Only {acceptance.mean():.0%} of proposals are accepted: each step overshoots, so chains stand still."
@@ -63,10 +68,11 @@ def _stuck_chain(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     if not 0 < len(stuck) < len(values):
         return None
     chain = int(stuck[0])
-    term = int(np.nanargmin(np.nan_to_num(spread[chain] / np.median(spread, axis=0))))
+    others = np.median(np.delete(values, stuck, axis=0), axis=(0, 1))
+    term = int(np.argmax(np.nan_to_num(np.abs(np.median(values[chain], axis=0) - others) / np.median(spread, axis=0))))
     evidence = (
         f"Chain {chain} is stuck, with {diagnostics.spec.labels[term]} near {np.median(values[chain, :, term]):.4g}, "
-        f"while the others move about {np.median(np.delete(values, stuck, axis=0)[:, :, term]):.4g}."
+        f"while the others move about {others[term]:.4g}."
     )
     return Cause("stuck chain", evidence, "sample() without init=, so that every chain starts near the mode")
 
@@ -104,7 +110,7 @@ def _warm_up(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     heights = diagnostics.chains.statistic("lp")
     low, middle = np.quantile(heights[:, heights.shape[1] // 2 :], [0.05, 0.5], axis=1)
     travelling = bool(np.any(heights[:, 0] < middle - 6 * (middle - low) - 5)) and record.settings.tune < 500
-    if not travelling and not (record.settings.tune < 20 and record.settings.step_size is None):
+    if not travelling and not _untuned(record):
         return None
     evidence = "chains were still travelling towards the posterior" if travelling else "the step size was not yet tuned"
     return Cause(
@@ -147,7 +153,8 @@ def _funnel(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
             )
             return Cause(
                 "funnel",
-                f"As {parameter.name} nears zero it squeezes other parameters into a neck too narrow for one step size.",
+                f"As {parameter.name} nears zero it squeezes other parameters into a neck too narrow for one "
+                "step size.",
                 remedy if record.preconditioned else "sample(precondition=True), which removes the neck",
             )
     return None

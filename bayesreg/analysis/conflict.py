@@ -36,7 +36,8 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
             below = float(prior.cdf(own[:: max(1, len(own) // 200), index]).mean())
         if min(below, 1 - below) < FALSE_ALARMS / len(given) / 2:
             found.append(
-                f"{priors.names[index]}: the prior says {_around(*prior.location_and_scale)}, {source} {_around(*position)}"
+                f"{priors.names[index]}: the prior says {_around(*prior.location_and_scale)}, {source} "
+                f"{_around(*position)}"
             )
     if not found and alone is not None:
         found = _joint_conflict(spec, alone)
@@ -80,7 +81,7 @@ def _joint_conflict(spec: Spec, alone: DataAlone) -> list[str]:
     words = f"Together the coefficients are {np.sqrt(distance):.1f} standard deviations from their joint prior"
     if count == spec.coefficient_count:
         row = spec.factorization.means[places]
-        prior = _around(row @ priors.joint.mean, float(np.linalg.norm(row @ priors.joint.root)))
-        data = _around(row @ alone.estimate[places], float(np.linalg.norm(row @ alone.root[places])))
+        prior = _around(float(row @ priors.joint.mean), float(np.linalg.norm(row @ priors.joint.root)))
+        data = _around(float(row @ alone.estimate[places]), float(np.linalg.norm(row @ alone.root[places])))
         words += f"; at the predictors' means the prior says {prior}, the data alone {data}"
     return [words]

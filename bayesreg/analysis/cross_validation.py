@@ -215,7 +215,8 @@ def _on_one_scale(scores: list[Scores]) -> Array:
     if not same or specs[0].family.discrete or not np.isfinite(pointwise).all():
         outcomes = " and ".join(dict.fromkeys(spec.design.outcome.text for spec in specs))
         raise BayesregError(
-            f"compare_loo needs one outcome, or its log or (if never zero) its square root; {outcomes} differ otherwise."
+            f"compare_loo needs one outcome, or its log or (if never zero) its square root; {outcomes} "
+            "differ otherwise."
         )
     return pointwise
 

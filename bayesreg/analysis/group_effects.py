@@ -49,9 +49,8 @@ def intraclass_correlation(sample: Sample, summary: Summary) -> pd.DataFrame:
     """
     spec, values = sample.spec, sample.values
     between: dict[str, Array] = {}
-    for group, rows in zip(spec.groups, spec.predictors.groups, strict=True):
-        assert rows is not None
-        root = group.covariance_root(values)
+    for group in spec.groups:
+        rows, root = spec.group_rows(group), group.covariance_root(values)
         variance = np.einsum("sik,sjk,ij->s", root, root, rows.values.T @ rows.values / len(spec))
         between[group.term.name] = between.get(group.term.name, 0) + variance
     whole = np.sum(list(between.values()), axis=0)
@@ -69,8 +68,7 @@ def unpooled_effects(spec: Spec, values: Array, group: Effects) -> Array:
 
     It is NaN for a group whose rows are too few, or all at the edge of the outcome's range.
     """
-    family, extras, rows = spec.family, spec.extras(values), spec.predictors.groups[spec.groups.index(group)]
-    assert rows is not None
+    family, extras, rows = spec.family, spec.extras(values), spec.group_rows(group)
     eta, effects = spec.linear_predictor(spec.predictors, values[None])[:, 0], group.of(values).copy()
     count, width = effects.shape
     for _ in range(30):

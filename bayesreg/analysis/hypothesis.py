@@ -50,10 +50,11 @@ def read_restrictions(spec: Spec, statements: object) -> Restrictions:
             pieces = re.split("([<>=])", statement)
             try:
                 sides = [_linear(parse(side), terms, len(spec.parameters)) for side in pieces[::2]]
-                rows += [a - b for a, b in zip(sides, sides[1:] or [0.0], strict=False)]
+                rows += [a - b for a, b in zip(sides, sides[1:] or [np.zeros(1)], strict=False)]
             except (FormulaError, ValueError):
                 raise BayesregError(
-                    f"Cannot read the hypothesis {text!r}. It must be linear in the terms, as in 'a = b' or '2*a - b > 1'."
+                    f"Cannot read the hypothesis {text!r}. It must be linear in the terms, as in 'a = b' or "
+                    "'2*a - b > 1'."
                 ) from None
             relations |= set(pieces[1::2] or "=")
     table = np.vstack(rows)
@@ -80,8 +81,8 @@ def _with_placeholders(spec: Spec, text: str) -> tuple[str, list[list[int]]]:
     spellings = {squashed(s) for p in spec.parameters for s in (*p.spellings(), *p.term_spellings())}
     ordered = sorted(spellings, key=len, reverse=True)
     quoted = [name for name in spec.labels if name.startswith("`") and name in text]
-    for number, name in enumerate(quoted):  # A column that shares a parameter's name.
-        text = text.replace(name, f"\0{number}\0")
+    for number, column in enumerate(quoted):  # A column that shares a parameter's name.
+        text = text.replace(column, f"\0{number}\0")
     rest, written, terms = squashed(text), "", []
     while rest:
         name = next((s for s in ordered if rest.startswith(s) and not re.match(r"[\w.\[]", rest[len(s) :])), None)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Uncertainty
-from bayesreg.analysis.spread import Summary
+from bayesreg.analysis.spread import COLUMNS, Summary
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array
 from bayesreg.design.columns import Labels, label, read_column
@@ -22,7 +22,7 @@ Change = tuple[str, Predictors, Predictors, Any]
 
 
 def marginal_effects(
-    uncertainty: Uncertainty, columns: object, values: object, quantity: Quantity, summary: Summary
+    uncertainty: Uncertainty, columns: Any, values: object, quantity: Quantity, summary: Summary
 ) -> pd.DataFrame:
     spec = uncertainty.spec
     known = spec.design.predictor_columns
@@ -36,14 +36,14 @@ def marginal_effects(
         raise BayesregError(
             "values= takes two or more values of one column, such as marginal_effects('x', values=[0, 10])."
         )
-    tables = []
-    for name in names:
-        for contrast, before, after, step in _changes(spec, name, values):
-            spread = function_spread(uncertainty, _Average(spec, quantity, before, after, step))
-            tables.append(
-                spread.table(summary, pd.MultiIndex.from_tuples([(name, contrast)], names=["term", "contrast"]))
-            )
-    return pd.concat(tables)
+    rows = {
+        (name, contrast): function_spread(uncertainty, _Average(spec, quantity, before, after, step)).numbers(summary)[
+            0
+        ]
+        for name in names
+        for contrast, before, after, step in _changes(spec, name, values)
+    }
+    return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["term", "contrast"]), COLUMNS)
 
 
 class _Average:

@@ -70,7 +70,7 @@ def _groupings(spec: Spec, groups: object) -> list[str]:
             raise BayesregError(
                 f"groups= takes True, False or groupings' names; got {name!r}. {suggestion(str(name), known)}"
             )
-    return names
+    return list(map(str, names))
 
 
 def extrapolates(spec: Spec, rows: NewRows) -> Mask:

@@ -81,7 +81,8 @@ def make_quantity(spec: Spec, family: Family, kind: object, back_transform: bool
     transform = outcome_transform(spec.design.outcome)
     if transform is None:
         raise BayesregError(
-            f"back_transform=True undoes a log or square root of the outcome, and {spec.design.outcome.text} is neither. "
+            f"back_transform=True undoes a log or square root of the outcome, and {spec.design.outcome.text} "
+            "is neither. "
             "Predictions of kind='mean' are already in its units."
         )
     if kind == "link" and family.link.name != "identity":

@@ -66,7 +66,8 @@ class _Grouped:
         self.count = len(self.effect_places)
         if plain and self.count > MAX_PLAIN_EFFECTS:
             raise BayesregError(
-                f"precondition=False is for teaching, with up to {MAX_PLAIN_EFFECTS:,} effects; there are {self.count:,}."
+                f"precondition=False is for teaching, with up to {MAX_PLAIN_EFFECTS:,} effects; there are "
+                f"{self.count:,}."
             )
         self._choose_basis()
         self._lay_out_effects()

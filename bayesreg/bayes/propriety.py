@@ -40,7 +40,8 @@ def check_posterior_is_proper(spec: Spec) -> None:
     if unbounded and spec.family.discrete and _separates(spec, unbounded):
         raise FitError(
             "The posterior is improper: the data show separation, and the priors that would have to bound it are "
-            f"flat(). Give {listing(spec.priors.names[k] for k in unbounded)} proper priors, or leave them out for the defaults."
+            f"flat(). Give {listing(spec.priors.names[k] for k in unbounded)} proper priors, or leave them "
+            "out for the defaults."
         )
     scales = [count + k for k, extra in enumerate(spec.family.extras) if extra.in_outcome_units]
     spare = len(spec) - spec.factorization.rank

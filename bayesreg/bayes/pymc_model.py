@@ -82,8 +82,7 @@ def build_model(spec: Spec, *, likelihood: bool = True) -> PlainModel:
             eta = pt.dot(pm.Data("X", spec.predictors.matrix, dims=("row", "term")), coefficients)
             if spec.design.layout.terms.offsets:
                 eta = eta + pm.Data("offset", spec.predictors.offset, dims="row")
-            for own_effects, rows in zip(effects, spec.predictors.groups, strict=True):
-                assert rows is not None
+            for own_effects, rows in zip(effects, map(spec.group_rows, spec.groups), strict=True):
                 eta = eta + (own_effects[rows.levels] * rows.values).sum(axis=1)
             size = pm.Data("size", spec.size, dims="row") if np.any(spec.size != 1) else 1.0
             distribution, parameters = spec.family.pymc(eta, [model[e.name] for e in spec.family.extras], size)

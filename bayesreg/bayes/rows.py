@@ -62,6 +62,6 @@ def _collapsed(spec: Spec) -> Rows:
     kept: Any = first
     if len(first) > 0.9 * len(spec) or not all(np.array_equal(column[first][inverse], column) for column in columns):
         # Neighbours in one group would each wait for the other's update of its gradient, so scatter them.
-        kept, counts = np.argsort(key) if groups else slice(None), np.ones(len(spec))
+        kept, counts = np.argsort(key) if groups else slice(None), np.ones(len(spec), dtype=np.intp)
     matrix = spec.priors.columns(rows.matrix[kept])
     return Rows(matrix, rows.offset[kept], spec.y[kept], spec.size[kept], counts * 1.0, tuple(g[kept] for g in groups))

@@ -101,7 +101,8 @@ def _engine(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootstrap
 def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> Resamples:
     if plan.method in ("residual", "wild") and not spec.family.least_squares:
         raise BayesregError(
-            f"The {plan.method} bootstrap is for the gaussian family; for {spec.family.name} use 'cases' or 'parametric'."
+            f"The {plan.method} bootstrap is for the gaussian family; for {spec.family.name} use 'cases' or "
+            "'parametric'."
         )
     if plan.clusters is not None and plan.method not in ("cases", "wild"):
         raise BayesregError(f"The {plan.method} bootstrap takes rows as independent; cluster= needs 'cases' or 'wild'.")

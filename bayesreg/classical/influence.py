@@ -15,7 +15,10 @@ def _weighted_basis(fit: Estimates) -> Array:
     """An orthonormal basis of the design, weighted by each row's information."""
     spec = fit.spec
     basis, weights = spec.factorization.orthonormal(spec.predictors.matrix), _weights(fit)
-    return basis @ inverse_root(weighted_gram(basis, weights[None])[0], basis.shape[1]) * np.sqrt(weights)[:, None]
+    if not spec.family.least_squares:  # Its QR was made with these very weights.
+        basis = basis @ inverse_root(weighted_gram(basis, weights[None])[0], basis.shape[1])
+    basis *= np.sqrt(weights)[:, None]
+    return basis
 
 
 def _weights(fit: Estimates) -> Array:
@@ -41,7 +44,7 @@ def influence_table(fit: Estimates) -> pd.DataFrame:
     squared = gap**2 * spec.size if family.least_squares else family.deviance(spec.y, fit.eta, extras, spec.size)
     with np.errstate(divide="ignore", invalid="ignore"):
         pearson = (gap / family.spread(fit.eta, extras, spec.size)) ** 2
-        dispersion, without_row = 1.0, 1.0
+        dispersion, without_row = 1.0, np.ones(1)
         if family.pearson_dispersion:
             dispersion = pearson_dispersion(spec, fit.eta)
             without_row = (squared.sum() - squared / room) / (fit.df_residual - 1)

@@ -78,9 +78,8 @@ class LinearBootstrap:
         """Errors that have exactly this resample's coefficients and sigma."""
         change = resample[: self.count] - self.estimate[: self.count]
         move = self.qr.triangle[:-1, :-1] @ (change + (change @ self.qr.shift) * self.qr.constant)
-        noise = np.random.default_rng([self.plan.seed, number, *resample[-2:-1].view(np.uint64)]).standard_normal(
-            self.rows
-        )
+        rng = np.random.default_rng([self.plan.seed, number, *resample[-2:-1].view(np.uint64)])
+        noise = rng.standard_normal(int(self.rows))
         noise -= self.basis @ (noise @ self.basis)
         return self.basis @ move + noise * resample[-2] * np.sqrt(self.df) / np.linalg.norm(noise)
 

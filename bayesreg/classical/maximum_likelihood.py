@@ -141,7 +141,9 @@ def _with_trouble(fit: Estimates, maximum: Maxima, at_edge: list[int]) -> Estima
         )
         diverging = np.flatnonzero(moves > 1e-4 * moves.max()).tolist()
         causes.append(
-            f"The data show separation: some rows can be predicted perfectly, so {listing(spec.labels[k] for k in diverging)} "
-            f"{'has' if len(diverging) == 1 else 'have'} no finite estimate. Use sample(), where the priors keep it finite."
+            "The data show separation: some rows can be predicted perfectly, so "
+            f"{listing(spec.labels[k] for k in diverging)} "
+            f"{'has' if len(diverging) == 1 else 'have'} no finite estimate. Use sample(), where the priors "
+            "keep it finite."
         )
     return replace(fit, unbounded=(*diverging, *at_edge), trouble=" ".join(causes))

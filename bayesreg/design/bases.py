@@ -9,7 +9,8 @@ from bayesreg.arguments import Array
 
 def _recurrence(x: Array, weights: Array, degree: int) -> tuple[list[float], list[float]]:
     """Stieltjes's three-term recurrence for orthonormal polynomials; shorter if ``x`` has too few distinct values."""
-    shifts, norms = [], [float(np.sqrt(weights.sum()))]
+    shifts: list[float] = []
+    norms = [float(np.sqrt(weights.sum()))]
     before, current = np.zeros_like(x), np.sqrt(weights) / norms[0]
     while len(shifts) < degree and (len(norms) == 1 or norms[-1] > 1e-7 * np.abs(x).max()):
         shifts.append(float((x * current) @ current))
@@ -75,7 +76,7 @@ def b_spline(x: Array, knots: list[float], boundary: list[float], degree: int, i
 def natural_spline(x: Array, knots: list[float], boundary: list[float], intercept: bool) -> Array:
     """R's ``ns``: cubic splines with no curvature at the boundary, and straight past it."""
     splines = _splines(knots, boundary, 3)
-    inside = np.clip(x, *boundary)
+    inside = np.clip(x, boundary[0], boundary[1])
     values = splines(inside) + (x - inside)[:, None] * splines(inside, nu=1)
     curvature = splines(boundary, nu=2)[:, 1 - intercept :]
     straight_at_ends = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]

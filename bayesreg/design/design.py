@@ -95,7 +95,7 @@ class Design:
             columns = {**table.columns, **dict.fromkeys(absent, np.full(len(table), filler))}
             evaluator = self.evaluator(replace(table, columns=columns))
             totals.append(np.sum([evaluator.numeric(part) for part in self.outcome_parts], axis=0))
-        if not np.array_equal(*totals):
+        if not np.array_equal(totals[0], totals[1]):
             raise DataError(f"The number of trials in {self.outcome.text} is needed: give {listing(absent)} as well.")
         if (faulty := (totals[0] < 1) | (np.abs(totals[0] - np.round(totals[0])) > 1e-9)).any():
             raise DataError(

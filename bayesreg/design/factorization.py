@@ -123,7 +123,10 @@ class Factorization:
 
     def orthonormal(self, matrix: Array) -> Array:
         """Rows of X in the coordinates where the weighted training columns are orthonormal."""
-        return np.asarray((matrix - self.shift) @ self.inverse)
+        rotated = np.empty(matrix.shape, order="F")
+        for block in blocks(len(matrix), len(self.shift), 100_000):
+            np.matmul(self.inverse.T, (matrix[block] - self.shift).T, out=rotated[block].T)
+        return rotated
 
     def distances(self, matrix: Array) -> Array:
         """Each row's leverage, were its weight 1."""

@@ -135,7 +135,8 @@ def expand_groups(nodes: Sequence[Node]) -> list[tuple[Terms, tuple[Node, ...]]]
 def learn_groups(
     expanded: list[tuple[Terms, tuple[Node, ...]]], evaluator: Evaluator, inherited: State, reserved: Collection[str]
 ) -> tuple[tuple[GroupTerm, ...], tuple[GroupRows, ...]]:
-    learnt, rows, seen = [], [], set()
+    learnt, rows = [], []
+    seen: set[tuple[frozenset[str], str]] = set()
     for terms, factors in expanded:
         layout, values = learn_layout(terms, evaluator, inherited, reserved)
         codes, levels = _combinations([_labels(node, evaluator) for node in factors])

@@ -17,7 +17,7 @@ THETA = Extra(
 
 class NegativeBinomial(Poisson):
     name = "negative_binomial"
-    extras = (THETA,)
+    extras: ClassVar[tuple[Extra, ...]] = (THETA,)
     equation = "negative_binomial(mu, theta)"
     remedies: ClassVar = {"zeros": "try family='zero_inflated_negative_binomial'"}
 

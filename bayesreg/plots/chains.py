@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from bayesreg.arguments import Array, Mask
 from bayesreg.plots import theme
@@ -95,10 +96,13 @@ def pairs(by_term: Mapping[str, Array], diverging: Mask, color: str) -> Any:
         x, y = by_term[terms[column]], by_term[terms[row + 1]]
         panel.scatter(x[rows], y[rows], s=4, color=color, alpha=0.25, lw=0)
         panel.scatter(x[diverging], y[diverging], s=12, color=theme.RED, lw=0)
-        panel.locator_params(nbins=3)
+        for values, axis, set_scale in ((x, panel.xaxis, panel.set_xscale), (y, panel.yaxis, panel.set_yscale)):
+            axis.set_major_locator(MaxNLocator(3))
+            if 0 < 30 * values.min() < values.max():  # A funnel's neck shows only on the log scale.
+                set_scale("log")
         panel.set_xlabel(theme.literal(terms[column], 24) * (row == side - 1), fontsize=9)
         panel.set_ylabel(theme.literal(terms[row + 1], 24) * (column == 0), fontsize=9)
-    theme.caption(axes, f"Draws of each pair of terms, with the {int(diverging.sum()):,} divergent ones in red.")
+    theme.caption(axes, f"Draws of each pair of terms, with divergent ones ({int(diverging.sum()):,}) in red.")
     return figure
 
 

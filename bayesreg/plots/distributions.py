@@ -70,13 +70,13 @@ class Tally:
     note: str = ""
 
 
-def bin_edges(values: Array, bins: int | None, also: float = np.nan) -> Array:
-    """Whole numbers get bins that hold equally many of them; wild tails are left outside."""
+def bin_edges(values: Array, bins: int | None, also: float = np.nan, *, whole: bool = False) -> Array:
+    """Whole numbers get bins that hold equally many of them; wild tails are left outside, unless ``whole``."""
     values = values[np.isfinite(values)]
     if not len(values):
         return np.array([0.0, 1.0])
     first, low, high, last = np.quantile(values, [0, 0.025, 0.975, 1])
-    if high > low:
+    if high > low and not whole:
         first, last = max(first, low - (high - low)), min(last, high + (high - low))
     count = bins or int(np.clip(np.sqrt(len(values)), 8, 45))
     distinct = np.unique(values)

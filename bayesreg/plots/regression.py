@@ -67,7 +67,9 @@ def label_levels(ax: Axes, levels: Sequence[str]) -> None:
     if levels:
         every = -(-len(levels) // 30)
         crowded = sum(map(len, levels)) > 50
-        names = [theme.literal(level, 18) for level in levels[::every]]
+        names = [
+            theme.literal(level if len(level) < 24 else f"{level[:10]}…{level[-12:]}") for level in levels[::every]
+        ]
         ax.set_xticks(range(0, len(levels), every), names, rotation=45 * crowded, ha="right" if crowded else "center")
 
 

@@ -48,7 +48,7 @@ class Comparison:
         pooled = np.concatenate([values for _, values, _ in self.sets(PANEL_SETS)])
         low, high = self.limits()
         inside = pooled[(pooled >= low) & (pooled <= high)]
-        edges = bin_edges(inside, None)
+        edges = bin_edges(inside, None, whole=True)
         return edges if len(edges) < 32 or np.all(inside == np.round(inside)) else np.linspace(low, high, 26)
 
 

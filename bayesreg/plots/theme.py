@@ -91,6 +91,7 @@ def panels(
     rows = math.ceil(count / columns)
     width, height = (6.6, max(size[1], 2.8)) if count == 1 else (max(6.6, size[0] * columns), size[1] * rows)
     figure = Plot(figsize=(width, height + 0.5), layout="constrained", facecolor="white")
+    figure.get_layout_engine().set(wspace=0.06, w_pad=0.08, h_pad=0.06)
     grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).ravel())
     for unused in grid[count:]:
         unused.remove()

@@ -35,7 +35,8 @@ class Defaults:
         if value is None:
             raise PriorError(
                 f"The default prior for {name!r} is scaled to the outcome. "
-                f"To explore priors before there is one, give it explicitly, as in priors={{{name!r}: 'normal(0, 10)'}}."
+                "To explore priors before there is one, give it explicitly, as in "
+                f"priors={{{name!r}: 'normal(0, 10)'}}."
             )
         return value
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -97,7 +98,7 @@ class _Symmetric(Distribution):
         return self.arguments[-1:]
 
     def widen(self, factor: float) -> Self:
-        return type(self)(*self.arguments[:-1], self.arguments[-1] * factor)
+        return replace(self, **{fields(self)[-1].name: self.arguments[-1] * factor})
 
     @classmethod
     def from_interval(cls, lower: float, upper: float, level: float = 0.95, **shape: float) -> Self:
@@ -107,9 +108,10 @@ class _Symmetric(Distribution):
         _checked_interval(lower, upper)
         if list(shape) != [field.name for field in fields(cls)][:-2]:
             raise PriorError(f"Give the arguments of {cls.signature()} that come before its location, and no others.")
-        name, arguments = cls(*shape.values(), 0, 1).scipy()
+        make: Callable[..., Self] = cls
+        name, arguments = make(*shape.values(), 0, 1).scipy()
         reach = getattr(stats, name).ppf(tails(check_level(level))[1], *arguments)
-        return cls(*shape.values(), (lower + upper) / 2, (upper - lower) / 2 / reach)
+        return make(*shape.values(), (lower + upper) / 2, (upper - lower) / 2 / reach)
 
 
 @dataclass(frozen=True, repr=False)

@@ -111,7 +111,8 @@ def match(given: PriorSet, names: Names) -> Matched:
                 raise PriorError(f"The priors {claimed[position]!r} and {name!r} are for the same parameter; keep one.")
     chosen = {**by_term, **by_column}
 
-    joint, places = given.joint, {}
+    joint = given.joint
+    places: dict[str, int] = {}
     for term in joint.terms if joint else ():
         index = names.find(term)
         if index is None and not is_absent_level(term):

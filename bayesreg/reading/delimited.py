@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from bayesreg.errors import DataError
-from bayesreg.reading.grid import find_header, tidy_grid
+from bayesreg.reading.grid import find_header, text_columns, tidy_grid
 
 _SEPARATORS = "\t;|,"  # The comma is last, so that it loses ties: it also occurs in numbers and in words.
 _SAMPLE_ROWS = 200
 
 
 def read_delimited(file: Path, encoding: str, decimal: str | None) -> pd.DataFrame:
-    remedy = "Save it as 'CSV UTF-8', or give encoding= (--encoding): Windows uses cp1252, and Excel's 'Unicode Text' utf-16."
+    remedy = "Save it as 'CSV UTF-8', or give encoding= (--encoding): cp1252 for Windows, utf-16 for 'Unicode Text'."
     try:
         text = file.read_text(encoding=encoding)
     except UnicodeError:
@@ -50,11 +52,12 @@ def _first_rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
 
 def _evenness(text: str, separator: str) -> tuple[int, bool]:
     """How many rows the separator splits into the same number of cells. If none splits, the comma wins."""
-    widths = Counter(len(cells) for _, cells in _first_rows(text, separator) if len(cells) > 1)
+    rows = _first_rows(text, separator) if separator in text[:1_000_000] else []
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     return max(widths.values(), default=0), not widths and separator == ","
 
 
-def _body(text: str, separator: str, skipped_lines: int, width: int) -> pd.DataFrame:
+def _body(text: str, separator: str, skipped_lines: int, width: int) -> list[Any]:
     """The rows below the header, as text, each with the header's number of cells."""
     body = text.split("\n", skipped_lines)[skipped_lines:]
     rows = body[0] if body else ""
@@ -73,22 +76,19 @@ def _body(text: str, separator: str, skipped_lines: int, width: int) -> pd.DataF
         found.append(row[:width])
     if rows.count('"') % 2 and found and "\n" in found[-1][-1]:
         raise DataError(f"A quotation mark before {found[-1][-1][:40]!r} is never closed.")
-    return pd.DataFrame(found, columns=range(width), dtype="string[pyarrow]")
+    return text_columns(found, width)
 
 
 def _unquoted_body(rows: str, separator: str, width: int) -> Any:
     """Arrow's reader is many times faster, but knows neither spaces before a quote nor ragged rows."""
-    import pyarrow
-    from pyarrow import csv as arrow_csv
-
     names = [str(position) for position in range(width)]
     try:
         table = arrow_csv.read_csv(
             io.BytesIO(rows.encode()),
             arrow_csv.ReadOptions(column_names=names),
             arrow_csv.ParseOptions(delimiter=separator),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-    except pyarrow.ArrowInvalid:
+    except pa.ArrowInvalid:
         return None
-    return table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    return table.columns

@@ -2,9 +2,14 @@
 
 import re
 from collections import Counter
+from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from bayesreg.arguments import Mask
 from bayesreg.errors import DataError, listing
 from bayesreg.reading.cells import read_columns
 
@@ -32,35 +37,38 @@ def find_header(rows: list[list[str]]) -> int:
     raise DataError("No row names all of its columns.")
 
 
-def tidy_grid(names: list[str], body: pd.DataFrame, decimal: str | None, separator: str | None) -> pd.DataFrame:
-    """``body`` holds text, and from a workbook (``separator`` None) also numbers and dates."""
-    names = [" ".join(name.split()) for name in names]
-    body = body.set_axis(range(len(names)), axis=1).apply(_stripped)
-    if len(body):
-        blank, repeated = body == "", body == names
-        body = body[~blank.all(axis=1) & ~repeated.all(axis=1)].reset_index(drop=True)
-    if body.empty:
+def tidy_grid(names: list[str], columns: list[Any], decimal: str | None, separator: str | None) -> pd.DataFrame:
+    """``columns`` hold the cells below the header, as Arrow text."""
+    names, columns = [" ".join(name.split()) for name in names], [pc.utf8_trim_whitespace(text) for text in columns]
+    junk = _rows_equal_to(columns, [""] * len(names)) | _rows_equal_to(columns, names)
+    if junk.all():
         raise DataError(f"It has a header, {listing(names, 5)}, but no rows below it.")
-    _refuse_summary_row(body)
-    used = [place for place, name in enumerate(names) if name or (body[place] != "").any()]
+    columns = [text.filter(~junk) for text in columns] if junk.any() else columns
+    for text in columns:
+        last = text[-1].as_py()
+        if _SUMMARY.fullmatch(last) and pc.sum(pc.equal(text, last)).as_py() == 1:
+            raise DataError(
+                f"Its last row is labelled {last!r}, so it looks like a summary and not data. Delete or rename it."
+            )
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise DataError(f"Its header has more than one column called {listing(twice)}; rename them.")
-    frame = read_columns({names[place] or f"column {place + 1}": body[place] for place in used}, decimal, separator)
+    used = {
+        name or f"column {place + 1}": text
+        for place, (name, text) in enumerate(zip(names, columns, strict=True))
+        if name or pc.any(pc.not_equal(text, "")).as_py()
+    }
+    frame = pd.DataFrame(read_columns(used, decimal, separator))
     # R and pandas write row names as an unnamed first column.
-    return frame.set_index("column 1").rename_axis(None) if not names[0] and 0 in used else frame
+    return frame.set_index("column 1").rename_axis(None) if not names[0] and "column 1" in used else frame
 
 
-def _stripped(cells: pd.Series) -> pd.Series:
-    return (
-        cells.map(lambda cell: cell.strip() if isinstance(cell, str) else cell).astype(object)
-        if not isinstance(cells.dtype, pd.StringDtype)
-        else cells.str.strip()
-    )
+def _rows_equal_to(columns: list[Any], cells: list[str]) -> Mask:
+    same = np.ones(len(columns[0]), dtype=bool)
+    for text, cell in zip(columns, cells, strict=True):
+        if same.any():
+            same &= pc.equal(text, cell).to_numpy(zero_copy_only=False)
+    return same
 
 
-def _refuse_summary_row(body: pd.DataFrame) -> None:
-    for place, cell in enumerate(body.iloc[-1]):
-        if isinstance(cell, str) and _SUMMARY.fullmatch(cell) and (body[place] == cell).sum() == 1:
-            raise DataError(
-                f"Its last row is labelled {cell!r}, so it looks like a summary and not data. Delete or rename it."
-            )
+def text_columns(rows: list[list[str]], width: int) -> list[Any]:
+    return [pa.array([row[place] for row in rows], pa.string()) for place in range(width)]

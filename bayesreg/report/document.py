@@ -157,7 +157,8 @@ class Printable:
         return "".join(gap + block.text() for gap, block in zip(gaps, blocks, strict=True))
 
     def _repr_html_(self) -> str:
-        return f'<div class="bayesreg tex2jax_ignore mathjax_ignore">{"".join(block.html() for block in self._blocks())}</div>'
+        content = "".join(block.html() for block in self._blocks())
+        return f'<div class="bayesreg tex2jax_ignore mathjax_ignore">{content}</div>'
 
 
 class Document(Printable):

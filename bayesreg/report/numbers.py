@@ -18,7 +18,7 @@ _FORMATS = {
 
 
 def number(value: object, error: float | None = None) -> str:
-    """Four significant digits, or as many decimals as show three digits of ``error``. Never 0.000 for a small number."""
+    """Four significant digits, or as many decimals as show three digits of ``error``. Never a false 0.000."""
     if isinstance(value, bool | np.bool_) or not isinstance(value, Real):
         return "" if value is None else str(value)
     size = abs(float(value))

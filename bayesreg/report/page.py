@@ -9,7 +9,8 @@ from bayesreg.report.document import Block
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 62em; margin: 2em auto; padding: 0 1em }
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff;
+       max-width: 62em; margin: 2em auto; padding: 0 1em }
 h1 { font-size: 1.5em; overflow-wrap: anywhere }
 h2 { font-size: 1.2em; margin-top: 2em; border-bottom: 1px solid #ddd }
 nav a { margin-right: 1.2em; color: #0072B2 }

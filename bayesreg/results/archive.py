@@ -1,5 +1,6 @@
 """The container of a saved result: an uncompressed zip of one JSON manifest, NumPy arrays and Parquet tables."""
 
+import functools
 import io
 import json
 import zipfile
@@ -20,6 +21,11 @@ _LIBRARIES = ("bayesreg", "numpy", "scipy", "pandas", "formulaic", "pymc", "nutp
 Loaded = TypeVar("Loaded")
 
 
+@functools.cache
+def _versions() -> dict[str, str]:
+    return {library: metadata.version(library) for library in _LIBRARIES}
+
+
 def write_archive(path: PathLike, content: dict[str, Any]) -> Path:
     """``content`` is JSON, except that it may hold arrays and frames, which become members of their own."""
     buffer = io.BytesIO()
@@ -37,10 +43,9 @@ def write_archive(path: PathLike, content: dict[str, Any]) -> Path:
             archive.writestr(zipfile.ZipInfo(name), member.getbuffer())
             return {"$member": name}
 
-        versions = {library: metadata.version(library) for library in _LIBRARIES}
-        manifest = json.dumps({"format": FORMAT, "versions": versions, "result": content}, default=store, indent=1)
+        manifest = json.dumps({"format": FORMAT, "versions": _versions(), "result": content}, default=store, indent=1)
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
-    return write_atomically(path, buffer.getvalue())
+    return write_atomically(path, buffer.getbuffer())
 
 
 def read_archive(path: PathLike, build: Callable[[dict[str, Any]], Loaded]) -> Loaded:
@@ -68,7 +73,8 @@ def _content(archive: zipfile.ZipFile) -> dict[str, Any]:
     header = json.loads(manifest)
     if header["format"] > FORMAT:
         raise BayesregError(
-            f"It has format {header['format']}, from bayesreg {header.get('versions', {}).get('bayesreg', 'of a later date')}, "
+            f"It has format {header['format']}, from bayesreg "
+            f"{header.get('versions', {}).get('bayesreg', 'of a later date')}, "
             f"and this one reads format {FORMAT}; upgrade bayesreg."
         )
 

@@ -76,10 +76,8 @@ def _codings(spec: Spec) -> dict[str, str]:
 
 def _groups(spec: Spec) -> dict[str, str]:
     found: dict[str, str] = {}
-    for number, term in enumerate(spec.design.groups):
-        rows = spec.predictors.groups[number]
-        assert rows is not None
-        sizes = np.bincount(rows.levels)
+    for group in spec.groups:
+        term, sizes = group.term, np.bincount(spec.group_rows(group).levels)
         span = f"{sizes.min():,}" if sizes.min() == sizes.max() else f"{sizes.min():,} to {sizes.max():,}"
         before = found.get(f"groups {term.name}", f"{len(sizes):,} of {span} row{'s' * (span != '1')}")
         found[f"groups {term.name}"] = f"{before}; varying {' and '.join(term.columns)}" + ", correlated" * (

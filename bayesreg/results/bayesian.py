@@ -258,7 +258,7 @@ def bayesian_result(spec: Spec, chains: Chains, record: RunRecord, *, likelihood
 
 
 def compare_loo(**models: PosteriorDraws | CrossValidation) -> pd.DataFrame:
-    """Rank posteriors, or their ``loo()`` or ``kfold()`` results, with errors of the differences and stacking weights."""
+    """Rank posteriors, or their ``loo()`` or ``kfold()`` results, with their differences and stacking weights."""
     if len(models) < 2 or not all(isinstance(model, PosteriorDraws | CrossValidation) for model in models.values()):
         got = ", ".join(type(model).__name__ for model in models.values()) or "nothing"
         raise BayesregError(

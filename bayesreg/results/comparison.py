@@ -109,6 +109,7 @@ def compare(**results: Result) -> Comparison:
     for name, result in results.items():
         if not isinstance(result, Result):
             raise BayesregError(
-                f"compare takes the results of ols, glm, bootstrap, sample_prior or sample; {name} is a {type(result).__name__}."
+                f"compare takes the results of ols, glm, bootstrap, sample_prior or sample; {name} is a "
+                f"{type(result).__name__}."
             )
     return Comparison(results)

@@ -55,7 +55,8 @@ class CrossValidation(Printable):
             scores.failed_refits
         )
         unreliable = (
-            f"Pareto k is above {scores.threshold:.2g} in {counted(scores.unreliable, 'row')} that were not refitted, so "
+            f"Pareto k is above {scores.threshold:.2g} in {counted(scores.unreliable, 'row')} that were not "
+            "refitted, so "
             "elpd is too high. Use loo(refit=True) or kfold()."
         )
         return " ".join([unreliable] * bool(scores.unreliable) + words)

@@ -1,6 +1,7 @@
 """Choose what goes on the page that ``report()`` writes."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -55,10 +56,7 @@ def _priors(results: Mapping[str, Result]) -> list[Block]:
     blocks = _once([priors_in_force(result._spec) for result in results.values() if isinstance(result, Bayesian)])
     for name, prior in results.items():
         if isinstance(prior, PriorDraws):
-            blocks += [
-                _picture(lambda x=x, own=prior: own.plot.lines(x), f"What the priors expect ({name}).")
-                for x in _predictors(prior)[:1]
-            ]  # type: ignore[misc]
+            blocks += [_picture(prior.plot.lines, f"What the priors expect ({name}).")] if _predictors(prior) else []
     return blocks
 
 
@@ -88,7 +86,7 @@ def _main(results: Mapping[str, Result]) -> dict[str, Fitted]:
 
 def _fit(results: Mapping[str, Result]) -> list[Block]:
     return [
-        _picture(lambda x=x, own=result: own.plot.fit(x), f"The fit along {x} ({name}).")  # type: ignore[misc]
+        _picture(partial(result.plot.fit, x), f"The fit along {x} ({name}).")
         for name, result in (_main(results) or results).items()
         for x in _predictors(result)
     ]

@@ -188,7 +188,8 @@ class Result(Storable):
         return [
             Heading(f"{self._title}: {self.formula}"),
             Note(
-                f"{counted(len(spec), 'row')}; {family}{event}{self._describe()}; {100 * level:g}% {self._interval_name} intervals"
+                f"{counted(len(spec), 'row')}; {family}{event}{self._describe()}; {100 * level:g}% "
+                f"{self._interval_name} intervals"
             ),
             Table(self.tidy(level)),
             *([Facts(facts)] if (facts := self._facts()) else []),

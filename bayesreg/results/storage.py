@@ -47,7 +47,7 @@ def _pack(result: Storable) -> dict[str, Any]:
         return {"kind": "theory", "model": _pack_spec(result._spec), "fit": _pack_fit(result._fit)}
     if isinstance(result, Bootstrap):
         own, plan = result._resamples, result._resamples.plan
-        cluster = plan.clusters and plan.clusters.name
+        cluster = plan.clusters.name if plan.clusters else None
         return {
             "kind": "bootstrap", "model": _pack_spec(result._spec, cluster), "fit": _pack_fit(own.fit),
             "method": plan.method, "resamples": plan.resamples, "seed": plan.seed, "cluster": cluster,
@@ -130,11 +130,21 @@ def _pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
         "priors": to_document(spec.given),
         "order": [name for name in dict.fromkeys(spec.frame.columns) if name in columns or name in mentioned],
         "columns": [[name, vars(values) if isinstance(values, Labels) else values] for name, values in columns.items()],
-        "index": pd.DataFrame(index=index.set_names([None] * index.nlevels)).assign(row=False),
+        "index": _pack_index(index),
         "index_names": [None if name is None else str(name) for name in index.names],
         "kept": spec.table.kept,
         "missing": list(spec.table.missing.items()),
     }
+
+
+def _pack_index(index: pd.Index) -> Any:
+    if isinstance(index, pd.RangeIndex):
+        return [index.start, index.stop, index.step]
+    return pd.DataFrame(index=index.set_names([None] * index.nlevels)).assign(row=False)
+
+
+def _unpack_index(stored: Any) -> pd.Index:
+    return pd.RangeIndex(*stored) if isinstance(stored, list) else stored.index
 
 
 def _storable(index: pd.Index) -> pd.Index:
@@ -148,7 +158,7 @@ def _unpack_spec(model: dict[str, Any]) -> Spec:
     columns = {
         name: as_series(Labels(**values)) if isinstance(values, dict) else values for name, values in model["columns"]
     }
-    index = model["index"].index.set_names(model["index_names"])
+    index = _unpack_index(model["index"]).set_names(model["index_names"])
     frame = pd.DataFrame({name: columns.get(name, np.nan) for name in model["order"]}, index=index, copy=False)
     family, given = make_family(model["family"], model["link"]), from_document(model["priors"])
     with warnings.catch_warnings():

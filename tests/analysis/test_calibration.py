@@ -44,3 +44,8 @@ def test_the_uniformity_test_holds_its_size_and_its_band():
     assert_rate((ranks.p_values < 0.05).sum(), 2000, 0.05)
     lower, upper = ranks.band(0.9)
     assert_rate(((ranks.counts >= lower) & (ranks.counts <= upper)).all(axis=1).sum(), 2000, 0.9)
+
+
+def test_calibration_needs_no_outcome():
+    found = br.Model("y ~ x", simulated(rows=10).drop(columns="y"), priors=PRIORS).calibrate(50, seed=1, draws=250)
+    assert len(found.ranks) == 50

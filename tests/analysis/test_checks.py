@@ -13,9 +13,18 @@ FIT = br.Model("y ~ x + g", COUNTS, "poisson").glm()
 
 @pytest.mark.parametrize(
     ("stat", "expected"),
-    [("mean", COUNTS.y.mean()), ("sd", COUNTS.y.std()), ("min", COUNTS.y.min()), ("max", COUNTS.y.max()), (max, COUNTS.y.max()),
-     ("zeros", (COUNTS.y == 0).mean()), (3, (COUNTS.y == 3).mean()), (np.std, COUNTS.y.std(ddof=0)), (stats.skew, stats.skew(COUNTS.y))],
-)  # fmt: skip
+    [
+        ("mean", COUNTS.y.mean()),
+        ("sd", COUNTS.y.std()),
+        ("min", COUNTS.y.min()),
+        ("max", COUNTS.y.max()),
+        (max, COUNTS.y.max()),
+        ("zeros", (COUNTS.y == 0).mean()),
+        (3, (COUNTS.y == 3).mean()),
+        (np.std, COUNTS.y.std(ddof=0)),
+        (stats.skew, stats.skew(COUNTS.y)),
+    ],
+)
 def test_a_statistic_of_a_true_model_is_unremarkable(stat, expected):
     check = FIT.predictive_check(stat, draws=300)
     assert check.observed == pytest.approx(expected)

@@ -42,9 +42,15 @@ def test_lme4s_syntax_has_lme4s_meaning(terms, names):
 
 @pytest.mark.parametrize(
     ("terms", "words"),
-    [("(1 | site) + (x | site)", "twice"), ("(1 | g + site)", "separate terms"), ("(0 | g)", "Nothing"), ("x:(1 | g)", "on its own"),
-     ("(1 | one)", "same group"), ("(1 | Site)", "Did you mean")],
-)  # fmt: skip
+    [
+        ("(1 | site) + (x | site)", "twice"),
+        ("(1 | g + site)", "separate terms"),
+        ("(0 | g)", "Nothing"),
+        ("x:(1 | g)", "on its own"),
+        ("(1 | one)", "same group"),
+        ("(1 | Site)", "Did you mean"),
+    ],
+)
 def test_a_bad_group_term_is_refused(terms, words):
     with pytest.raises(br.BayesregError, match=words):
         br.Model(f"y ~ x + {terms}", DATA.assign(one=1))

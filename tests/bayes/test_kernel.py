@@ -17,9 +17,16 @@ from bayesreg.bayes.problem import posterior_problem
 from bayesreg.bayes.pymc_model import build_model
 
 EVERY_KIND = {
-    "Intercept": "student_t(3, 0, 5)", "x": "laplace(0, 1)", "z": "uniform(-2, 3)", "g[T.b]": "cauchy(0, 2)",
-    "g[T.c]": "gamma(2, 3)", "x:z": "lognormal(-2, 1)", "I(x^2)": "beta(2, 5)", "I(z^2)": "flat()", "sigma": "normal(1, 2)",
-}  # fmt: skip
+    "Intercept": "student_t(3, 0, 5)",
+    "x": "laplace(0, 1)",
+    "z": "uniform(-2, 3)",
+    "g[T.b]": "cauchy(0, 2)",
+    "g[T.c]": "gamma(2, 3)",
+    "x:z": "lognormal(-2, 1)",
+    "I(x^2)": "beta(2, 5)",
+    "I(z^2)": "flat()",
+    "sigma": "normal(1, 2)",
+}
 
 
 def models():

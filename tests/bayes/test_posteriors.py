@@ -129,9 +129,14 @@ def test_posteriors_without_a_maximum_likelihood_match_quadrature(family, x, y):
 
     def log_density(a, b):
         etas = (a + b * each for each in x - x.mean())
-        return first(a) + second(b) + sum(
-            own * eta - (np.exp(eta) if family == "poisson" else np.logaddexp(0, eta)) for own, eta in zip(y, etas, strict=True)
-        )  # fmt: skip
+        return (
+            first(a)
+            + second(b)
+            + sum(
+                own * eta - (np.exp(eta) if family == "poisson" else np.logaddexp(0, eta))
+                for own, eta in zip(y, etas, strict=True)
+            )
+        )
 
     assert_draws_agree(
         model.sample(seed=1).draws(), *by_quadrature(log_density, between(-25, 15, 700), between(-30, 30, 700))
@@ -222,11 +227,17 @@ def test_settings_that_the_user_chose_are_never_retried():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"draws": 0}, "draws must"), ({"draws": 10**9}, "draws must"), ({"chains": 2.5}, "chains must"),
-        ({"sampler": "stan"}, "one of"), ({"target_accept": 1}, "below 1"), ({"init": {"sigma": -1}}, "strictly between"),
-        ({"init": [{}]}, "list of 4"), ({"init": {"X": 0}}, "Did you mean"), ({"sampler": "laplace", "tune": 5}, "no chains"),
+        ({"draws": 0}, "draws must"),
+        ({"draws": 10**9}, "draws must"),
+        ({"chains": 2.5}, "chains must"),
+        ({"sampler": "stan"}, "one of"),
+        ({"target_accept": 1}, "below 1"),
+        ({"init": {"sigma": -1}}, "strictly between"),
+        ({"init": [{}]}, "list of 4"),
+        ({"init": {"X": 0}}, "Did you mean"),
+        ({"sampler": "laplace", "tune": 5}, "no chains"),
     ],
-)  # fmt: skip
+)
 def test_bad_options_are_refused(options, words):
     with pytest.raises(br.BayesregError, match=words):
         br.Model("y ~ x", DATA).sample(**options)

@@ -66,9 +66,16 @@ def test_an_inequality_is_a_one_sided_t_test():
 
 @pytest.mark.parametrize(
     ("statement", "words"),
-    [("X = 0", "Did you mean 'x'"), ("x * z = 0", "linear"), ("x = x", "names no term"), ("x > 0, z > 0", "one at a time"),
-     ("sigma = 1", "of coefficients"), ("x = ", "Cannot read"), (3, "is text")],
-)  # fmt: skip
+    [
+        ("X = 0", "Did you mean 'x'"),
+        ("x * z = 0", "linear"),
+        ("x = x", "names no term"),
+        ("x > 0, z > 0", "one at a time"),
+        ("sigma = 1", "of coefficients"),
+        ("x = ", "Cannot read"),
+        (3, "is text"),
+    ],
+)
 def test_a_bad_hypothesis_is_refused(statement, words):
     with pytest.raises(br.BayesregError, match=words):
         FIT.hypothesis(statement)

@@ -94,9 +94,14 @@ def test_every_verb_a_result_offers_works_and_prints(case):
 
 
 @pytest.mark.parametrize(
-    "case", [case for case in CASES if case[0] == "gaussian" or (case[2] in ("glm", "cases", "prior", "posterior") and case[1] in (None, "logit"))],
+    "case",
+    [
+        case
+        for case in CASES
+        if case[0] == "gaussian" or (case[2] in ("glm", "cases", "prior", "posterior") and case[1] in (None, "logit"))
+    ],
     ids=lambda case: " ".join(str(part) for part in case if part),
-)  # fmt: skip
+)
 def test_every_plot_a_result_offers_is_made(case):
     result = result_of(*case)
     # Plots of the parameters alone cannot depend on the family.
@@ -126,7 +131,8 @@ def test_the_permutation_test_finds_the_effect(family, link):
 TABLES = """
 def tables(result):
     new = {"x": [0.0, 1.0], "g": ["a", "c"], "site": [3, 99]}
-    parts = [result.tidy(), result.glance(), result.predict(new), result.predict(new, "prediction"), result.predict(), result.to_priors().tidy()]
+    parts = [result.tidy(), result.glance(), result.to_priors().tidy()]
+    parts += [result.predict(), result.predict(new), result.predict(new, "prediction")]
     return "\\n".join([repr(result), *(part.to_csv(float_format="%.17g") for part in parts)])
 """
 

@@ -89,7 +89,7 @@ def test_pymcs_density_is_the_same_even_at_extremes(family):
     theirs = pm.logp(distribution.dist(**parameters), y).eval(
         {predictor: eta}, mode=Mode("py", "fast_run").excluding("fusion", "inplace", "BlasOpt")
     )
-    # PyMC's negative binomial rounds theta / (theta + mu) before taking 1 minus it, which costs it digits at tiny means.
+    # PyMC's negative binomial rounds theta / (theta + mu) before taking 1 minus it, which loses digits at tiny means.
     tolerance = 1e-6 if "negative_binomial" in family.name else 1e-9
     assert_allclose(family.log_density(y, eta, extras_of(family), size_of(family)), theirs, rtol=tolerance, atol=1e-10)
 

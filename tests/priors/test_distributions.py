@@ -76,11 +76,18 @@ def test_a_student_statement_needs_its_degrees_of_freedom():
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        ("normal(0, -1)", "sd must be a positive number; got -1"), ("normal(nan, 1)", "finite"), ("normal(0)", r"normal\(mu, sd\)"),
-        ("nromal(0, 1)", "Did you mean 'normal'"), ("half_normal(1)", "already cut"), ("normal(0, 1/2)", "plain numbers"),
-        ("uniform(2, 1)", "below"), (3.0, "Expected a distribution"), ("lkj(2)", "only they do"), ("uniform(-2, -1)", "no mass"),
+        ("normal(0, -1)", "sd must be a positive number; got -1"),
+        ("normal(nan, 1)", "finite"),
+        ("normal(0)", r"normal\(mu, sd\)"),
+        ("nromal(0, 1)", "Did you mean 'normal'"),
+        ("half_normal(1)", "already cut"),
+        ("normal(0, 1/2)", "plain numbers"),
+        ("uniform(2, 1)", "below"),
+        (3.0, "Expected a distribution"),
+        ("lkj(2)", "only they do"),
+        ("uniform(-2, -1)", "no mass"),
     ],
-)  # fmt: skip
+)
 def test_an_invalid_prior_is_refused_by_name(value, words):
     with pytest.raises(br.PriorError, match=words) as caught:
         br.Model("y ~ x", DATA, priors={"sigma": value})

@@ -5,20 +5,27 @@ from typing import Any
 from bayesreg.analysis.new_rows import read_new_rows
 from bayesreg.arguments import check_count
 from bayesreg.plots import regression
+from bayesreg.results import bayesian
+from bayesreg.results.classical import ClassicalFit
 from bayesreg.results.plotting import scenes
 from bayesreg.results.plotting.chains import ChainPlots, DensityPlots
 from bayesreg.results.plotting.checks import PredictivePlots, ResidualPlots, StandardResidualPlots
 from bayesreg.results.plotting.estimates import DrawPlots
 from bayesreg.results.plotting.groups import GroupPlots
 from bayesreg.results.plotting.priors import UpdatePlots
+from bayesreg.results.resampled import Bootstrap
 
 
 class ClassicalPlots(ResidualPlots, StandardResidualPlots):
     """The plots of ``ols()`` and ``glm()``."""
 
+    _result: ClassicalFit
+
 
 class BootstrapPlots(DrawPlots, DensityPlots):
     """The plots of ``bootstrap()``."""
+
+    _result: Bootstrap
 
     def resamples(self, x: str | None = None, *, count: int = 9, at: Any = None) -> Any:
         """The first few resamples, each with its fitted line. Larger points were drawn more than once."""
@@ -38,22 +45,34 @@ class BootstrapPlots(DrawPlots, DensityPlots):
 class PriorPlots(DrawPlots, DensityPlots, PredictivePlots):
     """The plots of ``sample_prior()``."""
 
+    _result: bayesian.PriorDraws
+
 
 class PriorChainPlots(PriorPlots, ChainPlots):
     """The plots of ``sample_prior()`` by NUTS."""
+
+    _result: bayesian.PriorChains
 
 
 class LaplacePlots(DrawPlots, DensityPlots, ResidualPlots, UpdatePlots):
     """The plots of ``sample(sampler="laplace")``."""
 
+    _result: bayesian.PosteriorDraws
+
 
 class PosteriorPlots(LaplacePlots, ChainPlots):
     """The plots of ``sample()``."""
+
+    _result: bayesian.Posterior
 
 
 class GroupedLaplacePlots(LaplacePlots, GroupPlots):
     """The plots of ``sample(sampler="laplace")`` with group terms."""
 
+    _result: bayesian.Grouped
+
 
 class GroupedPosteriorPlots(PosteriorPlots, GroupPlots):
     """The plots of ``sample()`` with group terms."""
+
+    _result: bayesian.GroupedPosterior

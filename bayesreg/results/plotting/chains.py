@@ -10,6 +10,8 @@ from bayesreg.analysis.diagnostics import MAX_R_HAT, MIN_ESS
 from bayesreg.arguments import Array, check_count
 from bayesreg.errors import BayesregError
 from bayesreg.plots import chains, distributions, theme
+from bayesreg.results.bayesian import MarkovChains
+from bayesreg.results.drawn import Drawn
 from bayesreg.results.plotting import curves
 from bayesreg.results.plotting.estimates import DEFAULT_PANELS, Plots, Terms, chosen_terms, left_out
 
@@ -18,6 +20,8 @@ _PAIR_TERMS = 6
 
 class DensityPlots(Plots):
     """Plots of draws that need not be Markov chains."""
+
+    _result: Drawn
 
     def _by_term(self, terms: Terms, most: int = DEFAULT_PANELS, values: Array | None = None) -> dict[str, Array]:
         if values is None:
@@ -57,6 +61,8 @@ class DensityPlots(Plots):
 
 class ChainPlots(DensityPlots):
     """Plots for diagnosing NUTS."""
+
+    _result: MarkovChains
 
     def _diverging(self) -> Array:
         return self._result._chains.statistic("diverging").ravel()

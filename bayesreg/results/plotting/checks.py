@@ -12,6 +12,8 @@ from bayesreg.design.columns import Labels
 from bayesreg.errors import BayesregError
 from bayesreg.plots import distributions, replicates, residuals, theme
 from bayesreg.report.numbers import number, p_value
+from bayesreg.results.checking import Fitted, Simulating
+from bayesreg.results.classical import ClassicalFit
 from bayesreg.results.plotting import curves, scenes
 from bayesreg.results.plotting.estimates import Plots, check_bins
 
@@ -42,7 +44,8 @@ def plot_statistic(checked: CheckedStatistic, method: str, bins: int | None, ax:
 def plot_null(test: Any, bins: int | None, ax: Any) -> Any:
     words = (
         f"{len(test.null):,} permutations, as if {test.term} had no effect. "
-        f"The line is the data's {test._name} = {number(test.statistic)}; p = {p_value(test.p_value)} ({test.alternative})."
+        f"The line is the data's {test._name} = {number(test.statistic)}; p = {p_value(test.p_value)} "
+        f"({test.alternative})."
     )
     tally = distributions.Tally(test.null, None, test.statistic)
     return distributions.histograms(
@@ -52,6 +55,8 @@ def plot_null(test: Any, bins: int | None, ax: Any) -> Any:
 
 class PredictivePlots(Plots):
     """Plots of simulated data."""
+
+    _result: Simulating
 
     def ppc(
         self,
@@ -102,6 +107,8 @@ def _mean_over(sample: Any, of: Any) -> Any:
 class ResidualPlots(PredictivePlots):
     """Plots of quantile residuals."""
 
+    _result: Fitted
+
     def qq(self, *, seed: int | None = None, ax: Any = None) -> Any:
         """The quantile residuals against a uniform distribution."""
         return residuals.uniform_qq(
@@ -116,7 +123,8 @@ class ResidualPlots(PredictivePlots):
         ``reference`` adds a panel of data simulated from the model, to show what chance alone does.
         """
         seed = self._result._seed(seed)
-        model, levels = self._result._plug_in(seed), ()
+        model = self._result._plug_in(seed)
+        levels: tuple[str, ...] = ()
         if x is None:
             positions = pd.Series(model.eta).rank(pct=True).to_numpy()
         elif (
@@ -136,8 +144,10 @@ class ResidualPlots(PredictivePlots):
 class StandardResidualPlots(Plots):
     """R's ``plot(fit)``."""
 
+    _result: ClassicalFit
+
     def residuals(self) -> Any:
-        """Residuals against fitted values, a normal Q-Q plot, scale against location, and residuals against leverage."""
+        """Residuals against fitted values and against leverage, a normal Q-Q plot, and scale against location."""
         fit, linear = self._result, self._spec.family.link.name == "identity"
         table = fit.influence().assign(fitted=fit._fit.eta, residual=fit.residuals("pearson").to_numpy())
         name = (

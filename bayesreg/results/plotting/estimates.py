@@ -112,8 +112,10 @@ class Plots:
         back_transform: bool = False, ax: Any = None,
     ) -> Any:  # fmt: skip
         """Each parameter's density over its intervals; or, ``at`` a point, the mean's against a new observation's."""
-        layers, by_panel = self._layers(level, interval), {}
-        words = f"Estimates with {theme.percent(curves.inner_level(level))} and {theme.percent(level)} {self._interval_words(interval)}s."
+        layers = self._layers(level, interval)
+        by_panel: dict[str, list[distributions.Eye]] = {}
+        levels = f"{theme.percent(curves.inner_level(level))} and {theme.percent(level)}"
+        words = f"Estimates with {levels} {self._interval_words(interval)}s."
         if at is not None:
             if terms is not None:
                 raise BayesregError(
@@ -256,7 +258,8 @@ class DrawPlots(LinePlots):
         ax: Any = None,
     ) -> Any:
         """The draws of each term, or of "r_squared", with the interval marked."""
-        summary, by_panel = self._result._summary(level, interval), {}
+        summary = self._result._summary(level, interval)
+        by_panel: dict[str, distributions.Tally] = {}
         for names, spread in term_spreads(self._result, terms):
             parts = zip(
                 np.array(spread.draws), spread.limits(summary.level, summary.interval), spread.estimate, strict=True

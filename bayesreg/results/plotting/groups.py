@@ -8,11 +8,14 @@ from bayesreg.analysis.group_effects import chosen_groups, unpooled_effects
 from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.spread import EQUAL_TAILED
 from bayesreg.plots import groups, theme
+from bayesreg.results.bayesian import Grouped
 from bayesreg.results.plotting.estimates import Plots
 
 
 class GroupPlots(Plots):
     """Plots of how the groups differ."""
+
+    _result: Grouped
 
     def caterpillar(
         self, group: str | None = None, *, level: float = 0.95, interval: str = EQUAL_TAILED, ax: Any = None
@@ -36,8 +39,7 @@ class GroupPlots(Plots):
         own, pooled = (each[:, :2] + center for each in (unpooled_effects(spec, values, effects), effects.of(values)))
         labels = term.columns[:2]
         if term.width == 1:
-            sizes = np.bincount(spec.predictors.groups[spec.groups.index(effects)].levels, minlength=len(own))
-            sizes = sizes + np.random.default_rng(0).uniform(-0.3, 0.3, len(sizes))
+            sizes = np.bincount(spec.group_rows(effects).levels) + np.random.default_rng(0).uniform(-0.3, 0.3, len(own))
             own, pooled, center = (
                 np.column_stack([sizes, own]),
                 np.column_stack([sizes, pooled]),

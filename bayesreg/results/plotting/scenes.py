@@ -99,7 +99,8 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
         raise BayesregError(
             "Here at= takes one value for each column. To draw a curve for each level of a factor, use by=."
         )
-    marked, levels, column = None, (), spec.table.columns[x]
+    marked, column = None, spec.table.columns[x]
+    levels: tuple[str, ...] = ()
     if _is_factor(spec, x):
         values, labels = _level_values(spec, x), spec.labels_of(x)
         positions, grid, levels = labels.codes * 1.0, np.arange(len(values)) * 1.0, labels.levels
@@ -108,7 +109,7 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
             marked = float(pd.to_numeric(rows[x], errors="coerce").iloc[0])
             if not np.isfinite(marked):
                 raise BayesregError(f"at= needs a number for {x!r}; got {rows[x].iloc[0]!r}.")
-        reach = [column.min(), column.max(), *[marked] * (marked is not None)]
+        reach = [column.min(), column.max(), *([] if marked is None else [marked])]
         positions, grid = column, np.linspace(min(reach), max(reach), _GRID_POINTS)
         values = grid.tolist()
     frames = [rows.iloc[[0] * len(values)].reset_index(drop=True).assign(**{x: values})]
