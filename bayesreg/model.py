@@ -36,8 +36,8 @@ class Model(Printable):
     """A regression model and its data. It never changes, and printing it shows what would be fitted.
 
     ``data`` is a pandas or Polars frame, a dict of columns, or for a Gaussian model a Dask DataFrame.
-    ``priors`` is a ``br.Priors``, the path of a
-    prior file, or a dict such as ``{"x": "normal(0, 1)"}``; parameters left out get weak defaults.
+    ``priors`` is a ``br.Priors``, the path of a prior file, or a dict such as ``{"x": "normal(0, 1)"}``;
+    parameters left out get weak defaults.
     ``weights`` is a column of precision weights, as in R's ``lm``, by name or as values.
     """
 

@@ -128,7 +128,7 @@ def smallest_ess(arrays):
     """Each array is chains by draws by anything."""
     from arviz_stats.base import array_stats
 
-    values = np.concatenate([np.reshape(array, (4, 1000, -1)) for array in arrays], axis=2)
+    values = np.concatenate([np.asarray(array).reshape(4, 1000, -1) for array in arrays], axis=2)
     return float(array_stats.ess(values, chain_axis=0, draw_axis=1, method="bulk").min())
 
 

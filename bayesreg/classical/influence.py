@@ -64,8 +64,10 @@ def variance_inflation(fit: Estimates) -> pd.Series:
         raise BayesregError(
             "Variance inflation compares predictors about their means: it needs an intercept and a term."
         )
-    weighted = (spec.predictors.matrix - spec.factorization.shift) * np.sqrt(_weights(fit))[:, None]
-    triangle = upper_triangle(weighted)[1:, 1:]
+    triangle = spec.factorization.triangle[1:-1, 1:-1]
+    if not spec.family.least_squares:
+        weighted = (spec.predictors.matrix - spec.factorization.shift) * np.sqrt(_weights(fit))[:, None]
+        triangle = upper_triangle(weighted)[1:, 1:]
     inverse = np.linalg.inv(triangle)
     terms = np.array([parameter.term for parameter in spec.parameters[1 : spec.coefficient_count]])
 

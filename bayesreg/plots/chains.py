@@ -38,7 +38,7 @@ def traces(by_term: Mapping[str, Array], diverging: Mask, warm_up: int, ax: Axes
         theme.label(panel, x="draw" * panel.get_subplotspec().is_last_row(), title=term)
     marked = [(Line2D([], [], color=theme.RED, marker="|", ls=""), "divergence")] * bool(diverging.any())
     theme.legend(axes, _chain_entries(len(diverging)) + marked)
-    theme.caption(axes, "Healthy chains overlap and show no trend." + " The warm-up is shaded." * bool(warm_up))
+    theme.caption(axes, "Chains should overlap and show no trend." + " The warm-up is shaded." * bool(warm_up))
     return figure
 
 

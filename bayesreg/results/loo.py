@@ -56,8 +56,7 @@ class CrossValidation(Printable):
         )
         unreliable = (
             f"Pareto k is above {scores.threshold:.2g} in {counted(scores.unreliable, 'row')} that were not "
-            "refitted, so "
-            "elpd is too high. Use loo(refit=True) or kfold()."
+            "refitted, so elpd is too high. Use loo(refit=True) or kfold()."
         )
         return " ".join([unreliable] * bool(scores.unreliable) + words)
 

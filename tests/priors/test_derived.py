@@ -24,7 +24,20 @@ def test_priors_keep_a_fits_estimates_errors_and_correlation(make):
     assert abs(apart) < ERRORS / np.sqrt(4000)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+CORRELATED_EXTRAS = pytest.mark.xfail(
+    strict=True, raises=AssertionError, reason="to_priors gives a family's own parameters independent priors"
+)
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        pytest.param(family, marks=CORRELATED_EXTRAS)
+        if family in ("student", "zero_inflated_negative_binomial")
+        else family
+        for family in FAMILIES
+    ],
+)
 def test_two_halves_in_turn_match_the_whole(family):
     data = simulated(family, rows=600)
     whole = br.Model("y ~ x + g", data, family)

@@ -47,7 +47,7 @@ class DensityPlots(Plots):
         words = (
             f"{self._result._title}."
             if single
-            else f"{self._result._title}, by chain. Healthy chains give the same curve."
+            else f"{self._result._title}, by chain. Chains should give the same curve."
         )
         return distributions.densities(by_panel, words + left_out(self._result, terms), ax, fill=single)
 
@@ -86,7 +86,7 @@ class ChainPlots(DensityPlots):
             ranks = special.ndtr(arviz_stats.rank_normalized(values)[0])
             by_term[term] = (edges[1:] + edges[:-1]) / 2, np.array([np.histogram(chain, edges)[0] for chain in ranks])
         even = values.shape[1] / count
-        words = "Healthy chains share the ranks evenly. Independent draws would stay in the band 95% of the time."
+        words = "Chains should share the ranks evenly. Independent draws would stay in the band 95% of the time."
         return chains.by_chain(
             by_term,
             ("rank among all draws", "draws"),
@@ -103,7 +103,7 @@ class ChainPlots(DensityPlots):
             correlations = np.nan_to_num(arviz_stats.autocorrelation(values)[:, :count], nan=1.0)
             by_term[term] = np.arange(correlations.shape[1]), correlations
         return chains.by_chain(
-            by_term, ("lag", "autocorrelation"), 0.0, "Healthy chains forget within a few draws.", ax
+            by_term, ("lag", "autocorrelation"), 0.0, "Chains should forget within a few draws.", ax
         )
 
     def running(self, terms: Terms = None) -> Any:
