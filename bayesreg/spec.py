@@ -49,7 +49,7 @@ class Spec:
         return len(self.predictors)
 
     def require_outcome(self) -> None:
-        if self.outcome is None and not self.design.has_outcome:
+        if not self.design.has_outcome and self.outcome is None:  # A refit may bring an outcome of its own.
             raise DataError(f"{self.describe_absent_outcome()} Until they do, only sample_prior() works.")
 
     @property

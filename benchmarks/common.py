@@ -72,7 +72,7 @@ def seconds(call, budget=0.25):
         started = time.perf_counter()
         call()
         times.append(time.perf_counter() - started)
-        if times[0] > 1:
+        if times[0] > 2.5:
             return times[0]
     return statistics.median(times[1:])
 

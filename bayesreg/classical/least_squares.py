@@ -23,7 +23,8 @@ def fit_least_squares(spec: Spec, cov: str = "classical", clusters: Clusters | N
     else:
         basis, residuals = rotated_rows(spec)
         leverage = np.einsum("ij,ij->i", basis, basis)
-        root[:count, :count] = qr.inverse @ meat_root(spec, basis * residuals[:, None], leverage, cov, clusters)
+        basis *= residuals[:, None]
+        root[:count, :count] = qr.inverse @ meat_root(spec, basis, leverage, cov, clusters)
     trouble = "The fit is perfect, so standard errors and tests only measure rounding error." * qr.fits_perfectly
     values = np.append(qr.coefficients(qr.solution), sigma)
     return Estimates(spec, values, root, clusters.count - 1 if clusters else df, errors, trouble=trouble)
@@ -42,11 +43,8 @@ def rotated_rows(spec: Spec) -> tuple[Array, Array]:
 
 def effects(spec: Spec) -> Array:
     """Q'y: the outcome's coordinates along each column in turn, given the earlier ones."""
-    return (
-        spec.factorization.raw_triangle[:-1, -1]
-        if not spec.design.layout.terms.intercept
-        else (spec.factorization.triangle[:-1, -1])
-    )
+    qr = spec.factorization
+    return (qr.triangle if spec.design.layout.terms.intercept else qr.raw_triangle)[:-1, -1]
 
 
 def sums_of_squares(spec: Spec) -> tuple[float, int, float, int]:

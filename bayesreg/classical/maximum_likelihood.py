@@ -54,15 +54,12 @@ def resistant_weights(basis: Array, y: Array) -> Array:
 def best_maximum(spec: Spec, problem: Likelihoods) -> tuple[Maxima, float]:
     """The highest of the maxima reached from each start, and its log likelihood."""
     found = maximize(problem, _starts(spec, problem))
-    with np.errstate(all="ignore"):
-        heights = np.where(found.converged, problem.total(problem.rows(*problem.split(found.points))), -np.inf)
-    if any(
-        extra.in_outcome_units for extra in spec.family.extras[:1]
-    ):  # A scale that shrank to nothing found no maximum.
+    heights = np.where(found.converged, problem.heights(found.points), -np.inf)
+    # A scale that shrank to nothing found no maximum.
+    if any(extra.in_outcome_units for extra in spec.family.extras[:1]):
         spread = spec.family.default_spread(spec.y, problem.offset, spec.size) or 1.0
-        heights[
-            found.points[:, problem.basis.shape[1]] < math.log(1e-12 * spread * math.sqrt(spec.size.mean()))
-        ] = -np.inf
+        smallest = math.log(1e-12 * spread * math.sqrt(spec.size.mean()))
+        heights[found.points[:, problem.basis.shape[1]] < smallest] = -np.inf
     if not np.isfinite(heights).any():
         raise FitError(
             f"Maximum likelihood did not converge for the {spec.family.name} family. The likelihood may have no "

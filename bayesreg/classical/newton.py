@@ -73,6 +73,10 @@ class Likelihoods:
         totals = (self.counts * rows).sum(axis=1)
         return np.where(np.isfinite(totals), totals, -np.inf)
 
+    def heights(self, points: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.total(self.rows(*self.split(points)))
+
     def derivatives(self, eta: Array, free: Array, rows: Array) -> Derivatives:
         """Fisher scoring for an exponential family's coefficients, as in R; central differences for the rest."""
         family, extras = self.family, self.extras(free)

@@ -45,7 +45,7 @@ def describe_errors(cov: object, clusters: Clusters | None) -> str:
 
 
 def meat_root(spec: Spec, scores: Array, leverage: Array, cov: str, clusters: Clusters | None) -> Array:
-    """A root of the scores' covariance. The rows' ``scores`` are in coordinates where the information is 1."""
+    """A root of the scores' covariance. ``scores``, which it overwrites, are where the information is 1."""
     rows, spare = len(spec), len(spec) - spec.coefficient_count
     if not spare:
         raise FitError("Robust errors need more rows than coefficients.")
@@ -58,7 +58,8 @@ def meat_root(spec: Spec, scores: Array, leverage: Array, cov: str, clusters: Cl
                 f"{cov} errors are undefined: the fit passes exactly through {spec.table.locate(alone)}, as it does "
                 "for a level seen once. Merge or drop such levels, or use 'HC1'."
             )
-        scores, factor = scores / (1 - leverage[:, None]) ** (0.5 if cov == "HC2" else 1), 1.0
+        scores /= (np.sqrt(1 - leverage) if cov == "HC2" else 1 - leverage)[:, None]
+        factor = 1.0
     else:
         factor = rows / spare if cov == "HC1" else 1.0
     variances, axes = np.linalg.eigh(scores.T @ scores)

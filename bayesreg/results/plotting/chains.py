@@ -102,9 +102,7 @@ class ChainPlots(DensityPlots):
         for term, values in self._by_term(terms).items():
             correlations = np.nan_to_num(arviz_stats.autocorrelation(values)[:, :count], nan=1.0)
             by_term[term] = np.arange(correlations.shape[1]), correlations
-        return chains.by_chain(
-            by_term, ("lag", "autocorrelation"), 0.0, "Chains should forget within a few draws.", ax
-        )
+        return chains.by_chain(by_term, ("lag", "autocorrelation"), 0.0, "Chains should forget within a few draws.", ax)
 
     def running(self, terms: Terms = None) -> Any:
         """R-hat and the effective sample sizes, as they would have been after fewer draws."""
