@@ -67,7 +67,7 @@ _RECIPES = {
         "One chain starts where the expected counts are astronomical and the density is a cliff. "
         "Its step shrinks to nothing, and it never gets off.",
         _counts,
-        {"init": [{}, {}, {}, {"x": 60}]},
+        {"init": [{}, {}, {}, {"x": 40}]},
     ),
     "ridge": _Recipe(
         "Two predictors are nearly the same, so only the sum of their coefficients is known. "

@@ -47,5 +47,5 @@ def test_the_uniformity_test_holds_its_size_and_its_band():
 
 
 def test_calibration_needs_no_outcome():
-    found = br.Model("y ~ x", simulated(rows=10).drop(columns="y"), priors=PRIORS).calibrate(50, seed=1, draws=250)
-    assert len(found.ranks) == 50
+    model = br.Model("y ~ x", simulated(rows=10).drop(columns="y"), priors=PRIORS | {"sigma": "exponential(1)"})
+    assert model.calibrate(50, seed=1, draws=250).table.p_value.min() > 1e-4
