@@ -63,10 +63,10 @@ def models(rows):
     }
 
 
-def run(job):
-    number, name, rows = job
+def run(job, simulations=SIMULATIONS):
+    seed, name, rows = job
     with hushed():
-        found = models(rows)[name]().calibrate(SIMULATIONS, seed=number)
+        found = models(rows)[name]().calibrate(simulations, seed=seed)
     return found.table.p_value.to_numpy(), found.ok, found.flagged, found.refused
 
 
@@ -76,7 +76,7 @@ if __name__ == "__main__":
         (number, *job) for number, job in enumerate(jobs) if not sys.argv[1:] or job[0].startswith(tuple(sys.argv[1:]))
     ]
     header("model", "rows", "quantities", "smallest p", "verdict", "fits flagged", "refused")
-    pooled, failures = [], 0
+    pooled, rejected = [], []
     with ProcessPoolExecutor() as pool:
         for (_, name, rows), (p_values, ok, flagged, refused) in zip(jobs, pool.map(run, jobs), strict=True):
             row(
@@ -88,7 +88,14 @@ if __name__ == "__main__":
                 flagged,
                 refused,
             )
-            pooled, failures = [*pooled, *p_values], failures + (not ok)
+            pooled, rejected = [*pooled, *p_values], rejected + [(name, rows)] * (not ok)
     below, (least, most) = np.sum(np.array(pooled) < 0.05), stats.binom.interval(0.95, len(pooled), 0.05)
     print(f"\n{below} of {len(pooled)} p-values are below 0.05, where chance gives {least:.0f} to {most:.0f}.")
-    print(f"{failures} of {len(jobs)} models are rejected, where chance gives {0.01 * len(jobs):.1f} on average.")
+    chance = stats.binom.sf(len(rejected) - 1, len(jobs), 0.01)
+    print(f"{len(rejected)} of {len(jobs)} models are rejected; chance gives as many {chance:.0%} of the time.")
+    for name, rows in rejected:  # A real fault grows plainer with more simulations, and bad luck does not repeat.
+        p_values, ok, *_ = run((1000, name, rows), 4 * SIMULATIONS)
+        verdict = "calibrated" if ok else "rejected"
+        print(
+            f"{name}, {rows} rows, on {4 * SIMULATIONS:,} new simulations: {verdict}, smallest p {p_values.min():.2g}."
+        )

@@ -98,4 +98,4 @@ def test_ctrl_c_stops_cleanly_and_returns_no_short_result(call):
         finally:
             child.kill()
     assert output.splitlines()[-1] == "stopped, and then True"
-    assert errors == ""
+    assert [line for line in errors.splitlines() if not line.endswith("...")] == []  # A slow machine logs progress.

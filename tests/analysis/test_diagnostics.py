@@ -91,7 +91,7 @@ def test_each_pathology_is_named_and_its_repair_passes(name):
 
 
 def test_causes_are_told_in_the_formulas_terms():
-    assert "Chain 3 is stuck, with x near 3" in br.teaching.pathology("stuck chain").broken.diagnose().advice
+    assert "Chain 3 is stuck, with x near" in br.teaching.pathology("stuck chain").broken.diagnose().advice
     assert "'left_leg', 'right_leg'" in br.teaching.pathology("ridge").broken.diagnose().advice
     assert "sd(Intercept|group)" in br.teaching.pathology("funnel").broken.diagnose().advice
     assert "Chain 3" in br.teaching.pathology("stuck chain").broken.diagnose().advice

@@ -85,7 +85,9 @@ def test_pymcs_density_is_the_same_even_at_extremes(family):
         [-40, -15, -0.3, 0, 1.2, 15, 40] if family.link.name in ("logit", "identity") else [-25, -3, 0, 1.2, 3, 25],
     )
     predictor = pt.dvector()
-    distribution, parameters = family.pymc(predictor, extras_of(family), size_of(family))
+    # Left to itself, PyTensor keeps a constant such as 0.25 in single precision.
+    size, *extras = (pt.constant(value, dtype="float64") for value in (size_of(family), *extras_of(family)))
+    distribution, parameters = family.pymc(predictor, extras, size)
     theirs = pm.logp(distribution.dist(**parameters), y).eval(
         {predictor: eta}, mode=Mode("py", "fast_run").excluding("fusion", "inplace", "BlasOpt")
     )
