@@ -93,7 +93,7 @@ def test_pymcs_density_is_the_same_even_at_extremes(family):
     )
     # PyMC's negative binomial rounds theta / (theta + mu) before taking 1 minus it, which loses digits at tiny means.
     tolerance = 1e-6 if "negative_binomial" in family.name else 1e-9
-    # PyMC 5's binomial gives up once the probability rounds to 1. SciPy holds ours there, in the test above.
+    # PyMC 5's binomial gives up once the probability rounds to 1. PyMC 6 holds ours there.
     kept = ~(np.isneginf(theirs) & (family.link.inverse(eta) == 1))
     ours = family.log_density(y, eta, extras_of(family), size_of(family))
     assert_allclose(ours[kept], theirs[kept], rtol=tolerance, atol=1e-10)
