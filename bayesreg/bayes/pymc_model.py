@@ -139,6 +139,12 @@ def _quiet() -> Iterator[None]:
             logger.setLevel(level)
 
 
+def _began_with_interrupt(error: BaseException | None) -> bool:
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _began_with_interrupt(error.__cause__ or error.__context__)
+    )
+
+
 def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likelihood: bool) -> Chains:
     """PyMC's own NUTS. ``starts`` has a row for each chain, in the priors' coordinates."""
     done, total = 0, settings.chains * (settings.tune + settings.draws)
@@ -177,6 +183,9 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
             )
         except ValueError:
             if not 0 < done < total:
+                raise
+        except SystemError as error:  # What Numba makes of a Ctrl-C that arrives inside compiled code.
+            if not _began_with_interrupt(error):
                 raise
     if done < total:  # PyMC swallows Ctrl-C and goes on with the draws it has.
         raise KeyboardInterrupt
