@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesreg.arguments import Array, blocks
 from bayesreg.classical import resampling
-from bayesreg.classical.estimates import Estimates, extras_from_free
+from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.maximum_likelihood import likelihood_of, point_of, reported_values
 from bayesreg.classical.newton import Likelihoods, maximize, weighted_gram
 from bayesreg.classical.resampling import Plan
@@ -67,7 +67,7 @@ class LikelihoodBootstrap:
             usable &= np.linalg.eigvalsh(weighted_gram(problems.basis, problems.counts))[:, 0] > 1e-11 / spec.size.max()
         eta, free = problems.split(found.points)
         with np.errstate(all="ignore"):
-            extras = list(extras_from_free(spec.family, free).T[:, :, None])
+            extras = problems.extras(free)
             r_squared = explained_share(spec.family, problems.y, eta, extras, problems.size, problems.counts)
         summary = np.column_stack([reported_values(spec, found.points), r_squared])
         return np.where(usable[:, None], summary, np.nan)

@@ -170,9 +170,9 @@ def read_formula(formula: str, columns: Iterable[str], weights: str | None) -> F
     predictors = columns_in(atoms, available)
     offsets = columns_in([offset.children[0] for offset in terms.offsets], available)
     present = [name for name in outcome_columns if name in available]
-    others = columns_in([factor for _, factors in grouped for factor in factors], available) + [weights or ""] * (
-        weights is not None
-    )
+    others = columns_in([factor for _, factors in grouped for factor in factors], available)
+    if weights is not None:
+        others.append(weights)
     read = list(dict.fromkeys([*present, *predictors, *offsets, *others]))
     return Formula(outcome, terms, grouped, predictors, offsets, outcome_columns, read, present == outcome_columns)
 

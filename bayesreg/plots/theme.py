@@ -26,7 +26,7 @@ BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW = (
 INK, GREY, GRID = "#222222", "#8A8A8A", "#EBEBEB"
 CYCLE = (BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, INK)
 METHOD_COLORS = {"theory": ORANGE, "bootstrap": GREEN, "prior": PINK, "posterior": BLUE}
-MAX_PANELS = 60
+MAX_PANELS = 120
 
 
 class Plot(Figure):
@@ -83,9 +83,9 @@ def panels(
                 f"ax= takes one Matplotlib Axes, for a plot of one panel; this has {count}. Name one term."
             )
         return ax.figure, [_styled(ax)]
-    if count > 2 * MAX_PANELS:
+    if count > MAX_PANELS:
         raise BayesregError(
-            f"This plot would have {count} panels; the limit is {2 * MAX_PANELS}. Name fewer terms or groups."
+            f"This plot would have {count} panels; the limit is {MAX_PANELS}. Name fewer terms or groups."
         )
     columns = 2 if (count, columns) == (4, 3) else min(count, columns)
     rows = math.ceil(count / columns)
