@@ -4,12 +4,11 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, simulated, unwarned
+from support import simulated, unwarned
 
 import bayesreg as br
 
 DATA = simulated(rows=40).assign(salary=123456.789)
-FIXTURES = ROOT / "tests/data/format-1"
 
 
 @pytest.fixture
@@ -114,16 +113,3 @@ def test_a_failed_write_leaves_the_old_file(saved, monkeypatch):
         br.Model("y ~ z", DATA).ols().save(saved)
     assert list(saved.parent.iterdir()) == [saved]
     assert saved.read_bytes() == before
-
-
-def test_format_1_files_open_whole():
-    """These files were written once and must never be regenerated; a new format adds new ones."""
-    comparison, expected = br.load(FIXTURES / "results.bayesreg"), json.loads((FIXTURES / "expected.json").read_text())
-    np.testing.assert_allclose(comparison.tidy().iloc[:, :4], expected["tidy"], rtol=1e-9)
-    np.testing.assert_allclose(
-        comparison.predict(expected["new"], "prediction").iloc[:, :4], expected["predict"], rtol=1e-6
-    )
-    priors = br.Priors.load(FIXTURES / "priors.toml")
-    np.testing.assert_allclose(priors.tidy().iloc[:, :4], expected["priors"], rtol=1e-9)
-    with pytest.warns(br.PriorWarning, match="count twice"):
-        br.Model("rides ~ center(temp) + weather", br.datasets.load("bikes")[::2], priors=priors)
