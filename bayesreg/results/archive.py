@@ -86,3 +86,10 @@ def _content(archive: zipfile.ZipFile) -> dict[str, Any]:
 
     content: dict[str, Any] = json.loads(manifest, object_hook=fetch)["result"]
     return content
+
+
+def shaped(values: Any, width: int, dimensions: int) -> Any:
+    """An array from the file, checked against what its model implies."""
+    if values.ndim != dimensions or values.shape[-1] != width or values.dtype != np.float64 or not values.size:
+        raise BayesregError("It is damaged: its numbers do not match its model.")
+    return values

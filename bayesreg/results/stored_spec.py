@@ -1,0 +1,79 @@
+"""The model and its rows as plain values for a saved result, and back."""
+
+import warnings
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.design.columns import Labels, as_series
+from bayesreg.design.factorization import Factorization
+from bayesreg.design.learnt import check_learnt
+from bayesreg.errors import DataWarning
+from bayesreg.families import make_family
+from bayesreg.priors.prior_file import from_document, to_document
+from bayesreg.reduced import ReducedSpec, Reduction
+from bayesreg.spec import Spec, build_spec
+
+
+def pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
+    """Only the columns that were used. One that the formula merely subtracts keeps its name and place alone."""
+    if isinstance(spec, ReducedSpec):
+        return pack_spec(spec.outline) | {"reduction": asdict(spec.reduction)}
+    columns = dict(spec.table.columns) | ({} if cluster is None else {cluster: spec.column(cluster)})
+    mentioned = {node.value for atom in spec.design.layout.terms.atoms for node in atom.walk() if node.kind == "name"}
+    index = _storable(spec.table.index)
+    return {
+        "formula": spec.design.formula,
+        "family": spec.family.name,
+        "link": spec.family.link.name,
+        "weights": spec.weights,
+        "learnt": spec.design.layout.state,
+        "priors": to_document(spec.given),
+        "order": [name for name in dict.fromkeys(spec.frame.columns) if name in columns or name in mentioned],
+        "columns": [[name, vars(values) if isinstance(values, Labels) else values] for name, values in columns.items()],
+        "index": _pack_index(index),
+        "index_names": [None if name is None else str(name) for name in index.names],
+        "kept": spec.table.kept,
+        "missing": list(spec.table.missing.items()),
+    }
+
+
+def _pack_index(index: pd.Index) -> Any:
+    if isinstance(index, pd.RangeIndex):
+        return [index.start, index.stop, index.step]
+    return pd.DataFrame(index=index.set_names([None] * index.nlevels)).assign(row=False)
+
+
+def _unpack_index(stored: Any) -> pd.Index:
+    return pd.RangeIndex(*stored) if isinstance(stored, list) else stored.index
+
+
+def _storable(index: pd.Index) -> pd.Index:
+    """Parquet holds one type to a column, so an index of mixed objects is kept as text."""
+    if isinstance(index, pd.MultiIndex):
+        return pd.MultiIndex.from_arrays([_storable(index.get_level_values(k)) for k in range(index.nlevels)])
+    return index.map(str) if index.inferred_type.startswith(("mixed", "unknown")) else index
+
+
+def unpack_spec(model: dict[str, Any]) -> Spec:
+    columns = {
+        name: as_series(Labels(**values)) if isinstance(values, dict) else values for name, values in model["columns"]
+    }
+    index = _unpack_index(model["index"]).set_names(model["index_names"])
+    frame = pd.DataFrame({name: columns.get(name, np.nan) for name in model["order"]}, index=index, copy=False)
+    family, given = make_family(model["family"], model["link"]), from_document(model["priors"])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # They were given when the model was made.
+        spec = build_spec(model["formula"], frame, family, given, model["weights"], check_learnt(model["learnt"]))
+    if (reduction := model.get("reduction")) is not None:
+        parts = {
+            "factorization": Factorization(**reduction["factorization"]),
+            "fingerprint": tuple(reduction["fingerprint"]),
+        }
+        return ReducedSpec(spec, Reduction(**reduction | parts))
+    # The audit still counts the dropped rows; in the frame their places are filled by rows that are never read.
+    kept = model["kept"]
+    table = replace(spec.table, kept=kept, missing=dict(model["missing"]))
+    return replace(spec, table=table, frame=frame if kept.all() else frame.iloc[np.maximum(np.cumsum(kept) - 1, 0)])
