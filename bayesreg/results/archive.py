@@ -15,7 +15,7 @@ import pandas as pd
 from bayesreg.errors import BayesregError
 from bayesreg.files import PathLike, as_path, write_atomically
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST = "bayesreg.json"
 _LIBRARIES = ("bayesreg", "numpy", "scipy", "pandas", "formulaic", "pymc", "nutpie", "numba", "arviz-stats")
 Loaded = TypeVar("Loaded")
@@ -48,15 +48,15 @@ def write_archive(path: PathLike, content: dict[str, Any]) -> Path:
     return write_atomically(path, buffer.getbuffer())
 
 
-def read_archive(path: PathLike, build: Callable[[dict[str, Any]], Loaded]) -> Loaded:
-    """``build`` the content. However the file is wrong, the error says so in plain words."""
+def read_archive(path: PathLike, build: Callable[[dict[str, Any], int], Loaded]) -> Loaded:
+    """``build`` the content, given its format. However the file is wrong, the error says so in plain words."""
     file = as_path(path)
     try:
         with file.open("rb") as stream:
             if stream.read(2) != b"PK":
                 raise BayesregError("It is not a saved bayesreg result. (A prior file is read by br.Priors.load.)")
             with zipfile.ZipFile(stream) as archive:
-                return build(_content(archive))
+                return build(*_content(archive))
     except BayesregError as error:
         cause = str(error)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -66,7 +66,7 @@ def read_archive(path: PathLike, build: Callable[[dict[str, Any]], Loaded]) -> L
     raise BayesregError(f"Cannot load {file}. {cause}")
 
 
-def _content(archive: zipfile.ZipFile) -> dict[str, Any]:
+def _content(archive: zipfile.ZipFile) -> tuple[dict[str, Any], int]:
     if _MANIFEST not in archive.namelist():
         raise BayesregError("It is a zip file, but not a saved bayesreg result.")
     manifest = archive.read(_MANIFEST)
@@ -85,7 +85,7 @@ def _content(archive: zipfile.ZipFile) -> dict[str, Any]:
         return pd.read_parquet(member) if entry["$member"].endswith(".parquet") else np.load(member, allow_pickle=False)
 
     content: dict[str, Any] = json.loads(manifest, object_hook=fetch)["result"]
-    return content
+    return content, header["format"]
 
 
 def shaped(values: Any, width: int, dimensions: int) -> Any:

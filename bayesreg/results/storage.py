@@ -25,7 +25,7 @@ def save(result: Storable, path: PathLike) -> Path:
 
 def load(path: PathLike) -> Any:
     """Read a result written by ``save``. Nothing in the file is ever run."""
-    return read_archive(path, _unpack)
+    return read_archive(path, lambda content, _format: _unpack(content))
 
 
 def _pack(result: Storable) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def test_every_truncation_and_flipped_byte_gives_a_clear_error_or_the_same_resul
         (lambda members: {"other.txt": b""}, "not a saved bayesreg result"),
         (
             lambda members: (
-                members | {"bayesreg.json": members["bayesreg.json"].replace(b'"format": 1', b'"format": 2', 1)}
+                members | {"bayesreg.json": members["bayesreg.json"].replace(b'"format": 2', b'"format": 3', 1)}
             ),
             "upgrade",
         ),
