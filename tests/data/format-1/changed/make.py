@@ -25,7 +25,7 @@ data = pd.DataFrame(
         "g": row // 6,
         "id": 1_200_000_000_000_000_000 + row // 6 * 100,
         "dose": np.resize(np.array([0.1, 0.2, 0.7], dtype="float32"), 48),
-        "sky": np.resize(["clear", "clear.", "rain", "ｒａｉｎ"], 48),
+        "sky": np.resize(["clear", "clear.", "rain", "\uff52\uff41\uff49\uff4e"], 48),
         "town": np.resize(["Zo\u00eb", "Zoe\u0308", "St. Ives", "St. Ives.", "Ely", "Rye"], 48),
         "rank": pd.Categorical(np.resize(["10", "20", "40"], 48), ["10", "20", "40"], ordered=True),
     }
