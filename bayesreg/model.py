@@ -29,7 +29,8 @@ from bayesreg.results.calibration import Calibration
 from bayesreg.results.classical import ClassicalFit, classical_result
 from bayesreg.results.priors import Priors, as_prior_set
 from bayesreg.results.resampled import Bootstrap, PermutationTest
-from bayesreg.spec import Spec, build_spec, review
+from bayesreg.review import review
+from bayesreg.spec import Spec, build_spec
 
 
 class Model(Printable):

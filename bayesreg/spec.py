@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesreg.arguments import Array, blocks
 from bayesreg.design.columns import Labels, Table, as_labels, read_column
-from bayesreg.design.design import Design, Predictors, describe_missing, learn_design
+from bayesreg.design.design import Design, Predictors, learn_design
 from bayesreg.design.expressions import State, columns_in
 from bayesreg.design.factorization import Factorization, factorize
 from bayesreg.design.functions import FACTOR_FUNCTIONS
@@ -18,12 +18,11 @@ from bayesreg.design.groups import GroupRows
 from bayesreg.design.syntax import name_node
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.effects import Effects, place_effects
-from bayesreg.errors import BayesregError, DataError, DataWarning, PriorError, PriorWarning, counted, listing, warn
+from bayesreg.errors import BayesregError, DataError, counted, listing
 from bayesreg.families.base import Family
 from bayesreg.parameters import CENTERED_INTERCEPT, R_SQUARED, Names, Parameter, group_parameters
-from bayesreg.priors.coding import check_same_meaning, record_coding
 from bayesreg.priors.defaults import Defaults
-from bayesreg.priors.fingerprint import fingerprint, shared_rows
+from bayesreg.priors.fingerprint import fingerprint
 from bayesreg.priors.prior_set import PriorSet
 from bayesreg.priors.resolve import Matched, PriorsInForce, complete, match
 
@@ -251,34 +250,3 @@ def read_size(design: Design, table: Table, name: str | None) -> Array:
             f"Weights must be positive, but {name!r} is not in {table.locate(weights <= 0)}. Drop those rows."
         )
     return weights
-
-
-def warn_of_dropped_rows(used: int, dropped: int, missing: Mapping[str, int]) -> None:
-    if dropped:
-        warn(
-            f"Dropped {dropped:,} of {counted(used + dropped, 'row')} for missing values: {describe_missing(missing)}.",
-            DataWarning,
-        )
-
-
-def review(spec: Spec) -> None:
-    """Refuse priors that do not fit a new model, and warn of what its user should know."""
-    given = spec.given
-    if given.coding is not None:
-        check_same_meaning(given.coding, record_coding(spec.design, spec.family, spec.weights, spec.event))
-    _ = spec.matched
-    if not spec.design.has_outcome:
-        try:
-            _ = spec.priors
-        except PriorError as error:
-            raise DataError(f"{spec.describe_absent_outcome()} {error}") from None
-    warn_of_dropped_rows(len(spec), *spec.dropped)
-    source = given.source
-    if source is not None and (own := spec.fingerprint(source.columns)) is not None:
-        shared = shared_rows(source.fingerprint, own)
-        if shared:
-            warn(
-                f"About {shared:,} of these {counted(len(spec), 'row')} were already used to derive the priors, so "
-                "they count twice and the posterior will be too sure. Derive priors from other rows.",
-                PriorWarning,
-            )

@@ -6,9 +6,9 @@ import pandas as pd
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import COLUMNS, Summary, drawn_spread
 from bayesreg.arguments import Array, blocks
-from bayesreg.classical.newton import row_scores
 from bayesreg.effects import Effects
 from bayesreg.errors import BayesregError, suggestion
+from bayesreg.likelihood.newton import row_scores
 from bayesreg.spec import Spec
 
 

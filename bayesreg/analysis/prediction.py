@@ -12,9 +12,10 @@ from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample, Uncertainty, normal_nodes
 from bayesreg.analysis.spread import COLUMNS, Spread, Summary, drawn_spread, t_spread
 from bayesreg.arguments import Array, blocks, check_cells, generator
-from bayesreg.classical.estimates import Estimates, extras_from_free, extras_to_free
+from bayesreg.classical.estimates import Estimates
 from bayesreg.design.design import Predictors
 from bayesreg.errors import BayesregError
+from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.parallel import run_batches
 
 _NODES = 256

@@ -9,9 +9,10 @@ import numpy as np
 from bayesreg.analysis.sample import Sample, Uncertainty, normal_nodes
 from bayesreg.analysis.spread import Spread, drawn_spread, t_spread
 from bayesreg.arguments import Array, blocks
-from bayesreg.classical.estimates import Estimates, extras_from_free, extras_to_free
+from bayesreg.classical.estimates import Estimates
 from bayesreg.errors import FitError
 from bayesreg.families.explained import explained_share
+from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.parallel import run_batches
 from bayesreg.parameters import Parameter
 from bayesreg.priors.coding import record_coding

@@ -11,8 +11,8 @@ from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.target import Factor, Target, Whitening
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.rows import Rows, reduced_rows
-from bayesreg.classical.maximum_likelihood import resistant_weights
 from bayesreg.design.factorization import upper_triangle
+from bayesreg.likelihood.maxima import resistant_weights
 from bayesreg.priors.correlations import entries_from_root, root_from_shares, share_shapes
 from bayesreg.priors.distributions import Beta, Distribution, Normal
 from bayesreg.priors.marginal import Marginal

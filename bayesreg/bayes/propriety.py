@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from bayesreg.classical.maximum_likelihood import best_maximum, likelihood_of
+from bayesreg.classical.maximum_likelihood import likelihood_of
 from bayesreg.design.factorization import factorize
 from bayesreg.errors import FitError, PriorError, counted, listing
+from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.spec import Spec
 
 
@@ -23,7 +24,7 @@ def check_prior_is_proper(spec: Spec) -> None:
 def _separates(spec: Spec, columns: list[int]) -> bool:
     """Whether the likelihood never falls along some direction among these coefficients."""
     basis = np.linalg.qr(spec.priors.columns(spec.predictors.matrix)[:, columns])[0]
-    return bool(best_maximum(spec, likelihood_of(spec, basis))[0].separated[0])
+    return bool(best_maximum(likelihood_of(spec, basis))[0].separated[0])
 
 
 def check_posterior_is_proper(spec: Spec) -> None:

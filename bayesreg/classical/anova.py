@@ -9,9 +9,10 @@ from scipy import special
 
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import effects, sums_of_squares
-from bayesreg.classical.maximum_likelihood import best_maximum, likelihood_of, pearson_dispersion
+from bayesreg.classical.maximum_likelihood import likelihood_of, pearson_dispersion
 from bayesreg.classical.quality import deviance, log_likelihood
 from bayesreg.errors import BayesregError
+from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.spec import Spec
 
 
@@ -105,7 +106,7 @@ def _sequential(fit: Estimates) -> pd.DataFrame:
     misfits = []
     for width in widths:
         problem = likelihood_of(spec, basis[:, :width])
-        maximum, height = best_maximum(spec, problem)
+        maximum, height = best_maximum(problem)
         eta = problem.split(maximum.points)[0][0]
         misfits.append(
             -2 * height if _uses_likelihood(spec) else spec.family.deviance(spec.y, eta, [], spec.size).sum()

@@ -13,7 +13,7 @@ from bayesreg.design.columns import read_table, snapshot
 from bayesreg.design.expressions import Evaluator
 from bayesreg.design.syntax import name_node
 from bayesreg.errors import DataError
-from bayesreg.spec import warn_of_dropped_rows
+from bayesreg.review import warn_of_dropped_rows
 
 
 def correlation_test(

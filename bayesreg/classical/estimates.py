@@ -9,24 +9,8 @@ from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.errors import BayesregError, FitError, counted
-from bayesreg.families.base import Family
+from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.spec import Spec
-
-
-def extras_to_free(family: Family, extras: Array) -> Array:
-    """The family's parameters (last axis) on the log scale, or the logit where they are probabilities."""
-    if not family.extras:
-        return extras
-    bounded = [extra.upper < math.inf for extra in family.extras]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(bounded, special.logit(extras), np.log(extras))
-
-
-def extras_from_free(family: Family, free: Array) -> Array:
-    if not family.extras:
-        return free
-    bounded = [extra.upper < math.inf for extra in family.extras]
-    return np.where(bounded, special.expit(free), np.exp(np.minimum(free, 700)))
 
 
 def t_quantile(df: float, probability: Array | float) -> Array:

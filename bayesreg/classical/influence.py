@@ -6,9 +6,9 @@ import pandas as pd
 from bayesreg.arguments import Array, check_cells
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.maximum_likelihood import pearson_dispersion
-from bayesreg.classical.newton import inverse_root, weighted_gram
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
+from bayesreg.likelihood.newton import inverse_root, weighted_gram
 
 
 def _weighted_basis(fit: Estimates) -> Array:

@@ -8,9 +8,9 @@ from bayesreg.arguments import Array, blocks
 from bayesreg.classical import resampling
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.maximum_likelihood import likelihood_of, point_of, reported_values
-from bayesreg.classical.newton import Likelihoods, maximize, weighted_gram
 from bayesreg.classical.resampling import Plan
 from bayesreg.families.explained import explained_share
+from bayesreg.likelihood.newton import Likelihoods, maximize, weighted_gram
 
 _JACKKNIFE_GROUPS = 500
 

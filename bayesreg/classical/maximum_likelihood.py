@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.classical.estimates import Estimates, check_estimable, extras_from_free, extras_to_free
+from bayesreg.classical.estimates import Estimates, check_estimable
 from bayesreg.classical.least_squares import fit_least_squares
-from bayesreg.classical.newton import Likelihoods, Maxima, hold, inverse_root, maximize, weighted_gram
 from bayesreg.classical.sandwich import Clusters, describe_errors, meat_root
-from bayesreg.errors import FitError, listing
+from bayesreg.errors import listing
+from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
+from bayesreg.likelihood.maxima import best_maximum
+from bayesreg.likelihood.newton import Likelihoods, Maxima, hold, inverse_root, weighted_gram
 from bayesreg.spec import Spec
 
 
@@ -20,53 +22,6 @@ def likelihood_of(spec: Spec, basis: Array | None = None) -> Likelihoods:
         basis = spec.factorization.orthonormal(spec.predictors.matrix)
     size = spec.size if np.any(spec.size != 1) else 1.0
     return Likelihoods(spec.family, basis, spec.predictors.offset, size, spec.y[None], np.ones((1, 1)))
-
-
-def _starts(spec: Spec, problem: Likelihoods) -> Array:
-    family, basis, ones = spec.family, problem.basis, np.ones(len(spec))
-    response = family.start_eta(spec.y, spec.size)
-
-    def start(weights: Array) -> Array:
-        gram = weighted_gram(basis, weights[None])[0]
-        coefficients = np.linalg.lstsq(gram, (weights * (response - problem.offset)) @ basis, rcond=None)[0]
-        extras = family.start_extras(spec.y, basis @ coefficients + problem.offset, spec.size, ones)
-        return np.append(coefficients, extras_to_free(family, np.maximum(extras, 1e-150)))
-
-    weights = family.information(response, family.neutral_extras(), spec.size)
-    found = [start(weights)]
-    if family.resists_outliers:
-        found.append(start(weights * resistant_weights(basis, response - problem.offset)))
-    return np.array(found)
-
-
-def resistant_weights(basis: Array, y: Array) -> Array:
-    """Weights under which least squares ignores outliers, even those far out among the predictors."""
-    leverage = np.einsum("ij,ij->i", basis, basis)
-    trust = np.minimum(1, 2 * np.median(leverage) / np.maximum(leverage, 1e-300)) ** 2
-    weights = trust
-    for _ in range(20):
-        fitted = basis @ np.linalg.lstsq(weighted_gram(basis, weights[None])[0], (weights * y) @ basis, rcond=None)[0]
-        sizes = np.abs(y - fitted)
-        weights = trust / (1 + (sizes / max(2 * float(np.median(sizes)), 1e-150)) ** 2)
-    return weights
-
-
-def best_maximum(spec: Spec, problem: Likelihoods) -> tuple[Maxima, float]:
-    """The highest of the maxima reached from each start, and its log likelihood."""
-    found = maximize(problem, _starts(spec, problem))
-    heights = np.where(found.converged, problem.heights(found.points), -np.inf)
-    # A scale that shrank to nothing found no maximum.
-    if any(extra.in_outcome_units for extra in spec.family.extras[:1]):
-        spread = spec.family.default_spread(spec.y, problem.offset, spec.size) or 1.0
-        smallest = math.log(1e-12 * spread * math.sqrt(spec.size.mean()))
-        heights[found.points[:, problem.basis.shape[1]] < smallest] = -np.inf
-    if not np.isfinite(heights).any():
-        raise FitError(
-            f"Maximum likelihood did not converge for the {spec.family.name} family. The likelihood may have no "
-            "maximum, as when the model can fit many rows exactly. Simplify the model, or use sample()."
-        )
-    best = slice(int(np.argmax(heights)), int(np.argmax(heights)) + 1)
-    return Maxima(*(part[best] for part in vars(found).values())), float(heights.max())
 
 
 def reported_values(spec: Spec, points: Array) -> Array:
@@ -96,7 +51,7 @@ def fit_maximum_likelihood(spec: Spec, cov: str = "classical", clusters: Cluster
     errors = describe_errors(cov, clusters)
     check_estimable(spec)
     problem = likelihood_of(spec)
-    maximum, _ = best_maximum(spec, problem)
+    maximum, _ = best_maximum(problem)
     values = reported_values(spec, maximum.points)[0]
 
     eta, free = problem.split(maximum.points)

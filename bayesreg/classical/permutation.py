@@ -12,9 +12,10 @@ import numpy as np
 from bayesreg.arguments import Array, Indices, blocks, generator
 from bayesreg.classical.estimates import check_estimable
 from bayesreg.classical.least_squares import rotated_rows
-from bayesreg.classical.maximum_likelihood import best_maximum, likelihood_of
-from bayesreg.classical.newton import inverse_root, weighted_gram
+from bayesreg.classical.maximum_likelihood import likelihood_of
 from bayesreg.errors import BayesregError, FitError
+from bayesreg.likelihood.maxima import best_maximum
+from bayesreg.likelihood.newton import inverse_root, weighted_gram
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 
@@ -61,7 +62,7 @@ class _RegressorResiduals:
         basis = spec.factorization.orthonormal(spec.predictors.matrix) @ rotation_putting_last(spec, columns)
         others, self.own = np.hsplit(basis, [spec.coefficient_count - len(columns)])
         problem = likelihood_of(spec, others)
-        eta, free = problem.split(best_maximum(spec, problem)[0].points)
+        eta, free = problem.split(best_maximum(problem)[0].points)
         self.score = problem.derivatives(eta, free, problem.rows(eta, free)).scores[0][0]
         self.weights = spec.family.information(eta, problem.extras(free), spec.size)[0]
         gram = weighted_gram(others, self.weights[None])[0]

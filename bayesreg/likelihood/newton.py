@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.arguments import Array, Indices, Mask, blocks
-from bayesreg.classical.estimates import extras_from_free, extras_to_free
 from bayesreg.families.base import Family
+from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 
 _MAX_STEPS = 200
 _DIFFERENCE = 1e-3

@@ -1,0 +1,1 @@
+"""Maximise a family's likelihood over arrays. Both the classical fits and the default priors stand on this."""

@@ -1,0 +1,60 @@
+"""The highest maximum of one likelihood, climbing from starts that outliers cannot all mislead."""
+
+import math
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.errors import FitError
+from bayesreg.likelihood.free_scale import extras_to_free
+from bayesreg.likelihood.newton import Likelihoods, Maxima, maximize, weighted_gram
+
+
+def _starts(problem: Likelihoods) -> Array:
+    family, basis, y = problem.family, problem.basis, problem.y[0]
+    size, counts = np.broadcast_to(problem.size, len(y)), np.broadcast_to(problem.counts[0], len(y))
+    response = family.start_eta(y, size)
+
+    def start(weights: Array) -> Array:
+        gram = weighted_gram(basis, weights[None])[0]
+        coefficients = np.linalg.lstsq(gram, (weights * (response - problem.offset)) @ basis, rcond=None)[0]
+        extras = family.start_extras(y, basis @ coefficients + problem.offset, size, counts)
+        return np.append(coefficients, extras_to_free(family, np.maximum(extras, 1e-150)))
+
+    weights = family.information(response, family.neutral_extras(), size)
+    found = [start(weights)]
+    if family.resists_outliers:
+        found.append(start(weights * resistant_weights(basis, response - problem.offset)))
+    return np.array(found)
+
+
+def resistant_weights(basis: Array, y: Array) -> Array:
+    """Weights under which least squares ignores outliers, even those far out among the predictors."""
+    leverage = np.einsum("ij,ij->i", basis, basis)
+    trust = np.minimum(1, 2 * np.median(leverage) / np.maximum(leverage, 1e-300)) ** 2
+    weights = trust
+    for _ in range(20):
+        fitted = basis @ np.linalg.lstsq(weighted_gram(basis, weights[None])[0], (weights * y) @ basis, rcond=None)[0]
+        sizes = np.abs(y - fitted)
+        weights = trust / (1 + (sizes / max(2 * float(np.median(sizes)), 1e-150)) ** 2)
+    return weights
+
+
+def best_maximum(problem: Likelihoods) -> tuple[Maxima, float]:
+    """The highest of the maxima reached from each start, and its log likelihood."""
+    family, y = problem.family, problem.y[0]
+    size = np.broadcast_to(problem.size, len(y))
+    found = maximize(problem, _starts(problem))
+    heights = np.where(found.converged, problem.heights(found.points), -np.inf)
+    # A scale that shrank to nothing found no maximum.
+    if any(extra.in_outcome_units for extra in family.extras[:1]):
+        spread = family.default_spread(y, problem.offset, size) or 1.0
+        smallest = math.log(1e-12 * spread * math.sqrt(size.mean()))
+        heights[found.points[:, problem.basis.shape[1]] < smallest] = -np.inf
+    if not np.isfinite(heights).any():
+        raise FitError(
+            f"Maximum likelihood did not converge for the {family.name} family. The likelihood may have no "
+            "maximum, as when the model can fit many rows exactly. Simplify the model, or use sample()."
+        )
+    best = slice(int(np.argmax(heights)), int(np.argmax(heights)) + 1)
+    return Maxima(*(part[best] for part in vars(found).values())), float(heights.max())
