@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
+from bayesreg.analysis.derived_priors import derive_priors
 from bayesreg.analysis.marginal_effects import marginal_effects
 from bayesreg.analysis.new_rows import NewRows, read_new_rows
 from bayesreg.analysis.prediction import prediction_table
 from bayesreg.analysis.quantities import Quantity, make_quantity
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.analysis.spread import EQUAL_TAILED, Summary
-from bayesreg.analysis.summaries import derive_priors, parameter_spread
+from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import check_choice, check_level, check_number
 from bayesreg.errors import BayesregError, counted, listing
 from bayesreg.files import PathLike
