@@ -1,6 +1,7 @@
 """The ``bayesreg`` command."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from bayesreg.arguments import check_number, choose_seed
 from bayesreg.design.terms import split_formula
 from bayesreg.errors import BayesregError, BayesregWarning, FitError, warn
 from bayesreg.families import FAMILIES
+from bayesreg.files import as_path, output_target
 from bayesreg.model import Model
 from bayesreg.reading.files import read_data
 from bayesreg.results.comparison import Comparison, compare
@@ -98,11 +100,15 @@ def _analyse(options: argparse.Namespace) -> Comparison:
     return compare(**results, posterior=model.sample(seed=seed))
 
 
-def _output(options: argparse.Namespace) -> Path:
-    output = Path(options.output or f"{Path(options.data).stem}-report.html")
-    inputs = [Path(path) for name in ("data", "earlier", "priors") if (path := getattr(options, name, None))]
-    if any(output.exists() and path.exists() and output.samefile(path) for path in inputs):
-        raise BayesregError(f"The output {output} is one of the input files; choose another name.")
+def _output(options: argparse.Namespace) -> str:
+    """Where the page goes. A path that cannot take it is refused now, and not after the analysis."""
+    output = f"{Path(options.data).stem}-report.html" if options.output is None else options.output
+    target = output_target(output)
+    for name in ("data", "earlier", "priors"):
+        if (given := getattr(options, name, None)) is not None:
+            source = as_path(given)
+            if os.path.exists(source) and target.exists() and target.samefile(source):
+                raise BayesregError(f"The output {output} is one of the input files; choose another name.")
     return output
 
 
@@ -130,7 +136,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("bayesreg: interrupted", file=sys.stderr)
         return 130
-    text = f"{demo.STORY}\n\n" * (options.command == "demo") + f"{comparison}\n\nWrote {page}"
+    text = f"{comparison}\n\nWrote {page}"
+    if options.command == "demo":
+        text = f"{demo.STORY}\n\n{text}"
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, errors="replace").decode(encoding))
     return 0

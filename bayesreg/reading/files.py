@@ -46,7 +46,7 @@ def read_data(
         cause = f"Its ending must be one of {listing([*_TEXT[:-1], *_EXCEL, *_PARQUET, *_R], 20)}."
     except BayesregError as error:
         cause = str(error)
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+    except OSError as error:
         cause = f"{error.strerror}."
     except Exception as error:  # Each reader fails in ways of its own.
         cause = f"It is damaged, or is not a {suffix} file ({' '.join(str(error).split())[:200]})."
