@@ -1,10 +1,14 @@
+import hashlib
+import io
 import json
+import shutil
+import tracemalloc
 import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import simulated, unwarned
+from support import ROOT, simulated, unwarned
 
 import bayesreg as br
 
@@ -16,12 +20,34 @@ def saved(tmp_path):
     return br.Model("y ~ x", DATA).ols().save(tmp_path / "fit.bayesreg")
 
 
-def rewritten(path, change):
+def rewritten(path, change, compression=zipfile.ZIP_STORED):
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(path, "w", compression) as archive:
         for name, content in change(members).items():
             archive.writestr(name, content)
+
+
+def edited(old, new):
+    def change(members):
+        assert old in members["bayesreg.json"]
+        return members | {"bayesreg.json": members["bayesreg.json"].replace(old, new, 1)}
+
+    return change
+
+
+def resealed(change):
+    """As someone would who has read how the checksum is made."""
+
+    def seal(members):
+        members = change(members)
+        return members | {"bayesreg.sha256": hashlib.sha256(members["bayesreg.json"]).hexdigest()}
+
+    return seal
+
+
+def released(name, tmp_path):
+    return shutil.copy(ROOT / f"tests/data/format-1/changed/{name}.bayesreg", tmp_path)
 
 
 def test_a_file_holds_what_was_used_and_no_more(tmp_path):
@@ -73,16 +99,13 @@ def test_every_truncation_and_flipped_byte_gives_a_clear_error_or_the_same_resul
     ("change", "words"),
     [
         (lambda members: {"other.txt": b""}, "not a saved bayesreg result"),
-        (
-            lambda members: (
-                members | {"bayesreg.json": members["bayesreg.json"].replace(b'"format": 2', b'"format": 3', 1)}
-            ),
-            "upgrade",
-        ),
-        (
-            lambda members: members | {"bayesreg.json": members["bayesreg.json"].replace(b"y ~ x", b"y ~ exec(x)")},
-            "not a function",
-        ),
+        (edited(b'"format": 2', b'"format": 3'), "upgrade"),
+        (edited(b'"format": 2', b'"format": 0'), "no format 0"),
+        (edited(b'"format": 2', b'"format": 1'), "edited"),
+        (edited(b"y ~ x", b"y ~ exp(x)"), "changed after it was saved"),
+        (resealed(edited(b"y ~ x", b"y ~ exec(x)")), "not a function"),
+        (lambda members: members | {"0.npy": members["1.npy"], "1.npy": members["0.npy"]}, "0.npy was changed"),
+        (lambda members: members | {"99.npy": members["0.npy"]}, "does not mention"),
     ],
 )
 def test_a_foreign_newer_or_tampered_file_is_refused(saved, change, words):
@@ -91,7 +114,86 @@ def test_a_foreign_newer_or_tampered_file_is_refused(saved, change, words):
         br.load(saved)
 
 
-def test_a_pickle_is_never_loaded(saved, tmp_path):
+def test_an_edit_anywhere_in_the_manifest_is_refused(saved):
+    whole, manifest = saved.read_bytes(), zipfile.ZipFile(saved).read("bayesreg.json")
+    for place in range(0, len(manifest), 3):
+        saved.write_bytes(whole)
+        rewritten(saved, edited(manifest, manifest[:place] + bytes([manifest[place] ^ 1]) + manifest[place + 1 :]))
+        with pytest.raises(br.BayesregError, match="Cannot load"):
+            br.load(saved)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_that_lacks_any_member_is_refused(version, tmp_path):
+    path = tmp_path / "default-priors.bayesreg"
+    posterior = br.load(released("default-priors", tmp_path))
+    whole = (path if version == 1 else posterior.save(path)).read_bytes()
+    for lost in zipfile.ZipFile(path).namelist():
+        path.write_bytes(whole)
+        rewritten(path, lambda members, lost=lost: {name: each for name, each in members.items() if name != lost})
+        with pytest.raises(br.BayesregError, match=f"lacks its member {lost}|not a saved"):
+            br.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "words"),
+    [
+        ("default-priors", b'"tune": 100\n', b'"tune": 10\n', "settings"),
+        ("default-priors", b'"chains": 2', b'"chains": 4', "settings"),
+        ("default-priors", b'"5.npy"', b'"8.npy"', "out of place"),
+        ("clustered-ols", b"y ~ x", b"x ~ y", "outcome 'y'"),
+        ("clustered-ols", b"y ~ x", b"y ~ 1", "column 'x'"),
+        ("clustered-ols", b"   48,", b"   1000000000,", "row labels"),
+        ("clustered-wild", b'"df": 46', b'"df": 460', "degrees of freedom"),
+        ("clustered-wild", b'"resamples": 40', b'"resamples": 30', "resamples"),
+    ],
+)
+def test_a_format_1_file_whose_parts_disagree_is_refused(name, old, new, words, tmp_path):
+    rewritten(path := released(name, tmp_path), edited(old, new))
+    with pytest.raises(br.BayesregError, match=words):
+        br.load(path)
+
+
+def test_a_file_that_was_zipped_again_still_opens(saved):
+    expected = br.load(saved).tidy()
+    rewritten(saved, dict, zipfile.ZIP_DEFLATED)
+    pd.testing.assert_frame_equal(br.load(saved).tidy(), expected)
+
+
+def huge_array(members):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**9,)})
+    return members | {"0.npy": header.getvalue()}
+
+
+def huge_table(members):
+    table = pd.DataFrame({"row": np.zeros(3_000_000, dtype=np.int8)}).to_parquet(compression=None)
+    return edited(b"0.npy", b"0.parquet")(members) | {"0.parquet": table}
+
+
+@pytest.mark.parametrize(
+    ("change", "compression", "words"),
+    [
+        (huge_array, zipfile.ZIP_STORED, "size that it declares"),
+        (huge_table, zipfile.ZIP_STORED, "far larger"),
+        (lambda members: members | {"0.npy": bytes(20_000_000)}, zipfile.ZIP_DEFLATED, "far larger"),
+        (dict, zipfile.ZIP_BZIP2, "repacked"),
+    ],
+)
+def test_a_small_file_cannot_claim_much_memory(change, compression, words, tmp_path):
+    rewritten(path := released("clustered-ols", tmp_path), change, compression)
+    tracemalloc.start()
+    try:
+        with pytest.raises(br.BayesregError, match=words):
+            br.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_pickle_is_never_loaded(tmp_path):
+    saved = released("clustered-ols", tmp_path)  # Format 1 has no checksum to stop it sooner.
+
     class Marker:
         def __reduce__(self):
             return open, (str(tmp_path / "ran"), "w")
