@@ -1,5 +1,6 @@
-"""Draws as an ``xarray.DataTree`` with ArviZ's standard groups."""
+"""Draws in ArviZ's standard groups, in the container that the installed ArviZ takes."""
 
+from importlib import import_module, metadata
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,16 @@ from bayesreg.bayes.chains import Chains
 from bayesreg.bayes.pymc_model import effects_name, observed_name
 
 AUTOMATIC_CELLS = 20_000_000
+_POOLED_DRAWS = "sample"  # ArviZ stacks chains and draws under this name, over any variable that has it.
 
 
-def data_tree(sample: Sample, chains: Chains, group: str, pointwise: bool | None) -> Any:
+def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None) -> Any:
     """``group`` is "prior" or "posterior". ``pointwise`` adds predictive draws and log likelihoods for every row."""
     import xarray
 
     spec = sample.spec
-    # ArviZ keeps a DataTree's paths in its names, so a term such as I(dist/100) gets a division sign.
-    names = [name.replace("/", "÷") for name in spec.labels]
-    outcome = observed_name(spec, names)
+    names = [_variable_name(label) for label in spec.labels]
+    outcome = observed_name(spec, [*names, _POOLED_DRAWS])
 
     def dataset(variables: dict[str, Array]) -> Any:
         shape = next(iter(variables.values())).shape
@@ -55,4 +56,16 @@ def data_tree(sample: Sample, chains: Chains, group: str, pointwise: bool | None
             if group == "posterior":
                 by_row["log_likelihood"][:, block] = spec.family.log_density(spec.y[block, None], *row).T
         groups |= {name: dataset({outcome: v.reshape(*chains.values.shape[:2], -1)}) for name, v in by_row.items()}
-    return xarray.DataTree.from_dict(groups)
+    return _container(groups)
+
+
+def _variable_name(label: str) -> str:
+    """A slash means a path to ArviZ and netCDF, so a term such as I(dist/100) gets a division sign."""
+    return f"`{label}`" if label == _POOLED_DRAWS else label.replace("/", "÷")
+
+
+def _container(groups: dict[str, Any]) -> Any:
+    """ArviZ 0 takes only its own ``InferenceData``, and ArviZ 1 only an ``xarray.DataTree``."""
+    if metadata.version("arviz").startswith("0."):
+        return import_module("arviz").InferenceData(**groups)
+    return import_module("xarray").DataTree.from_dict(groups)

@@ -14,7 +14,7 @@ from bayesreg.analysis.group_effects import effects_table, intraclass_correlatio
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared, prior_moments
-from bayesreg.analysis.to_arviz import data_tree
+from bayesreg.analysis.to_arviz import to_arviz
 from bayesreg.arguments import Array, check_level
 from bayesreg.bayes.chains import Chains, RunRecord
 from bayesreg.bayes.request import Request
@@ -72,11 +72,11 @@ class Bayesian(Drawn, Simulating):
         return Priors._of(self._spec.priors.as_set(self._spec.given), self._spec)
 
     def to_arviz(self, *, pointwise: bool | None = None) -> Any:
-        """An ``xarray.DataTree`` for ArviZ.
+        """The draws for the installed ArviZ: an ``xarray.DataTree``, or under ArviZ 0 an ``InferenceData``.
 
         ``pointwise`` adds predictive draws and log likelihoods for every row; by default, unless they are huge.
         """
-        return data_tree(self._uncertainty, self._chains, self._method, pointwise)
+        return to_arviz(self._uncertainty, self._chains, self._method, pointwise)
 
 
 class MarkovChains(Bayesian):

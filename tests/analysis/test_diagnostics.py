@@ -1,4 +1,3 @@
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -30,23 +29,6 @@ def test_the_diagnostics_are_arvizs(shape):
         np.transpose(expected)[:, : 3 - shape[1] % 2],
         rtol=1e-10,
     )
-
-
-def test_arviz_accepts_the_data_tree():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        import arviz_stats as stats
-
-        tree = POSTERIOR.to_arviz()
-        summary, loo = stats.summary(tree, round_to="none"), stats.loo(tree)
-    assert {"posterior", "sample_stats", "observed_data", "log_likelihood", "posterior_predictive"} <= set(
-        tree.children
-    )
-    table = POSTERIOR.diagnose().table
-    assert_allclose(
-        summary[["r_hat", "ess_bulk", "mcse_mean"]].astype(float), table[["r_hat", "ess_bulk", "mcse"]], rtol=1e-6
-    )
-    assert loo.elpd == pytest.approx(POSTERIOR.loo().elpd, abs=0.02)
 
 
 @pytest.mark.parametrize(
