@@ -4,16 +4,18 @@ import math
 
 import numpy as np
 
-from bayesreg.analysis.sample import Uncertainty, normal_nodes
+from bayesreg.analysis.sample import Sample, Uncertainty, normal_nodes
 from bayesreg.arguments import Array
 from bayesreg.classical.estimates import Estimates
 from bayesreg.errors import FitError
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.parameters import Parameter
+from bayesreg.priors.added_terms import column_moments
 from bayesreg.priors.coding import record_coding
 from bayesreg.priors.distributions import LKJ, Beta, Distribution, Gamma, LogNormal
 from bayesreg.priors.marginal import Marginal
-from bayesreg.priors.prior_set import JointNormal, PriorSet, Source
+from bayesreg.priors.prior_set import JointNormal, PriorSet, Rows, Source
+from bayesreg.priors.shared_groups import hash_groups
 
 
 def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> PriorSet:
@@ -49,13 +51,24 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
         entries |= dict.fromkeys(
             names, min((entries[name] for name in names), key=lambda p: p.arguments, default=LKJ(1))
         )
-    design = spec.design
-    source = Source(
-        design.formula, method, len(spec), 1.0, design.data_columns, spec.fingerprint(design.data_columns) or ()
-    )
-    return PriorSet(
-        entries, normal if joint else None, record_coding(design, spec.family, spec.weights, spec.event), source
-    )
+    coding = record_coding(spec.design, spec.family, spec.weights, spec.event)
+    return PriorSet(entries, normal if joint else None, coding, _source(uncertainty, method))
+
+
+def _source(uncertainty: Uncertainty, method: str) -> Source:
+    """All the rows and groups that have had a say: the fit's own, and those behind any priors that it used."""
+    spec, design = uncertainty.spec, uncertainty.spec.design
+    used_priors = isinstance(uncertainty, Sample) and uncertainty.original is None
+    earlier = spec.given.source if used_priors else None
+    fits, groups = (earlier.fits, earlier.groups) if earlier else ((), {})
+    if isinstance(uncertainty, Sample) and uncertainty.moments is not None:  # Draws from a prior have seen no outcome.
+        groups = {term.name: groups.get(term.name, frozenset()) for term in design.groups}
+        return Source(design.formula, method, 1.0, fits, groups)
+    moments = {}
+    if spec.family.least_squares and not spec.groups:
+        moments = dict(zip(spec.labels, column_moments(spec.factorization).tolist(), strict=False))
+    rows = Rows(len(spec), design.data_columns, spec.fingerprint(design.data_columns) or (), moments)
+    return Source(design.formula, method, 1.0, (rows, *fits), hash_groups(design.groups, groups))
 
 
 def _resembling(parameter: Parameter, draws: Array, is_precision: bool) -> Distribution:

@@ -1,5 +1,6 @@
-"""The TOML prior file, format 1. docs/files.md describes it."""
+"""The TOML prior file. docs/files.md describes it."""
 
+import re
 import tomllib
 from dataclasses import asdict
 from typing import Any
@@ -11,15 +12,18 @@ from bayesreg.design.syntax import parse
 from bayesreg.errors import BayesregError, PriorError, listing
 from bayesreg.files import PathLike, as_path
 from bayesreg.priors.fingerprint import BINS
-from bayesreg.priors.prior_set import Coding, JointNormal, PriorSet, Source, read_entries
+from bayesreg.priors.prior_set import Coding, JointNormal, PriorSet, Rows, Source, read_entries
+from bayesreg.priors.shared_groups import HASH_BYTES
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 256 * 2**20
 _SECTIONS = ("format", "priors", "joint", "coding", "source")
 
 
 def to_document(priors: PriorSet) -> dict[str, Any]:
-    document: dict[str, Any] = {"format": FORMAT, "priors": {name: repr(p) for name, p in priors.entries.items()}}
+    # The formats differ only in [source], so priors without one stay readable by every release.
+    version = 1 if priors.source is None else FORMAT
+    document: dict[str, Any] = {"format": version, "priors": {name: repr(p) for name, p in priors.entries.items()}}
     if (joint := priors.joint) is not None:
         unit_root = joint.root / joint.sd[:, None]
         correlation = unit_root @ unit_root.T
@@ -34,8 +38,11 @@ def to_document(priors: PriorSet) -> dict[str, Any]:
             document["joint"]["correlation_root"] = unit_root.tolist()
     if priors.coding is not None:
         document["coding"] = asdict(priors.coding)
-    if priors.source is not None:
-        document["source"] = {**asdict(priors.source), "fingerprint": " ".join(map(str, priors.source.fingerprint))}
+    if (source := priors.source) is not None:
+        document["source"] = vars(source) | {
+            "fits": [vars(fit) | {"fingerprint": " ".join(map(str, fit.fingerprint))} for fit in source.fits],
+            "groups": {name: " ".join(sorted(hashes)) for name, hashes in source.groups.items()},
+        }
     return document
 
 
@@ -65,9 +72,9 @@ def read_prior_file(path: PathLike) -> PriorSet:
 def from_document(document: dict[str, Any]) -> PriorSet:
     version = document.get("format")
     if type(version) is not int or version < 1:
-        raise PriorError(f"It must begin with the line 'format = {FORMAT}'.")
+        raise PriorError("It must begin with the line 'format = 1'.")
     if version > FORMAT:
-        raise PriorError(f"It has format {version} and this bayesreg reads format {FORMAT}; upgrade bayesreg.")
+        raise PriorError(f"It has format {version} and this bayesreg reads formats up to {FORMAT}; upgrade bayesreg.")
     if stray := [key for key in document if key not in _SECTIONS]:
         raise PriorError(f"It has {listing(stray)} outside any known table; priors go under the line [priors].")
     if "priors" not in document and "joint" not in document:
@@ -77,7 +84,7 @@ def from_document(document: dict[str, Any]) -> PriorSet:
         entries,
         _joint(_field(document, "joint", dict)) if "joint" in document else None,
         _coding(_field(document, "coding", dict)) if "coding" in document else None,
-        _source(_field(document, "source", dict)) if "source" in document else None,
+        _source(_field(document, "source", dict), version) if "source" in document else None,
     )
 
 
@@ -152,15 +159,43 @@ def _coding(table: dict[str, Any]) -> Coding:
     )
 
 
-def _source(table: dict[str, Any]) -> Source:
-    counts = _field(table, "fingerprint", str).split()
-    if len(counts) != BINS or not all(count.isdecimal() and len(count) < 12 for count in counts):
-        raise PriorError(f"In [source], fingerprint must be {BINS} counts.")
+def _source(table: dict[str, Any], version: int) -> Source:
+    if version == 1:
+        table = _source_from_format_1(table)
+    fits, groups = _field(table, "fits", list), _field(table, "groups", dict)
+    if not all(isinstance(fit, dict) for fit in fits):
+        raise PriorError("In [source], each of fits must be a table.")
     return Source(
         _field(table, "formula", str),
         _field(table, "method", str),
-        _field(table, "rows", int),
         _field(table, "widen", float | int),
-        _texts(_field(table, "columns", list | tuple), "columns"),
-        tuple(map(int, counts)),
+        tuple(map(_rows, fits)),
+        {name: _hashes(_field(groups, name, str)) for name in groups},
+        _texts(_field(table, "new_groups", list | tuple), "new_groups"),
+        _texts(_field(table, "by_hand", list | tuple), "by_hand"),
     )
+
+
+def _source_from_format_1(table: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 described the last fit's rows alone, and not their groups or their moments."""
+    fit: dict[str, Any] = table | {"count": _field(table, "rows", int), "moments": {}}
+    return {"new_groups": [], "by_hand": []} | table | {"fits": [fit], "groups": {}}
+
+
+def _rows(table: dict[str, Any]) -> Rows:
+    count, bins = _field(table, "count", int), _field(table, "fingerprint", str).split()
+    if not 0 <= count < 2**63 or len(bins) != BINS or not all(each.isdecimal() and len(each) < 12 for each in bins):
+        raise PriorError(f"In [source], each fit must have a count of rows and a fingerprint of {BINS} counts.")
+    moments = _field(table, "moments", dict)
+    for name in moments:
+        pair = _field(moments, name, list)
+        if len(pair) != 2 or not all(type(value) in (int, float) and abs(value) < 1e300 for value in pair):
+            raise PriorError(f"In [source], the moments of {name!r} must be a mean and a standard deviation.")
+    return Rows(count, _texts(_field(table, "columns", list | tuple), "columns"), tuple(map(int, bins)), moments)
+
+
+def _hashes(text: str) -> frozenset[str]:
+    hashes = frozenset(text.split())
+    if not all(map(re.compile(f"[0-9a-f]{{{2 * HASH_BYTES}}}").fullmatch, hashes)):
+        raise PriorError(f"In [source], groups must hold hashes of {2 * HASH_BYTES} hexadecimal digits.")
+    return hashes

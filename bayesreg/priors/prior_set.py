@@ -60,15 +60,38 @@ class Coding:
 
 
 @dataclass(frozen=True)
+class Rows:
+    """What is kept of the rows of one fit. The fingerprint counts them by the hash of ``columns``, and holds no data.
+
+    ``moments`` has the mean and standard deviation of each column of the design, if terms can be added to the model.
+    """
+
+    count: int
+    columns: tuple[str, ...]
+    fingerprint: tuple[int, ...]
+    moments: Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
 class Source:
-    """The fit that priors were derived from. The fingerprint counts rows by hash, and holds no data."""
+    """The fit that priors were derived from.
+
+    ``fits`` has its rows, then those of each earlier fit whose priors led to it, and ``groups`` the hashed labels of
+    all their groups. The user has said that the groupings in ``new_groups`` only reuse those labels, and has written
+    the priors in ``by_hand`` in place of derived ones.
+    """
 
     formula: str
     method: str
-    rows: int
     widen: float
-    columns: tuple[str, ...]
-    fingerprint: tuple[int, ...]
+    fits: tuple[Rows, ...]
+    groups: Mapping[str, frozenset[str]]
+    new_groups: tuple[str, ...] = ()
+    by_hand: tuple[str, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return sum(fit.count for fit in self.fits)
 
 
 @dataclass(frozen=True)
@@ -101,7 +124,11 @@ class PriorSet:
 
         kept = {name: prior for name, prior in self.entries.items() if not replaced(name)}
         joint = self.joint and self.joint.without([term for term in self.joint.terms if replaced(term)])
-        return replace(self, entries={**kept, **entries}, joint=joint)
+        source = self.source and replace(self.source, by_hand=tuple(dict.fromkeys([*self.source.by_hand, *entries])))
+        return replace(self, entries={**kept, **entries}, joint=joint, source=source)
+
+    def without(self, names: Collection[str]) -> "PriorSet":
+        return replace(self, entries={name: prior for name, prior in self.entries.items() if name not in names})
 
 
 def read_entries(entries: Mapping[object, object]) -> dict[str, Distribution]:

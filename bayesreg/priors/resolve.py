@@ -11,6 +11,7 @@ from bayesreg.arguments import Array
 from bayesreg.design.matrix import INTERCEPT
 from bayesreg.errors import PriorError, suggestion
 from bayesreg.parameters import CENTERED_INTERCEPT, Names, Parameter, squashed
+from bayesreg.priors.coding import DERIVE_AGAIN
 from bayesreg.priors.distributions import LKJ, Distribution
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_set import JointNormal, PriorSet
@@ -105,7 +106,7 @@ def match(given: PriorSet, names: Names) -> Matched:
         index = 0 if name == CENTERED_INTERCEPT and has_intercept else names.find(name)
         claimed, indices = (by_term, names.find_term(name)) if index is None else (by_column, [index])
         if not indices and name != "*" and not is_absent_level(name):
-            raise _matches_nothing(name, names)
+            raise _matches_nothing(name, names, given)
         for position in indices:
             if claimed.setdefault(position, name) != name:
                 raise PriorError(f"The priors {claimed[position]!r} and {name!r} are for the same parameter; keep one.")
@@ -116,7 +117,7 @@ def match(given: PriorSet, names: Names) -> Matched:
     for term in joint.terms if joint else ():
         index = names.find(term)
         if index is None and not is_absent_level(term):
-            raise _matches_nothing(term, names)
+            raise _matches_nothing(term, names, given)
         if index is not None and (parameters[index].column is None or index in places.values()):
             raise PriorError(f"The joint prior is for coefficients, each once; it cannot hold {term!r}.")
         if index is not None and index not in chosen:
@@ -146,7 +147,13 @@ def _by_whole_matrix(chosen: dict[int, str], given: PriorSet, parameters: Sequen
     return chosen | {k: by_group[p.group] for k, p in enumerate(parameters) if p.role == "cor" and p.group in by_group}
 
 
-def _matches_nothing(name: str, names: Names) -> PriorError:
+def _matches_nothing(name: str, names: Names, given: PriorSet) -> PriorError:
+    if given.coding is not None and name in given.coding.terms:
+        return PriorError(
+            f"The prior for {name!r} matches no parameter of the model. The priors come from a fit that had it, and "
+            "the other parameters change their meaning when a term is dropped or coded another way. Write that term "
+            f"as it was. {DERIVE_AGAIN}"
+        )
     if name in (INTERCEPT, CENTERED_INTERCEPT):
         return PriorError(f"There is a prior for {name!r}, but the model has no intercept.")
     return PriorError(f"The prior for {name!r} matches no parameter of the model. {suggestion(name, names.known())}")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ import pandas as pd
 
 from bayesreg.analysis.spread import COLUMNS
 from bayesreg.arguments import check_level, tails
-from bayesreg.errors import PriorError, suggestion
+from bayesreg.errors import PriorError, listing, suggestion
 from bayesreg.files import PathLike, write_atomically
 from bayesreg.parameters import Parameter
+from bayesreg.priors.coding import groupings_in
 from bayesreg.priors.distributions import Distribution
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_file import read_prior_file, to_text
@@ -57,6 +59,21 @@ class Priors(Printable):
     def widen(self, factor: float) -> "Priors":
         """A copy with every standard deviation multiplied by ``factor``."""
         return self._with(self._set.widen(factor))
+
+    def for_new_groups(self, *groupings: str) -> "Priors":
+        """A copy for other groups that merely reuse the labels, such as subjects 1 to 18 of a second study.
+
+        Name the groupings that are new, as in ``for_new_groups("Subject")``; by default all are.
+        """
+        source, coding = self._set.source, self._set.coding
+        known = groupings_in(coding) if coding else []
+        if source is None or not known:
+            raise PriorError("for_new_groups() is for priors that to_priors() made from a fit with group terms.")
+        for name in groupings:
+            if name not in known:
+                raise PriorError(f"These priors have no grouping {name!r}. {suggestion(str(name), known)}")
+        new_groups = tuple(dict.fromkeys([*source.new_groups, *(groupings or known)]))
+        return self._with(replace(self._set, source=replace(source, new_groups=new_groups)))
 
     def __or__(self, other: "Priors | Mapping[str, Any]") -> "Priors":
         overrides = as_prior_set(other)
@@ -112,8 +129,12 @@ class Priors(Printable):
     def _blocks(self) -> list[Block]:
         table = self.tidy().assign(prior=[marginal.describe() for marginal in self._marginals().values()])
         notes = ["lower and upper hold 95% of each prior."]
-        notes += ["The coefficients are correlated: see correlation()."] * (self._set.joint is not None)
-        notes += [describe_source(self._set.source)] if self._set.source else []
+        if self._set.joint is not None:
+            notes.append("The coefficients are correlated: see correlation().")
+        if (source := self._set.source) is not None:
+            notes.append(describe_source(source))
+            if source.new_groups:
+                notes.append(f"The groups of {listing(source.new_groups)} are taken as new, whatever their labels.")
         return [Heading("Priors"), Table(table[["prior", *COLUMNS]]), Note(" ".join(notes))]
 
 

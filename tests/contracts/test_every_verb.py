@@ -69,7 +69,8 @@ def test_the_shared_verbs_keep_their_contract(case):
         assert (found.lower <= found.upper).all()
         pd.testing.assert_frame_equal(result.predict(NEW[1:], kind), found[1:], rtol=1e-9)
     assert list(result.marginal_effects().index) == [("x", "slope"), ("g", "b - a"), ("g", "c - a")]
-    later = br.Model(result.formula, simulated(*case[:2], seed=9), family, case[1], result.to_priors(2))
+    other_sites = simulated(*case[:2], seed=9).eval("site = site + 100")
+    later = br.Model(result.formula, other_sites, family, case[1], result.to_priors(2))
     assert "default" not in repr(later)
     assert hasattr(result, "group_effects") == (grouped and "prior" not in method)
     assert hasattr(result, "diagnose") == (method in ("posterior", "prior by NUTS"))

@@ -96,6 +96,7 @@ def test_levels_may_come_and_go_but_not_the_baseline():
         (("y ~ 0 + g",), ("y ~ g",), "matches no parameter"),
         (("y ~ x + x:g",), ("y ~ x:g",), "matches no parameter"),
         (("I(y > 4) ~ x", "binomial"), ("I(y > 4) ~ x", "binomial", "probit"), "link"),
+        (("I(y - z) ~ x",), ("I(z - y) ~ x",), "outcome"),
     ],
 )
 def test_priors_are_never_applied_to_another_meaning(before, after, words):
@@ -114,11 +115,6 @@ def test_contrasts_over_other_levels_and_another_event_are_refused():
         br.Model("v ~ x", LATER.assign(v=pd.Categorical(answers, ["yes", "no"])), "binomial", priors=priors)
 
 
-def test_an_added_predictor_is_warned_of():
-    with pytest.warns(br.PriorWarning, match="lacked 'z'"):
-        br.Model("y ~ x + z", LATER, priors=br.Model("y ~ x", EARLIER).ols().to_priors())
-
-
 @pytest.mark.parametrize(
     "rows",
     [
@@ -132,6 +128,20 @@ def test_an_added_predictor_is_warned_of():
 def test_fitting_the_priors_own_rows_again_is_warned_of(rows):
     with pytest.warns(br.PriorWarning, match="count twice"):
         br.Model("y ~ x + g", rows, priors=br.Model("y ~ x + g", EARLIER).ols().to_priors())
+
+
+def test_rows_from_far_back_in_a_chain_are_warned_of(tmp_path):
+    priors = None
+    for rows in (EARLIER, LATER, simulated(seed=3).eval("x = x + 5")):
+        model = br.Model("y ~ x + g", rows, priors=priors)
+        priors = br.load(model.sample(seed=1).save(tmp_path / "fit.bayesreg")).to_priors().save(tmp_path / "p.toml")
+    assert "800 rows" in repr(br.Priors.load(priors))
+    for rows in (EARLIER, LATER):
+        with pytest.warns(br.PriorWarning, match="About 300 of these 300 rows"):
+            br.Model("y ~ x + g", rows, priors=priors)
+    # Neither of these has seen the earlier rows' outcomes, and a warning would raise.
+    br.Model("y ~ x + g", EARLIER, priors=model.ols().to_priors())
+    br.Model("y ~ x", LATER, priors=br.Model("y ~ x", LATER).sample_prior(seed=1).to_priors())
 
 
 def test_rows_shared_by_chance_are_not():

@@ -30,11 +30,26 @@ def test_derived_priors_survive_a_file_that_holds_no_data(tmp_path):
     pd.testing.assert_frame_equal(loaded.correlation(), priors.correlation(), rtol=1e-12)
 
 
+def test_a_format_1_file_keeps_all_that_it_held_when_it_is_written_as_format_2(tmp_path):
+    old_path = ROOT / "tests/data/format-1/priors.toml"
+    new_path = br.Priors.load(old_path).save(tmp_path / "p.toml")
+    old, new = (tomllib.loads(path.read_text(encoding="utf-8")) for path in (old_path, new_path))
+    assert (old["format"], new["format"]) == (1, 2)
+    assert (old["priors"], old["coding"]) == (new["priors"], new["coding"])
+    [fit] = new["source"]["fits"]
+    assert old["source"].items() <= (new["source"] | fit | {"rows": fit["count"]}).items()
+    assert repr(br.Priors.load(new_path)) == repr(br.Priors.load(old_path))
+
+
+def test_priors_written_by_hand_are_saved_as_format_1(tmp_path):
+    assert br.Priors({"x": "normal(0, 1)"}).save(tmp_path / "p.toml").read_text().startswith("format = 1\n")
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
         ("", "format = 1"),
-        ("format = 2\n[priors]", "upgrade"),
+        ("format = 3\n[priors]", "upgrade"),
         ("format = 1\n[priors]\nx = normal(0, 1)", "not valid TOML.*line 3"),
         ('format = 1\nx = "normal(0, 1)"', r"under the line \[priors\]"),
         ('format = 1\n[priors]\nx = "normal(0, -1)"', "'x' is invalid.*positive"),

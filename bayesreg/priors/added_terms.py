@@ -1,0 +1,122 @@
+"""Carry the priors from a least-squares model into one with more terms.
+
+Say the earlier fit was ``y ~ 1``, with an intercept of 50, and the new one is ``y ~ age``. The 50 is not the new
+intercept, at age 0. It is the line's height at the mean age: Intercept + mean(age) * slope. In general a fit of the
+columns X1 that leaves out X2 estimates
+
+    g = b1 + A b2,    where A holds the coefficients of X2 regressed on X1.
+
+So the earlier priors go on g, the added columns keep priors of their own, and b1 = g - A b2. The earlier fit then says
+nothing about b2, as it should. A comes from the new rows, which must be from the same population as the earlier ones.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array
+from bayesreg.design.factorization import Factorization, upper_triangle
+from bayesreg.priors.prior_set import JointNormal, Rows
+from bayesreg.priors.resolve import PriorsInForce
+
+_ROUNDING = 1e-10  # A variance this far below the mean square is that of a constant.
+_FALSE_ALARMS = 1e-4  # How often two samples of one population are taken for different populations.
+
+
+def column_moments(qr: Factorization) -> Array:
+    """A row for each column of the design: its mean and its standard deviation."""
+    means = qr.means[:-1]
+    squares = np.sum(qr.triangle[:, :-1] ** 2, axis=0) / qr.total_weight
+    variances = squares - (means - qr.shift) ** 2
+    return np.column_stack([means, np.sqrt(np.where(variances > _ROUNDING * squares, variances, 0))])
+
+
+def moved_column(earlier: Rows, names: Sequence[str], qr: Factorization, matrix: Array) -> str | None:
+    """A column whose mean or spread differs from the earlier rows' by more than chance allows."""
+    shared = [(index, name) for index, name in enumerate(names) if name in earlier.moments]
+    limit = -special.ndtri(_FALSE_ALARMS / (4 * max(len(shared), 1)))  # Two figures a column, and two tails.
+    noise, moments = np.sqrt(1 / max(earlier.count, 1) + 1 / qr.rows), column_moments(qr)
+    for index, name in shared:
+        (earlier_mean, earlier_sd), (mean, sd) = earlier.moments[name], moments[index]
+        larger_sd = max(sd, earlier_sd)
+        if not larger_sd:
+            continue
+        # A standard deviation's relative variance is (kurtosis - 1) / 4n. Small samples understate the kurtosis.
+        kurtosis = max(3.0, float(np.mean(((matrix[:, index] - mean) / (sd or 1.0)) ** 4)))
+        gap = max(abs(mean - earlier_mean), abs(sd - earlier_sd) / np.sqrt((kurtosis - 1) / 4))
+        if gap > limit * noise * larger_sd:
+            return name
+    return None
+
+
+def told_apart(qr: Factorization, added: Sequence[int]) -> bool:
+    """Whether the rows determine A: no column of the earlier model is a combination of its others."""
+    kept = [index for index in range(len(qr.constant)) if index not in added]
+    triangle = upper_triangle(qr.triangle[:, [*kept, -1]])
+    return Factorization(triangle, qr.constant[kept], qr.means[[*kept, -1]], qr.rows, qr.total_weight).rank == len(kept)
+
+
+def carry_over(
+    priors: PriorsInForce, derived: Collection[int], added: Sequence[int], qr: Factorization, matrix: Array,
+    weights: Array, earlier_rows: int,
+) -> PriorsInForce:  # fmt: skip
+    """One joint normal for the ``derived`` and the ``added`` coefficients, whose priors so far are all normal."""
+    count = matrix.shape[1]
+    kept = [index for index in range(count) if index not in added]
+    centered_regression = np.linalg.solve(*_kept_triangle(qr, kept, added))
+    regression = _uncentered(qr, kept, centered_regression) + np.outer(qr.constant[kept], qr.shift[added])
+    noise = _sampling_noise(qr, matrix, weights, kept, added, centered_regression, earlier_rows)
+
+    members = sorted({*derived, *added, *priors.joint_indices})
+    mean, root = np.zeros(count), np.zeros((count, count))
+    for index in set(members) - set(priors.joint_indices):
+        mean[index], root[index, index] = priors.marginals[index].location_and_scale
+    if priors.joint is not None:
+        mean[list(priors.joint_indices)] = priors.joint.mean
+        root[np.ix_(priors.joint_indices, priors.joint_indices)] = priors.joint.root
+    factor = np.hstack([root, np.zeros((count, len(kept)))])
+    places = [place for place, index in enumerate(kept) if index in derived]
+    moved = [kept[place] for place in places]
+    mean[moved] -= regression[places] @ mean[added]
+    factor[moved] -= regression[places] @ factor[added]
+    factor[moved, count:] = noise[places]
+    return replace(
+        priors,
+        marginals={index: marginal for index, marginal in priors.marginals.items() if index not in members},
+        joint=JointNormal.from_factor([priors.names[index] for index in members], mean[members], factor[members]),
+        joint_indices=tuple(members),
+    )
+
+
+def _kept_triangle(qr: Factorization, kept: Sequence[int], added: Sequence[int]) -> tuple[Array, Array]:
+    """R of the kept columns, and the added columns in the same rotation."""
+    triangle = upper_triangle(qr.triangle[:, [*kept, *added]])[: len(kept)]
+    return triangle[:, : len(kept)], triangle[:, len(kept) :]
+
+
+def _uncentered(qr: Factorization, kept: Sequence[int], centered: Array) -> Array:
+    """Coefficients of the kept columns (first axis), from those of the centred columns."""
+    return np.asarray(centered - np.outer(qr.constant[kept], qr.shift[kept] @ centered))
+
+
+def _sampling_noise(
+    qr: Factorization, matrix: Array, weights: Array, kept: Sequence[int], added: Sequence[int],
+    regression: Array, earlier_rows: int,
+) -> Array:  # fmt: skip
+    """A root of the covariance of A b2 from sample to sample, by the sandwich, at the least-squares b2.
+
+    The mean age of these rows is not quite that of the earlier ones. Without this, a large earlier study would make
+    the intercept as sure as if it were.
+    """
+    coefficients = np.zeros(matrix.shape[1])
+    coefficients[qr.independent] = qr.full_rank.solution
+    columns = matrix[:, kept] - qr.shift[kept]
+    unexplained = (matrix[:, added] - qr.shift[added] - columns @ regression) @ coefficients[added]
+    inverse = np.linalg.inv(_kept_triangle(qr, kept, added)[0])
+    scores = columns @ inverse * (weights * unexplained)[:, None]
+    variances, axes = np.linalg.eigh(scores.T @ scores)
+    # The earlier fit allowed for its own share, but as noise of constant variance, which a curve's is not.
+    overlooked = np.maximum(variances - np.mean(weights * unexplained**2), 0) * qr.rows / max(earlier_rows, 1)
+    return _uncentered(qr, kept, inverse @ axes * np.sqrt(np.maximum(variances, 0) + overlooked))

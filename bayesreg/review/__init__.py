@@ -1,0 +1,47 @@
+"""What a new model is refused or warned of, before anything is fitted."""
+
+from collections.abc import Mapping
+
+from bayesreg.design.design import describe_missing
+from bayesreg.errors import DataWarning, PriorWarning, counted, warn
+from bayesreg.priors.coding import check_same_meaning, record_coding
+from bayesreg.priors.fingerprint import shared_rows
+from bayesreg.priors.prior_set import Source
+from bayesreg.priors.shared_groups import check_groups_are_new
+from bayesreg.review.carrying import carry_priors, derived_parameters, priors_in_force
+from bayesreg.spec import Spec
+
+
+def warn_of_dropped_rows(used: int, dropped: int, missing: Mapping[str, int]) -> None:
+    if dropped:
+        warn(
+            f"Dropped {dropped:,} of {counted(used + dropped, 'row')} for missing values: {describe_missing(missing)}.",
+            DataWarning,
+        )
+
+
+def review(spec: Spec) -> None:
+    """Refuse priors that do not fit a new model, convert those that can, and warn of what its user should know."""
+    given = spec.given
+    if given.coding is not None:
+        check_same_meaning(given.coding, record_coding(spec.design, spec.family, spec.weights, spec.event))
+    derived = derived_parameters(spec)
+    if given.coding is not None and derived:
+        carry_priors(spec, given.coding, derived)
+    if not spec.design.has_outcome:
+        priors_in_force(spec)
+    warn_of_dropped_rows(len(spec), *spec.dropped)
+    if given.source is not None and derived and spec.design.has_outcome:
+        check_groups_are_new(given.source, spec.design.groups)
+        _warn_of_shared_rows(spec, given.source)
+
+
+def _warn_of_shared_rows(spec: Spec, source: Source) -> None:
+    fingerprints = {columns: spec.fingerprint(columns) for columns in {fit.columns for fit in source.fits}}
+    shared = sum(shared_rows(fit.fingerprint, own) for fit in source.fits if (own := fingerprints[fit.columns]))
+    if shared:
+        warn(
+            f"About {min(shared, len(spec)):,} of these {counted(len(spec), 'row')} were already used to derive the "
+            "priors, so they count twice and the posterior will be too sure. Derive priors from other rows.",
+            PriorWarning,
+        )
