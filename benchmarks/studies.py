@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from common import header, hushed, regression, row
+from scipy import special, stats
 
 import bayesreg as br
 from bayesreg.families import FAMILIES
@@ -90,8 +91,74 @@ def residual_p_values(name, seed):
     return result.check_residuals(seed=seed).table.p_value
 
 
+def series(family, correlation, seed, length=200):
+    """200 rows in independent runs of ``length``. Each row follows the family; a normal copula ties it to the last."""
+    rng = np.random.default_rng(seed)
+    x, scores = rng.normal(size=200), rng.normal(size=200)
+    for place in np.flatnonzero(np.arange(200) % length):
+        scores[place] = correlation * scores[place - 1] + np.sqrt(1 - correlation**2) * scores[place]
+    run = np.arange(200) // length
+    eta = x / 2 + (rng.normal(0, 0.5, 200)[run] if length < 200 else 0)
+    mean, chance = np.exp(1.5 + eta), special.expit(eta)
+    distribution = {
+        "gaussian": stats.norm(eta, 0.8),
+        "student": stats.t(4, eta, 0.8),
+        "binomial": stats.bernoulli(chance),
+        "poisson": stats.poisson(mean),
+        "negative_binomial": stats.nbinom(3, 3 / (3 + mean)),
+        "gamma": stats.gamma(5, scale=mean / 5),
+        "beta": stats.beta(12 * chance, 12 * (1 - chance)),
+    }[family.removeprefix("zero_inflated_")]
+    zeros = 0.25 if family.startswith("zero_inflated_") else 0
+    y = np.maximum(distribution.ppf(np.maximum(special.ndtr(scores) - zeros, 1e-12) / (1 - zeros)), distribution.a)
+    return pd.DataFrame({"y": y, "x": x, "g": run, "f": rng.choice(list("abcde"), 200), "t": np.arange(200)})
+
+
+# Each case has its true correlation, what is added to y ~ x, and the columns that the rows are sorted by.
+ORDERS = {
+    "sorted by x": (0, "", ["x"]),
+    "by a factor": (0, " + f", ["f"]),
+    "by y": (0, "", ["y"]),
+    "by a factor, then y": (0, " + f", ["f", "y"]),
+    "by an unused factor, then y": (0, "", ["f", "y"]),
+    "correlation 0.25": (0.25, "", ["t"]),
+    "0.5": (0.5, "", ["t"]),
+    "0.5, shuffled, time in the model": (0.5, " + t", ["x"]),
+}
+GROUPED_ORDERS = {"in time order": (0, ["t"]), "sorted by y": (0, ["y"]), "correlation 0.5": (0.5, ["t"])}
+
+
+def finds_correlation(result, seed):
+    return result.check_residuals(simulations=200, seed=seed).table.p_value.get("serial correlation", 1) < 0.05
+
+
+def correlation_found(family, seed):
+    return [
+        finds_correlation(br.Model(f"y ~ x{terms}", series(family, true, seed).sort_values(by), family).glm(), seed)
+        for true, terms, by in ORDERS.values()
+    ]
+
+
+def correlation_found_in_groups(family, seed):
+    models = [
+        br.Model("y ~ x + (1 | g)", series(family, true, seed, length=10).sort_values(by), family)
+        for true, by in GROUPED_ORDERS.values()
+    ]
+    return [finds_correlation(model.sample(100, 1, tune=150, seed=seed), seed) for model in models]
+
+
+def serial():
+    for title, cases, function, families in (
+        ("family", ORDERS, correlation_found, FAMILIES),
+        ("20 groups of 10", GROUPED_ORDERS, correlation_found_in_groups, ["gaussian", "binomial", "poisson"]),
+    ):
+        header(title, *cases)
+        for family in families:
+            row(family, *(f"{rate:.1%}" for rate in np.mean(over_seeds(partial(function, family), 500), axis=0)))
+
+
 def residuals():
-    tests = ["uniformity", "dispersion", "zeros", "outliers", "curvature"]
+    tests = ["uniformity", "dispersion", "zeros", "outliers", "curvature", "serial correlation"]
     for title, names in (
         ("true model", [*FAMILIES, "poisson, posterior", "poisson, groups"]),
         ("planted fault", FAULTS),
@@ -100,6 +167,7 @@ def residuals():
         for name in names:
             rates = (pd.DataFrame(over_seeds(partial(residual_p_values, name), 500)) < 0.05).mean()
             row(name, *(f"{rates[test]:.1%}" if test in rates else "" for test in tests))
+    serial()
 
 
 def healthy(seed):

@@ -7,6 +7,8 @@ from scipy import special
 
 from bayesreg.analysis.predictive_checks import Replicates, over_replicates
 from bayesreg.analysis.residuals import PlugIn, normal_scores
+from bayesreg.analysis.row_order import sorted_by_outcome, successions
+from bayesreg.analysis.serial_correlation import lag_one
 from bayesreg.arguments import Array
 from bayesreg.classical.estimates import t_p_value
 from bayesreg.design.factorization import upper_triangle
@@ -34,8 +36,11 @@ class Finding:
     remedy: str
 
 
-def check_residuals(model: PlugIn, simulations: int, seed: int) -> list[Finding]:
-    """The tests that apply. The parameters were fitted to these rows, so each errs towards not rejecting."""
+def check_residuals(model: PlugIn, simulations: int, seed: int) -> tuple[list[Finding], list[str]]:
+    """The tests that apply, and a sentence for each thing that was left untested.
+
+    The parameters were fitted to these rows, so most of the tests err towards not rejecting.
+    """
     spec = model.spec
     uniform = model.uniform_residuals(seed)
     findings = [_uniformity(model, uniform)]
@@ -45,7 +50,11 @@ def check_residuals(model: PlugIn, simulations: int, seed: int) -> list[Finding]
     elif not binary:
         findings += _counts(model, simulations, seed)
     findings.append(_outliers(model, uniform))
-    return findings + _curvature(model, normal_scores(uniform))
+    scores = normal_scores(uniform)
+    serial, untested = _serial_correlation(model, scores)
+    if (numeric := len(spec.numeric_ranges)) > _MAX_CURVATURE_COLUMNS:
+        untested.append(f"Curvature is tested along the first {_MAX_CURVATURE_COLUMNS} of {numeric:,} predictors.")
+    return findings + _curvature(model, scores) + serial, untested
 
 
 def _finding(model: PlugIn, name: str, observed: float, expected: float, p_value: float, departure: str) -> Finding:
@@ -122,10 +131,10 @@ def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
     df = len(spec) - qr.rank - 1
     if not candidates or df < 1:
         return []
-    root = np.sqrt(spec.family.information(*model.arguments))[:, None]
     squares = np.column_stack([(values - values.mean()) ** 2 for values in candidates.values()])
-    columns = qr.orthonormal(spec.predictors.matrix[:, spec.factorization.independent])
-    triangle = upper_triangle(np.column_stack([columns * root, squares * root, scores]))
+    triangle = upper_triangle(
+        np.column_stack([model.weighted_columns, squares * model.root_information[:, None], scores])
+    )
     rest = triangle[qr.rank :, qr.rank :]
     sizes = np.linalg.norm(rest, axis=0)
     new = sizes[:-1] > 1e-7 * np.linalg.norm(triangle[:, qr.rank : -1], axis=0)
@@ -140,3 +149,42 @@ def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
         f"add a curve, such as poly({name}, 2) or ns({name}, 3)" if name else "add an interaction, or change the link"
     )
     return [Finding("curvature", r, 0.0, p_value, words, remedy)]
+
+
+def _serial_correlation(model: PlugIn, scores: Array) -> tuple[list[Finding], list[str]]:
+    """Does a residual resemble the one before it? Bonferroni over the orders that may be that of time."""
+    tests, is_sorted = [], False
+    for succession in successions(model.spec):
+        if sorted_by_outcome(model.spec, succession):
+            is_sorted = True
+        elif test := lag_one(model, scores, succession):
+            tests.append(test)
+    untested = []
+    if is_sorted:
+        untested.append(
+            "The rows seem to be sorted by the outcome, so their order was not tested for serial correlation. If they "
+            "were observed one after another, put them in that order and add their time as a predictor."
+        )
+    if not tests:
+        return [], untested
+    worst = min(tests, key=lambda test: test.p_value)
+    time, grouping = worst.succession.time, worst.succession.grouping
+    words = f"successive residuals have a correlation of {worst.observed:.2f} where {worst.expected:z.2f} is expected"
+    if grouping is not None:
+        words += f", within {grouping}"
+    if time is not None:
+        words += f", in order of {time}"
+    if worst.observed < worst.expected:
+        remedy = "check for an outcome that is a difference of successive values, or for a cycle that the model lacks"
+    elif grouping is not None:
+        remedy = (
+            f"the intervals may be too narrow, so let the trend in time vary by group, as in (time | {grouping}), or "
+            "drop the group terms and give the groups to glm(cluster=...)"
+        )
+    else:
+        remedy = (
+            "the intervals may be too narrow, so add a missing trend, season or grouping, or number runs of successive "
+            "rows in a column 'block' and use glm(cluster='block') or add (1 | block)"
+        )
+    p_value = min(1.0, len(tests) * worst.p_value)
+    return [Finding("serial correlation", worst.observed, worst.expected, p_value, words, remedy)], untested

@@ -32,6 +32,16 @@ class PlugIn:
     def expected(self) -> Array:
         return self.spec.family.expected(*self.arguments)
 
+    @cached_property
+    def root_information(self) -> Array:
+        return np.sqrt(self.spec.family.information(*self.arguments))
+
+    @cached_property
+    def weighted_columns(self) -> Array:
+        """The directions in which fitting has moved the residuals: the design's span, with rows weighted."""
+        qr = self.spec.factorization
+        return qr.full_rank.orthonormal(self.spec.predictors.matrix[:, qr.independent]) * self.root_information[:, None]
+
     def as_sample(self, draws: int, seed: int) -> Sample:
         return Sample(self.spec, np.broadcast_to(self.values, (draws, len(self.values))), self.spec.family, seed)
 

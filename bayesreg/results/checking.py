@@ -60,19 +60,21 @@ class PredictiveCheck(Printable):
             if extreme
             else "The data's value is one the model could produce."
         )
-        return [
+        blocks: list[Block] = [
             Heading(f"Predictive check of the {checked.name}"),
             Note(f"Median and central 95% of {len(checked.replicated):,} simulated data sets"),
             Table(table),
-            *[Note(verdict, warning=extreme)] * bool(np.isfinite(checked.p_values).any()),
         ]
+        if np.isfinite(checked.p_values).any():
+            blocks.append(Note(verdict, warning=extreme))
+        return blocks
 
 
 class ResidualChecks(Printable):
     """Tests of whether the data could have come from the fitted model."""
 
-    def __init__(self, findings: list[Finding]) -> None:
-        self._findings = findings
+    def __init__(self, findings: list[Finding], untested: list[str]) -> None:
+        self._findings, self._untested = findings, untested
 
     @property
     def table(self) -> pd.DataFrame:
@@ -90,7 +92,7 @@ class ResidualChecks(Printable):
     @property
     def advice(self) -> list[str]:
         """For each failed test, what is wrong and what to try next. Mend the first one first: it may cause the rest."""
-        order = ["curvature", "dispersion", "zeros", "outliers", "uniformity"]
+        order = ["curvature", "dispersion", "zeros", "outliers", "uniformity", "serial correlation"]
         failed = sorted(
             (each for each in self._findings if each.p_value < FLAG_BELOW), key=lambda each: order.index(each.name)
         )
@@ -102,7 +104,7 @@ class ResidualChecks(Printable):
         verdicts = [Note(words, warning=True) for words in self.advice] or [
             Note(f"No test has a p-value below {FLAG_BELOW}.")
         ]
-        return [Heading("Residual checks"), Table(table), *verdicts]
+        return [Heading("Residual checks"), Table(table), *verdicts, *map(Note, self._untested)]
 
 
 class Simulating(Result):
@@ -142,6 +144,6 @@ class Fitted(Simulating):
         return pd.Series(values, index=self._spec.table.index, name=f"{kind} residual")
 
     def check_residuals(self, *, simulations: int = 1000, seed: int | None = None) -> ResidualChecks:
-        """Test the residuals for uniformity, dispersion, extra zeros, outliers and curvature."""
+        """Test the residuals for uniformity, dispersion, extra zeros, outliers, curvature and serial correlation."""
         count, seed = check_count("simulations", simulations, 200, 100_000), self._seed(seed)
-        return ResidualChecks(check_residuals(self._plug_in(seed), count, seed))
+        return ResidualChecks(*check_residuals(self._plug_in(seed), count, seed))
