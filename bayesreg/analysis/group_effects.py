@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.group_totals import add_up, own_contributions, total_contributions
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import COLUMNS, Summary, drawn_spread
 from bayesreg.arguments import Array, blocks
@@ -21,19 +22,14 @@ def chosen_groups(spec: Spec, name: str | None) -> list[Effects]:
 
 
 def effects_table(sample: Sample, name: str | None, summary: Summary, *, total: bool) -> pd.DataFrame:
-    """With ``total``, each effect is added to the coefficient of the same name, if there is one."""
+    """With ``total``, each group's own coefficients in place of its effects."""
     spec, tables = sample.spec, []
     for group in chosen_groups(spec, name):
-        term, places = group.term, np.arange(spec.value_count)[group.effects]
-        overall = np.zeros((term.width, len(sample)))
-        for column, label in enumerate(term.columns):
-            if total and (index := spec.names.find(label)) is not None and index < spec.coefficient_count:
-                overall[column] = sample.values[:, index]
+        term = group.term
+        contributions = total_contributions(spec, group) if total else own_contributions(group)
         numbers = [
-            drawn_spread(sample.values.T[places[part]] + overall[np.arange(len(places))[part] % term.width]).numbers(
-                summary
-            )
-            for part in blocks(len(places), len(sample))
+            drawn_spread(add_up(contributions, sample.values, levels).reshape(-1, len(sample))).numbers(summary)
+            for levels in blocks(len(term.levels), term.width * len(sample))
         ]
         index = pd.MultiIndex.from_product(
             [[term.name], term.level_names, term.columns], names=["group", "level", "term"]
@@ -71,12 +67,15 @@ def unpooled_effects(spec: Spec, values: Array, group: Effects) -> Array:
     family, extras, rows = spec.family, spec.extras(values), spec.group_rows(group)
     eta, effects = spec.linear_predictor(spec.predictors, values[None])[:, 0], group.of(values).copy()
     count, width = effects.shape
+
+    def by_level(multipliers: Array) -> Array:
+        return np.transpose([np.bincount(rows.levels, multipliers * column, count) for column in rows.values.T])
+
     for _ in range(30):
         weights = family.information(eta, extras, spec.size)
         scores = row_scores(family, spec.y, eta, np.array(extras), spec.size)
-        information, pull = np.zeros((count, width, width)), np.zeros((count, width))
-        np.add.at(information, rows.levels, np.einsum("i,ij,ik->ijk", weights, rows.values, rows.values))
-        np.add.at(pull, rows.levels, scores[:, None] * rows.values)
+        information = np.stack([by_level(weights * column) for column in rows.values.T], axis=1)
+        pull = by_level(scores)
         step = (np.linalg.pinv(information, hermitian=True) @ pull[:, :, None])[:, :, 0]
         change = np.sum(step[rows.levels] * rows.values, axis=1)
         moved = np.zeros(count)

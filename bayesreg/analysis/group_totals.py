@@ -1,0 +1,238 @@
+"""Each group's own coefficients: all that ``predict`` adds up for that group, in the group term's own columns.
+
+In ``y ~ center(x) * arm + (x | school/room)``, where a room has one arm, take a room and its column ``center(x):arm``.
+The part ``arm`` is constant there, so it is a multiplier. The rest is a combination of the term's columns,
+center(x) = -mean(x) * Intercept + 1 * x, so the coefficient goes to both, with those weights. The school's effects
+are shared out in the same way. A column that is no such combination, such as another predictor, is held at zero,
+and another factor at its first level.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from bayesreg.analysis.slopes import reads
+from bayesreg.arguments import Array, Indices
+from bayesreg.design.columns import Labels
+from bayesreg.design.expressions import columns_in
+from bayesreg.design.matrix import INTERCEPT, Column, Layout, Part
+from bayesreg.design.syntax import Node
+from bayesreg.effects import Effects
+from bayesreg.errors import BayesregError, listing
+from bayesreg.spec import Spec
+
+_ROUNDING = 1e-12  # What is left of a dependent column, as a share of the columns that make it up.
+_CLOSE = 1e-7  # Or as a share of its own spread, which allows for columns that were saved as text.
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """What one coefficient, or one column of a group term's effects, adds to a term's totals."""
+
+    places: Indices  # For each level, where the number stands among the values.
+    multipliers: Array  # For each level.
+    weights: Array  # For each column of the term.
+
+
+def add_up(contributions: list[Contribution], values: Array, levels: slice) -> Array:
+    """Levels by columns by draws, for ``values`` that are draws by values."""
+    first = contributions[0]
+    totals = np.zeros((len(first.places[levels]), len(first.weights), len(values)))
+    for each in contributions:
+        if each.multipliers[levels].any():
+            added = values.T[each.places[levels]] * each.multipliers[levels, None]
+            for column in np.flatnonzero(each.weights):
+                totals[:, column] += each.weights[column] * added
+    return totals
+
+
+def own_contributions(group: Effects) -> list[Contribution]:
+    """The term's effects alone."""
+    count, width = len(group.term.levels), group.term.width
+    starts = group.effects.start + width * np.arange(count)
+    return [Contribution(starts + k, np.ones(count), np.eye(width)[k]) for k in range(width)]
+
+
+def total_contributions(spec: Spec, group: Effects) -> list[Contribution]:
+    """The term's effects, the coefficients, and the effects of every group that its groups lie wholly within."""
+    rows = _GroupedRows(spec, group)
+    enclosing = [other for other in spec.groups if other is not group and rows.constant(spec.group_rows(other).levels)]
+    enclosing.sort(key=lambda other: -len(other.term.levels))
+    others = [piece for other in enclosing for piece in rows.effect_pieces(other)]
+    span = _Span(group, spec.group_rows(group).values, [(piece.name, piece.rest()) for piece in others])
+    coefficients = rows.coefficient_pieces()
+    names = {name for piece in coefficients for name in (piece.name, piece.at_first_levels(rows.varying).name)}
+    if span.aliased and not set(group.term.columns) <= names:
+        raise _no_totals(group, f"its columns {listing(group.term.columns)} cannot be told apart in these rows")
+
+    contributions = own_contributions(group)
+    for piece in [*coefficients, *others]:
+        weights = span.weights(piece)
+        at_baseline = piece.at_first_levels(rows.varying)
+        if weights is None and at_baseline.parts != piece.parts:
+            weights = span.weights(at_baseline)
+        if weights is not None:
+            contributions.append(Contribution(piece.places, piece.multipliers, weights))
+        elif at_baseline.inputs <= rows.varying and _bends(group, at_baseline.inputs, names):
+            raise _no_totals(group, f"{piece.name!r} is not a combination of {listing(group.term.columns)}")
+    return contributions
+
+
+def _bends(group: Effects, inputs: set[str], coefficients: set[str]) -> bool:
+    """Whether a column that is left out, and reads ``inputs``, takes the meaning from one of the term's totals.
+
+    ``x + I(x^2) + (x | g)`` has a plain total for x, beside the shared square. ``ns(x, 3) + (x | g)`` has none.
+    """
+    layout = group.term.layout
+    for column in layout.columns:
+        touched = [_reads_any(layout.terms.atoms[part.atom], inputs) for part in column.parts]
+        other_slope = any(not t and not layout.factor(part.atom) for t, part in zip(touched, column.parts, strict=True))
+        if any(touched) and not other_slope and column.name not in coefficients:
+            return True
+    return False
+
+
+def _no_totals(group: Effects, cause: str) -> BayesregError:
+    return BayesregError(
+        f"A group of {group.term.name!r} has no coefficients of its own to total: {cause}. Write the terms before the "
+        "bar as they are written outside it, or use predict() for each group's curve."
+    )
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A column of some layout, as its constant parts' product in each level and the ``parts`` that remain."""
+
+    spec: Spec
+    layout: Layout
+    atom_values: dict[int, Array | Labels]
+    parts: tuple[Part, ...]
+    places: Indices
+    multipliers: Array
+
+    @property
+    def name(self) -> str:
+        return Column((), self.parts).name
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.layout.terms.atoms[part.atom] for part in self.parts]
+
+    def rest(self) -> Array:
+        return _product(self.layout, self.parts, self.atom_values, len(self.spec))
+
+    @property
+    def inputs(self) -> set[str]:
+        return set(columns_in(self.nodes, self.spec.table.columns))
+
+    def at_first_levels(self, varying: set[str]) -> "_Piece":
+        """Without the indicators of other factors' first levels, which ``0 + f`` has in place of an intercept."""
+        kept = tuple(
+            part
+            for part, node in zip(self.parts, self.nodes, strict=True)
+            if not self.layout.factor(part.atom) or part.contrasted or part.index or _reads_any(node, varying)
+        )
+        return replace(self, parts=kept)
+
+
+def _reads_any(node: Node, names: set[str]) -> bool:
+    return any(reads(node, name) for name in names)
+
+
+def _product(layout: Layout, parts: tuple[Part, ...], atom_values: dict[int, Array | Labels], rows: int) -> Array:
+    needed = {part.atom: atom_values[part.atom] for part in parts}
+    return replace(layout, columns=(Column((), parts),)).fill(needed, rows)[:, 0]
+
+
+class _GroupedRows:
+    """The training rows, as one term groups them. ``varying`` names the columns whose effects vary by that grouping."""
+
+    def __init__(self, spec: Spec, group: Effects) -> None:
+        self.spec, self.levels = spec, spec.group_rows(group).levels
+        self.examples = np.unique(self.levels, return_index=True)[1]
+        siblings = [term for term in spec.design.groups if term.name == group.term.name]
+        self.varying = set(
+            columns_in([node for term in siblings for node in term.layout.terms.nodes], spec.table.columns)
+        )
+
+    def constant(self, values: Array | Labels) -> bool:
+        """Whether all the rows of each group agree."""
+        numbers = values.codes if isinstance(values, Labels) else values
+        return np.array_equal(numbers[self.examples][self.levels], numbers)
+
+    def _constant_atom(self, node: Node, value: Array | Labels) -> bool:
+        """A spline of equal numbers may differ in its last digit, so the columns behind it are asked too."""
+        columns = self.spec.table.columns
+        return self.constant(value) or all(self.constant(columns[name]) for name in columns_in([node], columns))
+
+    def coefficient_pieces(self) -> list[_Piece]:
+        return self._pieces(self.spec.design.layout, np.zeros(len(self.examples), dtype=np.intp))
+
+    def effect_pieces(self, other: Effects) -> list[_Piece]:
+        """Last column first, so that of a factor's indicators it is the first level's that proves redundant."""
+        enclosing_levels = self.spec.group_rows(other).levels[self.examples]
+        return self._pieces(other.term.layout, other.effects.start + other.term.width * enclosing_levels)[::-1]
+
+    def _pieces(self, layout: Layout, starts: Indices) -> list[_Piece]:
+        atoms, evaluator = layout.terms.atoms, self.spec.design.evaluator(self.spec.table)
+        values = {atom: evaluator.predictor(atoms[atom]) for atom in layout.terms.used}
+        by_level = {
+            atom: value[self.examples]
+            for atom, value in values.items()
+            if not _reads_any(atoms[atom], self.varying) and self._constant_atom(atoms[atom], value)
+        }
+        pieces = []
+        for place, column in enumerate(layout.columns):
+            constant = tuple(part for part in column.parts if part.atom in by_level)
+            rest = tuple(part for part in column.parts if part.atom not in by_level)
+            multipliers = _product(layout, constant, by_level, len(self.examples))
+            pieces.append(_Piece(self.spec, layout, values, rest, starts + place, multipliers))
+        return pieces
+
+
+class _Span:
+    """A basis of the term's own columns, then of what enclosing terms add to them, and last of a constant."""
+
+    def __init__(self, group: Effects, own: Array, others: list[tuple[str, Array]]) -> None:
+        self.own_names, count = group.term.columns, len(own)
+        others = sorted(others, key=lambda other: other[0] == INTERCEPT)
+        candidates = [*own.T, *(column for _, column in others), np.ones(count)]
+        self.orthonormal, self.triangle = np.empty((count, 0)), np.empty((0, 0))
+        self.positions: list[int] = []
+        for position, column in enumerate(candidates):
+            projection, residual = self._project(column)
+            if self._combination(column, projection, residual) is None:
+                length = np.linalg.norm(residual)
+                self.triangle = np.block([[self.triangle, projection[:, None]], [np.zeros(len(projection)), length]])
+                self.orthonormal = np.column_stack([self.orthonormal, residual / length])
+                self.positions.append(position)
+        self.aliased = not set(range(group.term.width)) <= set(self.positions)
+
+    def _project(self, column: Array) -> tuple[Array, Array]:
+        """Gram-Schmidt, done twice to stay accurate."""
+        first = column @ self.orthonormal
+        residual = column - self.orthonormal @ first
+        second = residual @ self.orthonormal
+        return first + second, residual - self.orthonormal @ second
+
+    def _combination(self, column: Array, projection: Array, residual: Array) -> Array | None:
+        weights = linalg.solve_triangular(self.triangle, projection) if len(projection) else projection
+        noise = _ROUNDING * np.abs(weights) @ np.linalg.norm(self.triangle, axis=0)
+        if np.linalg.norm(residual) > noise + _CLOSE * np.linalg.norm(column - column.mean()):
+            return None
+        return weights
+
+    def weights(self, piece: _Piece) -> Array | None:
+        """How much of each of the term's own columns the piece holds; None if it is no combination of the basis."""
+        weights = np.zeros(len(self.own_names))
+        if piece.name in self.own_names:
+            weights[self.own_names.index(piece.name)] = 1
+            return weights
+        column = piece.rest()
+        if (combination := self._combination(column, *self._project(column))) is None:
+            return None
+        for position, weight in zip(self.positions, combination, strict=True):
+            if position < len(weights):
+                weights[position] = weight
+        return weights
