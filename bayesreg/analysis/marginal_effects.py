@@ -1,126 +1,189 @@
 """Average slopes and contrasts on the outcome's scale: move one column in every row, and average the change."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.quantities import Quantity
-from bayesreg.analysis.sample import Uncertainty
+from bayesreg.analysis.sample import Sample, Uncertainty
+from bayesreg.analysis.slopes import compare_values_instead, design_slopes, reads
 from bayesreg.analysis.spread import COLUMNS, Summary
 from bayesreg.analysis.summaries import function_spread
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, blocks
 from bayesreg.design.columns import Labels, label, read_column
 from bayesreg.design.design import Predictors
-from bayesreg.errors import BayesregError, DataError, suggestion
+from bayesreg.errors import BayesregError, listing, suggestion
 from bayesreg.parallel import sum_over_rows
 from bayesreg.spec import Spec
 
-# A change to the data: its name, the rows before and after, and what each row's difference is divided by.
-Change = tuple[str, Predictors, Predictors, Any]
+# Takes draws by parameters to an average effect, as draws by 1.
+Effect = Callable[[Array], Array]
+_DRAWS_AT_ONCE = 100_000
 
 
 def marginal_effects(
     uncertainty: Uncertainty, columns: Any, values: object, quantity: Quantity, summary: Summary
 ) -> pd.DataFrame:
     spec = uncertainty.spec
-    known = spec.design.predictor_columns
-    names = list(known) if columns is None else list(columns) if isinstance(columns, list | tuple) else [columns]
-    for name in names:
-        if name not in known:
-            raise BayesregError(f"{name!r} is not a column among the predictors. {suggestion(str(name), known)}")
-    if not names:
-        raise BayesregError("The model has no predictors, so there are no effects to average.")
+    names = _chosen_columns(spec, columns)
     if values is not None and (len(names) > 1 or not isinstance(values, list | tuple) or len(values) < 2):
         raise BayesregError(
             "values= takes two or more values of one column, such as marginal_effects('x', values=[0, 10])."
         )
-    rows = {
-        (name, contrast): function_spread(uncertainty, _Average(spec, quantity, before, after, step)).numbers(summary)[
-            0
-        ]
-        for name in names
-        for contrast, before, after, step in _changes(spec, name, values)
-    }
+    averages = _Averages(spec, quantity, uncertainty.seed if isinstance(uncertainty, Sample) else 0)
+    rows = {}
+    for name in names:
+        for contrast, effect in _effects(averages, name, values):
+            spread = function_spread(uncertainty, effect)
+            if not quantity.is_linear:
+                spread = with_median_where_unstable(spread, uncertainty, summary.point, quantity.is_unbounded)
+            rows[name, contrast] = spread.numbers(summary)[0]
     return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["term", "contrast"]), COLUMNS)
 
 
-class _Average:
-    def __init__(self, spec: Spec, quantity: Quantity, before: Predictors, after: Predictors, step: Any) -> None:
-        self.spec, self.quantity, self.before, self.after = spec, quantity, before, after
-        # A row of a cbind outcome stands for all its trials.
-        share = spec.size if spec.family.takes_trials else np.ones(len(spec))
-        self.weights = share / share.sum() / step
+def _chosen_columns(spec: Spec, columns: Any) -> list[str]:
+    design = spec.design
+    if columns is None:
+        columns = design.predictor_columns
+    names = list(columns) if isinstance(columns, list | tuple) else [columns]
+    known = list(dict.fromkeys([*design.predictor_columns, *design.offset_columns]))
+    for name in names:
+        if name in known:
+            continue
+        if name in design.grouping_columns:
+            raise BayesregError(f"{name!r} only says which group a row is in. group_effects() compares the groups.")
+        raise BayesregError(f"{name!r} is not a column among the predictors. {suggestion(str(name), known)}")
+    if not names:
+        raise BayesregError("The model has no predictors, so there are no effects to average.")
+    return names
 
-    def _linear(self, values: Array) -> Array:
-        """The average change of a linear predictor is the linear predictor of the average change."""
-        spec, before, after = self.spec, self.before, self.after
-        change = np.zeros(values.shape[1])
-        change[: spec.coefficient_count] = self.weights @ (after.matrix - before.matrix)
-        for group, first, second in zip(spec.groups, before.groups, after.groups, strict=True):
-            assert first is not None
-            assert second is not None
-            if not np.array_equal(first.levels, second.levels):
-                raise BayesregError(
-                    f"That column also says which group of {group.term.name} a row is in; see group_effects()."
-                )
-            moved = (second.values - first.values) * self.weights[:, None]
-            by_level = [np.bincount(first.levels, column, len(group.term.levels)) for column in moved.T]
-            change[group.effects] = np.transpose(by_level).ravel()
-        return (values @ change + self.weights @ (after.offset - before.offset))[:, None]
 
-    def __call__(self, values: Array) -> Array:
-        spec, extras = self.spec, self.spec.extras(values)
-        if spec.family.link.name == "identity" and self.quantity.transform is None:
-            return self._linear(values)
+@dataclass(frozen=True)
+class _Averages:
+    """Averages over the training rows. ``seed`` fixes the effects of groups that the data lacked, as in ``predict``."""
 
-        def total(block: slice) -> Array:
+    spec: Spec
+    quantity: Quantity
+    seed: int
+
+    @cached_property
+    def weights(self) -> Array:
+        """A row of a binomial outcome stands for all its trials."""
+        share = self.spec.size if self.spec.family.takes_trials else np.ones(len(self.spec))
+        return share / share.sum()
+
+    def slope(self, slopes: Predictors) -> Effect:
+        """The mean of (d mean / d eta) (d eta / dx), where ``slopes`` gives the second factor."""
+        spec = self.spec
+        if self.quantity.is_linear:
+            return _linear_effect(*self._linear_form(slopes))
+
+        def by_row(block: slice, values: Array) -> Array:
+            eta = spec.linear_predictor(spec.predictors[block], values)
+            steepness = self.quantity.slope(eta, spec.extras(values), spec.size[block, None])
+            return steepness * spec.linear_predictor(slopes[block], values)
+
+        return self._averaged(by_row)
+
+    def contrast(self, before: Predictors, after: Predictors) -> Effect:
+        spec = self.spec
+        new_groups = any(rows is not None and (rows.levels < 0).any() for rows in (*before.groups, *after.groups))
+        if self.quantity.is_linear and not new_groups:
+            (first, first_offset), (second, second_offset) = self._linear_form(before), self._linear_form(after)
+            return _linear_effect(second - first, second_offset - first_offset)
+
+        def by_row(block: slice, values: Array) -> Array:
             first, second = (
-                self.quantity(spec.linear_predictor(rows[block], values), extras, spec.size[block, None])
-                for rows in (self.before, self.after)
+                self.quantity(spec.linear_predictor(rows[block], values), spec.extras(values), spec.size[block, None])
+                for rows in (before, after)
             )
-            return self.weights[block] @ (second - first)
+            return second - first
 
-        return sum_over_rows("Averaging over the rows", total, len(spec), len(values))[:, None]
+        return self._averaged(by_row)
+
+    def _linear_form(self, rows: Predictors) -> tuple[Array, float]:
+        """The average linear predictor is that of the average row: a multiplier for each value, and a constant."""
+        spec = self.spec
+        multipliers = np.zeros(spec.value_count)
+        multipliers[: spec.coefficient_count] = self.weights @ rows.matrix
+        for group, part in zip(spec.groups, rows.groups, strict=True):
+            assert part is not None
+            count = len(group.term.levels)
+            by_level = [np.bincount(part.levels, column * self.weights, count) for column in part.values.T]
+            multipliers[group.effects] = np.transpose(by_level).ravel()
+        return multipliers, float(self.weights @ rows.offset)
+
+    def _averaged(self, by_row: Callable[[slice, Array], Array]) -> Effect:
+        def average(values: Array) -> Array:
+            def total(block: slice) -> Array:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    return self.weights[block] @ by_row(block, values)
+
+            with np.errstate(over="ignore", invalid="ignore"):
+                return sum_over_rows("Averaging over the rows", total, len(self.spec), len(values))
+
+        def effect(values: Array) -> Array:
+            return np.concatenate([average(values[part]) for part in blocks(len(values), 1, _DRAWS_AT_ONCE)])[:, None]
+
+        return effect
 
 
-def _changes(spec: Spec, name: str, values: Any) -> list[Change]:
-    column = spec.table.columns[name]
+def _linear_effect(multipliers: Array, constant: float) -> Effect:
+    return lambda values: (values @ multipliers + constant)[:, None]
 
-    def encoded(replacement: Any) -> Predictors:
-        return spec.design.encode(replace(spec.table, columns={**spec.table.columns, name: replacement}))
+
+def _effects(averages: _Averages, name: str, values: Any) -> Iterator[tuple[str, Effect]]:
+    """Each effect of one column under its label; one at a time, since each holds a whole design matrix."""
+    spec = averages.spec
 
     def everywhere(value: Any) -> Predictors:
         single, missing = read_column(pd.DataFrame({name: [value]}), name)
         if missing.any():
             raise BayesregError(f"values= cannot hold a missing value; got {values!r}.")
-        return encoded(single[np.zeros(len(spec), dtype=np.intp)])
+        columns = {**spec.table.columns, name: single[np.zeros(len(spec), dtype=np.intp)]}
+        return spec.design.encode(replace(spec.table, columns=columns), seed=averages.seed)
 
+    if values is None:
+        values = _levels(spec, name)
+    if values is None:
+        yield "slope", averages.slope(_moving_slopes(spec, name))
+        return
+    baseline = everywhere(values[0])
+    for value in values[1:]:
+        yield f"{label(value)} - {label(values[0])}", averages.contrast(baseline, everywhere(value))
+
+
+def _levels(spec: Spec, name: str) -> list[Any] | None:
+    """The values to contrast, baseline first; None for a column that varies continuously."""
+    column = spec.table.columns[name]
     factors = [
-        (node, factor["levels"])
+        factor["levels"]
         for layout in spec.design.layouts
-        for atom, node in enumerate(layout.terms.atoms)
-        if (factor := layout.factor(atom)) and any(part.kind == "name" and part.value == name for part in node.walk())
+        for atom in layout.terms.used
+        if (factor := layout.factor(atom)) and reads(layout.terms.atoms[atom], name)
     ]
-    if values is None and isinstance(column, Labels):
+    if isinstance(column, Labels):
         present = column.present()
-        values = factors[0][1] if factors and set(factors[0][1]) == set(present) else present
-    elif values is None and (name not in spec.numeric_ranges or len(np.unique(column)) == 2):
-        values = np.unique(column).tolist()
-    if values is not None:
-        baseline = everywhere(values[0])
-        return [(f"{label(value)} - {label(values[0])}", baseline, everywhere(value), 1.0) for value in values[1:]]
+        return next((levels for levels in factors if set(levels) == set(present)), present)
+    distinct = pd.unique(column)
+    # factor(x) has a level for each value of x, while factor(x > 0) and factor(floor(x)) are steps along it.
+    if len(distinct) == 2 or any(len(levels) >= len(distinct) > 1 for levels in factors):
+        return np.sort(distinct).tolist()
+    return None
 
-    remedy = f"Compare two values instead: marginal_effects({name!r}, values=[a, b])."
-    if factors:
-        raise BayesregError(f"The prediction jumps with {name!r} in {factors[0][0].text}, so it has no slope. {remedy}")
-    size, span = np.abs(column), np.ptp(column) or 1.0
-    reach = np.maximum(1e-5 * np.where(size > 1e-9 * span, np.minimum(size, span), span), 1e-13 * size)
-    low, high = column - reach, column + reach
-    try:
-        return [("slope", encoded(low), encoded(high), high - low)]
-    except DataError:
-        raise BayesregError(
-            f"The slope of {name!r} is infinite at the edge of its range, as sqrt's is at 0. {remedy}"
-        ) from None
+
+def _moving_slopes(spec: Spec, name: str) -> Predictors:
+    """A slope of exactly 0 would say that the column has no effect, where it only has no slope."""
+    slopes = design_slopes(spec, name)
+    if slopes.matrix.any() or slopes.offset.any() or any(rows.values.any() for rows in filter(None, slopes.groups)):
+        return slopes
+    steps = {node.text: None for layout in spec.design.layouts for node in layout.terms.nodes if reads(node, name)}
+    raise BayesregError(
+        f"The prediction moves with {name!r} only by steps, in {listing(steps)}, so it has no slope. "
+        + compare_values_instead(name)
+    )

@@ -11,7 +11,7 @@ from scipy import special
 from bayesreg.arguments import Array, Indices
 from bayesreg.families.base import Family
 
-_LARGEST = 1e150
+_LARGEST = 1e300  # The search stops here, just short of overflow, and calls what lies beyond infinite.
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Mixture:
         low, high = self.family.support
         if self.family.discrete:
             return np.expm1(np.minimum(x, np.log(_LARGEST)))
-        return x if low == -np.inf else np.exp(np.minimum(x, 700)) if high == np.inf else special.expit(x)
+        return x if low == -np.inf else np.exp(x) if high == np.inf else special.expit(x)
 
     def _rough(self) -> tuple[Array, Array]:
         """Centre and scale on the line, from a few components."""
@@ -84,7 +84,8 @@ class Mixture:
                 falters = (x < left) | (x > right) | (step > 6 and step % 2 == 1)
                 x = np.where(falters & np.isfinite(left) & np.isfinite(right), (left + right) / 2, x)
                 if discrete:
-                    done, result = (high - low <= np.maximum(1, 1e-9 * low)) | (low >= _LARGEST / 2), high
+                    done = (high - low <= np.maximum(1, 1e-9 * low)) | (low >= _LARGEST / 2)
+                    result = high
                 else:
                     done = (np.abs(gap) < 1e-6) | (right - left <= 1e-9 * scale[rows] + 1e-15 * np.abs(x))
                     result = self._from_line(x)

@@ -6,12 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.heavy_tails import (
+    CENTRAL,
+    unstable_means,
+    with_median_where_unstable,
+    with_medians,
+)
 from bayesreg.analysis.mixture import Mixture
 from bayesreg.analysis.new_rows import NewRows, extrapolates
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample, Uncertainty, normal_nodes
 from bayesreg.analysis.spread import COLUMNS, Spread, Summary, drawn_spread, t_spread
-from bayesreg.arguments import Array, blocks, check_cells, generator
+from bayesreg.arguments import Array, Mask, blocks, check_cells, generator
 from bayesreg.classical.estimates import Estimates
 from bayesreg.design.design import Predictors
 from bayesreg.errors import BayesregError
@@ -34,7 +40,8 @@ def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity
         width = spec.coefficient_count + _NODES * (quantity.kind == "prediction" and not spec.family.least_squares)
 
     def summarize(block: slice) -> Array:
-        return predictive_spread(uncertainty, rows.predictors[block], rows.size[block], quantity).numbers(summary)
+        spread = predictive_spread(uncertainty, rows.predictors[block], rows.size[block], quantity, summary.point)
+        return spread.numbers(summary)
 
     parts = run_batches("Predicting", summarize, blocks(len(rows.table), width))
     table = pd.DataFrame(rows.spread_out(np.vstack([np.empty((0, 4)), *parts])), index=rows.index, columns=COLUMNS)
@@ -42,13 +49,16 @@ def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity
     return table
 
 
-def predictive_spread(uncertainty: Uncertainty, predictors: Predictors, size: Array, quantity: Quantity) -> Spread:
+def predictive_spread(
+    uncertainty: Uncertainty, predictors: Predictors, size: Array, quantity: Quantity, point: str | None = None
+) -> Spread:
+    """Unless ``point`` is "mean", the median stands in for a mean that would mislead."""
     if isinstance(uncertainty, Sample):
-        return _from_draws(uncertainty, predictors, size[:, None], quantity)
-    return _from_theory(uncertainty, predictors, size, quantity)
+        return _from_draws(uncertainty, predictors, size[:, None], quantity, point)
+    return _from_theory(uncertainty, predictors, size, quantity, point)
 
 
-def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: Quantity) -> Spread:
+def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: Quantity, point: str | None) -> Spread:
     family, count = fit.spec.family, fit.spec.coefficient_count
     eta = fit.spec.linear_predictor(predictors, fit.values[None])[:, 0]
     root = fit.eta_root(predictors.matrix)
@@ -72,8 +82,12 @@ def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: 
         if quantity.transform is None:
             return spread
         spread = spread.mapped(quantity.back, np.ones(1))
-        deviation = np.sqrt(quantity.noise_variance(eta, [spread.std_error], 1.0))
-        return replace(spread, estimate=quantity(eta, fit.extras, size), std_error=deviation)
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviation = np.sqrt(quantity.noise_variance(eta, [spread.std_error], 1.0))
+        spread = replace(spread, estimate=quantity(eta, fit.extras, size), std_error=_or_infinite(deviation))
+        if point == "mean":
+            return spread
+        return with_medians(spread, spread.estimate > spread.quantile(np.array(CENTRAL))[:, 1], unbounded=True)
     scores = normal_nodes(_NODES, 1 + len(free))
     errors = np.linalg.norm(fit.root[count:], axis=1)
     extras = extras_from_free(family, free + scores[1:].T * np.minimum(errors, 1.0))
@@ -81,17 +95,19 @@ def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: 
     error = np.where(error > 1e3, 0, error) if fit.separated else error
     reach = scores[0] * math.sqrt(1 + 2 / max(fit.df - 2, 1))
     mixture = Mixture(family, eta[:, None] + error[:, None] * reach, list(extras.T.copy()), size[:, None])
-    return _new_observation(mixture, quantity, (eta, fit.extras), median=False)
+    return _new_observation(mixture, quantity, (eta, fit.extras), point)
 
 
-def _from_draws(sample: Sample, predictors: Predictors, size: Array, quantity: Quantity) -> Spread:
+def _from_draws(sample: Sample, predictors: Predictors, size: Array, quantity: Quantity, point: str | None) -> Spread:
     spec = sample.spec
+    if sample.moments is not None and point is None:  # Priors are often too wide for a mean to say much.
+        point = "median"
     original = None
     if sample.original is not None:
         original = spec.linear_predictor(predictors, sample.original[None])[:, 0], spec.extras(sample.original)
     if quantity.kind == "prediction":
         mixture = Mixture(sample.noise, sample.eta(predictors), sample.extras, size)
-        return _new_observation(mixture, quantity, original, median=sample.moments is not None)
+        return _new_observation(mixture, quantity, original, point)
 
     def at(values: Array) -> Array:
         return quantity(spec.linear_predictor(predictors, values), spec.extras(values), size)
@@ -102,15 +118,20 @@ def _from_draws(sample: Sample, predictors: Predictors, size: Array, quantity: Q
         original=original and quantity(*original, size[:, 0]),
         jackknife=leave_one_out and (lambda: at(leave_one_out())),
     )
-    return spread if sample.moments is None else replace(spread, estimate=spread.quantile(np.array([0.5]))[:, 0])
+    if not quantity.is_linear:
+        spread = with_median_where_unstable(spread, sample, point, quantity.is_unbounded)
+    return with_medians(spread, np.full(len(size), point == "median"), unbounded=False)
 
 
 def _new_observation(
-    mixture: Mixture, quantity: Quantity, fitted: tuple[Array, list[Array]] | None, *, median: bool
+    mixture: Mixture, quantity: Quantity, fitted: tuple[Array, list[Array]] | None, point: str | None
 ) -> Spread:
+    """``fitted`` is the estimate of a classical fit or a bootstrap; without it, the components are draws."""
+
     def quantile(probabilities: Array) -> Array:
         return quantity.back(mixture.quantile(probabilities))
 
+    count_cdf = (lambda row, y: mixture.cdf(y, np.full(len(y), row))) if mixture.family.discrete else None
     components = mixture.eta, mixture.extras, mixture.size
     try:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -118,11 +139,34 @@ def _new_observation(
             deviation = np.sqrt(quantity.noise_variance(*components).mean(axis=1) + means.var(axis=1))
             estimate = means.mean(axis=1) if fitted is None else quantity(*fitted, mixture.size[:, 0])
     except BayesregError:  # The mean does not exist.
-        median, deviation = True, np.full(len(mixture.eta), np.inf)
-    if median:
-        estimate = quantile(np.array([0.5]))[:, 0]
-    count_cdf = (lambda row, y: mixture.cdf(y, np.full(len(y), row))) if mixture.family.discrete else None
-    return Spread(estimate, np.where(np.isnan(deviation), np.inf, deviation), quantile, count_cdf=count_cdf)
+        return Spread(quantile(np.array([0.5]))[:, 0], np.full(len(mixture.eta), np.inf), quantile, count_cdf=count_cdf)
+    spread = Spread(estimate, _or_infinite(deviation), quantile, count_cdf=count_cdf)
+    if quantity.is_unbounded and point != "mean":
+        unstable = _above_its_interval(spread, mixture, quantity)
+        if fitted is None:
+            unstable |= unstable_means(drawn_spread(means), unbounded=True)
+        spread = with_medians(spread, unstable, unbounded=True)
+    if point == "median":
+        return replace(spread, estimate=quantile(np.array([0.5]))[:, 0])
+    return spread
+
+
+def _above_its_interval(spread: Spread, mixture: Mixture, quantity: Quantity) -> Mask:
+    """A count's mean may pass its upper limit by less than one: 0.01 is a fine summary of "nearly always 0"."""
+    above = ~np.isfinite(spread.estimate)
+    # Only a very skewed outcome can do this, so the other rows are spared the work.
+    rows = np.flatnonzero(~above & (spread.std_error > np.abs(spread.estimate)))
+    mean = spread.estimate[rows]
+    if quantity.transform is not None:
+        with np.errstate(divide="ignore"):
+            mean = quantity.transform.forward(mean)
+    above[rows] = mixture.cdf(np.floor(mean) - 1 if mixture.family.discrete else mean, rows) > CENTRAL[1]
+    return above
+
+
+def _or_infinite(deviation: Array) -> Array:
+    """A variance that overflowed comes out as inf - inf."""
+    return np.where(np.isnan(deviation), np.inf, deviation)
 
 
 def prediction_draws(sample: Sample, rows: NewRows, quantity: Quantity, seed: int) -> Array:

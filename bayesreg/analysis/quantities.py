@@ -12,6 +12,7 @@ from bayesreg.families.base import Extras, Family
 from bayesreg.spec import Spec
 
 KINDS = ("link", "mean", "prediction")
+_DIFFERENCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,16 @@ class Quantity:
     def uses_extras(self) -> bool:
         return self.kind != "link" and (self.family.mean_uses_extras or self.transform is not None)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is the linear predictor itself."""
+        return self.transform is None and (self.kind == "link" or self.family.link.name == "identity")
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether it grows faster than the linear predictor without limit, as a probability does not."""
+        return self.transform is not None or (self.kind != "link" and self.family.link.name == "log")
+
     def back(self, values: Array) -> Array:
         return values if self.transform is None else self.transform.inverse(values)
 
@@ -39,7 +50,13 @@ class Quantity:
         family, transform = self.family, self.transform
         if self.kind == "link":
             return self.back(eta)
-        mean = family.expected(eta, extras, size) if self.kind == "prediction" else family.mean(eta, extras)
+        if family.link.name == "log":  # The link itself stops short of overflow, which suits fitting only.
+            with np.errstate(over="ignore"):
+                mean = np.exp(eta)
+            if family.mean_uses_extras:
+                mean = mean * family.mean(np.zeros(()), extras)
+        else:
+            mean = family.expected(eta, extras, size) if self.kind == "prediction" else family.mean(eta, extras)
         if transform is None:
             return mean
         if transform.rate is None:
@@ -48,6 +65,13 @@ class Quantity:
             return (
                 np.exp(transform.rate * eta) * family.exponential_moment(transform.rate, extras, size) - transform.added
             )
+
+    def slope(self, eta: Array, extras: Extras, size: Any) -> Array:
+        """The mean's derivative with respect to the linear predictor."""
+        if self.transform is not None:
+            step = _DIFFERENCE * (1 + np.abs(eta))
+            return (self(eta + step, extras, size) - self(eta - step, extras, size)) / (2 * step)
+        return self(eta, extras, size) if self.family.link.name == "log" else self.family.link.slope(eta)
 
     def noise_variance(self, eta: Array, extras: Extras, size: Any) -> Array:
         """The variance of a new observation about its mean."""
@@ -65,13 +89,17 @@ class Quantity:
         return self.family.link.forward(values) if self.transform is None else self.transform.forward(values)
 
     def from_line(self, values: Array) -> Array:
-        plain = self.transform is None and self.kind != "link"
-        return self.family.link.inverse(values) if plain else self.back(values)
+        if self.transform is not None or self.kind == "link":
+            return self.back(values)
+        with np.errstate(over="ignore"):
+            return np.exp(values) if self.family.link.name == "log" else self.family.link.inverse(values)
 
     def line_slope(self, values: Array) -> Array:
         if self.transform is not None:
             return np.exp(-self.transform.log_slope(np.abs(values) if self.transform.rate is None else values))
-        return np.ones_like(values) if self.kind == "link" else self.family.link.slope(values)
+        if self.kind == "link":
+            return np.ones_like(values)
+        return self.from_line(values) if self.family.link.name == "log" else self.family.link.slope(values)
 
 
 def make_quantity(spec: Spec, family: Family, kind: object, back_transform: bool) -> Quantity:

@@ -3,15 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.derived_priors import derive_priors
+from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.marginal_effects import marginal_effects
 from bayesreg.analysis.new_rows import NewRows, read_new_rows
 from bayesreg.analysis.prediction import prediction_table
 from bayesreg.analysis.quantities import Quantity, make_quantity
 from bayesreg.analysis.sample import Sample, Uncertainty
-from bayesreg.analysis.spread import EQUAL_TAILED, Summary
+from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
 from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import check_choice, check_level, check_number
 from bayesreg.errors import BayesregError, counted, listing
@@ -91,7 +93,8 @@ class Result(Storable):
     ) -> pd.DataFrame:
         """One row a parameter: ``estimate``, ``std_error``, ``lower``, ``upper``, and the method's own columns.
 
-        ``exponentiate`` turns coefficients into odds or rate ratios.
+        ``exponentiate`` turns coefficients into odds or rate ratios. The estimate from draws is their mean, or
+        their median where a few draws would decide the mean; ``point`` may insist on "mean" or "median".
         """
         spec = self._spec
         if exponentiate and not spec.coefficients_are_log_ratios:
@@ -99,9 +102,14 @@ class Result(Storable):
                 f"With the {spec.family.link.name} link, the exponential of a coefficient is not a ratio of anything. "
                 "marginal_effects() gives effects on the outcome's scale."
             )
-        spread = parameter_spread(self._uncertainty, list(range(len(spec.parameters))), exponentiate=exponentiate)
-        table = spread.table(self._summary(level, interval, point), pd.Index(spec.labels, name="term"))
-        return table.assign(**self._own_columns(spread))
+        summary = self._summary(level, interval, point)
+        spread = self._parameter_spread(list(range(len(spec.parameters))), summary.point, exponentiate=exponentiate)
+        return spread.table(summary, pd.Index(spec.labels, name="term")).assign(**self._own_columns(spread))
+
+    def _parameter_spread(self, indices: list[int], point: str | None = None, *, exponentiate: bool = False) -> Spread:
+        spread = parameter_spread(self._uncertainty, indices, exponentiate=exponentiate)
+        ratios = (np.array(indices) < self._spec.coefficient_count) & exponentiate
+        return with_median_where_unstable(spread, self._uncertainty, point, ratios)
 
     def _own_columns(self, spread: Any) -> dict[str, Any]:
         return {}
@@ -129,7 +137,12 @@ class Result(Storable):
 
         ``kind`` is "mean", "prediction" (a new observation) or "link". ``back_transform`` gives a log or
         square-root outcome in its own units. ``extrapolates`` marks rows outside the data.
-        ``groups=False`` leaves group effects out; a label that the data lacked gets a new effect of its own.
+
+        A label that the data lacked gets a new effect of its own. ``groups=False`` predicts for a typical group,
+        whose effects are zero; unless the link is the identity, that is not the average over the groups.
+
+        The estimate from draws is their mean. Where a few draws would decide it, it is their median, and the
+        ``std_error`` of an unbounded outcome is then infinite. ``point`` may insist on "mean" or "median".
         """
         summary, quantity = self._summary(level, interval, point), self._quantity(kind, back_transform)
         return prediction_table(self._uncertainty, self._rows(new, quantity, groups), quantity, summary)
@@ -141,13 +154,16 @@ class Result(Storable):
         *,
         values: list[Any] | None = None,
         interval: str = EQUAL_TAILED,
+        point: str | None = None,
         back_transform: bool = False,
     ) -> pd.DataFrame:
         """The average slope of a numeric column, or contrasts with a factor's baseline, on the outcome's scale.
 
-        ``values`` asks for contrasts between particular values of one column.
+        The average is over the rows used, each in its own groups. A slope leaves out the jumps of steps such as
+        ``ifelse`` and ``floor``. ``values`` asks for contrasts between particular values of one column, jumps included.
+        ``point`` is as in ``predict``.
         """
-        summary, quantity = self._summary(level, interval), self._quantity("mean", back_transform)
+        summary, quantity = self._summary(level, interval, point), self._quantity("mean", back_transform)
         return marginal_effects(self._uncertainty, columns, values, quantity, summary)
 
     def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:

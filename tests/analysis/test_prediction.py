@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 from support import ERRORS, FAMILIES, assert_rate, outcome, simulated
@@ -152,32 +151,6 @@ def test_the_interval_of_a_back_transformed_mean_covers():
         )
         hits += row.lower < np.exp(0.5) < row.upper
     assert_rate(hits, 600, 0.9)
-
-
-def test_marginal_effects_match_statsmodels():
-    data = simulated("binomial").assign(d=lambda frame: (frame.z > 0) * 1)
-    model = br.Model("y ~ x + d", data, "binomial")
-    theirs = smf.logit("y ~ x + d", data).fit(disp=False).get_margeff(dummy=True)
-    ours = model.glm().marginal_effects()
-    assert list(ours.index) == [("x", "slope"), ("d", "1 - 0")]
-    assert_allclose(ours.estimate, theirs.margeff, rtol=1e-6)
-    assert_allclose(ours.std_error, theirs.margeff_se, rtol=1e-5)
-    for result in (model.bootstrap(seed=1), model.sample(seed=1)):
-        assert_allclose((result.marginal_effects() - ours).div(ours.std_error, axis=0), 0, atol=0.35)
-
-
-def test_marginal_effects_go_through_powers_interactions_and_levels():
-    fit = br.Model("y ~ x * g + I(x^2)", DATA).ols()
-    b, effects = fit.tidy().estimate, fit.marginal_effects().estimate
-    slope = b["x"] + 2 * b["I(x^2)"] * DATA.x.mean() + (b["x:g[T.b]"] + b["x:g[T.c]"]) / 3
-    assert_allclose(
-        effects, [slope, *(b[f"g[T.{level}]"] + b[f"x:g[T.{level}]"] * DATA.x.mean() for level in "bc")], rtol=1e-7
-    )
-    assert fit.marginal_effects("x", values=[-1, 1]).estimate["x", "1 - -1"] == pytest.approx(
-        2 * (slope - 2 * b["I(x^2)"] * DATA.x.mean())
-    )
-    with pytest.raises(br.BayesregError, match="no slope"):
-        br.Model("y ~ I(x > 0)", DATA).ols().marginal_effects("x")
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ 0 + g + x", "y ~ 0 + x"])

@@ -9,7 +9,6 @@ import numpy as np
 from bayesreg.analysis.prediction import predictive_spread
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
-from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import check_count
 from bayesreg.errors import BayesregError
 from bayesreg.parameters import R_SQUARED
@@ -45,7 +44,7 @@ def term_spreads(result: Result, terms: Terms) -> Iterator[tuple[list[str], Spre
     others = [name for name in names or () if name != R_SQUARED] if wants_r_squared else names
     if others or not wants_r_squared:
         indices = chosen_terms(result, others)
-        yield [result._spec.labels[index] for index in indices], parameter_spread(result._uncertainty, indices)
+        yield [result._spec.labels[index] for index in indices], result._parameter_spread(indices)
     if wants_r_squared and isinstance(result, Drawn):
         yield [R_SQUARED], result._r_squared_spread()
 
