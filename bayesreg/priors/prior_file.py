@@ -136,10 +136,9 @@ def _joint(table: dict[str, Any]) -> JointNormal:
         root = np.zeros((count, count))
     consistent = np.allclose(root @ root.T, correlation, atol=1e-8) and np.allclose(np.diag(correlation), 1)
     if not consistent or np.diag(root).min() < 1e-15:
+        also = ", and agree with correlation_root" if exact else ""
         raise PriorError(
-            "In [joint], correlation must be symmetric and positive definite with 1 on its diagonal"
-            + ", and agree with correlation_root." * exact
-            + "." * (not exact)
+            f"In [joint], correlation must be symmetric and positive definite with 1 on its diagonal{also}."
         )
     return JointNormal(terms, mean, root * sd[:, None])
 

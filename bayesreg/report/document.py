@@ -46,12 +46,12 @@ class Note:
     warning: bool = False
 
     def text(self) -> str:
-        return textwrap.fill(
-            _plain(f"! {self.words}" if self.warning else self.words), _WIDTH, subsequent_indent="  " * self.warning
-        )
+        if self.warning:
+            return textwrap.fill(_plain(f"! {self.words}"), _WIDTH, subsequent_indent="  ")
+        return textwrap.fill(_plain(self.words), _WIDTH)
 
     def html(self) -> str:
-        mark = "border-left:3px solid #D55E00;padding-left:0.6em;" * self.warning
+        mark = "border-left:3px solid #D55E00;padding-left:0.6em;" if self.warning else ""
         return f'<p style="margin:0.4em 0;max-width:55em;{mark}">{_html(self.words)}</p>'
 
 

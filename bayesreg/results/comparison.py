@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED
-from bayesreg.errors import BayesregError
+from bayesreg.errors import BayesregError, counted, listing
 from bayesreg.files import PathLike
-from bayesreg.report.document import Block, Heading, Note, Table
+from bayesreg.report.document import Block, Facts, Heading, Note, Table
 from bayesreg.results.result import Result, Storable
+from bayesreg.spec import Spec
 
 if TYPE_CHECKING:
     from bayesreg.results.plotting.estimates import LinePlots
@@ -36,7 +37,7 @@ class Comparison(Storable):
         return pd.concat(tables, names=["method"])
 
     def tidy(self, level: float = 0.95, *, interval: str = EQUAL_TAILED, **options: Any) -> pd.DataFrame:
-        """Every result's ``tidy``."""
+        """Every result's ``tidy``. A result that lacks the ``interval`` asked for gives its equal-tailed one."""
         return self._stacked(lambda result, own: result.tidy(level, interval=own, **options), interval)
 
     def predict(
@@ -84,22 +85,53 @@ class Comparison(Storable):
 
         return write_report(path, self._results)
 
-    def _blocks(self) -> list[Block]:
+    def _side_by_side(self) -> list[Block]:
+        """The estimates term by term, after whatever differs between the results besides their method."""
         table = self.tidy()[COLUMNS].swaplevel()
         by_term = table.iloc[pd.factorize(table.index.get_level_values("term"))[0].argsort(kind="stable")]
-        formulas = {name: result.formula for name, result in self._results.items()}
-        same = len(set(formulas.values())) == 1
+        traits = {name: _traits(result._spec) for name, result in self._results.items()}
+        first = next(iter(traits.values()))
+        differing = [trait for trait in first if any(each[trait] != first[trait] for each in traits.values())]
+        blocks: list[Block] = [Heading("Comparison" if "formula" in differing else f"Comparison: {first['formula']}")]
+        if differing:
+            described = {name: "; ".join(each[trait] for trait in differing) for name, each in traits.items()}
+            blocks.append(Facts(described))
+        blocks += [Note("95% intervals"), Table(by_term)]
+        if recoded := _coded_differently([result._spec for result in self._results.values()]):
+            words = (
+                f"The results code {listing(recoded)} differently, by another baseline, centre or basis, so rows with "
+                "one name estimate different things. Compare predict() or marginal_effects() instead."
+            )
+            blocks.append(Note(words, warning=True))
+        return blocks
+
+    def _blocks(self) -> list[Block]:
         cautions = [
             f"{name}: {words}" for name, result in self._results.items() for words in result._cautions() if words
         ]
-        return [
-            Heading(f"Comparison: {next(iter(formulas.values()))}" if same else "Comparison"),
-            Note(
-                "; ".join([f"{name}: {formula}" for name, formula in formulas.items()] * (not same) + ["95% intervals"])
-            ),
-            Table(by_term),
-            *(Note(caution, warning=True) for caution in cautions),
-        ]
+        return [*self._side_by_side(), *(Note(caution, warning=True) for caution in cautions)]
+
+
+def _traits(spec: Spec) -> dict[str, str]:
+    return {
+        "formula": spec.design.formula,
+        "family": f"{spec.family.name} with the {spec.family.link.name} link",
+        "event": "no event" if spec.event is None else f"models {spec.design.outcome_name} = {spec.event}",
+        "weights": f"weighted by {spec.weights}" if spec.weights else "unweighted",
+        "rows": counted(len(spec), "row"),
+    }
+
+
+def _coded_differently(specs: list[Spec]) -> list[str]:
+    """The factors and transforms whose coefficients have one name in several models, but not one meaning."""
+    codings: dict[str, list[Any]] = {}
+    for spec in specs:
+        for key, learnt in spec.design.layout.state.items():
+            # Under treatment contrasts a coefficient depends on no level but its own and the baseline.
+            meaning = learnt["levels"][0] if learnt.get("contrast") == "treatment" else learnt
+            codings.setdefault(key, []).append(meaning)
+    differing = (key for key, meanings in codings.items() if any(meaning != meanings[0] for meaning in meanings))
+    return list(dict.fromkeys(key.removeprefix("levels:") for key in differing))
 
 
 def compare(**results: Result) -> Comparison:

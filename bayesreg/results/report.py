@@ -1,43 +1,87 @@
-"""Choose what goes on the page that ``report()`` writes."""
+"""Choose what goes on the page that ``report()`` writes. Whatever is merged or left out, the page says so."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from bayesreg.errors import BayesregError
+import numpy as np
+
+from bayesreg.errors import BayesregError, listing
 from bayesreg.files import PathLike
 from bayesreg.progress import stage
-from bayesreg.report.document import Block, Heading, Note, Picture, Table
+from bayesreg.report.document import Block, Document, Heading, Note, Picture, Table
 from bayesreg.report.page import write_page
 from bayesreg.results.audit import audit, priors_in_force
 from bayesreg.results.bayesian import Bayesian, Grouped, MarkovChains, PosteriorDraws, PriorDraws
 from bayesreg.results.checking import Fitted
+from bayesreg.results.classical import classical_result
 from bayesreg.results.comparison import Comparison
+from bayesreg.results.resampled import Bootstrap
 from bayesreg.results.result import Result
+from bayesreg.spec import Spec
 
 _MOST_PREDICTORS = 4
 
 
 def write_report(path: PathLike, results: Mapping[str, Result]) -> Path:
     with stage("Writing the report"):
+        fits = _fits(results)
+        drawn_as = _drawn_as(fits)
         sections = {
-            "Model": _once([audit(result._spec) for result in results.values()]),
+            "Model": _models(results),
             "Priors": _priors(results),
             "Estimates": _estimates(results),
-            "Fit": _fit(results),
+            "Fit": _curves({name: results[name] for name in fits} or results, drawn_as),
             "Diagnostics": _diagnostics(results),
-            "Checks": _checks(results),
+            "Checks": _checks(fits, drawn_as),
         }
         title = " and ".join(dict.fromkeys(result.formula for result in results.values()))
         return write_page(path, title, sections, f"Made with bayesreg {metadata.version('bayesreg')}.")
 
 
-def _once(groups: list[list[Block]]) -> list[Block]:
-    """Results of one model describe it alike, and once is enough."""
-    distinct = {"".join(block.text() for block in group): group for group in groups}
-    return [block for group in distinct.values() for block in group]
+def _fits(results: Mapping[str, Result]) -> dict[str, Fitted]:
+    """Every result that was fitted to the outcome. A bootstrap's residuals are those of the fit that it resampled."""
+    originals = {
+        name: classical_result(result._resamples.fit) if isinstance(result, Bootstrap) else result
+        for name, result in results.items()
+    }
+    return {name: result for name, result in originals.items() if isinstance(result, Fitted)}
+
+
+def _drawn_as(fits: Mapping[str, Fitted]) -> dict[str, str]:
+    """Each fit that needs no plots of its own, with the one whose plots stand for it. Every posterior has its own."""
+    drawn = [name for name, fit in fits.items() if isinstance(fit, PosteriorDraws)]
+    stand_ins = {}
+    for name in [name for name in fits if name not in drawn]:
+        if twins := [other for other in drawn if _same_model(fits[name]._spec, fits[other]._spec)]:
+            stand_ins[name] = twins[0]
+        else:
+            drawn.append(name)
+    return stand_ins
+
+
+def _same_model(first: Spec, second: Spec) -> bool:
+    """Whether the formula, the family and the rows are all the same."""
+    if first is second:
+        return True
+    if not (first.in_memory and second.in_memory) or audit(first) != audit(second):
+        return False
+
+    def arrays(spec: Spec) -> list[Any]:
+        groups = [part for rows in spec.predictors.groups if rows for part in (rows.levels, rows.values)]
+        return [spec.outcome, spec.size, spec.predictors.matrix, spec.predictors.offset, *groups]
+
+    return all(map(np.array_equal, arrays(first), arrays(second)))
+
+
+def _named(blocks: Sequence[Block], *names: str) -> list[Block]:
+    """Blocks that begin with a heading, which now says whose they are."""
+    heading, *rest = blocks
+    assert isinstance(heading, Heading)
+    return [replace(heading, words=f"{heading.words} ({', '.join(names)})"), *rest]
 
 
 def _picture(draw: Callable[[], Any], caption: str) -> Block:
@@ -48,67 +92,90 @@ def _picture(draw: Callable[[], Any], caption: str) -> Block:
         return Note(f"Not drawn: {caption} {error}")
 
 
-def _predictors(result: Result) -> tuple[str, ...]:
-    return result._spec.design.predictor_columns[:_MOST_PREDICTORS]
+def _shared_plots(name: str, other: str) -> Note:
+    return Note(f"{name} has the same model and rows as {other}, and only {other} is plotted.")
+
+
+def _models(results: Mapping[str, Result]) -> list[Block]:
+    names_by_first: dict[str, list[str]] = {}
+    for name, result in results.items():
+        first = next((other for other in names_by_first if _same_model(results[other]._spec, result._spec)), name)
+        names_by_first.setdefault(first, []).append(name)
+    return [block for first, names in names_by_first.items() for block in _named(audit(results[first]._spec), *names)]
 
 
 def _priors(results: Mapping[str, Result]) -> list[Block]:
-    blocks = _once([priors_in_force(result._spec) for result in results.values() if isinstance(result, Bayesian)])
+    names_by_priors: dict[str, list[str]] = {}
+    for name, result in results.items():
+        if isinstance(result, Bayesian):
+            names_by_priors.setdefault(repr(Document(priors_in_force(result._spec))), []).append(name)
+    blocks: list[Block] = []
+    for names in names_by_priors.values():
+        blocks += _named([Heading("Priors"), *priors_in_force(results[names[0]]._spec)], *names)
     for name, prior in results.items():
-        if isinstance(prior, PriorDraws):
-            blocks += [_picture(prior.plot.lines, f"What the priors expect ({name}).")] if _predictors(prior) else []
+        if isinstance(prior, PriorDraws) and prior._spec.design.predictor_columns:
+            blocks.append(_picture(prior.plot.lines, f"What the priors expect ({name})."))
     return blocks
 
 
 def _estimates(results: Mapping[str, Result]) -> list[Block]:
-    together = Comparison(results)
-    blocks = together._blocks()[:3] * (len(results) > 1)
-    # A wide prior would squeeze the others into a sliver; it is drawn beside the posterior below.
+    blocks = Comparison(results)._side_by_side() if len(results) > 1 else []
     fitted = {name: result for name, result in results.items() if not isinstance(result, PriorDraws)} or results
-    blocks.append(_picture(Comparison(fitted).plot.halfeye, "Each parameter's uncertainty."))
+    caption = "Each parameter's uncertainty."
+    if priors := [name for name in results if name not in fitted]:
+        caption += f" Priors ({', '.join(priors)}) are left out, since a wide one would squeeze the rest into a sliver."
+    blocks.append(_picture(Comparison(fitted).plot.halfeye, caption))
     for name, result in results.items():
-        blocks += result._blocks()
+        blocks += _named(result._blocks(), name)
         plots: Any = result.plot
         if isinstance(result, PosteriorDraws):
             blocks.append(_picture(plots.update, f"From prior to posterior ({name})."))
         if isinstance(result, Grouped):
-            blocks += [Heading("Intraclass correlation"), Table(result.icc())]
+            blocks += _named([Heading("Intraclass correlation"), Table(result.icc())], name)
             blocks.append(_picture(plots.caterpillar, f"The groups' effects ({name})."))
     return blocks
 
 
-def _main(results: Mapping[str, Result]) -> dict[str, Fitted]:
-    """The result to check for each model: its posterior if there is one."""
-    fitted = [(name, result) for name, result in results.items() if isinstance(result, Fitted)]
-    fitted.sort(key=lambda named: isinstance(named[1], PosteriorDraws))
-    return dict({(result.formula, result._spec.family.key): (name, result) for name, result in fitted}.values())
-
-
-def _fit(results: Mapping[str, Result]) -> list[Block]:
-    return [
-        _picture(partial(result.plot.fit, x), f"The fit along {x} ({name}).")
-        for name, result in (_main(results) or results).items()
-        for x in _predictors(result)
-    ]
+def _curves(results: Mapping[str, Result], drawn_as: Mapping[str, str]) -> list[Block]:
+    blocks: list[Block] = []
+    for name, result in results.items():
+        predictors = result._spec.design.predictor_columns
+        if predictors and name in drawn_as:
+            blocks.append(_shared_plots(name, drawn_as[name]))
+            continue
+        for x in predictors[:_MOST_PREDICTORS]:
+            blocks.append(_picture(partial(result.plot.fit, x), f"The fit along {x} ({name})."))
+        if rest := predictors[_MOST_PREDICTORS:]:
+            blocks.append(
+                Note(
+                    f"The fit ({name}) is drawn along {_MOST_PREDICTORS} of {len(predictors):,} predictors. "
+                    f"plot.fit(x) draws it along {listing(rest)}."
+                )
+            )
+    return blocks
 
 
 def _diagnostics(results: Mapping[str, Result]) -> list[Block]:
     blocks: list[Block] = []
     for name, result in results.items():
         if isinstance(result, MarkovChains):
-            blocks += [*result.diagnose()._blocks(), _picture(result.plot.trace, f"The chains ({name}).")]  # type: ignore[attr-defined]
+            plots: Any = result.plot
+            blocks += [*_named(result.diagnose()._blocks(), name), _picture(plots.trace, f"The chains ({name}).")]
     return blocks
 
 
-def _checks(results: Mapping[str, Result]) -> list[Block]:
+def _checks(fits: Mapping[str, Fitted], drawn_as: Mapping[str, str]) -> list[Block]:
     blocks: list[Block] = []
-    for name, result in _main(results).items():
-        if not result._spec.in_memory:
+    for name, fit in fits.items():
+        if not fit._spec.in_memory:
+            reason = Note("Not checked: a model of a Dask DataFrame keeps only a summary of its rows.", warning=True)
+            blocks += _named([Heading("Residual checks"), reason], name)
             continue
-        plots: Any = result.plot
-        blocks += [Heading(f"Residual checks ({name})"), *result.check_residuals()._blocks()[1:]]
-        blocks += [
-            _picture(plots.ppc, "The data beside simulated data."),
-            _picture(plots.quantile_residuals, "Quantile residuals."),
-        ]
+        blocks += _named(fit.check_residuals()._blocks(), name)
+        plots: Any = fit.plot
+        if name in drawn_as:
+            blocks.append(_shared_plots(name, drawn_as[name]))
+        else:
+            blocks.append(_picture(plots.ppc, f"The data beside simulated data ({name})."))
+            blocks.append(_picture(plots.quantile_residuals, f"Quantile residuals ({name})."))
     return blocks

@@ -1,5 +1,7 @@
 import math
+import re
 from html.parser import HTMLParser
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -46,6 +48,65 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
     ):
         assert words in page.text
     assert "Not drawn" not in page.text
+
+
+def section(page, title):
+    return Page(re.search(f"<h2>{title}</h2>(.*?)</section>", page, re.DOTALL)[1]).text
+
+
+def report(path, **results):
+    with mock.patch("matplotlib.figure.Figure.savefig"):  # Only the words are read, and rendering is slow.
+        return br.compare(**results).report(path / "page.html").read_text(encoding="utf-8")
+
+
+STRAIGHT, CURVED = simulated(seed=1), simulated(seed=2).eval("y = y + x ** 2")
+
+
+@pytest.mark.parametrize("fit", [lambda m: m.ols(), lambda m: m.bootstrap(200, seed=1), lambda m: m.sample(seed=1)])
+def test_every_fit_in_a_report_is_checked_under_its_name(fit, tmp_path):
+    curved, straight = fit(br.Model("y ~ x", CURVED)), br.Model("y ~ x", STRAIGHT).sample(seed=1)
+    page = report(tmp_path, curved=curved, straight=straight)
+    first, second = section(page, "Checks").split("Residual checks (straight)")
+    assert first.strip().startswith("Residual checks (curved)")
+    assert "poly(x, 2)" in first
+    assert "poly(x, 2)" not in second
+    for name in ("curved", "straight"):  # The two audits read alike, but are of other rows.
+        assert f"Model: y ~ x ({name})" in section(page, "Model")
+        assert f": y ~ x ({name})" in section(page, "Estimates")
+        assert f"The fit along x ({name})" in section(page, "Fit")
+    assert "the chains converged (straight)" in section(page, "Diagnostics")
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.PriorWarning")
+def test_a_report_says_what_it_merges_and_leaves_out(tmp_path):
+    model = br.Model("y ~ x + z + g + site + w", STRAIGHT.eval("w = z ** 2"))
+    forced = model.with_priors({"x": "normal(5, 0.001)"}).sample(seed=1)
+    page = report(tmp_path, ols=model.ols(), prior=model.sample_prior(seed=1), free=model.sample(seed=1), forced=forced)
+    assert "(ols, prior, free, forced)" in section(page, "Model")
+    assert re.findall(r"Priors \((.*?)\)", section(page, "Priors")) == ["prior, free", "forced"]
+    assert "Priors (prior) are left out" in section(page, "Estimates")
+    assert "ols has the same model and rows as free" in section(page, "Fit")
+    assert "The fit (forced) is drawn along 4 of 5 predictors. plot.fit(x) draws it along 'w'" in section(page, "Fit")
+    assert re.findall(r"Residual checks \((.*?)\)", section(page, "Checks")) == ["ols", "free", "forced"]
+
+
+def test_a_printed_comparison_says_how_its_models_differ():
+    data = simulated("binomial")
+    logit, probit = (
+        br.Model("y ~ x", rows, "binomial", link).glm() for rows, link in [(data, None), (data[:90], "probit")]
+    )
+    text = repr(br.compare(a=logit, b=probit))
+    assert re.search(r"a +binomial with the logit link; 200 rows\n +b +binomial with the probit link; 90 rows", text)
+    assert "link" not in repr(br.compare(a=logit, b=logit))
+
+
+@pytest.mark.parametrize(
+    ("formula", "rows", "recoded"),
+    [("y ~ g", "g != 'a'", "'g'"), ("y ~ center(x) + g", "x > 0", "'center(x)'"), ("y ~ x + g", "g != 'b'", None)],
+)
+def test_a_printed_comparison_warns_of_one_name_for_two_meanings(formula, rows, recoded):
+    text = repr(br.compare(all=br.Model(formula, STRAIGHT).ols(), some=br.Model(formula, STRAIGHT.query(rows)).ols()))
+    assert f"code {recoded} differently" in text if recoded else "differently" not in text
 
 
 def test_notebook_html_keeps_text_as_text():
