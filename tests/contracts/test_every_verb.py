@@ -8,6 +8,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from contracts import promises
+from contracts.promises import NEW
 from matplotlib.figure import Figure
 from support import ERRORS, FAMILY_LINKS, TRUE_EXTRAS, level_of, run_python, simulated, unwarned
 
@@ -26,21 +28,18 @@ METHODS = {
 GROUPED = ["prior", "prior by NUTS", "posterior", "laplace"]
 CASES = [(*each, method, False) for each in FAMILY_LINKS for method in METHODS]
 CASES += [(*each, method, True) for each in FAMILY_LINKS for method in GROUPED]
-NEW = pd.DataFrame({"x": [0.0, 1.0], "g": ["a", "c"], "site": [3, 99]}, index=["first", "second"])
-ARGUMENTS = {
-    "hypothesis": ["x > 0"],
-    "predictive_check": ["dispersion", "g"],
-    "kfold": [2],
-    "predict": [NEW, "prediction"],
-    "predict_draws": [NEW, "prediction"],
-}
 everything = pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(str(part) for part in case if part))
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
 
+def data_of(family, link, grouped):
+    data = simulated(family, link, rows=240, group_sd=0.3 if grouped else 0)
+    return data.set_axis(data.index + 1000)  # So that a row's label is not its position.
+
+
 @functools.cache
 def result_of(family, link, method, grouped):
-    data = simulated(family, link, rows=240, group_sd=0.3 * grouped)
+    data = data_of(family, link, grouped)
     return METHODS[method](br.Model("y ~ x + g" + " + (x | site)" * grouped, data, family, link))
 
 
@@ -79,19 +78,14 @@ def test_the_shared_verbs_keep_their_contract(case):
 
 
 @everything
-def test_every_verb_a_result_offers_works_and_prints(case):
+def test_every_verb_a_result_offers_keeps_its_promise(case):
+    family, link, method, grouped = case
     result = result_of(*case)
+    fit = promises.Fit(result, data_of(family, link, grouped), family, method, grouped)
     for name in set(public(result)) - {"plot", "save", "report"}:
-        member = getattr(result, name)
-        answer = member(*ARGUMENTS.get(name, ())) if callable(member) else member
-        assert repr(answer), name
-        assert inspect.getdoc(getattr(type(result), name)), name
-        if hasattr(answer, "_blocks"):
-            assert answer._repr_html_().startswith("<div"), name
-        if isinstance(answer, pd.DataFrame | pd.Series):
-            assert answer.notna().to_numpy().any(), name
-    assert result.formula in repr(result)
-    assert "<table" in result._repr_html_()
+        getattr(promises, name)(fit)  # A new verb needs a promise.
+    promises.prints(result, result.formula, "240 rows", "95%", *fit.terms)
+    promises.shows_its_numbers(repr(result), result.tidy())
 
 
 @pytest.mark.parametrize(
@@ -115,7 +109,8 @@ def test_every_plot_a_result_offers_is_made(case):
     for name in names:
         figure = getattr(result.plot, name)()
         assert isinstance(figure, Figure), name
-        assert all(axes.has_data() for axes in figure.axes), name
+        assert figure.axes, name
+        assert all(axes.has_data() and np.isfinite(axes.viewLim.bounds).all() for axes in figure.axes), name
     assert result.plot.halfeye(at={"x": 1}).axes[0].has_data()
 
 
@@ -183,8 +178,46 @@ def test_models_priors_and_reports_survive_pickle():
     assert np.array_equal(copy.deepcopy(model).sample(seed=1).draws(), posterior.draws())
 
 
-def test_every_public_name_is_documented():
-    for name in br.__all__:
-        assert inspect.getdoc(getattr(br, name)), name
-    for kind in (br.Model, br.Priors):
-        assert all(inspect.getdoc(getattr(kind, name)) for name in public(kind))
+# Every distribution fills these in for the engines, and their meaning is given once, on the base class.
+DISTRIBUTION_HOOKS = {"scipy", "pymc", "support", "moments", "order_at_zero"}
+
+
+def own_docstring(thing):
+    """``inspect.getdoc`` would settle for a base class's, which describes something else."""
+    if inspect.isclass(thing):
+        text = vars(thing).get("__doc__") or ""
+        return "" if text.startswith(f"{thing.__name__}(") else text  # A dataclass writes its signature there.
+    return thing.__doc__ or ""
+
+
+def public_classes():
+    """Those that are exported, and those of everything that a verb gives back."""
+    things = [result_of(*case) for case in CASES if case[0] in ("gaussian", "poisson")]
+    model, posterior = br.Model("y ~ x", simulated()), result_of("gaussian", None, "posterior", False)
+    things += [br.compare(posterior=posterior)]
+    things += [thing.plot for thing in things]
+    things += [posterior.loo(), posterior.kfold(2), posterior.diagnose(), posterior.check_residuals()]
+    things += [posterior.predictive_check("sd"), posterior.summary(), model.permutation_test("x", 9)]
+    things += [model.calibrate(20, seed=1, draws=200, chains=1), br.teaching.pathology("ridge")]
+    return {*map(type, things), *filter(inspect.isclass, (getattr(br, name) for name in br.__all__))}
+
+
+def test_every_public_name_has_a_docstring_of_its_own():
+    documented = {name: getattr(br, name) for name in br.__all__}
+    documented |= {
+        f"{module.__name__}.{name}": function
+        for module in (br.datasets, br.teaching)
+        for name, function in inspect.getmembers(module, inspect.isfunction)
+        if function.__module__ == module.__name__ and not name.startswith("_")
+    }
+    for kind in public_classes():
+        documented[kind.__name__] = kind
+        for name in public(kind):
+            owners = [base for base in kind.__mro__ if name in vars(base)]
+            owner = owners[-1] if name in DISTRIBUTION_HOOKS else owners[0]
+            member = getattr(owner, name)
+            is_code = inspect.isroutine(member) or isinstance(member, property | functools.cached_property)
+            if is_code and owner.__module__.startswith("bayesreg"):
+                documented[f"{owner.__name__}.{name}"] = member
+    lacking = sorted(name for name, thing in documented.items() if len(own_docstring(thing).split()) < 3)
+    assert not lacking, " ".join(lacking)
