@@ -35,10 +35,12 @@ class Distribution:
 
     @classmethod
     def signature(cls) -> str:
+        """How the distribution is written, with its arguments' names, such as ``normal(mu, sd)``."""
         return f"{cls.kind}({', '.join(field.name for field in fields(cls))})"
 
     @property
     def arguments(self) -> tuple[float, ...]:
+        """The numbers, in the order of the signature."""
         return tuple(vars(self).values())
 
     def __repr__(self) -> str:
@@ -59,6 +61,7 @@ class Distribution:
 
     @property
     def support(self) -> tuple[float, float]:
+        """The lowest and highest values that it allows."""
         return -math.inf, math.inf
 
     @property
@@ -98,6 +101,7 @@ class _Symmetric(Distribution):
         return self.arguments[-1:]
 
     def widen(self, factor: float) -> Self:
+        """The same centre, with ``factor`` times the scale."""
         return replace(self, **{fields(self)[-1].name: self.arguments[-1] * factor})
 
     @classmethod
@@ -116,7 +120,7 @@ class _Symmetric(Distribution):
 
 @dataclass(frozen=True, repr=False)
 class Normal(_Symmetric):
-    """``normal(mu, sd)``."""
+    """``normal(mu, sd)``, with that mean and standard deviation."""
 
     mu: float
     sd: float
@@ -155,7 +159,7 @@ class StudentT(_Symmetric):
 
 @dataclass(frozen=True, repr=False)
 class Cauchy(_Symmetric):
-    """``cauchy(mu, scale)``."""
+    """``cauchy(mu, scale)``: half of it lies within ``scale`` of ``mu``, and it has no mean."""
 
     mu: float
     scale: float
@@ -193,7 +197,7 @@ class Laplace(_Symmetric):
 
 @dataclass(frozen=True, repr=False)
 class Uniform(Distribution):
-    """``uniform(lo, hi)``."""
+    """``uniform(lo, hi)``: level between those limits, and impossible beyond them."""
 
     lo: float
     hi: float
@@ -219,6 +223,7 @@ class Uniform(Distribution):
         return "Uniform", dict(zip(("lower", "upper"), arguments, strict=True))
 
     def widen(self, factor: float) -> Self:
+        """The same midpoint, with ``factor`` times the width."""
         margin = (self.hi - self.lo) * (factor - 1) / 2
         return type(self)(self.lo - margin, self.hi + margin)
 
@@ -246,6 +251,7 @@ class Exponential(_Positive):
         return "Exponential", {"lam": arguments[0]}
 
     def widen(self, factor: float) -> Self:
+        """``factor`` times the standard deviation, and so also the mean."""
         return replace(self, rate=self.rate / factor)
 
 
@@ -270,6 +276,7 @@ class Gamma(_Positive):
         return "Gamma", dict(zip(("alpha", "beta"), arguments, strict=True))
 
     def widen(self, factor: float) -> Self:
+        """The same mean, with ``factor`` times the standard deviation."""
         return type(self)(self.shape / factor / factor, self.rate / factor / factor)
 
     @classmethod
@@ -305,6 +312,7 @@ class LogNormal(_Positive):
         return "LogNormal", dict(zip(("mu", "sigma"), arguments, strict=True))
 
     def widen(self, factor: float) -> Self:
+        """The same mean, with ``factor`` times the standard deviation."""
         variance = math.log1p(factor * factor * math.expm1(min(self.sd**2, 700)))
         return type(self)(self.mu + (self.sd**2 - variance) / 2, math.sqrt(variance))
 
@@ -323,7 +331,7 @@ class LogNormal(_Positive):
 
 @dataclass(frozen=True, repr=False)
 class Beta(Distribution):
-    """``beta(a, b)``."""
+    """``beta(a, b)``, between 0 and 1, whose mean is a / (a + b)."""
 
     a: float
     b: float
@@ -389,6 +397,7 @@ class Flat(Distribution):
         return "Flat", {}
 
     def widen(self, factor: float) -> Self:
+        """A flat prior can be no wider, so this is the same one."""
         return self
 
 
