@@ -10,6 +10,8 @@ from bayesreg.priors.prior_set import Coding
 from bayesreg.priors.resolve import PriorsInForce
 from bayesreg.spec import Spec
 
+_SPARE_ROWS = 10  # With fewer, the sampling error in the conversion cannot itself be judged.
+
 
 def derived_parameters(spec: Spec) -> dict[int, str]:
     """The parameters whose priors come from a fit, rather than from the user or a default, with those priors' names."""
@@ -92,6 +94,8 @@ def _obstacle(spec: Spec, added: list[int]) -> str:
     qr = spec.factorization
     if qr.constant[added].any():
         return "it had no intercept"
+    if len(spec) < spec.coefficient_count + _SPARE_ROWS:
+        return "these rows are too few to show what the added terms were like in the earlier ones"
     if not told_apart(qr, added):
         return "these rows cannot tell its coefficients apart"
     source = spec.given.source

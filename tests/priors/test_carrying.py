@@ -129,6 +129,7 @@ def test_sigma_is_not_carried_between_models_with_and_without_weights():
         ("y ~ dose", "y ~ dose + I(dose^2)", LATER.eval("dose = dose + 3"), {}, "'dose' has another mean or spread"),
         ("y ~ dose", "y ~ dose + I(dose^2)", LATER.eval("dose = 3 * dose - 12"), {}, "another mean or spread"),
         ("y ~ dose", "y ~ dose + age", LATER.assign(dose=6.0), {}, "cannot tell its coefficients apart"),
+        ("y ~ 1", "y ~ age", LATER[:3], {}, "too few"),
         ("y ~ 0 + dose", "y ~ dose", LATER, {}, "had no intercept"),
         ("y ~ dose", "y ~ dose + age", LATER, {"age": "laplace(0, 1)"}, "only if its own prior is normal"),
         ("y ~ dose", "y ~ dose + (1 | arm)", LATER, {}, r"lacked the group term 'Intercept \| arm'"),
