@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bayesreg.design.groups import GroupTerm
-from bayesreg.design.matrix import INTERCEPT, Column
+from bayesreg.design.matrix import INTERCEPT, Column, Part
 from bayesreg.errors import BayesregError, suggestion
 
 CENTERED_INTERCEPT = "centered_intercept"
@@ -46,7 +46,7 @@ class Parameter:
         if not self.column.parts:
             return [INTERCEPT, f"({INTERCEPT})"]
         ours = [part.label + part.suffix for part in self.column.parts]
-        in_r = [part.label + (part.level or "") for part in self.column.parts]
+        in_r = [part.label + _level_in_r(part) for part in self.column.parts]
         return [*_orders(ours), *_orders(in_r)]
 
     def term_spellings(self) -> list[str]:
@@ -61,6 +61,10 @@ def group_parameters(number: int, term: GroupTerm) -> list[Parameter]:
         Parameter(f"cor({names[j]},{names[i]}|{by})", "cor", None, -1.0, 1.0, number, by, len(names))
         for i, j in term.pairs
     ]
+
+
+def _level_in_r(part: Part) -> str:
+    return (part.level or "True").upper() if part.logical else part.level or ""
 
 
 def _orders(parts: Sequence[str]) -> list[str]:

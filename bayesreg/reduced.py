@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.design.columns import Table
-from bayesreg.design.design import Design, Predictors, read_formula
+from bayesreg.design.design import Design, Predictors, read_formula, zero_weights
 from bayesreg.design.factorization import Factorization, factorize, merge
 from bayesreg.design.partitions import Partitions, learn_moments, skeleton
 from bayesreg.errors import BayesregError, DataError
@@ -25,13 +25,14 @@ from bayesreg.spec import Spec, build_spec, read_size
 
 @dataclass(frozen=True)
 class Reduction:
-    """All that is kept of some rows. ``given`` counts the dropped ones too."""
+    """All that is kept of some rows. ``given`` counts the dropped ones too, and the ``weightless``."""
 
     factorization: Factorization
     given: int
     missing: Mapping[str, int]
     log_weights: float
     fingerprint: tuple[int, ...]
+    weightless: int = 0
 
 
 def _needs_rows(_spec: object) -> NoReturn:
@@ -66,7 +67,11 @@ class ReducedSpec(Spec):
 
     @property
     def dropped(self) -> tuple[int, Mapping[str, int]]:
-        return self.reduction.given - len(self), self.reduction.missing
+        return self.reduction.given - len(self) - self.weightless, self.reduction.missing
+
+    @property
+    def weightless(self) -> int:
+        return self.reduction.weightless
 
     def fingerprint(self, columns: tuple[str, ...]) -> tuple[int, ...] | None:
         return self.reduction.fingerprint if set(columns) == set(self.design.data_columns) else None
@@ -96,9 +101,11 @@ def build_reduced_spec(formula: str, data: Any, family: Family, priors: PriorSet
     partitions, inherited = Partitions(data, parsed.columns), priors.coding.learnt if priors.coding else {}
     with stage("Reducing the partitions"):
         state = learn_moments(partitions, [parsed.outcome, *parsed.terms.nodes], inherited)
-        rows = skeleton(partitions, parsed.terms.nodes, state).reindex(columns=[str(name) for name in data.columns])
+        rows = skeleton(partitions, parsed.terms.nodes, state, weights).reindex(
+            columns=[str(name) for name in data.columns]
+        )
         if rows.empty:
-            raise DataError("No row is complete.")
+            raise DataError("No row is complete, with a weight above zero." if weights else "No row is complete.")
         outline = build_spec(formula, rows, family, priors, weights, inherited | state)
         parts = partitions.map(_reduce, outline.design, weights)
     missing = sum((Counter(part.missing) for part in parts), Counter[str]())
@@ -108,18 +115,22 @@ def build_reduced_spec(formula: str, data: Any, family: Family, priors: PriorSet
         dict(missing),
         sum(part.log_weights for part in parts),
         tuple(np.sum([part.fingerprint for part in parts], axis=0).tolist()),
+        sum(part.weightless for part in parts),
     )
     return ReducedSpec(outline, reduction, data)
 
 
 def _reduce(frame: pd.DataFrame, table: Table, design: Design, weights: str | None) -> Reduction:
     """A part at a time, so that a wide design never takes much more memory than its partition."""
+    table = table.without_weightless(zero_weights(table, weights))
     constant, step = design.layout.constant, max(1, 2_000_000 // len(design.layout.columns))
     pieces, log_weights = [factorize(np.empty((0, len(constant))), np.empty(0), None, constant)], 0.0
     for start in range(0, len(table), step):
         rows = table.window(slice(start, start + step))
-        predictors, size = design.encode(rows), read_size(design, rows, weights)
+        predictors, size = design.encode(rows), read_size(design, rows, weights, trials=False)
         outcome = design.evaluator(rows).numeric(design.outcome) - predictors.offset
         pieces.append(factorize(predictors.matrix, outcome, None if weights is None else size, constant))
         log_weights += 0.0 if weights is None else float(np.log(size).sum())
-    return Reduction(merge(pieces), len(frame), table.missing, log_weights, fingerprint(table, design.data_columns))
+    return Reduction(
+        merge(pieces), len(frame), table.missing, log_weights, fingerprint(table, design.data_columns), table.weightless
+    )

@@ -1,5 +1,6 @@
 """A design, a family, the rows and the priors: all that an engine needs."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,11 +11,13 @@ import pandas as pd
 
 from bayesreg.arguments import Array, blocks
 from bayesreg.design.columns import Labels, Table, as_labels, read_column
-from bayesreg.design.design import Design, Predictors, learn_design
+from bayesreg.design.design import Design, Predictors, learn_design, whole_trials
 from bayesreg.design.expressions import State, columns_in
+from bayesreg.design.factor_functions import FACTOR_FUNCTIONS
 from bayesreg.design.factorization import Factorization, factorize
-from bayesreg.design.functions import FACTOR_FUNCTIONS
 from bayesreg.design.groups import GroupRows
+from bayesreg.design.rules import TODAY, Rules
+from bayesreg.design.spelling import checked_labels
 from bayesreg.design.syntax import name_node
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.effects import Effects, place_effects
@@ -38,7 +41,7 @@ class Spec:
     predictors: Predictors
     outcome: Array | None
     size: Array  # Each row's precision weight or trials, and otherwise 1.
-    weights: str | None
+    weights: str | None  # The column of precision weights; for a family with trials, of those.
     event: str | None
     given: PriorSet
     frozen_priors: PriorsInForce | None = field(default=None, kw_only=True)
@@ -66,16 +69,22 @@ class Spec:
         """How many rows were dropped, and how many values are missing in each column."""
         return self.table.dropped, self.table.missing
 
+    @property
+    def weightless(self) -> int:
+        """How many complete rows were left out for a weight of zero, or for having no trials."""
+        return self.table.weightless
+
     def fingerprint(self, columns: tuple[str, ...]) -> tuple[int, ...] | None:
         return fingerprint(self.table, columns) if set(columns) <= set(self.design.columns) else None
 
     @cached_property
     def log_weights(self) -> float:
-        return float(np.log(self.size).sum()) if self.weights else 0.0
+        return 0.0 if self.row_weights is None else float(np.log(self.size).sum())
 
     @property
     def row_weights(self) -> Array | None:
-        return None if self.weights is None else self.size
+        """The precision weights, if there are any."""
+        return None if self.weights is None or self.family.takes_trials else self.size
 
     @property
     def coefficient_count(self) -> int:
@@ -164,7 +173,10 @@ class Spec:
 
     def labels_of(self, name: object) -> Labels:
         """Any column of the data as groups, each with at least one row."""
-        labels = as_labels(self.column(name))
+        column = self.column(name)
+        if self.design.rules.strict and (name not in self.table.columns or not isinstance(column, Labels)):
+            checked_labels(str(name), column)  # The formula has already judged the spelling of its own columns.
+        labels = as_labels(column)
         return labels.recoded(labels.present())
 
     def linear_predictor(self, predictors: Predictors, values: Array) -> Array:
@@ -212,15 +224,17 @@ def build_spec(
     priors: PriorSet,
     weights: str | None,
     learnt: State | None = None,
+    rules: Rules = TODAY,
 ) -> Spec:
     """Read the data and check the priors against the model. Nothing is fitted, and nothing is warned of."""
-    if weights is not None and not family.takes_weights:
+    if weights is not None and not (family.takes_weights or family.takes_trials):
         raise BayesregError(f"The {family.name} family takes no weights: its variance follows from its mean.")
     reserved = [CENTERED_INTERCEPT, R_SQUARED, "chain", "draw", *(extra.name for extra in family.extras)]
     inherited = learnt or (priors.coding.learnt if priors.coding else {})
-    design, table, predictors = learn_design(formula, frame, weights, inherited, reserved)
-    outcome = family.read_outcome(design.outcome_parts, design.evaluator(table)) if design.has_outcome else None
-    size = read_size(design, table, weights)
+    design, table, predictors = learn_design(formula, frame, weights, inherited, reserved, rules)
+    size = read_size(design, table, weights, trials=family.takes_trials)
+    trials = size if weights is not None and family.takes_trials else None
+    outcome = family.read_outcome(design.outcome_parts, design.evaluator(table), trials) if design.has_outcome else None
     spec = Spec(
         design,
         family,
@@ -234,19 +248,26 @@ def build_spec(
         priors,
     )
     if len(spec.names.exact) < len(spec.parameters):
-        repeated = next(name for name in spec.labels if spec.labels.count(name) > 1)
+        repeated = Counter(spec.labels).most_common(1)[0][0]
         raise DataError(f"Two columns of the design would both be called {repeated!r}; rename a column or a level.")
     return spec
 
 
-def read_size(design: Design, table: Table, name: str | None) -> Array:
-    """Each row's weight, from the column ``name``; or its trials; or 1."""
+def read_size(design: Design, table: Table, name: str | None, *, trials: bool) -> Array:
+    """Each row's weight or ``trials``, from the column ``name``; or the total of ``cbind``; or 1."""
     if name is None:
-        trials = design.trials(table)
-        return np.broadcast_to(1.0, len(table)) if trials is None else trials
+        total = design.trials(table)
+        return np.broadcast_to(1.0, len(table)) if total is None else total
     weights = design.evaluator(table).numeric(name_node(name))
-    if (weights <= 0).any():
+    if trials and len(design.outcome_parts) > 1:
+        raise BayesregError(
+            f"{design.outcome.text} already gives the trials, so it takes no weights. If each row stands for several, "
+            f"multiply both counts by {name}."
+        )
+    if trials:
+        return whole_trials(weights, f"weights={name!r}", table)
+    if (weights < 0).any():
         raise DataError(
-            f"Weights must be positive, but {name!r} is not in {table.locate(weights <= 0)}. Drop those rows."
+            f"Weights must be positive or zero, but {name!r} is not in {table.locate(weights < 0)}. Drop those rows."
         )
     return weights

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg.arguments import Array, Mask, blocks
 from bayesreg.design.columns import Table, read_table, snapshot
-from bayesreg.design.design import Predictors
+from bayesreg.design.design import Predictors, zero_weights
 from bayesreg.errors import BayesregError, DataError, listing, suggestion
 from bayesreg.spec import Spec, read_size
 
@@ -51,12 +51,15 @@ def read_new_rows(spec: Spec, new: object, *, sized: bool, groups: object = True
         )
     if sized and spec.weights is not None:
         if spec.weights not in frame.columns:
-            raise DataError(f"A new observation needs its own weight: give the new rows a column {spec.weights!r}.")
+            needed = "number of trials" if spec.family.takes_trials else "weight"
+            raise DataError(f"A new observation needs its own {needed}: give the new rows a column {spec.weights!r}.")
         names.append(spec.weights)
     if sized and len(design.outcome_parts) > 1:
         names += [name for name in design.outcome_columns if name in frame.columns and frame[name].notna().any()]
     table = read_table(frame, names)
-    size = read_size(design, table, spec.weights) if sized else np.ones(len(table))
+    if sized and not spec.family.takes_trials:  # With a weight of zero, a new observation could be anything.
+        table = table.without_weightless(zero_weights(table, spec.weights))
+    size = read_size(design, table, spec.weights, trials=spec.family.takes_trials) if sized else np.ones(len(table))
     return NewRows(frame.index, table, design.encode(table, included, seed), size)
 
 
@@ -74,10 +77,13 @@ def _groupings(spec: Spec, groups: object) -> list[str]:
 
 
 def extrapolates(spec: Spec, rows: NewRows) -> Mask:
-    """Outside the range of a numeric predictor, or a combination further out than any row of the data."""
+    """In a new group, outside a numeric predictor's range, or a combination further out than any row of the data."""
     outside = np.zeros(len(rows.table), dtype=bool)
     if spec.in_memory and rows.table is spec.table:
         return outside
+    for group in rows.predictors.groups:
+        if group is not None:
+            outside |= group.levels < 0
     for name, (low, high) in spec.numeric_ranges.items():
         if isinstance(values := rows.table.columns.get(name), np.ndarray):
             outside |= (values < low) | (values > high)

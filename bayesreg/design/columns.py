@@ -3,14 +3,19 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from bayesreg.arguments import Indices, Mask
+from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.errors import DataError, counted, listing, suggestion
+
+EXACT_INTEGERS = 2**53  # From here up, float64 no longer tells every whole number from the next.
+_FLOAT32_DIGITS = 7
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Labels:
     levels: tuple[str, ...]
     origin: str = "declared"
     contrast: str = "treatment"
+    ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -46,12 +52,16 @@ class Labels:
 
 @dataclass(frozen=True)
 class Table:
-    """The complete rows of the columns in use. ``kept`` marks them among the rows given."""
+    """The complete rows of the columns in use. ``kept`` marks them among the rows given.
+
+    ``weightless`` counts the rows that were complete, but were left out for a weight of zero or for having no trials.
+    """
 
     columns: Mapping[str, Any]
     index: pd.Index
     kept: Mask
     missing: Mapping[str, int]
+    weightless: int = 0
 
     def __len__(self) -> int:
         return len(self.index)
@@ -63,7 +73,13 @@ class Table:
 
     @property
     def dropped(self) -> int:
-        return len(self.kept) - len(self)
+        """How many rows had a missing value."""
+        return len(self.kept) - len(self) - self.weightless
+
+    def without_weightless(self, weightless: Mask) -> "Table":
+        if not weightless.any():
+            return self
+        return replace(self[~weightless], missing=self.missing, weightless=int(weightless.sum()))
 
     def window(self, rows: slice) -> "Table":
         """A run of rows, as a table of its own."""
@@ -86,14 +102,32 @@ def snapshot(data: object, *, copy: bool = True) -> pd.DataFrame:
     elif isinstance(data, Mapping | pd.Series):
         frame = _from_mapping(dict(data.items()))
     elif hasattr(data, "to_pandas") and hasattr(data, "schema"):
-        frame = data.to_pandas().copy()
-        for name, kind in zip(frame.columns, getattr(data, "dtypes", ()), strict=False):
-            if str(kind).startswith("Categorical"):  # Unlike an Enum, it declares no order in Polars.
-                frame[name] = frame[name].cat.reorder_categories(sorted(frame[name].cat.categories))
+        frame = _from_arrow(data)
     else:
         raise DataError(f"Data must be a pandas or Polars frame, or a dict of columns; got {type(data).__name__}.")
     if not all(isinstance(name, str) for name in frame.columns):
         frame.columns = [str(name) for name in frame.columns]
+    return frame
+
+
+def _from_arrow(data: Any) -> pd.DataFrame:
+    """A Polars frame or an Arrow table."""
+    frame = data.to_pandas().copy()
+    for name, kind in zip(frame.columns, getattr(data, "dtypes", ()), strict=False):
+        if str(kind).startswith("Categorical"):  # Unlike an Enum, it declares no order in Polars.
+            frame[name] = frame[name].cat.reorder_categories(sorted(frame[name].cat.categories))
+    return _with_long_integers(frame, data)
+
+
+def _with_long_integers(frame: pd.DataFrame, source: Any) -> pd.DataFrame:
+    """pandas makes floats of integers beside a missing value. Where that loses digits, take them from ``source``."""
+    for name, series in list(frame.items()):
+        if series.dtype != np.float64 or not (np.abs(series.to_numpy()) >= EXACT_INTEGERS).any():
+            continue
+        cells = source[name]
+        if types.is_list_like(cells) and not types.is_float_dtype(getattr(cells, "dtype", None)):
+            cells = cells.to_pylist() if hasattr(cells, "to_pylist") else list(cells)
+            frame[name] = pd.Series(cells, index=frame.index, dtype=object)
     return frame
 
 
@@ -110,9 +144,10 @@ def _from_mapping(columns: dict[Any, Any]) -> pd.DataFrame:
     if any(not index.equals(indexes[0]) for index in indexes):
         raise DataError("The Series in the dict have different indexes, so their rows cannot be paired. Pass arrays.")
     try:
-        return pd.DataFrame(columns, index=None if lengths or not columns else [0], copy=True)
+        frame = pd.DataFrame(columns, index=None if lengths or not columns else [0], copy=True)
     except (ValueError, TypeError) as error:
         raise DataError(f"The dict cannot be read as columns: {error}") from None
+    return _with_long_integers(frame, columns)
 
 
 def with_weights(frame: pd.DataFrame, weights: Any) -> tuple[pd.DataFrame, str | None]:
@@ -133,7 +168,7 @@ def as_series(column: Any) -> Any:
     """The inverse of ``read_column``."""
     if not isinstance(column, Labels):
         return column
-    labels = pd.Categorical.from_codes(column.codes, list(column.levels))
+    labels = pd.Categorical.from_codes(column.codes, list(column.levels), ordered=column.ordered)
     return np.asarray(labels, dtype=object) if column.origin == "text" else labels
 
 
@@ -152,7 +187,10 @@ def read_table(frame: pd.DataFrame, names: Iterable[str]) -> Table:
 
 
 def read_column(frame: pd.DataFrame, name: object) -> tuple[Any, Mask]:
-    """A float64 array, a bool array or ``Labels``, and which rows are missing."""
+    """A float64 array, a bool array or ``Labels``, and which rows are missing.
+
+    Integers too long for float64 stay integers, since they may be labels.
+    """
     if not isinstance(name, str) or name not in frame.columns:
         shown = name if isinstance(name, str) else type(name).__name__
         raise DataError(f"The data have no column {shown!r}. {suggestion(str(shown), frame.columns)}")
@@ -160,16 +198,13 @@ def read_column(frame: pd.DataFrame, name: object) -> tuple[Any, Mask]:
     if isinstance(series, pd.DataFrame):
         raise DataError(f"The data have {series.shape[1]} columns called {name!r}; rename or drop all but one.")
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return _labels(series.cat.codes.to_numpy(), series.cat.categories, "declared", sort=False)
+        column, missing = _labels(series.cat.codes.to_numpy(), series.cat.categories, "declared", sort=False)
+        return replace(column, ordered=bool(series.dtype.ordered)), missing
     kind = "floating" if series.dtype == np.float64 else types.infer_dtype(series, skipna=True)
     if kind == "boolean":
         return series.to_numpy(dtype=bool, na_value=False), series.isna().to_numpy()
-    if kind in ("floating", "integer", "mixed-integer-float", "decimal", "empty"):
-        if series.dtype == np.float64:
-            values = series.to_numpy()
-        else:
-            values = np.asarray(series.to_numpy(dtype=np.float64, na_value=np.nan))
-        return values, np.isnan(values)
+    if kind in ("floating", "integer", "integer-na", "mixed-integer-float", "decimal", "empty"):
+        return _numbers(series)
     if kind == "complex":
         raise DataError(f"Column {name!r} holds complex numbers; use their real part or their size.")
     try:
@@ -178,6 +213,36 @@ def read_column(frame: pd.DataFrame, name: object) -> tuple[Any, Mask]:
         raise DataError(f"Column {name!r} holds lists or other containers; each cell must be one value.") from None
     dates = kind.startswith(("date", "time", "period"))
     return _labels(codes, uniques, "dates" if dates else "text", sort=True)
+
+
+def _numbers(series: pd.Series) -> tuple[Array, Mask]:
+    if series.dtype == np.float64:
+        return series.to_numpy(), np.isnan(series.to_numpy())
+    try:
+        values = np.asarray(series.to_numpy(dtype=np.float64, na_value=np.nan))
+    except OverflowError:
+        raise DataError(f"Column {series.name!r} holds numbers past 1e308. If they are labels, make it text.") from None
+    missing = np.isnan(values)
+    if types.is_float_dtype(series.dtype) or not (np.abs(values) >= EXACT_INTEGERS).any():
+        return values, missing
+    if types.is_integer_dtype(series.dtype):
+        unsigned = types.is_unsigned_integer_dtype(series.dtype)
+        return series.fillna(0).to_numpy(dtype=np.uint64 if unsigned else np.int64), missing
+    cells = np.where(missing, 0, series.to_numpy(dtype=object))
+    if all(map(_is_exact_integer, cells)):
+        return np.array([int(cell) for cell in cells], dtype=object), missing
+    return values, missing
+
+
+def _is_exact_integer(cell: Any) -> bool:
+    if isinstance(cell, Decimal):
+        return cell.is_finite() and cell == cell.to_integral_value()
+    return isinstance(cell, Integral) or (abs(cell) < EXACT_INTEGERS and float(cell).is_integer())
+
+
+def is_long_integer(value: Any) -> bool:
+    """Whether a column or a constant is held as integers, which only those too long for float64 are."""
+    return type(value) is int or (isinstance(value, np.ndarray) and value.dtype.kind in "iuO")
 
 
 def _labels(codes: Any, uniques: Iterable[Any], origin: str, *, sort: bool) -> tuple[Labels, Mask]:
@@ -191,8 +256,19 @@ def _labels(codes: Any, uniques: Iterable[Any], origin: str, *, sort: bool) -> t
 def label(value: object) -> str:
     """A value as a level's name. 2 and 2.0 are both "2", so a column's storage does not matter."""
     if isinstance(value, float | np.floating):
-        return str(int(value)) if float(value).is_integer() else f"{value:.15g}"
+        if np.isinf(value):
+            return str(value)
+        return str(int(value)) if float(value).is_integer() else _fraction_label(float(value))
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
+
+
+def _fraction_label(value: float) -> str:
+    """0.1 that was once held as float32 is 0.10000000149..., and is still called "0.1"."""
+    if float(np.float32(value)) == value:
+        shortest = float(str(np.float32(value)))
+        if float(f"{shortest:.{_FLOAT32_DIGITS}g}") == shortest and not shortest.is_integer():
+            value = shortest
+    return f"{value:.15g}"
 
 
 def as_labels(values: Any) -> Labels:
@@ -230,11 +306,3 @@ def check_not_disguised(column: Labels, name: str) -> None:
     in_the_way = spelt[pd.to_numeric(spelt, errors="coerce").isna()]
     cause = f"{listing(in_the_way, 4)} cannot be read as numbers" if len(in_the_way) else listing(counts, 3)
     raise DataError(f"Column {name!r} holds numbers as text: {cause}. Convert it with pd.to_numeric. {remedy}")
-
-
-def near_duplicates(levels: Iterable[str]) -> list[str]:
-    """The first set of levels that differ only in case or spacing."""
-    alike: dict[str, list[str]] = {}
-    for level in levels:
-        alike.setdefault(" ".join(level.split()).casefold(), []).append(level)
-    return next((group for group in alike.values() if len(group) > 1), [])

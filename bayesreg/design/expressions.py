@@ -7,19 +7,15 @@ from typing import Any
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.design.columns import Labels, Table, as_labels, check_not_disguised, label, near_duplicates
-from bayesreg.design.functions import (
-    CONSTANTS,
-    CONTRASTS,
-    FACTOR_FUNCTIONS,
-    FUNCTIONS,
-    Learn,
-    NotNumbersError,
-    items,
-    numbers,
-)
+from bayesreg.design import comparisons
+from bayesreg.design.columns import EXACT_INTEGERS, Labels, Table, as_labels, check_not_disguised, is_long_integer
+from bayesreg.design.factor_functions import CONTRASTS, FACTOR_FUNCTIONS
+from bayesreg.design.function_arguments import MAX_CONSTANTS, Learn, NotNumbersError, items, numbers, row_by_row
+from bayesreg.design.functions import CONSTANTS, FUNCTIONS
+from bayesreg.design.rules import TODAY, Rules
+from bayesreg.design.spelling import check_digits, check_not_respelt, checked_labels, in_known_precision, look_alikes
 from bayesreg.design.syntax import Node
-from bayesreg.errors import DataError, DataWarning, listing, suggestion, warn
+from bayesreg.errors import DataError, listing, suggestion
 
 # What a design has learnt, by the key of the piece of formula that learnt it. Plain JSON values only.
 State = dict[str, dict[str, Any]]
@@ -30,7 +26,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal,
     "&": np.logical_and, "&&": np.logical_and, "|": np.logical_or, "||": np.logical_or,
 }  # fmt: skip
-_MAX_RANGE = 10_000
+_COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 
 
 def columns_in(nodes: Iterable[Node], available: Collection[str]) -> list[str]:
@@ -71,10 +67,14 @@ def _unknown_function(name: str) -> str:
 class Evaluator:
     """Evaluates pieces of one formula on one table. While ``learning`` it adds to ``state``."""
 
-    def __init__(self, table: Table, state: State, *, learning: bool) -> None:
-        self.table, self.state, self.learning = table, state, learning
+    def __init__(self, table: Table, state: State, *, learning: bool, rules: Rules = TODAY) -> None:
+        self.table, self.state, self.learning, self.rules = table, state, learning, rules
         self._may_be_discarded = False
         self._stand_in: tuple[Node, Array, Array] | None = None
+
+    def on(self, table: Table) -> "Evaluator":
+        """The same, with the same state, on other rows."""
+        return Evaluator(table, self.state, learning=self.learning, rules=self.rules)
 
     def learn_from(self, call: Node, points: Array, weights: Array) -> None:
         """Have ``call`` learn from weighted points, in place of its first argument's rows."""
@@ -87,62 +87,74 @@ class Evaluator:
         value = self.value(node)
         if isinstance(value, Labels):
             raise self._not_numbers(node, "it holds labels where numbers are needed")
-        if not isinstance(value, np.ndarray | np.generic | bool) or np.ndim(value) > 1:
+        if not isinstance(value, np.ndarray | np.generic | int) or np.ndim(value) > 1:
             raise node.error(f"{node.text} must be one number for each row.")
         return np.broadcast_to(np.asarray(value, dtype=np.float64), len(self.table))
 
-    def predictor(self, node: Node, inherited_levels: Iterable[str] = ()) -> Array | Labels:
-        """An atom of a term: one column, a basis, or a factor under its learnt levels."""
+    def predictor(self, node: Node, inherited_levels: Collection[str] = ()) -> Array | Labels:
+        """An atom of a term: one column, a logical, a basis, or a factor under its learnt levels."""
         value = self.value(node)
         if not isinstance(value, Labels) and (not isinstance(value, np.ndarray) or value.ndim == 0):
             raise node.error(f"{node.text} does not vary by row, so it cannot be a term.")
         key = f"levels:{node.key}"
-        # As in R a comparison is a factor, while a column of flags is the numbers 0 and 1.
-        if self.learning and (isinstance(value, Labels) or value.dtype == bool):
-            column = as_labels(value)
-            present = self.checked_levels(node, column)
-            known = set(present)
-            order = dict.fromkeys([*(level for level in inherited_levels if level in known), *present])
-            self.state[key] = {"levels": list(order), "contrast": column.contrast}
+        if self.learning and (isinstance(value, Labels) or (value.dtype == bool and _is_operation(node))):
+            value = self._learn_levels(node, as_labels(value), dict.fromkeys(inherited_levels))
         if key in self.state:
             return self._under_levels(node, as_labels(value), self.state[key]["levels"])
         if isinstance(value, Labels):
             raise self._not_numbers(node, "it held numbers when the model was made, but holds labels here")
-        return value
+        return value if value.dtype == bool and self.rules.logicals_are_factors else np.asarray(value, np.float64)
+
+    def labels(self, node: Node) -> Labels:
+        """A piece that must name each row's group."""
+        value = self.value(node)
+        if not isinstance(value, Labels) and np.ndim(value) != 1:
+            raise node.error(f"{node.text} must give each row one label.")
+        if self.rules.strict and self.learning:
+            return checked_labels(node.text, value)
+        if self.rules.strict:
+            check_digits(node.text, value)
+        return as_labels(value)
 
     def checked_levels(self, node: Node, column: Labels) -> list[str]:
         """The levels that occur, unless they look like an accident."""
         check_not_disguised(column, node.text)
-        self.check_spelling(node, column)
+        if self.rules.strict:
+            checked_labels(node.text, column)
         return column.present()
 
-    def check_spelling(self, node: Node, column: Labels) -> None:
-        if alike := near_duplicates(column.present()):
-            message = f"{node.text} has levels that differ only in case or spacing: {listing(alike)}."
-            if column.origin != "declared":
-                raise DataError(
-                    f"{message} Tidy them, for example with .str.strip().str.lower(); "
-                    f"if they are distinct groups, write factor({node.text})."
-                )
-            warn(f"{message} They are kept as distinct groups.", DataWarning)
+    def _learn_levels(self, node: Node, column: Labels, inherited: Collection[str]) -> Labels:
+        column = in_known_precision(column, inherited)
+        present = dict.fromkeys(self.checked_levels(node, column))
+        if self.rules.strict:  # Else a level's prior would be dropped in silence, for want of its level.
+            check_not_respelt(node.text, present, [level for level in inherited if level not in present])
+        order = dict.fromkeys([*(level for level in inherited if level in present), *present])
+        self.state[f"levels:{node.key}"] = {"levels": list(order), "contrast": column.contrast}
+        return column
 
     def _under_levels(self, node: Node, column: Labels, levels: list[str]) -> Labels:
+        column = in_known_precision(column, set(levels))
         recoded = column.recoded(levels)
         if (recoded.codes < 0).any():
             unseen = column[recoded.codes < 0].present()
-            raise DataError(f"{node.text} has no level {listing(unseen)}; the model knows {listing(levels, 20)}.")
+            alike = next(iter(look_alikes(unseen, levels).values()), None)
+            hint = "" if alike is None else f" Did you mean {alike!r}?"
+            raise DataError(f"{node.text} has no level {listing(unseen)}; the model knows {listing(levels, 20)}.{hint}")
         return recoded
 
-    def value(self, node: Node, *, keep_flags: bool = False) -> Any:
+    def value(self, node: Node) -> Any:
         """Any piece. Whatever is numeric is checked to be finite where it arises."""
         if self._stand_in and node is self._stand_in[0]:
             return self._stand_in[1]
+        value: Any
         if node.kind == "name":
             value = self.table.columns.get(node.value, CONSTANTS.get(node.value))
-            if isinstance(value, np.ndarray) and value.dtype == bool and not keep_flags:
-                value = value.astype(np.float64)
+            if is_long_integer(value) and not self.rules.exact_numbers:
+                value = numbers(value)
         elif node.kind == "number":
             value = np.float64(node.value)
+            if node.value.isdecimal() and EXACT_INTEGERS <= value < np.inf and self.rules.exact_numbers:
+                value = int(node.value)
         elif node.kind == "text":
             value = node.value
         else:
@@ -153,7 +165,7 @@ class Evaluator:
                 raise self._not_numbers(node, str(error)) from None
             except ValueError as error:
                 raise node.error(f"Cannot work out {node.text}: {error}.") from None
-        if isinstance(value, np.ndarray | np.floating) and not self._may_be_discarded:
+        if isinstance(value, np.ndarray | np.floating) and value.dtype.kind == "f" and not self._may_be_discarded:
             self._check_finite(node, value)
         return value
 
@@ -180,40 +192,70 @@ class Evaluator:
     def _operate(self, node: Node) -> Any:
         if node.kind == "dot" or node.value == "~":
             raise ValueError("it has no meaning inside a call or an outcome")
-        values = [self.value(child) for child in node.children]
+        left = self.value(node.children[0])
         if node.kind == "brackets":
-            return values[0]
+            return left
+        if node.kind == "prefix" and node.value == "!":
+            return self._unless_undefined(numbers(left) == 0, left)
         if node.kind == "prefix":
-            return numbers(values[0]) == 0 if node.value == "!" else _OPERATORS[node.value](0.0, numbers(values[0]))
+            return -left if type(left) is int and node.value == "-" else _OPERATORS[node.value](0.0, numbers(left))
+        if node.kind == "sum":
+            for sign, child in zip(node.value[1:], node.children[1:], strict=True):
+                left = _arithmetic(sign, left, self.value(child))
+            return left
+        right = self.value(node.children[1])
         if node.value == ":":
-            first, last = (float(numbers(items(value)[0])) for value in values)
-            if not 0 <= last - first <= _MAX_RANGE:
-                raise ValueError(f"a range must rise, by at most {_MAX_RANGE:,}")
-            return np.arange(first, last + 0.5).tolist()
-        if node.value == "%in%" or (node.value in ("==", "!=") and any(isinstance(v, Labels | str) for v in values)):
-            return self._matches(node, *values) ^ (node.value == "!=")
-        total = values[0]
-        for symbol, value in zip(node.value[1:] if node.kind == "sum" else [node.value], values[1:], strict=True):
-            left, right = numbers(total), numbers(value)
-            if {left.ndim, right.ndim} == {1, 2}:
-                raise ValueError("a basis of several columns cannot be combined with one column; use ':'")
-            total = _OPERATORS[symbol](left, right)
-        return total
+            return _range(left, right, self.rules)
+        if node.value in (*_COMPARISONS, "%in%"):
+            return self._unless_undefined(self._compare(node, left, right), left, right)
+        if node.value in ("&", "&&", "|", "||"):
+            return self._unless_undefined(_arithmetic(node.value, left, right), left, right)
+        return _arithmetic(node.value, left, right)
+
+    def _unless_undefined(self, logical: Any, *operands: Any) -> Any:
+        """In a branch of ``ifelse`` a number may be undefined, and then so is any comparison with it."""
+        if not self._may_be_discarded or not self.rules.strict:
+            return logical
+        for operand in operands:
+            if isinstance(operand, np.ndarray) and operand.dtype == np.float64 and np.isnan(operand).any():
+                logical = np.where(np.isnan(operand), np.nan, logical)
+        return logical
+
+    def _compare(self, node: Node, left: Any, right: Any) -> Any:
+        symbol, first = node.value, node.children[0]
+        if self.rules.strict:
+            if symbol != "%in%" and first.kind == "infix" and first.value in _COMPARISONS:
+                raise ValueError("comparisons cannot be chained; join them with &, as in a < x & x < b")
+            comparisons.check_sides(symbol, left, right)
+        if symbol == "%in%" or (symbol in ("==", "!=") and any(isinstance(v, Labels | str) for v in (left, right))):
+            return self._matches(node, left, right) ^ (symbol == "!=")
+        if self.rules.exact_numbers:
+            return _OPERATORS[symbol](*comparisons.comparable(left, right))
+        return _arithmetic(symbol, left, right)
 
     def _matches(self, node: Node, left: Any, right: Any) -> Any:
+        side = node.children[0]
         if isinstance(left, str):
-            left, right = right, left
+            left, right, side = right, left, node.children[1]
         if not isinstance(left, Labels) and np.ndim(left) != 1:
             raise ValueError("one side must be a column")
-        column = as_labels(left)
+        if not isinstance(left, Labels) and not isinstance(right, Labels):
+            return comparisons.is_among(left, items(right), self.rules)
+        left = as_labels(left)
         if isinstance(right, Labels):
-            return column.codes == right.recoded(column.levels).codes
-        wanted = [label(item) for item in items(right)]
+            if self.rules.strict and "text" in (left.origin, right.origin):
+                check_not_respelt(side.text, left.present(), set(right.present()) - set(left.present()))
+            return left.codes == right.recoded(left.levels).codes
+        wanted = comparisons.as_levels(items(right))
+        left, key = in_known_precision(left, wanted), f"compared:{node.key}"
         if self.learning:
-            present = self.checked_levels(node.children[0], column) if column.origin != "declared" else column.present()
-            if isinstance(left, Labels) and (absent := [level for level in wanted if level not in present]):
+            present = self.checked_levels(side, left) if left.origin != "declared" else left.present()
+            if absent := [level for level in wanted if level not in present]:
                 raise ValueError(f"no row holds {listing(absent)}. {suggestion(absent[0], present).rstrip('.')}")
-        return column.recoded(wanted).codes >= 0
+            self.state[key] = {"distinct": list(look_alikes(present, wanted))}
+        elif key in self.state:
+            check_not_respelt(side.text, left.present(), dict.fromkeys([*self.state[key]["distinct"], *wanted]))
+        return left.recoded(wanted).codes >= 0
 
     def _call(self, node: Node) -> Any:
         function = FUNCTIONS[node.value]
@@ -226,13 +268,18 @@ class Evaluator:
             if node.value == "C" and position and inner.kind == "name" and inner.value in CONTRASTS:
                 value = CONTRASTS[inner.value]
             else:
-                value = self.value(inner, keep_flags=node.value in FACTOR_FUNCTIONS)
-            if argument.kind == "keyword":
-                named[argument.value.lower().replace(".", "_")] = value
-            else:
+                value = self.value(inner)
+            if node.value in FACTOR_FUNCTIONS and isinstance(value, np.ndarray) and self.rules.strict:
+                check_digits(inner.text, value)
+            if argument.kind != "keyword":
                 positional.append(value)
+                continue
+            name = argument.value.lower().replace(".", "_")
+            if name in named and self.rules.strict:
+                raise ValueError(f"{argument.value}= is given twice")
+            named[name] = value
         self._may_be_discarded = outer
-        learn = Learn(self.state, node.key, self._stand_in[2] if self._stand_in else None)
+        learn = Learn(self.state, node.key, self.rules, self._stand_in[2] if self._stand_in else None)
         signature = inspect.signature(function)
         try:
             signature.bind(learn, *positional, **named)
@@ -241,3 +288,26 @@ class Evaluator:
                 f"{error}; {node.value}() takes {', '.join(list(signature.parameters)[1:]) or 'nothing'}"
             ) from None
         return function(learn, *positional, **named)
+
+
+def _is_operation(node: Node) -> bool:
+    """Whether a logical is worked out, as ``I(x > 0)`` is. Its columns are then named after their levels."""
+    while node.kind in ("brackets", "keyword") or node.is_call("I"):
+        node = node.children[0]
+    return node.kind in ("infix", "prefix")
+
+
+def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
+    first, second = row_by_row(left, right)
+    if symbol in ("%%", "%/%") and is_long_integer(left) and not second.ndim and second and not second % 1:
+        # The digits of a long identifier, which float64 would lose.
+        return _OPERATORS[symbol](np.asarray(left, dtype=object), int(right))
+    return _OPERATORS[symbol](first, second)
+
+
+def _range(start: Any, end: Any, rules: Rules) -> list[float]:
+    first, last = (float(numbers(items(value)[0])) if items(value) else np.nan for value in (start, end))
+    if not 0 <= last - first <= MAX_CONSTANTS:
+        raise ValueError(f"a range must rise, by at most {MAX_CONSTANTS:,}")
+    count = int(last - first + 1e-10) + 1 if rules.as_r else int(np.ceil(last - first + 0.5))
+    return [first + step for step in range(count)]

@@ -3,7 +3,9 @@
 from typing import Any
 
 from bayesreg.design.expressions import State
-from bayesreg.design.functions import CONTRASTS, MAX_BASIS_COLUMNS, SUMMARIES
+from bayesreg.design.factor_functions import CONTRASTS
+from bayesreg.design.function_arguments import MAX_BASIS_COLUMNS
+from bayesreg.design.summaries import SUMMARIES
 from bayesreg.errors import BayesregError
 
 
@@ -16,10 +18,12 @@ def _are_numbers(values: Any) -> bool:
 
 
 def _is_valid(key: str, state: Any) -> bool:
-    function = "levels" if key.startswith("levels:") else key.partition("(")[0]
+    function = key.partition(":" if key.startswith(("levels:", "compared:")) else "(")[0]
     match function, state:
         case "levels", {"levels": [_, *_] as levels, "contrast": str(contrast)}:
             return all(isinstance(level, str) for level in levels) and contrast in CONTRASTS
+        case ("compared", {"distinct": list(labels)}) | ("as.numeric" | "as.integer", {"scores": list(labels)}):
+            return all(isinstance(label, str) for label in labels)
         case "relevel" | "C", {"baseline": str()}:
             return True
         case "center" | "scale", {"center": center, "scale": scale}:

@@ -3,8 +3,9 @@
 import itertools
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from formulaic.transforms import contrasts
@@ -12,13 +13,16 @@ from formulaic.transforms import contrasts
 from bayesreg.arguments import Array, check_cells
 from bayesreg.design.columns import Labels
 from bayesreg.design.expressions import Evaluator, State
+from bayesreg.design.factor_coding import code_factors
 from bayesreg.design.syntax import Node
-from bayesreg.design.terms import Terms, code_factors
+from bayesreg.design.terms import Terms
 from bayesreg.errors import DataError, FormulaError, listing
 
 MAX_COLUMNS = 5_000
+MAX_POLYNOMIAL_LEVELS = 95  # As in R.
 INTERCEPT = "Intercept"
 
+_LOGICAL: dict[str, Any] = {"levels": ["False", "True"], "contrast": "treatment"}
 _CONTRASTS = {
     "treatment": contrasts.TreatmentContrasts,
     "sum": contrasts.SumContrasts,
@@ -29,7 +33,10 @@ _CONTRASTS = {
 
 @dataclass(frozen=True)
 class Part:
-    """One multiplicand of a column: column ``index`` of an atom's basis, or of a factor's coding."""
+    """One multiplicand of a column: column ``index`` of an atom's basis, or of a factor's coding.
+
+    A ``logical`` is coded as a factor, but its values are the numbers 0 and 1, so that new rows may hold those too.
+    """
 
     atom: int
     label: str
@@ -37,6 +44,7 @@ class Part:
     level: str | None = None
     index: int = 0
     contrasted: bool = False
+    logical: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,8 +71,14 @@ class Layout:
     columns: tuple[Column, ...]
     state: State
 
+    @cached_property
+    def _logicals(self) -> set[int]:
+        return {part.atom for column in self.columns for part in column.parts if part.logical}
+
     def factor(self, atom: int) -> dict[str, list[str]] | None:
-        """The ``levels`` and ``contrast`` of an atom, if it is a factor."""
+        """The ``levels`` and ``contrast`` of an atom, if it is a factor or a logical."""
+        if atom in self._logicals:
+            return _LOGICAL
         return self.state.get(f"levels:{self.terms.atoms[atom].key}")
 
     @cached_property
@@ -84,19 +98,16 @@ class Layout:
 
     def fill(self, values: Mapping[int, Array | Labels], rows: int) -> Array:
         check_cells("The design matrix", rows, len(self.columns), "Use fewer rows or terms.")
-        codings = {
-            atom: _CONTRASTS[str(factor["contrast"])]().get_coding_matrix(factor["levels"]).to_numpy()
-            for atom in values
-            if (factor := self.factor(atom)) and str(factor["contrast"]) != "treatment"
-        }
 
         def multiplicand(part: Part) -> Array:
             value = values[part.atom]
-            if not isinstance(value, Labels):
-                return value if value.ndim == 1 else value[:, part.index]
-            if part.contrasted and part.atom in codings:
-                return np.asarray(codings[part.atom][value.codes, part.index])
-            return np.asarray(value.codes == part.index + part.contrasted)
+            if isinstance(value, Labels):
+                factor = self.factor(part.atom)
+                assert factor is not None
+                return _coded(value, part, str(factor["contrast"]))
+            if part.logical and part.level == "False":
+                return 1.0 - value
+            return value if value.ndim == 1 else value[:, part.index]
 
         matrix = np.empty((rows, len(self.columns)), order="F")
         for target, column in zip(matrix.T, self.columns, strict=True):
@@ -109,34 +120,71 @@ class Layout:
         return matrix
 
 
+def _coded(value: Labels, part: Part, contrast: str) -> Array:
+    """One column of a factor's coding, without the matrix of levels by levels."""
+    codes, index, count = value.codes, part.index, len(value.levels)
+    if not part.contrasted:
+        return np.asarray(codes == index)
+    if contrast == "treatment":
+        return np.asarray(codes == index + 1)
+    if contrast == "sum":
+        return np.asarray(1.0 * (codes == index) - (codes == count - 1))
+    if contrast == "helmert":
+        return np.asarray((index + 1.0) * (codes == index + 1) - (codes <= index))
+    return np.asarray(_polynomial_contrasts(count)[codes, index])
+
+
+@lru_cache(maxsize=8)
+def _polynomial_contrasts(count: int) -> Array:
+    return np.asarray(contrasts.PolyContrasts().get_coding_matrix(range(count)))
+
+
 def learn_layout(
     terms: Terms, evaluator: Evaluator, inherited: State, reserved: Collection[str]
-) -> tuple[Layout, Array]:
-    """The layout and its training matrix. ``reserved`` are names that no column's label may take."""
-    values = {
-        atom: evaluator.predictor(node, inherited.get(f"levels:{node.key}", {}).get("levels", ()))
-        for atom, node in ((atom, terms.atoms[atom]) for atom in terms.used)
-    }
+) -> tuple[Layout, dict[int, Array | Labels]]:
+    """The layout, and the atoms' values to fill it with. ``reserved`` are names that no column's label may take."""
+    values: dict[int, Array | Labels] = {}
+    basis_columns = 0
+    for atom in terms.used:
+        node = terms.atoms[atom]
+        value = values[atom] = evaluator.predictor(node, inherited.get(f"levels:{node.key}", {}).get("levels", ()))
+        if not isinstance(value, Labels):
+            basis_columns += _width(value, contrasted=True)
+            _check_width(node.text, basis_columns)
+            check_cells("The design matrix", len(value), basis_columns, "Use fewer rows or terms.")
     labels = {atom: _label(terms.atoms[atom], reserved) for atom in values}
-    factors = {atom for atom, value in values.items() if isinstance(value, Labels)}
-    columns = [Column((INTERCEPT,), ())] * terms.intercept
+    factors = {atom for atom, value in values.items() if isinstance(value, Labels) or value.dtype == bool}
+    columns = [Column((INTERCEPT,), ())] if terms.intercept else []
     for product, codings in zip(terms.products, code_factors(terms, factors), strict=True):
         term = tuple(labels[atom] for atom in product)
         for coding in codings:
+            added = math.prod(_width(values[atom], contrasted=reduced) for atom, reduced in coding)
+            _check_width(":".join(term), len(columns) + added)
             # As in R, the atom that came first in the formula varies fastest.
             choices = [
-                _parts(terms.atoms[atom], Part(atom, labels[atom], contrasted=reduced), values[atom], evaluator.state)
+                _parts(terms.atoms[atom], Part(atom, labels[atom], contrasted=reduced), values[atom], evaluator)
                 for atom, reduced in sorted(coding, reverse=True)
             ]
-            if (total := len(columns) + math.prod(map(len, choices))) > MAX_COLUMNS:
-                raise FormulaError(
-                    f"With {':'.join(term)} the design has {total:,} columns; the limit is {MAX_COLUMNS:,}. "
-                    "Is an identifier being used as a factor?"
-                )
             for parts in itertools.product(*choices):
-                columns.append(Column(term, tuple(sorted(parts, key=lambda part: product.index(part.atom)))))
-    layout = Layout(terms, tuple(columns), evaluator.state)
-    return layout, layout.fill(values, len(evaluator.table))
+                by_atom = {part.atom: part for part in parts}
+                columns.append(Column(term, tuple(by_atom[atom] for atom in product if atom in by_atom)))
+    return Layout(terms, tuple(columns), evaluator.state), values
+
+
+def _width(value: Array | Labels, *, contrasted: bool) -> int:
+    if isinstance(value, Labels):
+        return len(value.levels) - contrasted
+    if value.dtype == bool:
+        return 2 - contrasted
+    return 1 if value.ndim == 1 else int(value.shape[1])
+
+
+def _check_width(term: str, total: int) -> None:
+    if total > MAX_COLUMNS:
+        raise FormulaError(
+            f"With {term} the design has {total:,} columns; the limit is {MAX_COLUMNS:,}. "
+            "Is an identifier being used as a factor?"
+        )
 
 
 def _label(node: Node, reserved: Collection[str]) -> str:
@@ -146,8 +194,15 @@ def _label(node: Node, reserved: Collection[str]) -> str:
     return f"`{node.value}`" if ambiguous else node.value
 
 
-def _parts(node: Node, part: Part, value: Array | Labels, state: State) -> list[Part]:
+def _parts(node: Node, part: Part, value: Array | Labels, evaluator: Evaluator) -> list[Part]:
     if not isinstance(value, Labels):
+        if value.dtype == bool and part.contrasted:
+            return [replace(part, logical=True)]  # True against False goes by the column's own name.
+        if value.dtype == bool:
+            return [
+                replace(part, suffix=f"[{level}]", level=level, index=k, logical=True)
+                for k, level in enumerate(_LOGICAL["levels"])
+            ]
         if value.ndim == 1:
             return [part]
         return [Part(part.atom, part.label, f"[{k + 1}]", str(k + 1), k) for k in range(value.shape[1])]
@@ -158,7 +213,13 @@ def _parts(node: Node, part: Part, value: Array | Labels, state: State) -> list[
         )
     if not part.contrasted:
         return [Part(part.atom, part.label, f"[{level}]", level, k) for k, level in enumerate(levels)]
-    contrast = _CONTRASTS[state[f"levels:{node.key}"]["contrast"]]()
+    name = evaluator.state[f"levels:{node.key}"]["contrast"]
+    if name == "poly" and len(levels) > MAX_POLYNOMIAL_LEVELS and evaluator.rules.strict:
+        raise node.error(
+            f"{node.text} has {len(levels):,} levels, and polynomial contrasts are inaccurate past "
+            f"{MAX_POLYNOMIAL_LEVELS}. Use poly() of a number, with a low degree."
+        )
+    contrast = _CONTRASTS[name]()
     suffix = contrast.get_factor_format(levels)
     return [
         Part(part.atom, part.label, suffix.format(name="", field=level), str(level), k, contrasted=True)

@@ -14,12 +14,14 @@ import pandas as pd
 from bayesreg.arguments import Array
 from bayesreg.design import bases
 from bayesreg.design.columns import Labels, Table, as_labels, read_table, snapshot
+from bayesreg.design.design import zero_weights
 from bayesreg.design.expressions import Evaluator, State
-from bayesreg.design.functions import FACTOR_FUNCTIONS, SUMMARIES
+from bayesreg.design.factor_functions import FACTOR_FUNCTIONS
+from bayesreg.design.functions import LEARN_FROM_VALUES
+from bayesreg.design.summaries import SUMMARIES
 from bayesreg.design.syntax import Node
 from bayesreg.errors import DataError
 
-_FROM_MOMENTS = ("center", "scale", "poly", *SUMMARIES)
 _POINTS = 16  # They match moments up to order 31, enough for polynomials of degree 15.
 _MAX_SKELETON_ROWS = 20_000
 
@@ -64,14 +66,18 @@ def _argument(call: Node) -> Node:
 
 def learn_moments(partitions: Partitions, nodes: list[Node], inherited: State) -> State:
     """What calls such as ``center`` would learn from all rows: a pass for each depth at which they nest."""
-    state = {key: value for key, value in inherited.items() if not key.startswith("levels:")}
+    state = {key: value for key, value in inherited.items() if not key.startswith(("levels:", "compared:"))}
     calls = {node.key: node for root in nodes for node in root.walk() if node.kind == "call" and node.key not in state}
     for call in calls.values():
         keywords = {child.value.lower() for child in call.children if child.kind == "keyword"}
         if call.value == "median" or (call.value in ("bs", "ns") and "knots" not in keywords):
             remedy = "a number in its place" if call.value == "median" else "knots=c(...) in place of df"
             raise DataError(call.underlined(f"{call.text} needs quantiles, and so all rows in memory. Give {remedy}."))
-    pending = {key: call for key, call in calls.items() if call.value in (*_FROM_MOMENTS, "bs", "ns")}
+        if call.value in SUMMARIES and any(
+            part.kind != "keyword" or part.value in ("trim", "y") for part in call.children[1:]
+        ):
+            raise DataError(call.underlined(f"{call.text} needs all rows in memory. Give a number in its place."))
+    pending = {key: call for key, call in calls.items() if call.value in LEARN_FROM_VALUES}
     while pending:
         ready = [call for call in pending.values() if not any(part.key in pending for part in list(call.walk())[1:])]
         parts = partitions.map(_weighted_points, [_argument(call) for call in ready], state)
@@ -93,8 +99,8 @@ def _weighted_points(_frame: pd.DataFrame, table: Table, arguments: list[Node], 
     ]
 
 
-def skeleton(partitions: Partitions, nodes: list[Node], state: State) -> pd.DataFrame:
-    parts = partitions.map(_skeleton_rows, nodes, state)
+def skeleton(partitions: Partitions, nodes: list[Node], state: State, weights: str | None) -> pd.DataFrame:
+    parts = partitions.map(_skeleton_rows, nodes, state, weights)
     if any(isinstance(kind, pd.CategoricalDtype) for kind in parts[0].dtypes):
         parts = _with_common_categories(parts)
     return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
@@ -111,16 +117,25 @@ def _with_common_categories(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:
     return [part.astype(kinds) for part in parts]
 
 
-def _skeleton_rows(frame: pd.DataFrame, table: Table, nodes: list[Node], state: State) -> pd.DataFrame:
+def _skeleton_rows(
+    frame: pd.DataFrame, table: Table, nodes: list[Node], state: State, weights: str | None
+) -> pd.DataFrame:
+    table = table.without_weightless(zero_weights(table, weights))
     evaluator, rows = Evaluator(table, dict(state), learning=False), set()
     for column in table.columns.values():
         if isinstance(column, np.ndarray) and len(column):
             rows |= {int(column.argmin()), int(column.argmax())}
+        elif isinstance(column, Labels):  # Every spelling, even of a column that is only compared.
+            rows |= _first_of_each(column)
     for node in nodes if len(table) else ():
         as_factor = False
         while node.kind == "call" and node.value in FACTOR_FUNCTIONS:
             node, as_factor = _argument(node), True
         value = evaluator.value(node)
         if as_factor or isinstance(value, Labels) or np.asarray(value).dtype == bool:
-            rows |= set(pd.Series(as_labels(value).codes).drop_duplicates().index[:_MAX_SKELETON_ROWS])
+            rows |= _first_of_each(as_labels(value))
     return frame.iloc[np.flatnonzero(table.kept)[sorted(rows)]]
+
+
+def _first_of_each(column: Labels) -> set[int]:
+    return set(pd.Series(column.codes).drop_duplicates().index[:_MAX_SKELETON_ROWS])

@@ -77,8 +77,8 @@ class Family:
     def key(self) -> str:
         return f"{self.name}-{self.link.name}"
 
-    def read_outcome(self, parts: Sequence[Node], evaluator: Evaluator) -> Outcome:
-        """The outcome's values, checked against the support."""
+    def read_outcome(self, parts: Sequence[Node], evaluator: Evaluator, trials: Array | None) -> Outcome:
+        """The outcome's values, checked against the support. ``trials`` are those that came as ``weights=``."""
         if len(parts) > 1:
             raise parts[0].error(f"cbind(successes, failures) is for family='binomial', not {self.name!r}.")
         return Outcome(self.read_values(parts[0], evaluator))

@@ -14,6 +14,9 @@ from bayesreg.errors import DataError, listing
 from bayesreg.families.base import Extras, Family, Outcome
 from bayesreg.families.links import NUMERIC, ComplementaryLogLog, Logit, Math, ProbabilityLink, Probit, symbolic
 
+_SUCCESS_ROUNDING = 1e-3  # How far from a whole number R's glm lets the successes be without a warning.
+_SHARE_ROUNDING = 1e-7  # The precision of a proportion held as float32.
+
 
 class Binomial(Family):
     name = "binomial"
@@ -27,12 +30,36 @@ class Binomial(Family):
     remedies: ClassVar = {"dispersion": "give each row an effect of its own, (1 | row), or use cov='HC3'"}
     link: ProbabilityLink
 
-    def read_outcome(self, parts: Sequence[Node], evaluator: Evaluator) -> Outcome:
+    def read_outcome(self, parts: Sequence[Node], evaluator: Evaluator, trials: Array | None) -> Outcome:
         node = parts[0]
         if len(parts) == 2:
             successes, _ = (self.read_values(part, evaluator) for part in parts)
             return Outcome(successes)
-        value = evaluator.value(node, keep_flags=True)
+        if trials is None:
+            return self._read_yes_or_no(node, evaluator)
+        value = evaluator.value(node)
+        if isinstance(value, Labels) or np.asarray(value).dtype == bool:
+            each = self._read_yes_or_no(node, evaluator)
+            return Outcome(each.values * trials, each.event)
+        return Outcome(self._read_successes(node, evaluator, trials))
+
+    def _read_successes(self, node: Node, evaluator: Evaluator, trials: Array) -> Array:
+        """From proportions of the trials."""
+        shares = evaluator.numeric(node)
+        expected = "a proportion from 0 to 1, when weights= gives the trials"
+        self.refuse((shares < 0) | (shares > 1), shares, node, evaluator, expected)
+        successes = np.round(shares * trials)
+        faulty = np.abs(shares * trials - successes) > np.maximum(_SUCCESS_ROUNDING, _SHARE_ROUNDING * trials)
+        if faulty.any():
+            raise DataError(
+                f"{node.text} times the trials in weights= must be a whole number of successes. It is not in "
+                f"{evaluator.table.locate(faulty)}, where it is {(shares * trials)[faulty][0]:.10g}. If the "
+                "proportions were rounded, work out the counts and write cbind(successes, failures)."
+            )
+        return np.asarray(successes)
+
+    def _read_yes_or_no(self, node: Node, evaluator: Evaluator) -> Outcome:
+        value = evaluator.value(node)
         if isinstance(value, Labels):
             present = evaluator.checked_levels(node, value)
             declared_pair = value.origin == "declared" and len(value.levels) == 2
@@ -44,7 +71,7 @@ class Binomial(Family):
                 )
             return Outcome(value.recoded(levels).codes.astype(np.float64), levels[1])
         values = evaluator.numeric(node)
-        expected = "0 or 1, True or False, two labels, or cbind(successes, failures)"
+        expected = "0 or 1, True or False, two labels, cbind(successes, failures), or a share of weights= trials"
         self.refuse((values != 0) & (values != 1), values, node, evaluator, expected)
         return Outcome(values, "True" if np.asarray(value).dtype == bool else "1")
 

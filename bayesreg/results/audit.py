@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayesreg.design.design import describe_missing
 from bayesreg.design.matrix import INTERCEPT
-from bayesreg.errors import counted
+from bayesreg.errors import counted, listing
 from bayesreg.parameters import CENTERED_INTERCEPT
 from bayesreg.priors.prior_set import Source
 from bayesreg.report.document import Block, Facts, Heading, Note, Table
@@ -22,7 +22,12 @@ def audit(spec: Spec) -> list[Block]:
     }
     dropped, missing = spec.dropped
     lost = f"{dropped:,} dropped for missing values ({describe_missing(missing)})" if dropped else "none dropped"
-    facts["rows"] = f"{len(spec):,} used, {lost}" + "; reduced a partition at a time" * (not spec.in_memory)
+    facts["rows"] = f"{len(spec):,} used, {lost}"
+    if spec.weightless:
+        lack = "no trials" if spec.family.takes_trials else "a weight of zero"
+        facts["rows"] += f"; {spec.weightless:,} left out for having {lack}"
+    if not spec.in_memory:
+        facts["rows"] += "; reduced a partition at a time"
     if not spec.design.has_outcome:
         facts["outcome"] = "not in the data yet, so only the priors can be explored"
     if spec.event is not None:
@@ -36,8 +41,10 @@ def audit(spec: Spec) -> list[Block]:
 def _likelihood(spec: Spec) -> str:
     family, parts = spec.family, spec.design.outcome_parts
     weight = family.weight_form.format(spec.weights) if spec.weights else ""
-    trials = " + ".join(part.text for part in parts) if len(parts) > 1 else "1"
+    trials = " + ".join(part.text for part in parts) if len(parts) > 1 else spec.weights or "1"
     outcome = parts[0].text if len(parts) > 1 else spec.design.outcome_name
+    if family.takes_trials and spec.weights:
+        outcome = f"{spec.weights} * {outcome}"
     return f"{outcome} ~ {family.equation.format(weight=weight, trials=trials)}"
 
 
@@ -90,6 +97,8 @@ def _learnt(state: dict[str, object]) -> str:
     match state:
         case {"knots": list(knots), "boundary": [low, high]}:
             return f"knots at {', '.join(f'{knot:.4g}' for knot in (low, *knots, high))}"
+        case {"scores": list(levels)}:
+            return f"1 to {len(levels):,} for {listing(levels)}"
         case {"shifts": _}:
             return "orthogonal polynomials"
         case {"center": center, "scale": scale}:

@@ -1,11 +1,12 @@
 """``save`` and ``br.load``: each kind of result as plain values, and back. docs/files.md describes the format."""
 
+import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from bayesreg.bayes.chains import Chains, RunRecord, Settings
-from bayesreg.errors import BayesregError
+from bayesreg.errors import BayesregError, DataWarning
 from bayesreg.files import PathLike
 from bayesreg.priors.prior_file import from_document, to_document
 from bayesreg.priors.resolve import complete, match
@@ -13,6 +14,7 @@ from bayesreg.results.archive import read_archive, shaped, write_archive
 from bayesreg.results.bayesian import Bayesian, bayesian_result
 from bayesreg.results.classical import ClassicalFit, classical_result
 from bayesreg.results.comparison import Comparison
+from bayesreg.results.migration import migrate
 from bayesreg.results.resampled import Bootstrap, PermutationTest
 from bayesreg.results.result import Storable
 from bayesreg.results.stored_classical import pack_bootstrap, pack_theory, unpack_bootstrap, unpack_theory
@@ -25,7 +27,9 @@ def save(result: Storable, path: PathLike) -> Path:
 
 def load(path: PathLike) -> Any:
     """Read a result written by ``save``. Nothing in the file is ever run."""
-    return read_archive(path, lambda content, _format: _unpack(content))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # They were given when the result was made.
+        return read_archive(path, lambda content, saved_format: _unpack(migrate(content, saved_format)))
 
 
 def _pack(result: Storable) -> dict[str, Any]:

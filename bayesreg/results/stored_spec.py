@@ -1,6 +1,5 @@
 """The model and its rows as plain values for a saved result, and back."""
 
-import warnings
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 from bayesreg.design.columns import Labels, as_series
 from bayesreg.design.factorization import Factorization
 from bayesreg.design.learnt import check_learnt
-from bayesreg.errors import DataWarning
+from bayesreg.design.rules import Rules
 from bayesreg.families import make_family
 from bayesreg.priors.prior_file import from_document, to_document
 from bayesreg.reduced import ReducedSpec, Reduction
@@ -30,14 +29,28 @@ def pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
         "link": spec.family.link.name,
         "weights": spec.weights,
         "learnt": spec.design.layout.state,
+        "rules": asdict(spec.design.rules),
         "priors": to_document(spec.given),
         "order": [name for name in dict.fromkeys(spec.frame.columns) if name in columns or name in mentioned],
-        "columns": [[name, vars(values) if isinstance(values, Labels) else values] for name, values in columns.items()],
+        "columns": [[name, _pack_column(values)] for name, values in columns.items()],
         "index": _pack_index(index),
         "index_names": [None if name is None else str(name) for name in index.names],
         "kept": spec.table.kept,
         "missing": list(spec.table.missing.items()),
+        "weightless": spec.table.weightless,
     }
+
+
+def _pack_column(values: Any) -> Any:
+    if isinstance(values, Labels):
+        return vars(values)
+    return values.tolist() if values.dtype == object else values  # Integers too long for any NumPy type.
+
+
+def _unpack_column(stored: Any) -> Any:
+    if isinstance(stored, dict):
+        return as_series(Labels(**stored))
+    return np.array(stored, dtype=object) if isinstance(stored, list) else stored
 
 
 def _pack_index(index: pd.Index) -> Any:
@@ -58,15 +71,12 @@ def _storable(index: pd.Index) -> pd.Index:
 
 
 def unpack_spec(model: dict[str, Any]) -> Spec:
-    columns = {
-        name: as_series(Labels(**values)) if isinstance(values, dict) else values for name, values in model["columns"]
-    }
+    columns = {name: _unpack_column(values) for name, values in model["columns"]}
     index = _unpack_index(model["index"]).set_names(model["index_names"])
     frame = pd.DataFrame({name: columns.get(name, np.nan) for name in model["order"]}, index=index, copy=False)
     family, given = make_family(model["family"], model["link"]), from_document(model["priors"])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)  # They were given when the model was made.
-        spec = build_spec(model["formula"], frame, family, given, model["weights"], check_learnt(model["learnt"]))
+    learnt, rules = check_learnt(model["learnt"]), Rules(**model["rules"])
+    spec = build_spec(model["formula"], frame, family, given, model["weights"], learnt, rules)
     if (reduction := model.get("reduction")) is not None:
         parts = {
             "factorization": Factorization(**reduction["factorization"]),
@@ -75,5 +85,5 @@ def unpack_spec(model: dict[str, Any]) -> Spec:
         return ReducedSpec(spec, Reduction(**reduction | parts))
     # The audit still counts the dropped rows; in the frame their places are filled by rows that are never read.
     kept = model["kept"]
-    table = replace(spec.table, kept=kept, missing=dict(model["missing"]))
+    table = replace(spec.table, kept=kept, missing=dict(model["missing"]), weightless=int(model["weightless"]))
     return replace(spec, table=table, frame=frame if kept.all() else frame.iloc[np.maximum(np.cumsum(kept) - 1, 0)])

@@ -1,0 +1,143 @@
+"""The formula's functions that make factors, choose their contrasts, or score their levels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.design.columns import Labels, as_labels, is_long_integer, label
+from bayesreg.design.function_arguments import (
+    MAX_CONSTANTS,
+    Contrast,
+    Learn,
+    NotNumbersError,
+    items,
+    numbers,
+    whole_number,
+)
+from bayesreg.design.spelling import in_known_precision
+from bayesreg.errors import listing
+
+FACTOR_FUNCTIONS = ("factor", "as.factor", "relevel", "C")
+
+
+def _factor(_learn: Learn, x: Any, levels: Any = None, labels: Any = None) -> Labels:
+    if not isinstance(x, Labels) and np.ndim(x) != 1:
+        raise ValueError("it needs one column")
+    column = replace(as_labels(x), origin="declared")
+    if levels is not None:
+        wanted = dict.fromkeys(label(level) for level in items(levels))
+        column = in_known_precision(column, wanted)
+        if stray := [level for level in column.present() if level not in wanted]:
+            raise ValueError(f"the data also hold {listing(stray)}, and levels= lists only {listing(wanted, 20)}")
+        column = column.recoded(wanted)
+    if labels is not None:
+        names = [label(name) for name in items(labels)]
+        if levels is None or len(names) != len(column.levels):
+            raise ValueError("labels= needs levels= of the same length")
+        column = replace(column, levels=tuple(names)).recoded(dict.fromkeys(names))
+    return column
+
+
+def _with_baseline(learn: Learn, column: Labels, baseline: str | int, count: int | None = None) -> Labels:
+    def compute() -> dict[str, Any]:
+        present = column.present()
+        if count not in (None, len(present)):
+            raise ValueError(
+                f"the contrast is for {count} levels, and there are {len(present)}. For a baseline, write "
+                "contr.treatment(base = position) or Treatment('level')"
+            )
+        # As in R, a position counts levels that no row has.
+        by_position = isinstance(baseline, int) and baseline <= len(column.levels)
+        level = column.levels[int(baseline) - 1] if by_position else baseline
+        if level not in present:
+            raise ValueError(f"{level!r} is not a level; the levels are {listing(present)}")
+        return {"baseline": level}
+
+    first = learn(compute)["baseline"]
+    column = in_known_precision(column, [first])
+    return column.recoded(dict.fromkeys([first, *column.levels]))
+
+
+def _level_or_position(value: Any) -> str | int:
+    """R reads text as a level and a number as a position."""
+    return value if isinstance(value, str) else whole_number(value, "the position of the level", MAX_CONSTANTS)
+
+
+def _relevel(learn: Learn, x: Any, ref: Any) -> Labels:
+    return _with_baseline(learn, _factor(learn, x), _level_or_position(ref))
+
+
+def _coded(learn: Learn, x: Any, contr: Any = None, levels: Any = None, base: Any = None) -> Labels:
+    column = _factor(learn, x, levels)
+    contrast = Contrast("treatment") if contr is None else contr
+    if not isinstance(contrast, Contrast):
+        raise ValueError("the contrast must be contr.treatment, contr.sum, contr.helmert or contr.poly")
+    baseline = contrast.baseline if base is None else _level_or_position(base)
+    if base is not None and contrast.name != "treatment" and learn.rules.strict:
+        raise ValueError("only treatment contrasts have a base")
+    if baseline is not None or contrast.count is not None:
+        column = _with_baseline(learn, column, baseline or next(iter(column.present()), ""), contrast.count)
+    return replace(column, contrast=contrast.name)
+
+
+def _treatment(_learn: Learn, reference: Any = None, base: Any = None) -> Contrast:
+    """Patsy's spelling, whose argument is a level."""
+    if base is not None:
+        return Contrast("treatment", _level_or_position(base))
+    if reference is not None and len(items(reference)) != 1:
+        raise ValueError("it takes one level")
+    return Contrast("treatment", None if reference is None else label(items(reference)[0]))
+
+
+def _level_count(n: Any) -> int | None:
+    """R's contrasts take the number of levels, or their names."""
+    if n is None:
+        return None
+    return len(n) if isinstance(n, list) else whole_number(n, "the number of levels", MAX_CONSTANTS)
+
+
+def _contr_treatment(learn: Learn, n: Any = None, base: Any = None, *, reference: Any = None) -> Contrast:
+    if isinstance(n, str) or not learn.rules.as_r:
+        n, reference = None, (items(n)[0] if n is not None else reference)
+    return replace(_treatment(learn, reference, base), count=_level_count(n))
+
+
+def _contrast(name: str) -> Callable[..., Contrast]:
+    return lambda _learn, n=None: Contrast(name, count=_level_count(n))
+
+
+def _scores(convert: Callable[[Any], Any]) -> Callable[..., Any]:
+    """``as.numeric``: an ordered factor's levels are 1, 2, 3 and so on, counting those that no row has."""
+
+    def scores(learn: Learn, x: Any) -> Any:
+        if not isinstance(x, Labels) and learn.key not in learn.state:
+            return x if is_long_integer(x) else convert(numbers(x))
+        if learn.key not in learn.state and not x.ordered:
+            raise NotNumbersError("only an ordered Categorical has scores; these labels have no order")
+        column = _factor(learn, x)
+        levels = learn(lambda: {"scores": list(column.levels)})["scores"]
+        if stray := [level for level in column.present() if level not in levels]:
+            raise ValueError(f"{listing(stray)} has no score; the levels are {listing(levels, 20)}")
+        return column.recoded(levels).codes + 1.0
+
+    return scores
+
+
+CONTRASTS = {
+    spelling: Contrast(name)
+    for name in ("treatment", "sum", "helmert", "poly")
+    for spelling in (name, name.capitalize(), f"contr.{name}")
+}
+ON_FACTORS: dict[str, Callable[..., Any]] = {
+    **{name: _contrast(contrast.name) for name, contrast in CONTRASTS.items() if name != contrast.name},
+    "factor": _factor,
+    "as.factor": _factor,
+    "relevel": _relevel,
+    "C": _coded,
+    "Treatment": _treatment,
+    "contr.treatment": _contr_treatment,
+    "as.numeric": _scores(np.positive),
+    "as.integer": _scores(np.trunc),
+}
