@@ -12,11 +12,11 @@ from bayesreg.arguments import check_choice, check_count, choose_seed
 from bayesreg.bayes.pymc_model import build_model
 from bayesreg.bayes.request import read_request
 from bayesreg.classical.bootstrap import run_bootstrap
+from bayesreg.classical.clusters import read_clusters
 from bayesreg.classical.estimates import ALTERNATIVES
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
 from bayesreg.classical.permutation import permutation_null
 from bayesreg.classical.resampling import METHODS, Plan
-from bayesreg.classical.sandwich import read_clusters
 from bayesreg.design.columns import snapshot, with_weights
 from bayesreg.design.partitions import is_partitioned
 from bayesreg.errors import BayesregError, ConvergenceWarning, DataWarning, warn
@@ -87,7 +87,10 @@ class Model(Printable):
         return self._changed(data, self._spec.given)
 
     def ols(self, cov: str = "classical", *, cluster: str | None = None) -> ClassicalFit:
-        """Least squares. ``cov`` may be "HC0" to "HC3"; ``cluster`` names a column of groups of dependent rows."""
+        """Least squares. ``cov`` may be "HC0" to "HC3"; ``cluster`` names a column of groups of dependent rows.
+
+        Clustered errors are CR2, with Satterthwaite's degrees of freedom, unless ``cov`` is "HC0" or "HC1".
+        """
         if not self._spec.family.least_squares:
             raise BayesregError(
                 f"ols() is for the gaussian family; fit the {self._spec.family.name} family with glm()."
@@ -99,22 +102,25 @@ class Model(Printable):
         fit = fit_maximum_likelihood(self._spec, cov, read_clusters(self._spec, cluster))
         if fit.trouble:
             warn(fit.trouble, ConvergenceWarning if fit.unbounded else DataWarning)
+        if fit.loses_intervals:
+            warn(fit.describe_decided(), DataWarning)
         return classical_result(fit)
 
     def bootstrap(
         self, resamples: int = 5000, method: str = "cases", seed: int | None = None, *, cluster: str | None = None,
         executor: Executor | None = None,
     ) -> Bootstrap:  # fmt: skip
-        """Refit to resampled data. ``method`` is "cases", "residual", "wild" or "parametric"."""
+        """Refit to resampled data. ``method`` is "cases", "residual", "wild" or "parametric".
+
+        With ``cluster``, "cases" and "wild" resample whole clusters, and the draws are widened to allow for few.
+        """
         method, count = check_choice("method", method, METHODS), check_count("resamples", resamples, 2)
-        result = Bootstrap(
-            run_bootstrap(
-                self._spec, Plan(method, count, choose_seed(seed), read_clusters(self._spec, cluster)), executor
-            )
-        )
-        for caution in filter(None, result._cautions()):
+        plan = Plan(method, count, choose_seed(seed), read_clusters(self._spec, cluster))
+        found = run_bootstrap(self._spec, plan, executor)
+        lost = found.fit.describe_decided() if found.fit.loses_intervals else ""
+        for caution in filter(None, (found.fit.trouble, lost, found.describe_failures())):
             warn(caution, DataWarning)
-        return result
+        return Bootstrap(found)
 
     def permutation_test(
         self, term: str, permutations: int = 10000, alternative: str = "two-sided", seed: int | None = None, *,

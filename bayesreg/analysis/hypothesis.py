@@ -1,7 +1,7 @@
 """Linear hypotheses about the parameters, such as ``"Area = Adjacent"`` or ``"2 * x - z > 1"``."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import COLUMNS, Summary, t_spread
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array
-from bayesreg.classical.estimates import Estimates, t_p_value
+from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.quality import wald_test
 from bayesreg.design.syntax import MAX_LENGTH, Node, parse
 from bayesreg.errors import BayesregError, FitError, FormulaError, suggestion
@@ -32,6 +32,9 @@ class Restrictions:
 
     def gaps(self, values: Array) -> Array:
         return values[..., : self.weights.shape[1]] @ self.weights.T + self.constants
+
+    def gradients(self, fit: Estimates) -> Array:
+        return self.weights[:, : fit.spec.coefficient_count] @ fit.gradients
 
 
 def read_restrictions(spec: Spec, statements: object) -> Restrictions:
@@ -129,29 +132,36 @@ def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> 
         )
     if set(used) & set(fit.unbounded):
         raise FitError(f"This hypothesis cannot be tested by Wald's method. {fit.trouble}")
-    gaps, root = restrictions.gaps(fit.values), restrictions.weights @ fit.reported_root
-    statistic, df, p_value = wald_test(fit, gaps, root)
-    finite = fit.df < np.inf
+    gaps, gradients = restrictions.gaps(fit.values), restrictions.gradients(fit)
+    wald, finite = wald_test(fit, gaps, gradients), fit.df < np.inf
     entries: dict[str, object] = {}
-    test = "F" if finite else "chi-squared"
-    if df == 1:
-        spread = t_spread(gaps, np.linalg.norm(root, axis=1), fit.df)
-        signed = float(spread.estimate[0] / spread.std_error[0])
-        entries = dict(zip(COLUMNS, spread.numbers(Summary(level))[0].tolist(), strict=True)) | {
-            "t" if finite else "z": signed
-        }
+    test, statistic, p_value = "F" if finite else "chi-squared", wald.statistic, wald.p_value
+    if wald.df == 1:
+        reference = fit.reference(gradients)
+        spread = t_spread(gaps, np.linalg.norm(restrictions.weights @ fit.reported_root, axis=1), reference)
+        signed = spread.estimate / spread.std_error
+        entries = dict(zip(COLUMNS, spread.numbers(Summary(level))[0].tolist(), strict=True))
+        entries["t" if finite else "z"] = signed.item()
         if restrictions.relation != "=":
-            test, statistic = "t" if finite else "z", signed
-            p_value = float(t_p_value(fit.df, signed, _ALTERNATIVE[restrictions.relation]))
-    entries |= {"test": test, "statistic": statistic, "df": df} | ({"df_residual": fit.df} if finite else {})
+            test, statistic = "t" if finite else "z", signed.item()
+            p_value = reference.p_value(signed, _ALTERNATIVE[restrictions.relation]).item()
+    entries |= {"test": test, "statistic": statistic, "df": wald.df}
+    if finite:
+        entries["df_residual"] = wald.df_residual
     return pd.Series(entries | {"p_value": p_value}, name=", ".join(restrictions.texts), dtype=object)
 
 
 def summarize_restrictions(sample: Sample, restrictions: Restrictions, summary: Summary) -> pd.Series | pd.DataFrame:
     """The interval of each left side less its right; for an inequality, also the share of draws where it holds."""
+    if sample.widening is not None:
+        fit = sample.widening.fit
+        if fit.is_decided(gradients := restrictions.gradients(fit)).any():
+            raise FitError(f"This hypothesis cannot be tested. {fit.describe_decided()}")
+        if not gradients.any():  # The draws of the family's own parameters are already as wide as they should be.
+            sample = replace(sample, widening=None)
     spread = function_spread(sample, restrictions.gaps)
     table = spread.table(summary, pd.Index(restrictions.texts, name="hypothesis"))
     if restrictions.relation != "=":
-        gaps = restrictions.gaps(sample.values)
+        gaps = np.asarray(spread.draws)
         table["probability"] = (gaps > 0 if restrictions.relation == ">" else gaps < 0).mean()
     return table.iloc[0] if len(table) == 1 else table

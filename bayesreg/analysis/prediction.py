@@ -1,6 +1,5 @@
 """Predictions with their uncertainty, from a classical fit or from draws."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from bayesreg.analysis.heavy_tails import (
 from bayesreg.analysis.mixture import Mixture
 from bayesreg.analysis.new_rows import NewRows, extrapolates
 from bayesreg.analysis.quantities import Quantity
-from bayesreg.analysis.sample import Sample, Uncertainty, normal_nodes
+from bayesreg.analysis.sample import Sample, Uncertainty, decided_rows, normal_nodes
 from bayesreg.analysis.spread import COLUMNS, Spread, Summary, drawn_spread, t_spread
 from bayesreg.arguments import Array, Mask, blocks, check_cells, generator
 from bayesreg.classical.estimates import Estimates
@@ -54,14 +53,16 @@ def predictive_spread(
 ) -> Spread:
     """Unless ``point`` is "mean", the median stands in for a mean that would mislead."""
     if isinstance(uncertainty, Sample):
-        return _from_draws(uncertainty, predictors, size[:, None], quantity, point)
-    return _from_theory(uncertainty, predictors, size, quantity, point)
+        spread = _from_draws(uncertainty, predictors, size[:, None], quantity, point)
+    else:
+        spread = _from_theory(uncertainty, predictors, size, quantity, point)
+    return spread.blanked(decided_rows(uncertainty, predictors))
 
 
 def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: Quantity, point: str | None) -> Spread:
     family, count = fit.spec.family, fit.spec.coefficient_count
     eta = fit.spec.linear_predictor(predictors, fit.values[None])[:, 0]
-    root = fit.eta_root(predictors.matrix)
+    root, reference = fit.eta_root(predictors.matrix), fit.eta_reference(predictors.matrix)
     free = extras_to_free(family, fit.values[count:])
     if quantity.kind != "prediction":
         line = eta
@@ -74,11 +75,12 @@ def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: 
             line = moved(np.zeros(1 + len(free)))
             root = root * slopes[0][:, None] + np.transpose(slopes[1:]) @ fit.root[count:]
         error = np.sqrt(np.einsum("ij,ij->i", root, root))
-        return t_spread(line, error, fit.df).mapped(quantity.from_line, quantity.line_slope(line))
+        return t_spread(line, error, reference).mapped(quantity.from_line, quantity.line_slope(line))
 
     error = np.sqrt(np.einsum("ij,ij->i", root, root))
     if family.least_squares:
-        spread = t_spread(eta, np.hypot(error, family.spread(eta, fit.extras, size)), fit.df)
+        noise = family.spread(eta, fit.extras, size)
+        spread = t_spread(eta, np.hypot(error, noise), reference.plus_noise(error, noise, fit.df))
         if quantity.transform is None:
             return spread
         spread = spread.mapped(quantity.back, np.ones(1))
@@ -93,7 +95,7 @@ def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: 
     extras = extras_from_free(family, free + scores[1:].T * np.minimum(errors, 1.0))
     # Under separation the normal approximation means nothing, so such rows keep their fitted value.
     error = np.where(error > 1e3, 0, error) if fit.separated else error
-    reach = scores[0] * math.sqrt(1 + 2 / max(fit.df - 2, 1))
+    reach = scores[0] * np.reshape(reference.widening * np.sqrt(1 + 2 / np.fmax(reference.df - 2, 1)), (-1, 1))
     mixture = Mixture(family, eta[:, None] + error[:, None] * reach, list(extras.T.copy()), size[:, None])
     return _new_observation(mixture, quantity, (eta, fit.extras), point)
 
@@ -114,9 +116,10 @@ def _from_draws(sample: Sample, predictors: Predictors, size: Array, quantity: Q
 
     leave_one_out = sample.jackknife
     spread = drawn_spread(
-        at(sample.values),
+        quantity(sample.eta(predictors), sample.extras, size),
         original=original and quantity(*original, size[:, 0]),
         jackknife=leave_one_out and (lambda: at(leave_one_out())),
+        widened=sample.widened,
     )
     if not quantity.is_linear:
         spread = with_median_where_unstable(spread, sample, point, quantity.is_unbounded)

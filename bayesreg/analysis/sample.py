@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from bayesreg.arguments import Array, generator
+from bayesreg.arguments import Array, Indices, Mask, generator
 from bayesreg.classical.estimates import Estimates
+from bayesreg.classical.widening import Widening
 from bayesreg.design.design import Predictors
 from bayesreg.families.base import Family
 from bayesreg.spec import Spec
@@ -19,6 +20,9 @@ class Sample:
 
     ``original`` is the estimate that a bootstrap resampled, and ``jackknife`` gives its leave-one-out values.
     ``moments`` is, for each parameter of a prior, the order from which its moments stop existing.
+
+    A cluster bootstrap's ``widening`` differs for each quantity. Its ``values`` are right one parameter at a time, and
+    ``eta`` and ``function_spread`` give other quantities. ``kept`` says which of its resamples thinning has left.
     """
 
     spec: Spec
@@ -28,13 +32,22 @@ class Sample:
     original: Array | None = None
     jackknife: Callable[[], Array] | None = None
     moments: Array | None = None
+    widening: Widening | None = None
+    kept: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def eta(self, predictors: Predictors) -> Array:
         """Rows by draws."""
-        return self.spec.linear_predictor(predictors, self.values)
+        if self.widening is None or not self.widened:
+            return self.spec.linear_predictor(predictors, self.values)
+        eta = self.widening.eta(predictors)
+        return eta if self.kept is None else eta[:, self.kept]
+
+    @property
+    def widened(self) -> bool:
+        return self.widening is not None and self.widening.clustered
 
     @property
     def extras(self) -> list[Array]:
@@ -44,10 +57,19 @@ class Sample:
         """At most ``count`` draws, spread evenly over the chains."""
         if count is None or count >= len(self):
             return self
-        return replace(self, values=self.values[np.arange(count) * len(self) // count])
+        kept = np.arange(count) * len(self) // count
+        return replace(self, values=self.values[kept], kept=kept if self.kept is None else self.kept[kept])
 
 
 Uncertainty = Sample | Estimates
+
+
+def decided_rows(uncertainty: Uncertainty, predictors: Predictors) -> Mask:
+    """The rows that can have no interval, since one cluster or one row of the data decides their prediction."""
+    fit = uncertainty if isinstance(uncertainty, Estimates) else uncertainty.widening and uncertainty.widening.fit
+    if fit is None or not len(fit.decided):
+        return np.zeros(len(predictors), dtype=bool)
+    return fit.is_decided(predictors.matrix - fit.spec.factorization.shift)
 
 
 def as_sample(uncertainty: Uncertainty, draws: int, seed: int) -> Sample:

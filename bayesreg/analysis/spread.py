@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import special
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.arguments import Array, tails
-from bayesreg.classical.estimates import t_quantile
+from bayesreg.arguments import Array, Mask, tails
+from bayesreg.classical.estimates import Reference
 
 EQUAL_TAILED = "equal-tailed"
 COLUMNS = ["estimate", "std_error", "lower", "upper"]
@@ -30,7 +30,8 @@ class Spread:
 
     ``quantile`` takes probabilities, shared or a row of them for each quantity, and gives quantities by
     probabilities. ``draws`` and ``jackknife`` are quantities by draws, where they exist. A quantity that is a
-    count has ``count_cdf``, which takes its position and some counts.
+    count has ``count_cdf``, which takes its position and some counts. Draws that were ``widened`` to allow for
+    few clusters no longer show the resamples' ``bias``, so it is kept beside them.
     """
 
     estimate: Array
@@ -39,13 +40,17 @@ class Spread:
     draws: Array | None = None
     jackknife: Callable[[], Array] | None = None
     count_cdf: Callable[[int, Array], Array] | None = None
+    widened: bool = False
+    bias: Array | None = None
 
     def limits(self, level: float, interval: str) -> Array:
         """Quantities by 2."""
         if interval == "hdi":
-            return _shortest(self, level) if self.draws is None else arviz_stats.hdi(self.draws, level)
+            return _shortest(self, level) if self.draws is None else _highest_density(self.draws, level)
         ends = np.array(tails(level))
         if interval == "bca" and self.draws is not None and self.jackknife is not None:
+            if self.widened:
+                return _lengthened(self, _acceleration(self.jackknife()), ends)
             ends = _bca_probabilities(self.draws, self.estimate, self.jackknife(), ends)
         return self.quantile(ends)
 
@@ -70,9 +75,25 @@ class Spread:
             quantile=lambda probabilities: rising(self.quantile(probabilities)),
         )
 
+    def blanked(self, unknown: Mask) -> "Spread":
+        """With no standard error, interval or draws for the ``unknown`` quantities."""
+        if not unknown.any():
+            return self
+        blank = np.where(unknown, np.nan, 0.0)
+        return replace(
+            self,
+            std_error=self.std_error + blank,
+            quantile=lambda probabilities: self.quantile(probabilities) + blank[:, None],
+            draws=None if self.draws is None else self.draws + blank[:, None],
+            count_cdf=None,
+            bias=None if self.bias is None else self.bias + blank,
+        )
 
-def t_spread(estimate: Array, std_error: Array, df: float) -> Spread:
-    return Spread(estimate, std_error, lambda p: estimate[:, None] + std_error[:, None] * t_quantile(df, p))
+
+def t_spread(estimate: Array, std_error: Array, df: Reference | float) -> Spread:
+    reference = df if isinstance(df, Reference) else Reference(df)
+    spread = Spread(estimate, std_error, lambda p: estimate[:, None] + std_error[:, None] * reference.quantile(p))
+    return spread.blanked(reference.decided)
 
 
 def drawn_spread(
@@ -81,8 +102,13 @@ def drawn_spread(
     original: Array | None = None,
     jackknife: Callable[[], Array] | None = None,
     moments: Array | float | None = None,
+    widened: bool = False,
 ) -> Spread:
-    """From quantities by draws. The estimate is ``original``, or the mean where ``moments`` says there is one."""
+    """From quantities by draws. The estimate is ``original``, or the mean where ``moments`` says there is one.
+
+    Draws that were ``widened`` have the tails of a t, which may have no variance. Their standard error is that of the
+    normal distribution with the same 95% width.
+    """
     ordered = np.sort(draws, axis=1)
 
     def quantile(probabilities: Array) -> Array:
@@ -100,18 +126,44 @@ def drawn_spread(
     if moments is not None:
         mean = np.where(np.greater(moments, 1), mean, quantile(np.array([0.5]))[:, 0])
         sd = np.where(np.greater(moments, 2), sd, np.inf)
-    return Spread(mean if original is None else original, sd, quantile, draws, jackknife)
+    if widened:
+        ends = np.array(tails(0.95))
+        with np.errstate(invalid="ignore"):
+            sd = np.diff(quantile(ends))[:, 0] / np.diff(special.ndtri(ends))
+    return Spread(mean if original is None else original, sd, quantile, draws, jackknife, widened=widened)
+
+
+def _acceleration(jackknife: Array) -> Array:
+    """Quantities by 1: a sixth of the skewness that the jackknife shows."""
+    influence = jackknife.sum(axis=1, keepdims=True) / max(jackknife.shape[1], 1) - jackknife
+    influence /= np.maximum(np.linalg.norm(influence, axis=1, keepdims=True), 1e-300)
+    return (influence**3).sum(axis=1, keepdims=True) / 6
+
+
+def _lengthened(spread: Spread, acceleration: Array, ends: Array) -> Array:
+    """BCa for widened draws, which have no median bias: an end moves by 1 / (1 - a z), but only outwards.
+
+    A few clusters show skew too poorly to draw an end in, and moving a percentile of a t's tail would overshoot.
+    """
+    middle = spread.quantile(np.array([0.5]))
+    limits = middle + (spread.quantile(ends) - middle) / np.clip(1 - acceleration * special.ndtri(ends), 0.5, 1)
+    return np.clip(limits, *spread.quantile(np.array([0.0, 1.0])).T[:, :, None])
 
 
 def _bca_probabilities(draws: Array, estimate: Array, jackknife: Array, ends: Array) -> Array:
     """Efron (1987): move the percentiles for the draws' median bias and for the jackknife's skew."""
     below = ((draws < estimate[:, None]).mean(axis=1) + (draws <= estimate[:, None]).mean(axis=1)) / 2
     bias = special.ndtri(np.clip(below, 0.5 / draws.shape[1], 1 - 0.5 / draws.shape[1]))[:, None]
-    influence = jackknife.mean(axis=1, keepdims=True) - jackknife
-    influence /= np.maximum(np.linalg.norm(influence, axis=1, keepdims=True), 1e-300)
-    acceleration = (influence**3).sum(axis=1, keepdims=True) / 6
+    acceleration = _acceleration(jackknife)
     shifted = bias + special.ndtri(ends)
     return special.ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-9))
+
+
+def _highest_density(draws: Array, level: float) -> Array:
+    blank = np.isnan(draws).all(axis=1, keepdims=True)
+    if not blank.any():
+        return arviz_stats.hdi(draws, level)
+    return np.where(blank, np.nan, arviz_stats.hdi(np.where(blank, 0, draws), level))
 
 
 def _shortest(spread: Spread, level: float) -> Array:

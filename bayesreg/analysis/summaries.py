@@ -24,6 +24,10 @@ def parameter_spread(uncertainty: Uncertainty, indices: list[int], *, exponentia
         with np.errstate(over="ignore"):
             return np.where(ratios, np.exp(picked), picked) if exponentiate else picked
 
+    if isinstance(uncertainty, Sample) and (widening := uncertainty.widening) is not None:
+        spread = _sample_spread(uncertainty, chosen, np.ascontiguousarray(chosen(uncertainty.values).T))
+        spread = replace(spread, bias=chosen(widening.resampled).mean(axis=0) - spread.estimate)
+        return spread.blanked(np.isin(indices, widening.fit.decided))
     if isinstance(uncertainty, Sample):
         moments = None if uncertainty.moments is None else np.where(ratios, 0, uncertainty.moments[indices])
         return function_spread(replace(uncertainty, moments=None), chosen, moments)
@@ -40,16 +44,26 @@ def function_spread(
     For a classical fit this is the delta method. On prior draws the estimate is the median.
     """
     if isinstance(uncertainty, Estimates):
-        steps = 1e-4 * np.eye(uncertainty.root.shape[1])
-        values = function(uncertainty.drawn(np.vstack([steps[:1] * 0, steps, -steps])))
-        slopes = np.subtract(*np.split(values[1:], 2)) / 2e-4
-        return t_spread(values[0], np.linalg.norm(slopes, axis=0), uncertainty.df)
+        estimate, error, gradients = uncertainty.linearized(function)
+        return t_spread(estimate, error, uncertainty.df if gradients is None else uncertainty.reference(gradients))
+    if (widening := uncertainty.widening) is None:
+        return _sample_spread(uncertainty, function, np.ascontiguousarray(function(uncertainty.values).T), moments)
+    estimate, error, gradients = widening.fit.linearized(function)
+    assert gradients is not None
+    draws = widening.widen(function(widening.resampled).T, estimate, error, gradients)
+    return _sample_spread(uncertainty, function, draws).blanked(widening.fit.is_decided(gradients))
+
+
+def _sample_spread(
+    uncertainty: Sample, function: Callable[[Array], Array], draws: Array, moments: Array | float | None = None
+) -> Spread:
     leave_one_out = uncertainty.jackknife
     spread = drawn_spread(
-        np.ascontiguousarray(function(uncertainty.values).T),
+        draws,
         original=None if uncertainty.original is None else function(uncertainty.original[None])[0],
         jackknife=leave_one_out and (lambda: function(leave_one_out()).T),
         moments=moments,
+        widened=uncertainty.widened,
     )
     return spread if uncertainty.moments is None else replace(spread, estimate=spread.quantile(np.array([0.5]))[:, 0])
 

@@ -11,6 +11,7 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import effects, sums_of_squares
 from bayesreg.classical.maximum_likelihood import likelihood_of, pearson_dispersion
 from bayesreg.classical.quality import deviance, log_likelihood
+from bayesreg.classical.robust_anova import wald_tests_of_models, wald_tests_of_terms
 from bayesreg.errors import BayesregError
 from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.spec import Spec
@@ -18,14 +19,21 @@ from bayesreg.spec import Spec
 
 def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
     for fit in fits:
-        if fit.errors != "classical":
-            raise BayesregError(f"anova assumes classical errors, and this fit's are {fit.errors}. Use hypothesis().")
+        if fit.errors != fits[0].errors:
+            raise BayesregError(
+                "anova needs classical errors in every fit, or the same robust ones; these have "
+                f"{fits[0].errors} and {fit.errors}."
+            )
+        if fit.errors != "classical" and fit.sandwich is None:
+            raise BayesregError(f"This saved fit has errors {fit.errors}. Fit it again for anova, or use hypothesis().")
     if len(fits) == 1:
-        return _sequential(fits[0])
+        return _sequential(fits[0]) if fits[0].sandwich is None else wald_tests_of_terms(fits[0])
     ordered = sorted(fits, key=lambda fit: fit.spec.coefficient_count)
     for smaller, larger in itertools.pairwise(ordered):
         check_same_rows(smaller.spec, larger.spec, "anova")
         _check_nested(smaller.spec, larger.spec)
+    if ordered[-1].sandwich is not None:
+        return wald_tests_of_models(ordered)
     table = pd.DataFrame(
         {"df_residual": [fit.df_residual for fit in ordered]},
         index=pd.Index([fit.spec.design.formula for fit in ordered], name="model"),

@@ -13,6 +13,7 @@ from bayesreg.classical.likelihood_bootstrap import LikelihoodBootstrap
 from bayesreg.classical.linear_bootstrap import LinearBootstrap
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
 from bayesreg.classical.resampling import Plan
+from bayesreg.classical.widening import Widening, leading_clusters
 from bayesreg.errors import BayesregError, FitError
 from bayesreg.families.base import Extras, Family
 from bayesreg.families.gaussian import Gaussian
@@ -45,12 +46,16 @@ class ResampledErrors(Gaussian):
 
 @dataclass(frozen=True, eq=False)
 class Resamples:
-    """``table`` has a row for each usable resample: the parameters, then R². ``numbers`` says which they were."""
+    """``table`` has a row for each usable resample: the parameters, then R². ``numbers`` says which they were.
+
+    A wild cluster bootstrap keeps the ``multipliers`` of its leading clusters, to studentise any quantity later.
+    """
 
     fit: Estimates
     plan: Plan
     table: Array
     numbers: Indices
+    multipliers: Array | None = None
 
     @property
     def failed(self) -> int:
@@ -59,6 +64,10 @@ class Resamples:
     @cached_property
     def engine(self) -> LinearBootstrap | LikelihoodBootstrap:
         return _engine(self.fit, self.plan)
+
+    @cached_property
+    def widening(self) -> Widening | None:
+        return None if self.fit.sandwich is None else Widening(self.fit, self.table[:, :-1], self.multipliers)
 
     @cached_property
     def jackknife(self) -> Array:
@@ -80,9 +89,12 @@ class Resamples:
         cause = "lost a level or were otherwise singular"
         if not self.fit.spec.family.least_squares:
             cause = "lost a level, were singular, separated or did not converge"
+        count = f"{self.failed:,} of {self.plan.resamples:,} resamples {cause}, and are left out."
+        if self.widening is not None and self.widening.clustered:
+            return f"{count} The intervals are still no narrower than those of CR2 errors."
         return (
-            f"{self.failed:,} of {self.plan.resamples:,} resamples {cause}, and are left out. If that is many, the "
-            "intervals are too narrow: merge rare levels, or use method='parametric' or sample()."
+            f"{count} If that is many, the intervals are too narrow: merge rare levels, or use method='parametric' or "
+            "sample()."
         )
 
     def first_data(self, count: int) -> tuple[Array, Array]:
@@ -107,7 +119,7 @@ def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> R
     if plan.clusters is not None and plan.method not in ("cases", "wild"):
         raise BayesregError(f"The {plan.method} bootstrap takes rows as independent; cluster= needs 'cases' or 'wild'.")
     check_cells("The bootstrap", plan.resamples, len(spec.parameters), "Ask for fewer resamples.")
-    fit = fit_maximum_likelihood(spec)
+    fit = fit_maximum_likelihood(spec, "HC2" if plan.method == "wild" else "classical", plan.clusters)
     if fit.separated:
         raise FitError(f"There is no estimate to resample. {fit.trouble}")
     engine = _engine(fit, plan)
@@ -118,4 +130,7 @@ def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> R
             f"Only {len(usable):,} of {plan.resamples:,} resamples could be fitted: the others lost a level, were "
             "singular or separated. Merge rare levels, or use method='parametric' or sample()."
         )
-    return Resamples(fit, plan, table[usable], usable)
+    multipliers = None
+    if plan.method == "wild" and (leading := len(leading_clusters(fit))):
+        multipliers = np.vstack([plan.multipliers(*batch, leading) for batch in engine.batches()])[usable]
+    return Resamples(fit, plan, table[usable], usable, multipliers)

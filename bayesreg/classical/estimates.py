@@ -1,41 +1,78 @@
 """Point estimates with a normal-theory covariance: what least squares and maximum likelihood both give."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import special
+from scipy.linalg import solve_triangular
 
-from bayesreg.arguments import Array
-from bayesreg.errors import BayesregError, FitError, counted
+from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.classical.sandwich import UNCORRECTED, Sandwich
+from bayesreg.errors import BayesregError, FitError, counted, listing
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.spec import Spec
 
-
-def t_quantile(df: float, probability: Array | float) -> Array:
-    return special.ndtri(probability) if df == math.inf else special.stdtrit(df, probability)
-
-
-def t_below(df: float, statistic: Array | float) -> Array:
-    return special.ndtr(statistic) if df == math.inf else special.stdtr(df, statistic)
+_STEP = 1e-4  # Of the delta method, in standard errors.
+ALTERNATIVES = ("two-sided", "less", "greater")
 
 
-def t_p_value(df: float, statistic: Array | float, alternative: str = "two-sided") -> Array:
+def t_quantile(df: Array | float, probability: Array | float) -> Array:
+    return special.ndtri(probability) if np.isinf(df).all() else special.stdtrit(df, probability)
+
+
+def t_below(df: Array | float, statistic: Array | float) -> Array:
+    return special.ndtr(statistic) if np.isinf(df).all() else special.stdtr(df, statistic)
+
+
+def t_p_value(df: Array | float, statistic: Array | float, alternative: str = "two-sided") -> Array:
     if alternative == "two-sided":
         return 2 * t_below(df, -np.abs(statistic))
     return t_below(df, statistic if alternative == "less" else -statistic)
 
 
-ALTERNATIVES = ("two-sided", "less", "greater")
+@dataclass(frozen=True)
+class Reference:
+    """The distribution of an estimate's distance from the truth, in standard errors: ``widening`` times Student's t.
+
+    Each field is one number, or one for each quantity.
+    ``df`` is infinite for z, and NaN for a quantity whose error the data cannot show.
+    """
+
+    df: Array | float
+    widening: Array | float = 1.0
+
+    @property
+    def decided(self) -> Array:
+        return np.isnan(self.df)
+
+    def quantile(self, probabilities: Array) -> Array:
+        """Quantities by probabilities."""
+        return np.reshape(self.widening, (-1, 1)) * t_quantile(np.reshape(self.df, (-1, 1)), probabilities)
+
+    def p_value(self, statistic: Array | float, alternative: str = "two-sided") -> Array:
+        return t_p_value(self.df, statistic / self.widening, alternative)
+
+    def plus_noise(self, error: Array, noise: Array, noise_df: float) -> "Reference":
+        """For an estimate with this standard ``error`` plus independent ``noise``, by Satterthwaite's rule."""
+        if np.ndim(self.df) == 0:  # Both come from the same residuals, and share their degrees of freedom.
+            return self
+        widened = error * self.widening
+        total = np.maximum(np.hypot(widened, noise), 1e-300)
+        share = (widened / total) ** 2
+        with np.errstate(divide="ignore"):
+            df = np.minimum(1 / (share**2 / self.df + (1 - share) ** 2 / noise_df), noise_df)
+        return Reference(df, total / np.maximum(np.hypot(error, noise), 1e-300))
 
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """``root`` times its transpose is the covariance of the centred coefficients and the free extras.
 
-    ``df`` is that of the t distribution for coefficients, and infinite for z. ``unbounded`` lists the
-    parameters that have no finite estimate, and ``trouble`` says why.
+    ``df`` is that of the t distribution for coefficients, and infinite for z; with robust errors, the ``sandwich``
+    may give each contrast its own. ``unbounded`` lists the parameters that have no finite estimate, and ``trouble``
+    says why.
     """
 
     spec: Spec
@@ -45,6 +82,7 @@ class Estimates:
     errors: str = "classical"
     unbounded: tuple[int, ...] = ()
     trouble: str = ""
+    sandwich: Sandwich | None = None
 
     @property
     def df_residual(self) -> int:
@@ -65,8 +103,71 @@ class Estimates:
     @cached_property
     def std_errors(self) -> Array:
         errors = np.linalg.norm(self.reported_root, axis=1)
+        if self.sandwich is not None and self.sandwich.cov not in UNCORRECTED:
+            errors[self.decided] = np.nan
         errors[list(self.unbounded)] = np.inf
         return errors
+
+    @cached_property
+    def gradients(self) -> Array:
+        """Each reported coefficient's gradient in the centred ones, which is how contrasts are given."""
+        return self.spec.factorization.uncenter(np.eye(self.spec.coefficient_count)).T
+
+    @cached_property
+    def decided(self) -> Indices:
+        """The coefficients whose error lies partly in one cluster or row, where no residual can show it."""
+        return np.flatnonzero(self.is_decided(self.gradients))
+
+    def is_decided(self, gradients: Array) -> Mask:
+        return np.zeros(len(gradients), dtype=bool) if self.sandwich is None else self.sandwich.is_decided(gradients)
+
+    @property
+    def loses_intervals(self) -> bool:
+        """Whether any coefficient is decided other than the clusters' own fixed effects, which surprise no one."""
+        if self.sandwich is None or self.sandwich.clusters is None:
+            return bool(len(self.decided))
+        name, layout = self.sandwich.clusters.name, self.spec.design.layout
+        of_clusters = [
+            any(node.kind == "name" and node.value == name for node in atom.walk()) for atom in layout.terms.atoms
+        ]
+        columns = (layout.columns[k] for k in self.decided)
+        return any(column.parts and not any(of_clusters[part.atom] for part in column.parts) for column in columns)
+
+    def describe_decided(self) -> str:
+        if self.sandwich is None or not len(self.decided):
+            return ""
+        names = listing(self.spec.labels[k] for k in self.decided)
+        return (
+            f"There is no interval or test for {names}, or for a prediction that depends on "
+            f"{'it' if len(self.decided) == 1 else 'them'}. {self.sandwich.explain_decided(self.spec)}"
+        )
+
+    def reference(self, gradients: Array) -> Reference:
+        return Reference(self.df) if self.sandwich is None else Reference(*self.sandwich.reference(gradients, self.df))
+
+    def eta_reference(self, matrix: Array) -> Reference:
+        """For the linear predictor of each row."""
+        return Reference(self.df) if self.sandwich is None else self.reference(matrix - self.spec.factorization.shift)
+
+    @cached_property
+    def coefficient_reference(self) -> Reference:
+        return self.reference(self.gradients)
+
+    def linearized(self, function: Callable[[Array], Array]) -> tuple[Array, Array, Array | None]:
+        """The delta method, for a ``function`` from draws by parameters to draws by quantities.
+
+        It gives the estimates, their standard errors and, if the errors are robust, their gradients.
+        """
+        count, steps = self.spec.coefficient_count, _STEP * np.eye(self.root.shape[1])
+        values = function(self.drawn(np.vstack([steps[:1] * 0, steps, -steps])))
+        errors = np.linalg.norm(np.subtract(*np.split(values[1:], 2)) / (2 * _STEP), axis=0)
+        if self.sandwich is None:
+            return values[0], errors, None
+        # A robust covariance may be singular, so the gradients come from steps along the model's own axes.
+        axes = self.sandwich.coordinates * _STEP * ((self.values[count] or 1) if self.spec.family.least_squares else 1)
+        steps = np.pad(self.spec.factorization.uncenter(axes.T), [(0, 0), (0, len(self.values) - count)])
+        slopes = np.subtract(*np.split(function(self.values + np.vstack([steps, -steps])), 2)) / 2
+        return values[0], errors, solve_triangular(axes, slopes, trans="T", check_finite=False).T
 
     @cached_property
     def eta(self) -> Array:
@@ -84,14 +185,19 @@ class Estimates:
     def quantiles(self, probabilities: Array) -> Array:
         """Confidence limits, parameters by probabilities: exact for least squares, and otherwise Wald's."""
         count, family = self.spec.coefficient_count, self.spec.family
+        limits = np.empty((len(self.values), len(probabilities)))
         with np.errstate(invalid="ignore"):
-            limits = self.values[:, None] + self.std_errors[:, None] * t_quantile(self.df, probabilities)
-        if family.least_squares:
+            reach = self.std_errors[:count, None] * self.coefficient_reference.quantile(probabilities)
+            limits[:count] = self.values[:count, None] + reach
+        if self.sandwich is not None and (parts := self.sandwich.variance_parts) is not None:
+            limits[count] = parts.sigma_quantiles(self.values[count], probabilities)
+        elif family.least_squares:
             limits[count] = self.values[count] * np.sqrt(
                 self.df_residual / special.chdtri(self.df_residual, probabilities)
             )
         elif family.extras:
-            reach = special.ndtri(probabilities)[:, None] * np.linalg.norm(self.root[count:], axis=1)
+            df = np.inf if self.sandwich is None else self.sandwich.extras_df
+            reach = t_quantile(df, probabilities)[:, None] * np.linalg.norm(self.root[count:], axis=1)
             limits[count:] = extras_from_free(family, extras_to_free(family, self.values[count:]) + reach).T
         limits[list(self.unbounded)] = np.nan
         return limits
@@ -102,6 +208,15 @@ class Estimates:
         coefficients = self.values[:count] + scores @ self.reported_root[:count].T
         extras = extras_from_free(family, extras_to_free(family, self.values[count:]) + scores @ self.root[count:].T)
         return np.hstack([coefficients, extras])
+
+
+def check_some_interval(fit: Estimates) -> None:
+    """Refuse robust errors that leave no predictor with an interval. HC0 and HC1 still give R's standard errors."""
+    if fit.sandwich is None or fit.sandwich.cov in UNCORRECTED or not len(fit.decided):
+        return
+    others = np.delete(np.arange(fit.spec.coefficient_count), fit.decided)
+    if all(fit.spec.parameters[k].role == "intercept" for k in others):
+        raise FitError(fit.describe_decided())
 
 
 def check_estimable(spec: Spec) -> None:

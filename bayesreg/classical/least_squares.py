@@ -5,40 +5,33 @@ import math
 import numpy as np
 
 from bayesreg.arguments import Array
+from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.estimates import Estimates, check_estimable
-from bayesreg.classical.sandwich import Clusters, describe_errors, meat_root
+from bayesreg.classical.sandwich import describe_errors, meat_root, unit_scores
+from bayesreg.classical.weighted_rows import weighted_rows
 from bayesreg.spec import Spec
 
 
-def fit_least_squares(spec: Spec, cov: str = "classical", clusters: Clusters | None = None) -> Estimates:
-    errors = describe_errors(cov, clusters)
+def fit_least_squares(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     check_estimable(spec)
     qr, count = spec.factorization, spec.coefficient_count
     df = len(spec) - count
     sigma = qr.residual_norm / math.sqrt(df)
-    root = np.zeros((count + 1, count + 1))
+    values = np.append(qr.coefficients(qr.solution), sigma)
+    root, sandwich = np.zeros((count + 1, count + 1)), None
     root[count, count] = 1 / math.sqrt(2 * df)
-    if errors == "classical":
+    if cov == "classical":
         root[:count, :count] = sigma * qr.inverse
     else:
-        basis, residuals = rotated_rows(spec)
-        leverage = np.einsum("ij,ij->i", basis, basis)
-        basis *= residuals[:, None]
-        root[:count, :count] = qr.inverse @ meat_root(spec, basis, leverage, cov, clusters)
-    trouble = "The fit is perfect, so standard errors and tests only measure rounding error." * qr.fits_perfectly
-    values = np.append(qr.coefficients(qr.solution), sigma)
-    return Estimates(spec, values, root, clusters.count - 1 if clusters else df, errors, trouble=trouble)
-
-
-def rotated_rows(spec: Spec) -> tuple[Array, Array]:
-    """The Q of the weighted design, and the weighted residuals."""
-    qr = spec.factorization
-    basis = qr.orthonormal(spec.predictors.matrix)
-    residuals = spec.y - spec.predictors.offset - qr.outcome_shift - basis @ qr.triangle[:-1, -1]
-    if spec.weights is None:
-        return basis, residuals
-    root = np.sqrt(spec.size)
-    return basis * root[:, None], residuals * root
+        sandwich, scores = unit_scores(spec, weighted_rows(spec, values), cov, clusters)
+        root[:count, :count] = sandwich.coordinates @ meat_root(scores)
+        if sandwich.variance_parts is not None:
+            root[count, count] = sandwich.variance_parts.log_error
+    trouble = ""
+    if qr.fits_perfectly:
+        trouble = "The fit is perfect, so standard errors and tests only measure rounding error."
+    errors = describe_errors(cov, clusters)
+    return Estimates(spec, values, root, clusters.count - 1 if clusters else df, errors, (), trouble, sandwich)
 
 
 def effects(spec: Spec) -> Array:

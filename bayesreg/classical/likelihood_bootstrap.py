@@ -22,6 +22,7 @@ class LikelihoodBootstrap:
         self.fit, self.plan = fit, plan
         self.problem, self.start = likelihood_of(fit.spec), point_of(fit)
         self.units = plan.clusters.count if plan.clusters else len(fit.spec)
+        self.anchor = resampling.anchor(fit)
 
     def batches(self) -> list[tuple[int, int]]:
         return self.plan.batches(4 * len(self.fit.spec))
@@ -64,7 +65,8 @@ class LikelihoodBootstrap:
         found = maximize(problems, np.tile(self.start, (size, 1)), tolerance=1e-9)
         usable = found.converged & ~found.separated
         if problems.counts.shape[1] > 1:
-            usable &= np.linalg.eigvalsh(weighted_gram(problems.basis, problems.counts))[:, 0] > 1e-11 / spec.size.max()
+            gram = weighted_gram(problems.basis, problems.counts) + self.anchor
+            usable &= np.linalg.eigvalsh(gram)[:, 0] > 1e-11 / spec.size.max()
         eta, free = problems.split(found.points)
         with np.errstate(all="ignore"):
             extras = problems.extras(free)

@@ -12,8 +12,11 @@ import numpy as np
 from bayesreg.arguments import Array, blocks
 from bayesreg.classical import resampling
 from bayesreg.classical.estimates import Estimates
-from bayesreg.classical.least_squares import effects, rotated_rows
+from bayesreg.classical.least_squares import effects
 from bayesreg.classical.resampling import Plan
+from bayesreg.classical.sandwich import cluster_factor
+from bayesreg.classical.weighted_rows import rotated_rows
+from bayesreg.classical.widening import leading_clusters
 
 _SINGULAR = 1e-11
 _MAX_PRODUCT_CELLS = 30_000_000
@@ -29,6 +32,9 @@ class LinearBootstrap:
         self.basis, self.residuals = rotated_rows(spec)
         self.rows, self.count = self.basis.shape
         self.units = plan.clusters.count if plan.clusters else self.rows
+        self.leading = leading_clusters(fit)
+        self.cluster_scale = cluster_factor(spec, plan.clusters) if plan.clusters else 1.0
+        self.anchor = resampling.anchor(fit)
         self.products = self._unit_products() if plan.method == "cases" else None
 
     def batches(self) -> list[tuple[int, int]]:
@@ -49,7 +55,7 @@ class LinearBootstrap:
                 sigma * rng.standard_normal((size, self.count)), sigma**2 * rng.chisquare(self.df, size)
             )
         if self.plan.method == "wild":
-            totals = resampling.signs(rng, size, self.units) @ self._wild_rows
+            totals = self._multipliers(*batch) @ self._wild_rows
             return self._summary(totals[:, :-1], self.qr.residual_norm**2 * np.exp(totals[:, -1]))
         errors = self._residual_errors(rng, size)
         moves = errors @ self.basis
@@ -65,14 +71,21 @@ class LinearBootstrap:
             elif method == "residual":
                 found += list(self._residual_errors(rng, size))
             else:
-                drawn = (resampling.case_counts if method == "cases" else resampling.signs)(rng, size, self.units)[
-                    :count
-                ]
+                cases = method == "cases"
+                drawn = resampling.case_counts(rng, size, self.units) if cases else self._multipliers(number, size)
+                drawn = drawn[:count]
                 by_row = drawn[:, self.plan.clusters.codes] if self.plan.clusters else drawn
                 found += list(by_row if method == "cases" else by_row * self._wild_residuals)
             if len(found) >= count:
                 break
         return np.array(found[:count])
+
+    def _multipliers(self, number: int, size: int) -> Array:
+        """Resamples by units: what multiplies their residuals in the wild bootstrap."""
+        multipliers = resampling.signs(self.plan.rng(number), size, self.units)
+        if len(self.leading):
+            multipliers[:, self.leading] = self.plan.multipliers(number, size, len(self.leading))
+        return multipliers
 
     def _normal_errors(self, resample: Array, number: int) -> Array:
         """Errors that have exactly this resample's coefficients and sigma."""
@@ -96,8 +109,8 @@ class LinearBootstrap:
 
     @cached_property
     def _wild_residuals(self) -> Array:
-        if (clusters := self.plan.clusters) is not None:
-            return self.residuals * np.sqrt(clusters.count / (clusters.count - 1) * (self.rows - 1) / self.df)
+        if self.plan.clusters is not None:
+            return self.residuals * self.cluster_scale
         return self.residuals / np.sqrt(np.maximum(1 - np.einsum("ij,ij->i", self.basis, self.basis), 1e-10))
 
     @cached_property
@@ -163,6 +176,7 @@ class LinearBootstrap:
         count = self.count
         lower = np.zeros((count + 1, count + 1, len(packed)))
         lower[np.tril_indices(count + 1)] = packed.T[:-1]
+        lower[:count, :count] += self.anchor[:, :, None]
         # Cholesky across the batch. LAPACK's would give up on all of it for one singular resample.
         for j in range(count):
             lower[j:, j] -= np.einsum("ikb,kb->ib", lower[j:, :j], lower[j, :j])

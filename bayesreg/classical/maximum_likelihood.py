@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.classical.estimates import Estimates, check_estimable
+from bayesreg.classical.clusters import Clusters
+from bayesreg.classical.estimates import Estimates, check_estimable, check_some_interval
 from bayesreg.classical.least_squares import fit_least_squares
-from bayesreg.classical.sandwich import Clusters, describe_errors, meat_root
+from bayesreg.classical.sandwich import choose_covariance, describe_errors, meat_root, plain_factor, unit_scores
+from bayesreg.classical.weighted_rows import weighted_rows
 from bayesreg.errors import listing
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.likelihood.maxima import best_maximum
-from bayesreg.likelihood.newton import Likelihoods, Maxima, hold, inverse_root, weighted_gram
+from bayesreg.likelihood.newton import Likelihoods, Maxima, hold, inverse_root
 from bayesreg.spec import Spec
 
 
@@ -45,10 +47,14 @@ def pearson_dispersion(spec: Spec, eta: Array) -> float:
 
 
 def fit_maximum_likelihood(spec: Spec, cov: str = "classical", clusters: Clusters | None = None) -> Estimates:
+    fitter = fit_least_squares if spec.family.least_squares else _maximize
+    fit = fitter(spec, choose_covariance(cov, clusters), clusters)
+    check_some_interval(fit)
+    return fit
+
+
+def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     family, count = spec.family, spec.coefficient_count
-    if family.least_squares:
-        return fit_least_squares(spec, cov, clusters)
-    errors = describe_errors(cov, clusters)
     check_estimable(spec)
     problem = likelihood_of(spec)
     maximum, _ = best_maximum(problem)
@@ -62,21 +68,23 @@ def fit_maximum_likelihood(spec: Spec, cov: str = "classical", clusters: Cluster
     # A likelihood that is flat this close to an edge is still rising towards it.
     at_edge = (maximum.points[0] < low + 2) | (maximum.points[0] > high - 2)
     root = inverse_root(hold(information, at_edge), count) * ~at_edge[:, None]
-    if errors != "classical":
-        scores = np.column_stack([problem.basis * derivatives.scores[0].T, *(s[0] for s in derivatives.scores[1:])])
-        leverage = weighted_leverage(problem.basis, family.information(eta[0], spec.extras(values), spec.size))
-        root = root @ meat_root(spec, scores @ root, leverage, cov, clusters)
+    sandwich = None
+    if cov != "classical":
+        rows = weighted_rows(spec, values)
+        sandwich, scores = unit_scores(spec, rows, cov, clusters)
+        factor = plain_factor(spec, rows, cov, clusters)
+        of_extras = [score[0] * factor for score in derivatives.scores[1:]]
+        if clusters is not None:
+            of_extras = [clusters.totals(score) for score in of_extras]
+        root = root @ meat_root(np.column_stack([scores @ rows.triangle, *of_extras]) @ root)
     elif family.pearson_dispersion:
         root[:count] *= math.sqrt(pearson_dispersion(spec, eta[0]) * values[count])
     root[:count] = spec.factorization.inverse @ root[:count]
     df = len(spec) - count if family.pearson_dispersion else math.inf
-    fit = Estimates(spec, values, root, clusters.count - 1 if clusters else df, errors)
+    fit = Estimates(
+        spec, values, root, clusters.count - 1 if clusters else df, describe_errors(cov, clusters), sandwich=sandwich
+    )
     return _with_trouble(fit, maximum, np.flatnonzero(at_edge).tolist())
-
-
-def weighted_leverage(basis: Array, weights: Array) -> Array:
-    root = inverse_root(weighted_gram(basis, weights[None])[0], basis.shape[1])
-    return np.minimum(weights * np.sum((basis @ root) ** 2, axis=1), 1.0)
 
 
 def _with_trouble(fit: Estimates, maximum: Maxima, at_edge: list[int]) -> Estimates:

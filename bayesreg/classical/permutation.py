@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesreg.arguments import Array, Indices, blocks, generator
 from bayesreg.classical.estimates import check_estimable
-from bayesreg.classical.least_squares import rotated_rows
 from bayesreg.classical.maximum_likelihood import likelihood_of
+from bayesreg.classical.weighted_rows import rotated_rows
 from bayesreg.errors import BayesregError, FitError
 from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.likelihood.newton import inverse_root, weighted_gram

@@ -1,6 +1,7 @@
 """How well a classical fit does as a whole: likelihood, deviance, R² and the overall F test."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -35,20 +36,40 @@ def r_squared(fit: Estimates) -> float:
     return explained / (explained + residual) if explained else 0.0
 
 
-def wald_test(fit: Estimates, gaps: Array, root: Array) -> tuple[float, int, float]:
-    """Statistic, degrees of freedom and p-value that ``gaps``, with covariance ``root root'``, are all zero.
+@dataclass(frozen=True)
+class WaldTest:
+    """The statistic is F, or chi-squared where ``df_residual`` is infinite."""
 
-    The statistic is F where the fit uses t, and chi-squared where it uses z.
-    """
+    statistic: float
+    df: int
+    df_residual: float
+    p_value: float
+
+
+def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
+    """That ``gaps``, which have these gradients in the centred coefficients, are all zero. Under CR2 it is HTZ."""
+    count, sandwich = len(gaps), fit.sandwich
+    if fit.is_decided(gradients).any():
+        raise FitError(f"This hypothesis cannot be tested. {fit.describe_decided()}")
+    too_few = FitError(
+        f"The {count} restrictions cannot be tested together: there are too few clusters or rows. Test fewer at a time."
+    )
+    root = gradients @ fit.root[: fit.spec.coefficient_count]
     sizes = np.maximum(np.linalg.norm(root, axis=1), 1e-300)
     axes, lengths, _ = np.linalg.svd(root / sizes[:, None], full_matrices=False)
-    count = len(gaps)
     if len(lengths) < count or lengths[-1] <= 1e-12 * lengths[0]:
-        raise FitError(f"The {count} restrictions cannot be tested together: there are too few clusters or rows.")
-    statistic = float(np.sum((axes.T @ (gaps / sizes) / lengths) ** 2))
-    if fit.df == math.inf:
-        return statistic, count, float(special.chdtrc(count, statistic))
-    return statistic / count, count, float(special.fdtrc(count, fit.df, statistic / count))
+        raise too_few
+    statistic, df = float(np.sum((axes.T @ (gaps / sizes) / lengths) ** 2)), fit.df
+    if df == math.inf:
+        return WaldTest(statistic, count, df, float(special.chdtrc(count, statistic)))
+    if sandwich is not None and sandwich.satterthwaite is not None and sandwich.shortfall is not None:
+        contrasts = gradients @ sandwich.coordinates
+        wishart_df = sandwich.satterthwaite.together(contrasts)
+        df = wishart_df - count + 1
+        if df <= 0:
+            raise too_few
+        statistic *= df / wishart_df / sandwich.shortfall.together(contrasts) ** 2
+    return WaldTest(statistic / count, count, df, float(special.fdtrc(count, df, statistic / count)))
 
 
 def fit_statistics(fit: Estimates) -> dict[str, float]:
@@ -66,7 +87,8 @@ def fit_statistics(fit: Estimates) -> dict[str, float]:
             if fit.errors != "classical":
                 slopes = slice(count - df_model, count)
                 try:
-                    statistic, _, p_value = wald_test(fit, fit.values[slopes], fit.reported_root[slopes])
+                    test = wald_test(fit, fit.values[slopes], fit.gradients[slopes])
+                    statistic, p_value = test.statistic, test.p_value
                 except FitError:
                     statistic = p_value = math.nan
             found |= {"f_statistic": statistic, "p_value": p_value}

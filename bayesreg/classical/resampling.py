@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.arguments import Array, Indices, blocks, generator
-from bayesreg.classical.sandwich import Clusters
+from bayesreg.classical.clusters import Clusters
+from bayesreg.classical.estimates import Estimates
 
 METHODS = ("cases", "residual", "wild", "parametric")
 _BATCH_CELLS = 150_000
+_ANCHOR = 1e-9  # Enough to count as not singular, and too little to show in R².
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,22 @@ class Plan:
 
     def rng(self, batch: int) -> np.random.Generator:
         return generator(self.seed, "bootstrap", batch)
+
+    def multipliers(self, batch: int, resamples: int, clusters: int) -> Array:
+        """For a wild bootstrap's leading clusters. Signs would give few resamples, some with no standard error."""
+        return generator(self.seed, "multipliers", batch).standard_normal((resamples, clusters))
+
+
+def anchor(fit: Estimates) -> Array:
+    """What to add to a resample's cross-products so that it may lose a cluster that has coefficients of its own.
+
+    Those coefficients get no interval, and the others do not depend on them.
+    """
+    count, sandwich = fit.spec.coefficient_count, fit.sandwich
+    if sandwich is None or sandwich.clusters is None:
+        return np.zeros((count, count))
+    directions = np.linalg.qr(fit.spec.factorization.triangle[:-1, :-1] @ sandwich.coordinates @ sandwich.decided.T)[0]
+    return _ANCHOR * directions @ directions.T
 
 
 def picks(rng: np.random.Generator, resamples: int, units: int) -> Indices:

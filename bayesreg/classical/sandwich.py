@@ -1,66 +1,135 @@
 """Covariances that do not trust the model's variance: HC0 to HC3, and clustered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from bayesreg.arguments import Array, Indices, check_choice
-from bayesreg.errors import BayesregError, DataError, FitError
+from bayesreg.arguments import Array, Indices, Mask, check_choice
+from bayesreg.classical.cluster_effects import Shortfall, VarianceParts, shortfall, variance_parts
+from bayesreg.classical.clusters import Clusters
+from bayesreg.classical.cr2 import FULL_LEVERAGE, adjust
+from bayesreg.classical.satterthwaite import Satterthwaite
+from bayesreg.classical.weighted_rows import WeightedRows
+from bayesreg.errors import BayesregError, FitError, listing
 from bayesreg.spec import Spec
 
-COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3")
+COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "CR2")
+UNCORRECTED = ("HC0", "HC1")
+# A larger share of a contrast in directions that one unit decides is no rounding error.
+_DECIDED_SHARE = 1e-8
 
 
-@dataclass(frozen=True)
-class Clusters:
-    name: str
-    codes: Indices
-    count: int
-
-    def totals(self, rows: Array, which: slice = slice(None)) -> Array:
-        """Add up the rows of each cluster."""
-        size = len(rows)
-        return sparse.csr_array((np.ones(size), (self.codes[which], np.arange(size))), shape=(self.count, size)) @ rows
-
-
-def read_clusters(spec: Spec, name: str | None) -> Clusters | None:
-    if name is None:
-        return None
-    labels = spec.labels_of(name)
-    if len(labels.levels) < 2:
-        raise DataError(
-            f"Every row is in the same cluster of {name!r}; at least two are needed, and 30 or more are better."
-        )
-    return Clusters(name, labels.codes, len(labels.levels))
-
-
-def describe_errors(cov: object, clusters: Clusters | None) -> str:
+def choose_covariance(cov: object, clusters: Clusters | None) -> str:
     cov = check_choice("cov", cov, COVARIANCES)
     if clusters is None:
+        if cov == "CR2":
+            raise BayesregError("cov='CR2' is for clusters: name their column with cluster=, or use 'HC2'.")
         return cov
-    if cov in ("HC2", "HC3"):
-        raise BayesregError(f"cov={cov!r} has no clustered form here; leave cov out, or use 'HC0' or 'HC1'.")
-    return f"clustered by {clusters.name} ({clusters.count:,} clusters)"
+    if cov == "HC3":
+        raise BayesregError("cov='HC3' has no clustered form here; leave cov out for CR2, or use 'HC0' or 'HC1'.")
+    return cov if cov in UNCORRECTED else "CR2"
 
 
-def meat_root(spec: Spec, scores: Array, leverage: Array, cov: str, clusters: Clusters | None) -> Array:
-    """A root of the scores' covariance. ``scores``, which it overwrites, are where the information is 1."""
-    rows, spare = len(spec), len(spec) - spec.coefficient_count
-    if not spare:
-        raise FitError("Robust errors need more rows than coefficients.")
-    if clusters is not None:
-        scores = clusters.totals(scores)
-        factor = clusters.count / (clusters.count - 1) * (1 if cov == "HC0" else (rows - 1) / spare)
-    elif cov in ("HC2", "HC3"):
-        if (alone := leverage > 1 - 1e-10).any():
-            raise FitError(
-                f"{cov} errors are undefined: the fit passes exactly through {spec.table.locate(alone)}, as it does "
-                "for a level seen once. Merge or drop such levels, or use 'HC1'."
+def describe_errors(cov: str, clusters: Clusters | None) -> str:
+    return cov if clusters is None else f"clustered by {clusters.name} ({clusters.count:,} clusters, {cov})"
+
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    """What the independent units, clusters or else rows, can show of the error in each contrast.
+
+    A gradient in the centred coefficients, times ``coordinates``, is a contrast in the coordinates of Q.
+    The rows of ``decided`` are the directions there that one unit decides, and ``deciders`` are those units.
+    ``cluster_scores`` are in those coordinates too.
+    """
+
+    cov: str
+    clusters: Clusters | None
+    coordinates: Array
+    decided: Array
+    deciders: Indices
+    satterthwaite: Satterthwaite | None = None
+    shortfall: Shortfall | None = None
+    variance_parts: VarianceParts | None = None
+    cluster_scores: Array | None = None
+
+    @property
+    def extras_df(self) -> float:
+        """For the family's own parameters, which draw on every row alike: the effective clusters, less one."""
+        if self.clusters is None:
+            return np.inf
+        return max(1 / float(np.sum((self.clusters.sizes / len(self.clusters.codes)) ** 2)) - 1, 1.0)
+
+    def explain_decided(self, spec: Spec) -> str:
+        if self.clusters is None:
+            rows = spec.table.locate(np.isin(np.arange(len(spec)), self.deciders))
+            return (
+                f"The fit passes exactly through {rows}, as it does for a level seen once, so no residual shows the "
+                "error there. Merge or drop such levels, or use classical errors."
             )
-        scores /= (np.sqrt(1 - leverage) if cov == "HC2" else 1 - leverage)[:, None]
-        factor = 1.0
-    else:
-        factor = rows / spare if cov == "HC1" else 1.0
+        name, levels = self.clusters.name, spec.labels_of(self.clusters.name).levels
+        which = listing((levels[k] for k in self.deciders), 3)
+        return (
+            f"A single cluster of {name!r} ({which}) decides each, as when only one is treated or each has a dummy, "
+            "and one cluster cannot show how clusters vary. To test a predictor, let it vary in more clusters, or "
+            f"model the clusters with (1 | {name}) and sample()."
+        )
+
+    def is_decided(self, gradients: Array) -> Mask:
+        if not len(self.decided):
+            return np.zeros(len(gradients), dtype=bool)
+        contrasts = gradients @ self.coordinates
+        return np.sum((contrasts @ self.decided.T) ** 2, axis=1) > _DECIDED_SHARE * np.sum(contrasts**2, axis=1)
+
+    def reference(self, gradients: Array, df: float) -> tuple[Array | float, Array | float]:
+        """Each row's degrees of freedom and widening. ``df`` serves where there is no correction."""
+        if self.satterthwaite is None and not len(self.decided):
+            return df, 1.0
+        each, widening = np.where(self.is_decided(gradients), np.nan, df), np.ones(len(gradients))
+        if self.satterthwaite is not None and self.shortfall is not None:
+            contrasts = gradients @ self.coordinates
+            sizes = np.abs(contrasts).max(axis=1, initial=0)
+            known = np.isfinite(each + sizes) & (sizes > 0)
+            if known.any():
+                contrasts = contrasts[known] / sizes[known, None]
+                each[known], widening[known] = self.satterthwaite.each(contrasts), self.shortfall.each(contrasts)
+        return each, widening
+
+
+def unit_scores(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | None) -> tuple[Sandwich, Array]:
+    """Each unit's score in the coordinates of Q, scaled so that their cross-products are the sandwich's meat."""
+    if len(spec) == spec.coefficient_count:
+        raise FitError("Robust errors need more rows than coefficients.")
+    basis, residuals = rows.basis, rows.residuals * plain_factor(spec, rows, cov, clusters)
+    if clusters is None:
+        alone = rows.leverage > FULL_LEVERAGE
+        return Sandwich(cov, None, rows.coordinates, basis[alone], np.flatnonzero(alone)), basis * residuals[:, None]
+    adjustment = adjust(basis, clusters, rows.variances if cov == "CR2" else None)
+    parts = variance_parts(basis, rows.residuals, clusters, rows.weights) if spec.family.least_squares else None
+    sandwich = Sandwich(cov, clusters, rows.coordinates, adjustment.decided, adjustment.deciders, variance_parts=parts)
+    if cov in UNCORRECTED:
+        return sandwich, clusters.totals(basis * residuals[:, None])
+    scores = clusters.totals(adjustment.basis * rows.residuals[:, None])
+    missed = shortfall(basis, adjustment, clusters, rows.weights)
+    return replace(sandwich, satterthwaite=Satterthwaite(adjustment), shortfall=missed, cluster_scores=scores), scores
+
+
+def plain_factor(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | None) -> Array | float:
+    """What multiplies each row's score in R's sandwich. Under CR2 it serves for the family's own parameters."""
+    if clusters is not None:
+        return cluster_factor(spec, clusters, cov)
+    if cov in UNCORRECTED:
+        return np.sqrt(len(spec) / (len(spec) - spec.coefficient_count)) if cov == "HC1" else 1.0
+    room = np.where(rows.leverage > FULL_LEVERAGE, np.inf, 1 - rows.leverage)
+    return 1 / (np.sqrt(room) if cov == "HC2" else room)
+
+
+def cluster_factor(spec: Spec, clusters: Clusters, cov: str = "HC1") -> float:
+    for_rows = 1 if cov == "HC0" else (len(spec) - 1) / (len(spec) - spec.coefficient_count)
+    return float(np.sqrt(clusters.count / (clusters.count - 1) * for_rows))
+
+
+def meat_root(scores: Array) -> Array:
+    """A root of the cross-products of ``scores``, which are where the information is 1."""
     variances, axes = np.linalg.eigh(scores.T @ scores)
-    return axes * np.sqrt(factor * np.where(variances > 1e-14 * variances[-1], variances, 0))
+    return axes * np.sqrt(np.where(variances > 1e-14 * variances[-1], variances, 0))

@@ -12,10 +12,11 @@ from bayesreg.analysis.summaries import bayesian_r_squared
 from bayesreg.arguments import check_level
 from bayesreg.classical import influence, quality
 from bayesreg.classical.anova import anova_table
-from bayesreg.classical.estimates import Estimates, t_p_value
+from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import sums_of_squares
-from bayesreg.errors import BayesregError
+from bayesreg.errors import BayesregError, FitError
 from bayesreg.results.checking import Fitted
+from bayesreg.results.priors import Priors
 
 if TYPE_CHECKING:
     from bayesreg.results.plotting.by_result import ClassicalPlots
@@ -38,14 +39,29 @@ class ClassicalFit(Fitted):
         return f"errors {errors}" if errors.startswith("clustered") else f"{errors} errors"
 
     def _cautions(self) -> list[str]:
-        return [self._fit.trouble]
+        return [self._fit.trouble, self._fit.describe_decided()]
+
+    def _facts(self) -> dict[str, str]:
+        return {name: text for name, text in super()._facts().items() if text}
 
     def _own_columns(self, spread: Any) -> dict[str, Any]:
-        fit = self._fit
+        fit, count = self._fit, self._spec.coefficient_count
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = fit.values / fit.std_errors
-        statistic[[*fit.unbounded, *range(self._spec.coefficient_count, len(statistic))]] = np.nan
-        return {"statistic": statistic, "p_value": t_p_value(fit.df, statistic)}
+            statistic = fit.values[:count] / fit.std_errors[:count]
+        statistic[[*(k for k in fit.unbounded if k < count), *fit.decided]] = np.nan
+        reference, columns = fit.coefficient_reference, {"statistic": statistic}
+        if fit.sandwich is not None and fit.sandwich.cov == "CR2":
+            columns["df"] = np.asarray(reference.df)
+            if np.any(reference.widening > 1):
+                columns["widening"] = np.asarray(reference.widening)
+        columns["p_value"] = reference.p_value(statistic)
+        return {name: np.append(column, np.full(len(fit.values) - count, np.nan)) for name, column in columns.items()}
+
+    def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:
+        """Priors on every parameter, for a later analysis. ``widen`` multiplies each standard deviation."""
+        if len(self._fit.decided):
+            raise FitError(f"Priors cannot be made from this fit. {self._fit.describe_decided()}")
+        return super().to_priors(widen, joint)
 
     def glance(self) -> pd.Series:
         """Rows, degrees of freedom, R², the overall F test, deviance, log likelihood, AIC and BIC, as apply."""
@@ -77,7 +93,8 @@ class ClassicalFit(Fitted):
 
     def covariance(self) -> pd.DataFrame:
         """The coefficients' estimated covariance."""
-        root = self._fit.reported_root[: self._spec.coefficient_count]
+        count = self._spec.coefficient_count
+        root = np.where(np.isnan(self._fit.std_errors[:count, None]), np.nan, self._fit.reported_root[:count])
         return pd.DataFrame(root @ root.T, self._coefficient_index, self._coefficient_index)
 
     @property

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesreg.analysis.hypothesis import read_restrictions, summarize_restrictions
 from bayesreg.analysis.prediction import prediction_draws
-from bayesreg.analysis.sample import Sample
+from bayesreg.analysis.sample import Sample, decided_rows
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import Array, check_count, choose_seed
@@ -46,6 +46,8 @@ class Drawn(Result):
             [range(self._chain_count), range(len(values) // self._chain_count)], names=["chain", "draw"]
         )
         table = pd.DataFrame(values[:, : len(names)], index=index, columns=pd.Index(names, name="term"), copy=True)
+        if (widening := self._uncertainty.widening) is not None:
+            table.iloc[:, widening.fit.decided] = np.nan
         if r_squared:
             table[R_SQUARED] = np.array(self._r_squared_spread().draws).ravel()
         return table
@@ -75,6 +77,7 @@ class Drawn(Result):
         rows = self._rows(new, quantity, groups)
         thinned = sample.thinned(None if draws is None else int(draws))
         values = prediction_draws(thinned, rows, quantity, sample.seed if seed is None else choose_seed(seed))
+        values[:, rows.spread_out(decided_rows(sample, rows.predictors), False)] = np.nan
         coords = {"draw": np.arange(len(values)), "row": rows.index.to_flat_index().rename("row")}
         return xarray.DataArray(values, coords, ("draw", "row"), name=kind)
 

@@ -36,7 +36,7 @@ def test_bundled_data(case):
     for cov, errors in case["robust"].items():
         close(model.glm(cov).tidy().std_error[:count], cov, errors)
     if "cluster" in data:
-        close(model.glm(cluster="cluster").tidy().std_error[:count], "clustered")
+        close(model.glm("HC1", cluster="cluster").tidy().std_error[:count], "clustered")
     for name, column in fit.influence().iloc[ROWS].items():
         if (name, case["family"]) != (
             "studentized",

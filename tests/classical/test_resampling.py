@@ -35,7 +35,9 @@ def test_each_resample_is_the_fit_to_its_data(family, formula, options):
     data = simulated(family, rows=90).assign(w=DATA.w)
     model = br.Model(formula, data, family, weights="w" if family in ("gaussian", "gamma") else None)
     result = model.bootstrap(50, seed=1, **options)
-    for row, y, counts in zip(result.draws(r_squared=True).to_numpy(), *result._resamples.first_data(4), strict=False):
+    # A cluster bootstrap's draws are widened; the table holds the resamples as they were fitted.
+    table = result._resamples.table if "cluster" in options else result.draws(r_squared=True).to_numpy()
+    for row, y, counts in zip(table, *result._resamples.first_data(4), strict=False):
         fit = refit(model, data, y, counts)
         assert_allclose(
             row,
@@ -55,9 +57,8 @@ def test_a_design_too_wide_to_keep_its_products_gives_the_same_numbers(cluster, 
 
 @pytest.mark.parametrize(
     ("options", "theory"),
-    [({"method": "residual"}, {}), ({"method": "parametric"}, {}), ({"method": "wild"}, {"cov": "HC2"}),
-     ({"method": "wild", "cluster": "site"}, {"cluster": "site"})],
-)  # fmt: skip
+    [({"method": "residual"}, {}), ({"method": "parametric"}, {}), ({"method": "wild"}, {"cov": "HC2"})],
+)
 def test_fixed_design_bootstraps_have_the_variance_that_theory_gives_them(options, theory):
     model = br.Model("y ~ x + g", DATA)
     table = model.bootstrap(20_000, seed=1, **options).tidy()[:4]

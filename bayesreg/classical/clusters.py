@@ -1,0 +1,49 @@
+"""Groups of rows that may depend on each other."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bayesreg.arguments import Array, Indices
+from bayesreg.errors import DataError
+from bayesreg.spec import Spec
+
+
+@dataclass(frozen=True)
+class Clusters:
+    name: str
+    codes: Indices
+    count: int
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.bincount(self.codes, minlength=self.count)
+
+    def totals(self, rows: Array, which: slice = slice(None)) -> Array:
+        """Add up the rows of each cluster."""
+        size = len(rows)
+        return sparse.csr_array((np.ones(size), (self.codes[which], np.arange(size))), shape=(self.count, size)) @ rows
+
+    def by_size(self) -> list[tuple[Indices, Indices]]:
+        """Clusters of like size, to be worked on together: their numbers, and their rows padded with -1."""
+        order, starts = np.argsort(self.codes, kind="stable"), np.cumsum(self.sizes) - self.sizes
+        classes, found = np.ceil(np.log2(self.sizes)), []
+        for size_class in np.unique(classes):
+            members = np.flatnonzero(classes == size_class)
+            places = np.arange(self.sizes[members].max())
+            rows = order.take(starts[members, None] + places, mode="clip")
+            found.append((members, np.where(places < self.sizes[members, None], rows, -1)))
+        return found
+
+
+def read_clusters(spec: Spec, name: str | None) -> Clusters | None:
+    if name is None:
+        return None
+    labels = spec.labels_of(name)
+    if len(labels.levels) < 2:
+        raise DataError(
+            f"Every row is in the same cluster of {name!r}; at least two are needed, and 30 or more are better."
+        )
+    return Clusters(name, labels.codes, len(labels.levels))

@@ -1,0 +1,153 @@
+"""Make a cluster bootstrap's draws of any quantity as wide as few clusters require.
+
+Resamples of a few clusters vary too little, and know nothing of how uncertain that variation is. So, for each quantity:
+
+1. A wild resample is studentised: its distance from the estimate is measured in its own CR2 standard error, and
+   multiplied by the data's.
+2. The draws are ranked. Each moves outwards, if need be, to where the CR2 t distribution has the same rank.
+
+The second step matters most where two or three clusters carry the quantity: when their residuals happen to be small,
+every resample of them looks precise. With many clusters both steps change almost nothing.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+from scipy.linalg import solve_triangular
+
+from bayesreg.arguments import Array, Indices, blocks
+from bayesreg.classical.estimates import Estimates
+from bayesreg.classical.sandwich import cluster_factor
+from bayesreg.design.design import Predictors
+from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
+
+# Only the clusters of most leverage move a resample's standard error noticeably.
+_LEADING_CLUSTERS = 50
+_KNOTS = 64
+_TIE_BREAK = 1e-7
+
+
+def leading_clusters(fit: Estimates) -> Indices:
+    """The clusters whose part in a wild resample's standard error is worked out afresh."""
+    if fit.sandwich is None or fit.sandwich.satterthwaite is None:
+        return np.empty(0, dtype=np.intp)
+    return np.sort(np.argsort(-fit.sandwich.satterthwaite.leverage, kind="stable")[:_LEADING_CLUSTERS])
+
+
+@dataclass(frozen=True, eq=False)
+class Widening:
+    """``resampled`` is resamples by parameters. A wild bootstrap has ``multipliers``, resamples by leading clusters.
+
+    Without clusters nothing is widened, and the ``fit`` only tells which quantities one row decides.
+    """
+
+    fit: Estimates
+    resampled: Array
+    multipliers: Array | None = None
+
+    @property
+    def clustered(self) -> bool:
+        return self.fit.sandwich is not None and self.fit.sandwich.clusters is not None
+
+    def widen(self, draws: Array, estimate: Array, error: Array, gradients: Array) -> Array:
+        """Quantities by draws, given their CR2 standard errors and their gradients in the centred coefficients."""
+        if not self.clustered:
+            return draws
+        reference = self.fit.reference(gradients)
+        return _at_least(
+            self._studentised(draws, estimate, gradients),
+            lambda probabilities: estimate[:, None] + error[:, None] * reference.quantile(probabilities),
+        )
+
+    def eta(self, predictors: Predictors) -> Array:
+        """Rows by draws."""
+        fit, spec = self.fit, self.fit.spec
+        return self.widen(
+            spec.linear_predictor(predictors, self.resampled),
+            spec.linear_predictor(predictors, fit.values[None])[:, 0],
+            np.linalg.norm(fit.eta_root(predictors.matrix), axis=1),
+            predictors.matrix - spec.factorization.shift,
+        )
+
+    @cached_property
+    def values(self) -> Array:
+        """Draws by parameters, each widened on its own."""
+        if not self.clustered:
+            return self.resampled
+        fit, count, family = self.fit, self.fit.spec.coefficient_count, self.fit.spec.family
+        values = self.resampled.copy()
+        for part in blocks(count, len(values)):
+            parts = values[:, part].T, fit.values[part], fit.std_errors[part], fit.gradients[part]
+            values[:, part] = self.widen(*parts).T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            free = _at_least(
+                extras_to_free(family, values[:, count:]).T,
+                lambda probabilities: extras_to_free(family, fit.quantiles(probabilities)[count:].T).T,
+            )
+        values[:, count:] = extras_from_free(family, free.T)
+        return values
+
+    def _studentised(self, draws: Array, estimate: Array, gradients: Array) -> Array:
+        """With multipliers v and coefficients moved by m, cluster g's score is v_g Z_g' e_g - Z_g' Q_g m."""
+        sandwich = self.fit.sandwich
+        if self.multipliers is None or sandwich is None:
+            return draws
+        leading, others, overlaps, moves = self._wild_parts
+        assert sandwich.satterthwaite is not None
+        contrasts = gradients @ sandwich.coordinates @ sandwich.satterthwaite.open
+        own = contrasts @ leading.T
+        steady = np.maximum(np.einsum("ij,ij->i", contrasts @ others, contrasts), 0)
+        variances = np.zeros(draws.shape) + steady[:, None]
+        for multiplier, score, overlap in zip(self.multipliers.T, own.T, overlaps, strict=True):
+            scores = np.column_stack([score, -contrasts @ overlap]) @ np.vstack([multiplier, moves])
+            variances += np.square(scores, out=scores)
+        observed = (steady + np.sum(own**2, axis=1))[:, None]
+        ratios = np.sqrt(np.divide(observed, variances, out=np.ones_like(variances), where=variances > 0))
+        ratios[self.fit.is_decided(gradients)] = self._scale
+        return estimate[:, None] + (draws - estimate[:, None]) * (ratios / self._scale)
+
+    @cached_property
+    def _scale(self) -> float:
+        """The wild bootstrap's residuals are this many times the data's."""
+        assert self.fit.sandwich is not None
+        assert self.fit.sandwich.clusters is not None
+        return cluster_factor(self.fit.spec, self.fit.sandwich.clusters)
+
+    @cached_property
+    def _wild_parts(self) -> tuple[Array, Array, Array, Array]:
+        """The leading clusters' scores, the others' cross-products, the leading Z_g' Q_g, and each resample's m."""
+        sandwich, qr, count = self.fit.sandwich, self.fit.spec.factorization, self.fit.spec.coefficient_count
+        assert sandwich is not None
+        assert sandwich.satterthwaite is not None
+        leading, directions = leading_clusters(self.fit), sandwich.satterthwaite.open
+        scores = sandwich.cluster_scores @ directions
+        others = np.delete(scores, leading, axis=0)
+        change = self.resampled[:, :count] - self.fit.values[:count]
+        centered = change + np.outer(change @ qr.shift, qr.constant)
+        moves = directions.T @ solve_triangular(sandwich.coordinates, centered.T) / self._scale
+        return scores[leading], others.T @ others, sandwich.satterthwaite.overlaps(leading), moves
+
+
+def _at_least(draws: Array, quantile: Callable[[Array], Array]) -> Array:
+    """Centre each quantity's draws on the median of ``quantile``, and move each out to its quantile if it falls short.
+
+    A quantity whose quantiles are unknown keeps its draws.
+    """
+    count = draws.shape[1]
+    scores = special.ndtri(np.clip(np.arange(count) / (count - 1), 0.5 / count, 1 - 0.5 / count))
+    # A t quantile is slow, and the log of its ratio to the normal one is smooth, so that is interpolated.
+    knots = np.linspace(scores[0], -scores[0], _KNOTS)
+    middle, at_knots = np.hsplit(quantile(special.ndtr(np.append(0, knots))), [1])
+    known = np.isfinite(at_knots).all(axis=1) & np.isfinite(draws).all(axis=1)
+    widened = np.array(draws, order="C")
+    for row in np.flatnonzero(known):
+        ratios = np.maximum((at_knots[row] - middle[row]) / knots, 1e-300)
+        least = scores * np.exp(np.interp(scores, knots, np.log(ratios)))
+        gaps = widened[row] - np.median(widened[row])
+        # Few clusters give the same resample many times. Its copies are ranked alike for every quantity.
+        order = np.argsort(gaps * (1 + _TIE_BREAK * np.arange(count) / count))
+        widened[row, order] = middle[row] + np.sign(scores) * np.maximum(np.abs(gaps[order]), np.abs(least))
+    return widened
