@@ -148,13 +148,14 @@ def correlation_found_in_groups(family, seed):
 
 
 def serial():
-    for title, cases, function, families in (
-        ("family", ORDERS, correlation_found, FAMILIES),
-        ("20 groups of 10", GROUPED_ORDERS, correlation_found_in_groups, ["gaussian", "binomial", "poisson"]),
+    for title, cases, function, families, count in (
+        ("family", ORDERS, correlation_found, FAMILIES, 500),
+        ("20 groups of 10", GROUPED_ORDERS, correlation_found_in_groups, ["gaussian", "binomial", "poisson"], 200),
     ):
         header(title, *cases)
         for family in families:
-            row(family, *(f"{rate:.1%}" for rate in np.mean(over_seeds(partial(function, family), 500), axis=0)))
+            rates = np.mean(over_seeds(partial(function, family), count), axis=0)
+            row(family, *(f"{rate:.1%}" for rate in rates))
 
 
 def residuals():
