@@ -1,16 +1,19 @@
 """Which rows follow one another in time, as far as a model can tell; and whether they were merely sorted."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.design.columns import Labels
+from bayesreg.errors import DataError
 from bayesreg.spec import Spec
 
 _CLEARLY_ONE_WAY = 3.0  # Standard errors, in a sign test of rises against falls.
 _NEARLY_AS_STEADY = 2 / 3  # A sort by the outcome leaves a predictor this steady only where it explains nearly all.
+_FEW_CHANGES = 0.9  # As a share of those that a random order would give.
 _FEWEST_PAIRS = 5
 
 
@@ -82,6 +85,8 @@ def sorted_by_outcome(spec: Spec, succession: Succession) -> bool:
     everywhere = np.ones(len(succession.earlier), dtype=bool)
     unchanged = [step == 0 for step in steps.values()]
     in_cells = np.logical_and.reduce([everywhere, *(mask for mask in unchanged if mask.mean() >= 0.5)])
+    if spec.family.discrete and _comes_in_runs(spec.y, succession):
+        unchanged += [succession.steps(column) == 0 for column in _other_columns(spec)]
     for outcome in map(succession.steps, _sort_keys(spec)):
         for pairs in (everywhere, in_cells, *unchanged):
             if _runs_one_way(outcome, pairs) and not any(
@@ -89,6 +94,18 @@ def sorted_by_outcome(spec: Spec, succession: Succession) -> bool:
             ):
                 return True
     return False
+
+
+def _comes_in_runs(y: Array, succession: Succession) -> bool:
+    """Runs of 0 and of 1 rise as often as they fall, so only the column that they were sorted within can tell."""
+    shares = np.unique(y, return_counts=True)[1] / len(y)
+    return bool(np.mean(succession.steps(y) != 0) < _FEW_CHANGES * (1 - shares @ shares))
+
+
+def _other_columns(spec: Spec) -> Iterator[Array | Labels]:
+    for name in spec.frame.columns.difference(spec.design.columns):
+        with suppress(DataError):  # It has gaps, or cannot be read.
+            yield spec.column(name)
 
 
 def _sort_keys(spec: Spec) -> list[Array]:

@@ -7,8 +7,10 @@ is then 1 + 2 k / (n1 + n2) times the one that is reported.
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 
 from bayesreg.design.groups import GroupTerm
+from bayesreg.design.spelling import plain_form
 from bayesreg.errors import PriorError, PriorWarning, counted, listing, warn
 from bayesreg.priors.prior_set import Source
 
@@ -23,7 +25,8 @@ def _hash(level: Sequence[str]) -> str:
 
 
 def _plain(label: str) -> str:
-    return " ".join(label.split()).casefold()
+    form = plain_form(label)
+    return form if isinstance(form, str) else str(Fraction(form))  # Equal numbers, such as 6 and 6.0, have one text.
 
 
 def hash_groups(terms: Sequence[GroupTerm], earlier: Mapping[str, frozenset[str]]) -> dict[str, frozenset[str]]:

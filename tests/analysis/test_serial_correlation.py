@@ -120,6 +120,7 @@ def test_a_true_model_with_groups_is_rejected_at_the_stated_level():
         *((family, ["g", "y"]) for family in ("gaussian", "binomial", "poisson")),
         ("binomial", ["y", "x"]),
         ("gaussian", ["site", "y"]),
+        ("binomial", ["site", "y"]),
         ("poisson", ["site", "y"]),
     ],
 )

@@ -1,5 +1,6 @@
 """Priors from one fit in a model with other terms, or of the same groups."""
 
+import hashlib
 import tomllib
 
 import numpy as np
@@ -185,6 +186,16 @@ def test_the_same_groups_again_are_refused_unless_they_are_said_to_be_others(lat
         br.Model(GROUPED, later, priors=site_priors.save(tmp_path / "p.toml"))
     for others in (site_priors.for_new_groups(), site_priors.for_new_groups("site").save(tmp_path / "p.toml")):
         assert_allclose(br.Model(GROUPED, later, priors=others).priors.tidy().upper, site_priors.tidy().upper)
+
+
+def test_a_label_has_the_hash_that_saved_files_hold(tmp_path):
+    data = sites(0, 4).assign(site=np.resize(["006", "Zoe\u0308 ", "c", "d"], 24))
+    priors = br.Model(GROUPED, data).sample_prior(seed=1).to_priors()
+    br.Model(GROUPED, data, priors=priors)  # Draws from a prior have seen no group.
+    with unwarned(br.ConvergenceWarning):
+        path = br.Model(GROUPED, data).sample(50, 1, seed=1).to_priors().save(tmp_path / "p.toml")
+    hashes = [hashlib.blake2b(label.encode(), digest_size=6).hexdigest() for label in ("6", "zo\u00eb", "c", "d")]
+    assert tomllib.loads(path.read_text())["source"]["groups"] == {"site": " ".join(sorted(hashes))}
 
 
 def test_a_few_shared_groups_among_many_are_only_warned_of(site_priors):
