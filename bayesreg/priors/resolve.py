@@ -100,10 +100,17 @@ def match(given: PriorSet, names: Names) -> Matched:
             return False
         return any(squashed(level) not in present for level in given.coding.levels.get(name, ()))
 
+    derived_terms = given.coding.terms if given.coding else {}
+    by_hand = given.source.by_hand if given.source else ()
     by_column: dict[int, str] = {}
     by_term: dict[int, str] = {}
     for name in given.entries:
         index = 0 if name == CENTERED_INTERCEPT and has_intercept else names.find(name)
+        if index is None and name in derived_terms and name not in by_hand:
+            # It was one parameter, and must not spread over a term that now has several. Correlations may go.
+            if is_absent_level(name) or isinstance(given.entries[name], LKJ):
+                continue
+            raise _matches_nothing(name, names, given)
         claimed, indices = (by_term, names.find_term(name)) if index is None else (by_column, [index])
         if not indices and name != "*" and not is_absent_level(name):
             raise _matches_nothing(name, names, given)
@@ -149,10 +156,12 @@ def _by_whole_matrix(chosen: dict[int, str], given: PriorSet, parameters: Sequen
 
 def _matches_nothing(name: str, names: Names, given: PriorSet) -> PriorError:
     if given.coding is not None and name in given.coding.terms:
+        remedy = "Write that term as it was."
+        if names.find_term(name):
+            remedy = "It had one column there: give any factor or logical in it as numbers, as with .astype(int)."
         return PriorError(
             f"The prior for {name!r} matches no parameter of the model. The priors come from a fit that had it, and "
-            "the other parameters change their meaning when a term is dropped or coded another way. Write that term "
-            f"as it was. {DERIVE_AGAIN}"
+            f"parameters change their meaning when a term is dropped or coded another way. {remedy} {DERIVE_AGAIN}"
         )
     if name in (INTERCEPT, CENTERED_INTERCEPT):
         return PriorError(f"There is a prior for {name!r}, but the model has no intercept.")

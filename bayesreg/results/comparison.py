@@ -127,6 +127,8 @@ def _coded_differently(specs: list[Spec]) -> list[str]:
     codings: dict[str, list[Any]] = {}
     for spec in specs:
         for key, learnt in spec.design.layout.state.items():
+            if key.startswith("compared:"):  # The labels that a comparison has seen; they code nothing.
+                continue
             # Under treatment contrasts a coefficient depends on no level but its own and the baseline.
             meaning = learnt["levels"][0] if learnt.get("contrast") == "treatment" else learnt
             codings.setdefault(key, []).append(meaning)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import tomli_w
 from numpy.testing import assert_allclose
-from support import ERRORS, FAMILIES, assert_rate, simulated, unwarned
+from support import ERRORS, FAMILIES, ROOT, assert_rate, simulated, unwarned
 
 import bayesreg as br
 
@@ -240,3 +240,34 @@ def test_a_format_1_file_does_not_vouch_for_what_it_did_not_record(site_priors, 
     priors = as_format_1(br.Model("y ~ dose", EARLIER).ols().to_priors(), tmp_path / "p.toml")
     with pytest.raises(br.PriorError, match="do not record what its predictors were like"):
         br.Model("y ~ dose + age", LATER, priors=priors)
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_a_slopes_prior_does_not_spread_over_the_levels_of_a_factor(joint):
+    priors = br.Model("y ~ site", simulated()).ols().to_priors(joint=joint)
+    with pytest.raises(br.PriorError, match="'site' matches no parameter.*had one column"):
+        br.Model("y ~ site", simulated(seed=1).astype({"site": "category"}), priors=priors)
+
+
+def test_format_1_priors_for_a_formula_that_has_changed_its_meaning():
+    folder, data = ROOT / "tests/data/format-1/changed", simulated().eval("flag = z > 0")
+    assert br.Model("y ~ flag * x", data, priors=folder / "logical-main-effects.toml").priors.correlation().shape == (
+        4,
+        4,
+    )
+    with pytest.raises(br.PriorError, match=r"'x:flag' matches no parameter.*astype\(int\)"):
+        br.Model("y ~ x:flag", data, priors=folder / "slope-by-logical.toml")
+    assert "default" not in repr(
+        br.Model("y ~ x:flag", data.astype({"flag": int}), priors=folder / "slope-by-logical.toml")
+    )
+    priors = br.Priors.load(folder / "double-bar-factor.toml").for_new_groups()
+    with pytest.raises(br.PriorError, match="coded another way"):
+        br.Model("y ~ f + (f || g)", data.assign(f=data.g, g=data.site), priors=priors)
+
+
+def test_correlations_may_come_and_go():
+    for before, after in (("|", "||"), ("||", "|")):
+        with unwarned(br.ConvergenceWarning):
+            priors = br.Model(f"y ~ x + (x {before} site)", sites(0)).sample(100, 1, seed=1).to_priors()
+        later = br.Model(f"y ~ x + (x {after} site)", sites(100, seed=1), priors=priors).priors
+        assert later["sd(x|site)"] == priors["sd(x|site)"]
