@@ -158,7 +158,7 @@ def summarize_restrictions(sample: Sample, restrictions: Restrictions, summary: 
         if fit.is_decided(gradients := restrictions.gradients(fit)).any():
             raise FitError(f"This hypothesis cannot be tested. {fit.describe_decided()}")
         if not gradients.any():  # The draws of the family's own parameters are already as wide as they should be.
-            sample = replace(sample, widening=None)
+            sample = replace(sample, values=np.nan_to_num(sample.values), widening=None)
     spread = function_spread(sample, restrictions.gaps)
     table = spread.table(summary, pd.Index(restrictions.texts, name="hypothesis"))
     if restrictions.relation != "=":

@@ -40,7 +40,7 @@ class Sample:
 
     def eta(self, predictors: Predictors) -> Array:
         """Rows by draws."""
-        if self.widening is None or not self.widened:
+        if self.widening is None:
             return self.spec.linear_predictor(predictors, self.values)
         eta = self.widening.eta(predictors)
         return eta if self.kept is None else eta[:, self.kept]

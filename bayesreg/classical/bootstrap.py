@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.arguments import Array, Indices, check_cells
+from bayesreg.arguments import Array, Indices
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.likelihood_bootstrap import LikelihoodBootstrap
 from bayesreg.classical.linear_bootstrap import LinearBootstrap
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
+from bayesreg.classical.memory import check_memory
 from bayesreg.classical.resampling import Plan
-from bayesreg.classical.widening import Widening, leading_clusters
+from bayesreg.classical.widening import LEADING_CLUSTERS, Widening, leading_clusters
 from bayesreg.errors import BayesregError, FitError
 from bayesreg.families.base import Extras, Family
 from bayesreg.families.gaussian import Gaussian
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
+
+_COPIES = 6  # The resamples, and what tidy() makes of them: widened, chosen, turned, sorted and centred.
 
 
 class ResampledErrors(Gaussian):
@@ -118,7 +121,10 @@ def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> R
         )
     if plan.clusters is not None and plan.method not in ("cases", "wild"):
         raise BayesregError(f"The {plan.method} bootstrap takes rows as independent; cluster= needs 'cases' or 'wild'.")
-    check_cells("The bootstrap", plan.resamples, len(spec.parameters), "Ask for fewer resamples.")
+    width = len(spec.parameters)
+    if plan.clusters is not None and plan.method == "wild":
+        width += min(plan.clusters.count, LEADING_CLUSTERS)
+    check_memory("The bootstrap", plan.resamples, width, _COPIES, "Ask for fewer resamples.")
     fit = fit_maximum_likelihood(spec, "HC2" if plan.method == "wild" else "classical", plan.clusters)
     if fit.separated:
         raise FitError(f"There is no estimate to resample. {fit.trouble}")

@@ -21,6 +21,11 @@ class Clusters:
     def sizes(self) -> Indices:
         return np.bincount(self.codes, minlength=self.count)
 
+    @cached_property
+    def members(self) -> list[Indices]:
+        """Each cluster's rows."""
+        return np.split(np.argsort(self.codes, kind="stable"), np.cumsum(self.sizes)[:-1])
+
     def totals(self, rows: Array, which: slice = slice(None)) -> Array:
         """Add up the rows of each cluster."""
         size = len(rows)

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from bayesreg.arguments import Array, check_cells
+from bayesreg.arguments import Array
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.maximum_likelihood import pearson_dispersion
+from bayesreg.classical.memory import check_memory
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
 from bayesreg.likelihood.newton import inverse_root, weighted_gram
@@ -28,7 +29,7 @@ def _weights(fit: Estimates) -> Array:
 
 def hat_matrix(fit: Estimates) -> Array:
     """H, such that H y is the fitted y (less the offset; for a GLM, on the working scale)."""
-    check_cells("The hat matrix", len(fit.spec), len(fit.spec), "influence() gives its diagonal.")
+    check_memory("The hat matrix", len(fit.spec), len(fit.spec), 1, "influence() gives its diagonal.")
     basis, root = _weighted_basis(fit), np.sqrt(_weights(fit))[:, None]
     return (basis / root) @ (basis * root).T
 

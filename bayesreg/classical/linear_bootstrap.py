@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.arguments import Array, blocks
+from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.classical import resampling
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import effects
@@ -41,7 +41,8 @@ class LinearBootstrap:
         if self.plan.method == "parametric":
             return self.plan.batches(self.count)
         # Several resamples a batch, so that the rows' products are read from memory once for all of them.
-        return self.plan.batches(max(self.units, self.count**2), least=int(np.clip(4_000_000 // self.units, 1, 16)))
+        width = max(self.units, self.count**2)
+        return self.plan.batches(width, least=int(np.clip(4_000_000 // width, 1, 16)))
 
     def __call__(self, batch: tuple[int, int]) -> Array:
         rng, size = self.plan.rng(batch[0]), batch[1]
@@ -149,13 +150,17 @@ class LinearBootstrap:
         found = []
         for by_unit in counts:
             by_row = by_unit[self.plan.clusters.codes] if self.plan.clusters else by_unit
-            gram, taken = np.zeros((self.count + 1,) * 2, order="F"), np.flatnonzero(by_row)
-            for block in blocks(len(taken), self.count + 1, max(50_000, 500 * self.count)):
-                scaled = self._columns.take(taken[block], axis=0)
-                scaled *= np.sqrt(by_row[taken[block]])[:, None]
-                gram += scaled.T @ scaled
-            found.append(np.append(gram[np.tril_indices(self.count + 1)], by_row.sum()))
+            taken = np.flatnonzero(by_row)
+            found.append(self._summed_products(taken, by_row[taken]))
         return np.array(found)
+
+    def _summed_products(self, taken: Indices, counts: Array) -> Array:
+        gram = np.zeros((self.count + 1,) * 2, order="F")
+        for block in blocks(len(taken), self.count + 1, max(50_000, 500 * self.count)):
+            scaled = self._columns.take(taken[block], axis=0)
+            scaled *= np.sqrt(counts[block])[:, None]
+            gram += scaled.T @ scaled
+        return np.append(gram[np.tril_indices(self.count + 1)], counts.sum())
 
     def jackknife(self) -> Array:
         """The same summary with each row, or each cluster, left out in turn."""
@@ -168,7 +173,7 @@ class LinearBootstrap:
             elif clusters is None:
                 own = self._row_products(block)
             else:
-                own = self._cross_products((np.arange(self.units) == np.arange(self.units)[block, None]) * 1.0)
+                own = np.array([self._summed_products(rows, np.ones(len(rows))) for rows in clusters.members[block]])
             found.append(self._from_cross_products(total - own))
         return np.vstack(found)
 

@@ -25,7 +25,7 @@ from bayesreg.design.design import Predictors
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 
 # Only the clusters of most leverage move a resample's standard error noticeably.
-_LEADING_CLUSTERS = 50
+LEADING_CLUSTERS = 50
 _KNOTS = 64
 _TIE_BREAK = 1e-7
 
@@ -34,7 +34,7 @@ def leading_clusters(fit: Estimates) -> Indices:
     """The clusters whose part in a wild resample's standard error is worked out afresh."""
     if fit.sandwich is None or fit.sandwich.satterthwaite is None:
         return np.empty(0, dtype=np.intp)
-    return np.sort(np.argsort(-fit.sandwich.satterthwaite.leverage, kind="stable")[:_LEADING_CLUSTERS])
+    return np.sort(np.argsort(-fit.sandwich.satterthwaite.leverage, kind="stable")[:LEADING_CLUSTERS])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,8 @@ class Widening:
     def eta(self, predictors: Predictors) -> Array:
         """Rows by draws."""
         fit, spec = self.fit, self.fit.spec
+        if not self.clustered:
+            return spec.linear_predictor(predictors, self.resampled)
         return self.widen(
             spec.linear_predictor(predictors, self.resampled),
             spec.linear_predictor(predictors, fit.values[None])[:, 0],
@@ -74,11 +76,12 @@ class Widening:
 
     @cached_property
     def values(self) -> Array:
-        """Draws by parameters, each widened on its own."""
-        if not self.clustered:
-            return self.resampled
+        """Draws by parameters, each widened on its own, and NaN for those that one cluster or row decides."""
         fit, count, family = self.fit, self.fit.spec.coefficient_count, self.fit.spec.family
         values = self.resampled.copy()
+        values[:, fit.decided] = np.nan
+        if not self.clustered:
+            return values
         for part in blocks(count, len(values)):
             parts = values[:, part].T, fit.values[part], fit.std_errors[part], fit.gradients[part]
             values[:, part] = self.widen(*parts).T

@@ -89,7 +89,8 @@ class ClassicalFit(Fitted):
 
     def hat_matrix(self) -> pd.DataFrame:
         """H = X (X'WX)^-1 X'W."""
-        return pd.DataFrame(influence.hat_matrix(self._fit), self._spec.table.index, self._spec.table.index)
+        index = self._spec.table.index
+        return pd.DataFrame(influence.hat_matrix(self._fit), index, index, copy=False)
 
     def covariance(self) -> pd.DataFrame:
         """The coefficients' estimated covariance."""

@@ -11,6 +11,7 @@ from bayesreg.analysis.sample import Sample, decided_rows
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import Array, check_count, choose_seed
+from bayesreg.classical.memory import check_memory
 from bayesreg.errors import BayesregError
 from bayesreg.parameters import R_SQUARED
 from bayesreg.results.result import Result
@@ -46,8 +47,6 @@ class Drawn(Result):
             [range(self._chain_count), range(len(values) // self._chain_count)], names=["chain", "draw"]
         )
         table = pd.DataFrame(values[:, : len(names)], index=index, columns=pd.Index(names, name="term"), copy=True)
-        if (widening := self._uncertainty.widening) is not None:
-            table.iloc[:, widening.fit.decided] = np.nan
         if r_squared:
             table[R_SQUARED] = np.array(self._r_squared_spread().draws).ravel()
         return table
@@ -76,6 +75,8 @@ class Drawn(Result):
             raise BayesregError(f"draws={draws:,} is more than the {len(sample):,} that this result has.")
         rows = self._rows(new, quantity, groups)
         thinned = sample.thinned(None if draws is None else int(draws))
+        remedy = "Pass draws= or fewer rows; predict() has no such limit."
+        check_memory("The draws", len(thinned), len(rows.index), 2, remedy)
         values = prediction_draws(thinned, rows, quantity, sample.seed if seed is None else choose_seed(seed))
         values[:, rows.spread_out(decided_rows(sample, rows.predictors), False)] = np.nan
         coords = {"draw": np.arange(len(values)), "row": rows.index.to_flat_index().rename("row")}

@@ -227,15 +227,12 @@ class LinePlots(Plots):
             spec, quantity = layer.result._spec, layer.result._quantity("mean", back_transform)
             sweep, own = scenes.sweep(spec, x, at, by, quantity), layer.result._uncertainty
             # A classical fit in a comparison has no draws, and shows its one line.
-            values = own.thinned(count).values if isinstance(own, Sample) else own.values[None]
+            drawn = own.thinned(count) if isinstance(own, Sample) else Sample(spec, own.values[None], spec.family, 0)
             rows = [
                 layer.result._rows(frame, quantity, scenes.with_groups(spec, frame, "mean")[1])
                 for frame in sweep.frames
             ]
-            lines = [
-                quantity(spec.linear_predictor(r.predictors, values), spec.extras(values), r.size[:, None]).T
-                for r in rows
-            ]
+            lines = [quantity(drawn.eta(r.predictors), drawn.extras, r.size[:, None]).T for r in rows]
             by_panel[layer.name * (len(self._results) > 1)] = list(
                 zip(layer.colors(len(sweep.frames)), lines, strict=False)
             )
