@@ -9,6 +9,8 @@ from scipy import special
 
 from bayesreg.arguments import Array
 
+_SHORTEST_TAIL = 20  # PSIS smooths at least this many of 100 or more weights.
+
 
 def _stats() -> Any:
     from arviz_stats.base import array_stats
@@ -102,7 +104,13 @@ def smoothed_loo_weights(log_likelihood: Array, relative_ess: float) -> tuple[Ar
     weights = np.full(log_likelihood.shape, -np.log(log_likelihood.shape[1]))
     shapes = np.zeros(len(weights))
     # A row that every draw fits equally well has no tail to smooth.
-    varied = np.ptp(log_likelihood, axis=1) > 1e-9
+    worst = log_likelihood.min(axis=1)
+    varied = ~(log_likelihood.max(axis=1) <= worst + 1e-9)
+    # Nor has one whose worst fit is impossible, or is a draw that a chain kept repeating; but that one is unreliable.
+    repeated = np.count_nonzero(log_likelihood == worst[:, None], axis=1) >= _SHORTEST_TAIL
+    tailless = ~np.isfinite(worst) | (varied & repeated)
+    shapes[tailless] = np.inf
+    varied &= ~tailless
     if varied.any():
         with np.errstate(all="ignore"):
             weights[varied], shapes[varied] = _stats().psislw(log_likelihood[varied], r_eff=relative_ess, axis=-1)
@@ -114,7 +122,15 @@ def power_scaling(values: Array, log_factor: Array, delta: float = 0.01) -> Arra
     stats, powers = _stats(), (1 / (1 + delta), 1 + delta)
     if np.ptp(log_factor) < 1e-9:
         return np.zeros(values.shape[1])
+    # A draw that a chain kept repeating leaves no tail to smooth; weights this mild are sound without.
+    ends = log_factor.min(), log_factor.max()
+    tailless = any(np.count_nonzero(log_factor == end) >= _SHORTEST_TAIL for end in ends)
+
+    def weights(power: float) -> Array:
+        logs = (power - 1) * log_factor if tailless else stats.power_scale_lw(log_factor, alpha=power)
+        return special.softmax(logs)[None]
+
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        lower, upper = (special.softmax(stats.power_scale_lw(log_factor, alpha=power))[None] for power in powers)
+        lower, upper = map(weights, powers)
         return np.array([float(stats.power_scale_sense(column[None], lower, upper, *powers)) for column in values.T])

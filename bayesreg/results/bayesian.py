@@ -7,18 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesreg.analysis import cross_validation, prior_analysis
+from bayesreg.analysis import prior_analysis
 from bayesreg.analysis.conflict import describe_conflict
+from bayesreg.analysis.cross_validation.comparison import check_same_data, compare_scores
+from bayesreg.analysis.cross_validation.draws import Fit
+from bayesreg.analysis.cross_validation.k_fold import DEFAULT_FOLD_SEED, assign_folds, k_fold
+from bayesreg.analysis.cross_validation.leave_one_out import leave_one_out
 from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose, sample_and_diagnose
 from bayesreg.analysis.group_effects import effects_table, intraclass_correlation
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared, prior_moments
 from bayesreg.analysis.to_arviz import to_arviz
+from bayesreg.analysis.unconverged import plainly_unconverged
 from bayesreg.arguments import Array, check_level
 from bayesreg.bayes.chains import Chains, RunRecord
 from bayesreg.bayes.request import Request
-from bayesreg.errors import BayesregError, ConvergenceWarning, PriorWarning, warn
+from bayesreg.errors import BayesregError, ConvergenceWarning, FitError, PriorWarning, warn
 from bayesreg.parallel import single_threaded_blas
 from bayesreg.progress import stage
 from bayesreg.results.checking import Fitted, Simulating
@@ -100,6 +105,15 @@ class MarkovChains(Bayesian):
     def _cautions(self) -> list[str]:
         return [self.diagnose()._warning(), *super()._cautions()]
 
+    def _doubt(self, verb: str) -> str:
+        diagnosis = self.diagnose()
+        if diagnosis.ok:
+            return ""
+        evidence = f"{diagnosis.problems[0]}. {diagnosis.advice}"
+        if plainly_unconverged(self._diagnostics, diagnosis.cause):
+            raise FitError(f"{verb} needs draws from the posterior, and these chains did not converge: {evidence}")
+        return f"{verb} rests on draws that failed their diagnosis: {evidence}"
+
 
 class PriorDraws(Bayesian):
     """What ``Model.sample_prior()`` gives: what the priors say before the outcome is seen."""
@@ -145,38 +159,51 @@ class PosteriorDraws(Bayesian, Fitted):
         aliases = self._spec.describe_aliases()
         return [self._conflict, aliases and f"Only the priors tell some coefficients apart: {aliases}."]
 
+    def _doubt(self, verb: str) -> str:
+        """What to say of a result built on these draws; or a refusal, if none should be built."""
+        return ""
+
     def loo(
         self, *, refit: bool | None = None, seed: int | None = None, executor: Executor | None = None
     ) -> LeaveOneOut:
         """Leave-one-out cross-validation. Rows with a high Pareto k are refitted; past 100, only if ``refit``."""
-        return _warned(
-            LeaveOneOut(
-                cross_validation.leave_one_out(self._uncertainty, self._chains, refit, self._seed(seed), executor)
-            )
-        )
+        doubt = self._doubt("loo()")
+        fit = Fit(self._uncertainty, self._chain_count, converged=isinstance(self, MarkovChains) and not doubt)
+        result = LeaveOneOut(leave_one_out(fit, refit, self._seed(seed), executor), doubt)
+        _warn_of(result._caution())
+        return result
 
     def kfold(
         self,
         folds: int | None = None,
         by: str | None = None,
         *,
+        refit: bool | None = None,
         seed: int | None = None,
         executor: Executor | None = None,
     ) -> CrossValidation:
-        """Cross-validation by refitting, in 10 ``folds`` by default. ``by`` holds whole groups out together."""
-        return _warned(
-            CrossValidation(cross_validation.k_fold(self._uncertainty, folds, by, self._seed(seed), executor))
-        )
+        """Cross-validation by refitting, in 10 ``folds`` by default. ``by`` holds whole groups out together.
+
+        The same rows get the same folds, unless ``seed`` asks for others. Each gross outlier takes one more fit;
+        past 100 in a fold, only if ``refit``.
+        """
+        doubt = self._doubt("kfold()")
+        assigned = assign_folds(self._spec, folds, by, DEFAULT_FOLD_SEED if seed is None else self._seed(seed))
+        result = CrossValidation(k_fold(self._uncertainty, assigned, by, refit, self._seed(seed), executor), doubt)
+        _warn_of(result._caution())
+        return result
 
     def sensitivity(self) -> pd.DataFrame:
         """How far each parameter moves when the prior, or the likelihood, is given a little more weight."""
-        return prior_analysis.sensitivity(self._uncertainty)
+        doubt = self._doubt("sensitivity()")
+        table = prior_analysis.sensitivity(self._uncertainty)
+        _warn_of(doubt)
+        return table
 
 
-def _warned(result: Any) -> Any:
-    if caution := result._caution():
+def _warn_of(caution: str) -> None:
+    if caution:
         warn(caution, ConvergenceWarning)
-    return result
 
 
 class LaplaceApproximation(PosteriorDraws):
@@ -264,5 +291,14 @@ def compare_loo(**models: PosteriorDraws | CrossValidation) -> pd.DataFrame:
         raise BayesregError(
             f"compare_loo takes two or more named posteriors, as in compare_loo(a=post_a, b=post_b); got {got}."
         )
-    checked = {name: model if isinstance(model, CrossValidation) else model.loo() for name, model in models.items()}
-    return cross_validation.compare_scores({name: result._scores for name, result in checked.items()})
+    check_same_data({name: model._spec for name, model in models.items()})
+    scores = {}
+    for name, model in models.items():
+        try:
+            result = model if isinstance(model, CrossValidation) else model.loo()
+        except FitError as error:
+            raise FitError(f"{name!r} cannot be scored. {error}") from None
+        if result is model and (caution := result._caution()):
+            _warn_of(f"{name!r}: {caution}")
+        scores[name] = result._scores
+    return compare_scores(scores)

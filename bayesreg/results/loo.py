@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesreg.analysis.cross_validation import Scores, total_and_error
+from bayesreg.analysis.cross_validation.scores import Scores, total_and_error
 from bayesreg.errors import counted
 from bayesreg.report.document import Block, Facts, Heading, Note, Printable
 
@@ -12,11 +12,11 @@ from bayesreg.report.document import Block, Facts, Heading, Note, Printable
 class CrossValidation(Printable):
     """How well a posterior predicts rows it has not seen. Higher ``elpd`` is better."""
 
-    def __init__(self, scores: Scores) -> None:
-        self._scores = scores
+    def __init__(self, scores: Scores, doubt: str) -> None:
+        self._scores, self._doubt, self._spec = scores, doubt, scores.posterior.spec
 
     def _by_row(self, values: Any, name: str) -> pd.Series:
-        return pd.Series(values, index=self._scores.posterior.spec.table.index, name=name, copy=True)
+        return pd.Series(values, index=self._spec.table.index, name=name, copy=True)
 
     @property
     def elpd(self) -> float:
@@ -25,8 +25,13 @@ class CrossValidation(Printable):
 
     @property
     def std_error(self) -> float:
-        """The standard error of ``elpd``."""
+        """The standard error of ``elpd``: how much it would change with other rows like these."""
         return total_and_error(self._scores.elpd)[1]
+
+    @property
+    def mcse(self) -> float:
+        """The Monte Carlo error of ``elpd``: how much it would change with other draws. NaN if rows are unreliable."""
+        return self._scores.mcse
 
     @property
     def p_loo(self) -> float:
@@ -49,37 +54,48 @@ class CrossValidation(Printable):
 
         return residuals.uniform_qq(self._scores.pit, f"{self._scores.method} PIT", theme.BLUE, ax)
 
+    def _unrefitted(self) -> str:
+        """What to say of the rows that were left unreliable to save time."""
+        return ""
+
     def _caution(self) -> str:
-        scores = self._scores
-        words = [f"{counted(scores.failed_refits, 'refit')} failed the sampler's diagnostics."] * bool(
-            scores.failed_refits
-        )
-        unreliable = (
-            f"Pareto k is above {scores.threshold:.2g} in {counted(scores.unreliable, 'row')} that were not "
-            "refitted, so elpd is too high. Use loo(refit=True) or kfold()."
-        )
-        return " ".join([unreliable] * bool(scores.unreliable) + words)
+        scores, sentences = self._scores, [self._unrefitted(), self._doubt]
+        if (unsteady := scores.unreliable & scores.refitted).any():
+            sentences.append(
+                f"The model predicts {self._spec.table.locate(unsteady)} so badly that no steady score was found, and "
+                "elpd is too low. Use refit=True if there are very many, or a family that allows for outliers."
+            )
+        if scores.failed_refits:
+            sentences.append(f"{counted(scores.failed_refits, 'refit')} failed the sampler's diagnostics.")
+        return " ".join(filter(None, sentences))
 
     def _facts(self) -> dict[str, str]:
-        return {"elpd": f"{self.elpd:,.1f} ± {self.std_error:,.1f}", "p_loo": f"{self.p_loo:,.1f}"}
+        return {
+            "elpd": f"{self.elpd:,.1f} ± {self.std_error:,.1f}",
+            "Monte Carlo error": "unknown" if self._scores.unreliable.any() else f"{self.mcse:.2g}",
+            "p_loo": f"{self.p_loo:,.1f}",
+        }
 
     def _blocks(self) -> list[Block]:
-        heading = Heading(f"{self._scores.method} cross-validation: {self._scores.posterior.spec.design.formula}")
-        return [heading, Facts(self._facts()), *[Note(self._caution(), warning=True)] * bool(self._caution())]
+        heading = Heading(f"{self._scores.method} cross-validation: {self._spec.design.formula}")
+        blocks: list[Block] = [heading, Facts(self._facts())]
+        if caution := self._caution():
+            blocks.append(Note(caution, warning=True))
+        return blocks
 
 
 class LeaveOneOut(CrossValidation):
-    """Cross-validation by Pareto-smoothed importance sampling, with exact refits where that is unreliable."""
+    """Cross-validation by Pareto-smoothed importance sampling, with refits where that is unreliable."""
 
     @property
     def pareto_k(self) -> pd.Series:
-        """Each row's Pareto k. Above 0.7, the row is so influential that it has to be refitted."""
+        """Each row's Pareto k, once any effects of its own are integrated out. Above 0.7, it has to be refitted."""
         return self._by_row(self._scores.pareto_k, "pareto_k")
 
     @property
     def refitted(self) -> pd.Index:
-        """The rows whose value comes from an exact refit."""
-        return self._scores.posterior.spec.table.index[self._scores.refitted]
+        """The rows whose value comes from a refit."""
+        return self._spec.table.index[self._scores.refitted]
 
     def plot_pareto_k(self, *, ax: Any = None) -> Any:
         """Each row's Pareto k."""
@@ -87,7 +103,17 @@ class LeaveOneOut(CrossValidation):
 
         return residuals.pareto_shapes(self.pareto_k.to_numpy(), self._scores.refitted, self._scores.threshold, ax)
 
+    def _unrefitted(self) -> str:
+        if not (count := int((self._scores.unreliable & ~self._scores.refitted).sum())):
+            return ""
+        return (
+            f"Pareto k is above {self._scores.threshold:.2g} in {counted(count, 'row')} that were not "
+            "refitted, so elpd is too high. Use loo(refit=True) or kfold()."
+        )
+
     def _facts(self) -> dict[str, str]:
         high = int((self.pareto_k > self._scores.threshold).sum())
         words = f"at most {self.pareto_k.max():.2f}; {counted(high, 'row')} above {self._scores.threshold:.2g}"
-        return super()._facts() | {"Pareto k": words + f", {len(self.refitted):,} refitted exactly" * bool(high)}
+        if high:
+            words += f", {len(self.refitted):,} refitted"
+        return super()._facts() | {"Pareto k": words}

@@ -1,0 +1,58 @@
+"""Means over a posterior's draws, and their Monte Carlo errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.analysis import arviz_stats
+from bayesreg.analysis.sample import Sample
+from bayesreg.arguments import Array, Indices
+from bayesreg.spec import Spec
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number and its Monte Carlo standard error."""
+
+    value: float
+    error: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Draws that lie chain after chain. ``converged`` says whether they passed the sampler's diagnostics."""
+
+    sample: Sample
+    chain_count: int
+    converged: bool
+
+
+def efficiency(series: Array, chain_count: int) -> float:
+    """The effective draws for the mean of ``series``, as a share of its draws; at most 1."""
+    size = arviz_stats.mean_ess(series.reshape(chain_count, -1, 1))[0]
+    return float(min(np.nan_to_num(size / len(series), nan=1.0), 1.0))
+
+
+def variance_of_mean(series: Array, chain_count: int) -> float:
+    return float(series.var() / (len(series) * efficiency(series, chain_count)))
+
+
+def log_density(sample: Sample, spec: Spec, rows: slice | Indices, eta: Array) -> Array:
+    """Rows by draws, as is ``eta``. The rows are those of ``spec``, which the sample need not have been fitted to."""
+    with np.errstate(all="ignore"):
+        return spec.family.log_density(spec.y[rows, None], eta, sample.extras, spec.size[rows, None])
+
+
+def log_mean_exp(values: Array) -> Array:
+    """Along the last axis."""
+    top = values.max(axis=-1)
+    with np.errstate(all="ignore"):
+        return np.where(np.isfinite(top), np.log(np.exp(values - top[..., None]).mean(axis=-1)) + top, top)
+
+
+def probability_transform(
+    sample: Sample, spec: Spec, rows: slice | Indices, eta: Array, weights: Array | float, rng: np.random.Generator
+) -> Array:
+    """Each row's place in its predictive distribution, under ``weights`` on the draws; ties fall at random."""
+    simulated, y = spec.family.simulate(rng, eta, sample.extras, spec.size[rows, None]), spec.y[rows, None]
+    return np.clip(np.sum(weights * ((simulated < y) + rng.random(y.shape) * (simulated == y)), axis=1), 0, 1)

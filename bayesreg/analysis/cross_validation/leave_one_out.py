@@ -1,0 +1,103 @@
+"""Leave each row out by Pareto-smoothed importance sampling, and by a refit where that is unreliable."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from bayesreg.analysis import arviz_stats
+from bayesreg.analysis.cross_validation.draws import (
+    Fit,
+    log_density,
+    log_mean_exp,
+    probability_transform,
+    variance_of_mean,
+)
+from bayesreg.analysis.cross_validation.own_effects import OwnEffects
+from bayesreg.analysis.cross_validation.refits import MAX_REFITS, Refitter, with_refits
+from bayesreg.analysis.cross_validation.scores import Scores, pareto_threshold
+from bayesreg.arguments import Array, Mask, blocks, generator
+from bayesreg.errors import BayesregError
+from bayesreg.parallel import run_batches
+
+MIN_DRAWS = 100
+# From a Pareto k of 0.5 the weights have no variance, and smoothing them leaves a bias that adds up over the rows.
+# Under normal errors k is the row's leverage, which is estimated far more steadily.
+INTEGRATE_ABOVE_K, INTEGRATE_ABOVE_LEVERAGE = 0.5, 0.4
+_MAX_BATCHES = 200
+
+
+def leave_one_out(fit: Fit, refit: bool | None, seed: int, executor: Executor | None) -> Scores:
+    """``refit`` None refits the unreliable rows unless there are very many; True refits them all."""
+    posterior, spec = fit.sample, fit.sample.spec
+    if len(posterior) < MIN_DRAWS or len(spec) < 2:
+        raise BayesregError(f"LOO needs {MIN_DRAWS} draws and 2 rows; there are {len(posterior)} and {len(spec)}.")
+    scores = _Reweighting(fit, seed).scores()
+    rows = np.flatnonzero(scores.unreliable)
+    if refit is False or (refit is None and len(rows) > MAX_REFITS):
+        return scores
+    return with_refits(scores, Refitter(spec, seed, 1, fit if fit.converged else None), list(rows[:, None]), executor)
+
+
+class _Reweighting:
+    """Fills in each row's scores, a block of rows at a time."""
+
+    def __init__(self, fit: Fit, seed: int) -> None:
+        self.posterior, self.spec, self.chain_count, self.seed = fit.sample, fit.sample.spec, fit.chain_count, seed
+        self.effects = OwnEffects(self.posterior, self.spec, np.ones(len(self.spec), dtype=bool))
+        self.threshold = pareto_threshold(len(self.posterior))
+        self.elpd, self.lpd, self.shapes, self.pit = np.full((4, len(self.spec)), np.nan)
+        some_terms = self.posterior.values[:, : min(len(self.spec.parameters), 20)]
+        sizes = arviz_stats.mean_ess(some_terms.reshape(fit.chain_count, -1, some_terms.shape[1]))
+        self.relative_ess = float(np.clip(np.nan_to_num(np.median(sizes) / len(self.posterior), nan=1.0), 0.1, 1.0))
+
+    def scores(self) -> Scores:
+        count = len(self.spec)
+        pieces = blocks(count, len(self.posterior))
+        batches = [pieces[part] for part in blocks(len(pieces), 1, len(pieces) // _MAX_BATCHES)]
+        # The rows share their draws, so their errors are summed draw by draw.
+        influence = np.sum(run_batches("Leaving each row out", lambda batch: sum(map(self._score, batch)), batches), 0)
+        return Scores(
+            self.posterior,
+            "LOO",
+            folds=np.arange(count),
+            elpd=self.elpd,
+            lpd=self.lpd,
+            variance=variance_of_mean(influence, self.chain_count),
+            known_pit=self.pit,
+            refitted=np.zeros(count, dtype=bool),
+            unreliable=self.shapes > self.threshold,
+            pareto_k=self.shapes,
+            relative_ess=self.relative_ess,
+        )
+
+    def _score(self, rows: slice) -> Array:
+        """Gives each draw's weight, relative to the mean, summed over the reliable rows."""
+        posterior = self.posterior
+        eta = posterior.eta(self.spec.predictors[rows])
+        density = log_density(posterior, self.spec, rows, eta)
+        self.lpd[rows] = log_mean_exp(density)
+        log_weights, self.shapes[rows] = arviz_stats.smoothed_loo_weights(density, self.relative_ess)
+        if self.spec.groups:
+            for place in np.flatnonzero(self._is_influential(rows, eta)):
+                self._integrate(rows.start + int(place), density[place], log_weights[place])
+        log_weights += np.log(len(posterior))
+        self.elpd[rows] = log_mean_exp(density + log_weights)
+        return np.exp(log_weights[self.shapes[rows] <= self.threshold]).sum(axis=0)
+
+    def _is_influential(self, rows: slice, eta: Array) -> Mask:
+        extras = [extra.mean() for extra in self.posterior.extras]
+        with np.errstate(all="ignore"):
+            leverage = eta.var(axis=1) * self.spec.family.information(eta.mean(axis=1), extras, self.spec.size[rows])
+        return (self.shapes[rows] > min(INTEGRATE_ABOVE_K, self.threshold)) | (leverage > INTEGRATE_ABOVE_LEVERAGE)
+
+    def _integrate(self, row: int, density: Array, log_weights: Array) -> None:
+        """Replace one row's densities and weights, in place, by those with its own effects integrated out."""
+        rng, rounds = generator(self.seed, "own effects", row), self.effects.rounds(row)
+        for terms in rounds:
+            density[:], eta = self.effects.integrated(row, terms, rng)
+            (log_weights[:],), (self.shapes[row],) = arviz_stats.smoothed_loo_weights(density[None], self.relative_ess)
+            if self.shapes[row] <= min(INTEGRATE_ABOVE_K, self.threshold):
+                break
+        if rounds:
+            rows = slice(row, row + 1)
+            self.pit[rows] = probability_transform(self.posterior, self.spec, rows, eta[None], np.exp(log_weights), rng)

@@ -1,0 +1,103 @@
+"""Integrate a held-out row's own group effects out of its density.
+
+A row that is alone in its group, or nearly, decides that group's effects. Draws made with the row then never go where
+they would without it, and draws made without it may never hit its likelihood. Either way a mean over draws fails.
+
+Write the row's effects, of all its terms together, as u = L e, with e standard normal. Only one direction of e matters:
+the one in which the row's linear predictor is still free, given the other rows of its groups. With a_j = L' z_j and
+w_j the information in row j, that is (I + Σ_j w_j a_j a_j')^-1 a_0. So one dimension is integrated, whatever the
+slopes, nesting or crossing. For normal errors this equals integrating over all of u; for any family it is valid.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.analysis.cross_validation.quadrature import SharedEffect, first_given_others
+from bayesreg.analysis.sample import Sample
+from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.spec import Spec
+
+# Terms are taken in rounds, by how many other rows their group has for each effect: larger groups cost more to
+# integrate over, and hold their effects in place anyway.
+ROWS_PER_EFFECT = (0, 4, 20)
+MAX_OTHER_ROWS = 60
+_RIDGE = 1e-14  # Relative; keeps a matrix invertible where the rows' information dwarfs the prior's.
+
+Terms = tuple[int, ...]
+
+
+class OwnEffects:
+    """For draws of a model of ``spec``'s rows. ``known`` marks the rows on which a held-out one is conditioned."""
+
+    def __init__(self, sample: Sample, spec: Spec, known: Mask) -> None:
+        self.sample, self.spec, self.known = sample, spec, known
+        self.rows = [spec.group_rows(group) for group in spec.groups]
+
+    @cached_property
+    def _members(self) -> list[list[Indices]]:
+        """The known rows, by term and level."""
+        known, members = np.flatnonzero(self.known), []
+        for group, rows in zip(self.spec.groups, self.rows, strict=True):
+            levels = rows.levels[known]
+            ends = np.cumsum(np.bincount(levels, minlength=len(group.term.levels)))
+            members.append(np.split(known[np.argsort(levels, kind="stable")], ends[:-1]))
+        return members
+
+    @cached_property
+    def _roots(self) -> list[tuple[Array, Array]]:
+        """Each term's L and its inverse, draw by draw."""
+        roots = [group.covariance_root(self.sample.values) for group in self.spec.groups]
+        return [(root, np.linalg.inv(root)) for root in roots]
+
+    def _sharing(self, row: int, term: int) -> Indices:
+        return self._members[term][self.rows[term].levels[row]]
+
+    def rounds(self, row: int) -> list[Terms]:
+        """The sets of terms worth integrating over for this row, cheapest first."""
+        sizes = [
+            (len(self._sharing(row, term)) - self.known[row], group.term.width)
+            for term, group in enumerate(self.spec.groups)
+        ]
+        rounds = (
+            tuple(term for term, (others, width) in enumerate(sizes) if others <= min(most * width, MAX_OTHER_ROWS))
+            for most in ROWS_PER_EFFECT
+        )
+        return [terms for terms in dict.fromkeys(rounds) if terms]
+
+    def integrated(self, row: int, terms: Terms, rng: np.random.Generator) -> tuple[Array, Array]:
+        """For each draw, the row's log density with its effects integrated out, and a held-out linear predictor."""
+        spec, extras = self.spec, self.sample.extras
+        others = np.setdiff1d(np.concatenate([self._sharing(row, term) for term in terms]), row)
+        rows = np.append(row, others)
+        y, size = spec.y[rows, None], spec.size[rows, None]
+        loadings = np.concatenate([self._loadings(rows, term) for term in terms], axis=2)
+        standard = np.concatenate([self._standard_effects(row, term) for term in terms], axis=1)
+        with np.errstate(all="ignore"):
+            information = spec.family.information(spec.family.start_eta(y, size), extras, size)
+        direction = _free_direction(loadings, information)
+        slope, drawn = np.einsum("rsk,sk->rs", loadings, direction), np.einsum("sk,sk->s", standard, direction)
+        base = self.sample.eta(spec.predictors[rows]) - slope * drawn
+        return first_given_others(SharedEffect(spec.family, y, size, extras, base, slope), drawn, rng)
+
+    def _loadings(self, rows: Indices, term: int) -> Array:
+        """a_j, as rows by draws by effects; zero for a row in another group than the first row's."""
+        part = self.rows[term][rows]
+        return np.tensordot(part.values * (part.levels == part.levels[0])[:, None], self._roots[term][0], (1, 1))
+
+    def _standard_effects(self, row: int, term: int) -> Array:
+        group = self.spec.groups[term]
+        first = group.effects.start + self.rows[term].levels[row] * group.term.width
+        return np.einsum("sij,sj->si", self._roots[term][1], self.sample.values[:, first : first + group.term.width])
+
+
+def _free_direction(loadings: Array, information: Array) -> Array:
+    """A unit vector for each draw; zero where the effects do not reach the first row."""
+    direction, width = loadings[0], loadings.shape[2]
+    if width > 1 and len(loadings) > 1:
+        weighted = np.moveaxis(loadings[1:] * np.sqrt(information[1:, :, None]), 0, 1)
+        gram = weighted.mT @ weighted
+        diagonal = 1 + _RIDGE * np.trace(gram, axis1=1, axis2=2)
+        direction = np.linalg.solve(gram + diagonal[:, None, None] * np.eye(width), direction[..., None])[..., 0]
+    length = np.linalg.norm(direction, axis=1, keepdims=True)
+    return direction / np.where(length > 0, length, 1.0)

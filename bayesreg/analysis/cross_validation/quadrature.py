@@ -1,0 +1,136 @@
+"""The density of one row given some others, when all their linear predictors share one standard normal effect t.
+
+    p(y_0 | y_1, ..., y_m) = ∫ N(t) p(y_0 | t) p(y_1, ..., y_m | t) dt / ∫ N(t) p(y_1, ..., y_m | t) dt
+
+Normal errors have a closed form. For others, nodes are laid over three places: the peak of each integrand, however
+narrow, and the prior, where heavy tails and extra zeros leave a second hump or a plateau.
+
+Each set of nodes is evenly spaced in the quantiles of a t distribution, with a random shift, and one set passes through
+the value that the sampler drew. This is conditional importance sampling (Andrieu, Doucet and Holenstein, 2010): over
+draws made without row 0 the ratio has exactly the right mean, and so has its reciprocal over draws made with row 0.
+A few nodes therefore suffice. What they miss is noise, which the Monte Carlo error counts, and never bias.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.analysis.cross_validation.draws import log_mean_exp
+from bayesreg.arguments import Array
+from bayesreg.families.base import Family
+
+NODES_PER_PLACE = 6
+_MAX_CLIMBS = 30
+_MAX_WIDTH_CHANGE = 4.0
+_SETTLED_SHARE = 0.98  # A peak that is a little off only adds noise, so the last few draws are not waited for.
+_SMALLEST_TAIL = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class SharedEffect:
+    """Rows whose linear predictors are ``base + slope * t``, as rows by draws; ``y`` and ``size`` are columns."""
+
+    family: Family
+    y: Array
+    size: Array
+    extras: list[Array]
+    base: Array
+    slope: Array
+
+    def __getitem__(self, rows: slice) -> "SharedEffect":
+        return replace(self, y=self.y[rows], size=self.size[rows], base=self.base[rows], slope=self.slope[rows])
+
+    def log_likelihood(self, t: Array) -> Array:
+        """Of all the rows together, for one t to a draw."""
+        total = self.family.log_density(self.y, self.base + self.slope * t, self.extras, self.size).sum(axis=0)
+        return np.fmax(total, -np.inf)  # An overflow's NaN is a density of zero.
+
+    def log_integrand(self, t: Array) -> Array:
+        return self.log_likelihood(t) - t**2 / 2
+
+    def normal_approximation(self) -> tuple[Array, Array]:
+        """The mean and standard deviation of t given the rows, as if their errors were normal."""
+        best_eta = self.family.start_eta(self.y, self.size)
+        weighted = self.slope * self.family.information(best_eta, self.extras, self.size)
+        precision = 1 + np.sum(weighted * self.slope, axis=0)
+        return np.sum(weighted * (best_eta - self.base), axis=0) / precision, precision**-0.5
+
+    def peak(self) -> tuple[Array, Array]:
+        """The integrand's mode and width, by Newton's method. The sampler's own t must play no part in them."""
+        center, width = self.normal_approximation()
+        starts = [center, np.zeros_like(center)]
+        if self.family.resists_outliers:
+            starts += list(np.nan_to_num((self.family.start_eta(self.y, self.size) - self.base) / self.slope))
+        heights = np.array([self.log_integrand(start) for start in starts])
+        center, height = np.array(starts)[heights.argmax(axis=0), np.arange(len(center))], heights.max(axis=0)
+        damping = np.ones_like(center)
+        for _ in range(_MAX_CLIMBS):
+            left, right = self.log_integrand(center - width), self.log_integrand(center + width)
+            bend = np.fmin(np.maximum(2 * height - left - right, _MAX_WIDTH_CHANGE**-2), _MAX_WIDTH_CHANGE**2)
+            step = np.nan_to_num((right - left) / (2 * np.maximum(2 * height - left - right, bend))) * width
+            narrowed = np.minimum(width / np.sqrt(bend), 1.0)
+            settled = (np.abs(step) < narrowed) & (narrowed < 2 * width) & (width < 2 * narrowed)
+            width = narrowed
+            if settled.mean() >= _SETTLED_SHARE:
+                return np.where(settled, center + step, center), width
+            tried = center + damping * step
+            reached = self.log_integrand(tried)
+            higher = reached > height
+            center, height = np.where(higher, tried, center), np.where(higher, reached, height)
+            damping = np.where(higher, 1.0, damping / 4)
+        return center, width
+
+
+def first_given_others(rows: SharedEffect, drawn: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """For each draw, the first row's log density given the others, and a linear predictor for it drawn likewise.
+
+    ``drawn`` is the t of each of the sampler's draws, which may have been made with or without the first row.
+    """
+    with np.errstate(all="ignore"):
+        density, t = _in_closed_form(rows, rng) if rows.family.least_squares else _by_quadrature(rows, drawn, rng)
+    return density, rows.base[0] + rows.slope[0] * t
+
+
+def _in_closed_form(rows: SharedEffect, rng: np.random.Generator) -> tuple[Array, Array]:
+    center, width = rows[1:].normal_approximation()
+    mean = rows.base[0] + rows.slope[0] * center
+    variance = rows.family.variance(mean, rows.extras, rows.size[0]) + (rows.slope[0] * width) ** 2
+    density = -((rows.y[0] - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+    return density, rng.normal(center, width)
+
+
+def _by_quadrature(rows: SharedEffect, drawn: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    first, others = rows[:1], rows[1:]
+    places = [(np.zeros_like(drawn), np.ones_like(drawn)), rows.peak()]
+    if len(others.y):
+        places.append(others.peak())
+    centers, widths = np.moveaxis(np.array(places), 1, 0)
+    nodes = _nodes(centers, widths, drawn, rng)
+    without = -(nodes**2) / 2 - np.log(sum(_t_density(nodes, *place) for place in places))
+    if len(others.y):
+        without += np.array([others.log_likelihood(t) for t in nodes])
+    with_first = without + np.array([first.log_likelihood(t) for t in nodes])
+    chosen = _choose(np.exp(without - without.max(axis=0)), rng)
+    return log_mean_exp(with_first.T) - log_mean_exp(without.T), nodes[chosen, np.arange(len(drawn))]
+
+
+def _nodes(centers: Array, widths: Array, drawn: Array, rng: np.random.Generator) -> Array:
+    """Nodes by draws, from places by draws. A place takes the drawn value in proportion to its density there."""
+    standard = (drawn - centers) / widths
+    through_drawn = _choose(_t_density(drawn, centers, widths), rng) == np.arange(len(centers))[:, None]
+    # With 2 degrees of freedom, the t distribution's cdf and quantiles are elementary.
+    shifts = np.where(through_drawn, 0.5 + standard / (2 * np.sqrt(2 + standard**2)), rng.random(centers.shape))
+    below = shifts + np.arange(NODES_PER_PLACE)[:, None, None] / NODES_PER_PLACE
+    below = np.clip(below - np.floor(below), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL)
+    return (centers + widths * (2 * below - 1) / np.sqrt(2 * below * (1 - below))).reshape(-1, len(drawn))
+
+
+def _t_density(t: Array, center: Array, width: Array) -> Array:
+    spread = 2 + ((t - center) / width) ** 2
+    return 1 / (width * spread * np.sqrt(spread))
+
+
+def _choose(weights: Array, rng: np.random.Generator) -> Array:
+    """One row's number for each column, with chances in proportion to ``weights``."""
+    running = np.cumsum(weights, axis=0)
+    return np.sum(running < rng.random(weights.shape[1]) * running[-1], axis=0)

@@ -1,0 +1,169 @@
+"""Sample again without some rows, under the same priors and coding, and score those rows.
+
+A row's density is usually its mean likelihood over the refit's draws. For an outlier that mean hangs on draws too rare
+to be seen. But it is also a ratio of evidences, p(y_i | kept) = p(y_i, kept) / p(kept), which a second fit, with the
+row, gives steadily: by a bridge between the two posteriors, or if they lie too far apart by each one's own evidence.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.analysis.cross_validation.bridge import bridge
+from bayesreg.analysis.cross_validation.draws import (
+    Estimate,
+    Fit,
+    log_density,
+    log_mean_exp,
+    probability_transform,
+    variance_of_mean,
+)
+from bayesreg.analysis.cross_validation.evidence import log_evidence
+from bayesreg.analysis.cross_validation.own_effects import OwnEffects
+from bayesreg.analysis.cross_validation.scores import Scores
+from bayesreg.analysis.diagnostics import sample_and_diagnose
+from bayesreg.analysis.prior_analysis import total_log_likelihood
+from bayesreg.analysis.sample import Sample
+from bayesreg.arguments import Array, Indices, Mask, blocks, generator
+from bayesreg.bayes.request import Request
+from bayesreg.errors import FitError, PriorError, counted
+from bayesreg.parallel import run_in_turn, single_threaded_blas
+from bayesreg.spec import Spec
+
+MAX_REFITS = 100
+REFIT_DRAWS, REFIT_CHAINS = 1000, 4
+# Monte Carlo errors of one row's log density: above the first its effects are integrated out, above the second
+# a steadier method is sought, and above the third no method has worked.
+FINE_ERROR, FAIR_ERROR, USELESS_ERROR = 0.03, 0.1, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class _Scored:
+    """Of one fold's rows. ``variance`` is that of the total of those that are not ``unreliable``."""
+
+    elpd: Array
+    pit: Array
+    unreliable: Mask
+    variance: float
+    failed_refits: int
+
+
+@dataclass(frozen=True)
+class Refitter:
+    """``whole`` is the posterior given all rows, if that can serve as the fit with a single held-out row.
+
+    A fold with more than ``most_outliers`` outliers leaves them unreliable, rather than make a fit for each.
+    """
+
+    spec: Spec
+    seed: int
+    most_outliers: int
+    whole: Fit | None = None
+
+    def __call__(self, held_out: Indices) -> _Scored:
+        spec, rng = self.spec, generator(self.seed, "refit", int(held_out[0]))
+        kept = np.ones(len(spec), dtype=bool)
+        kept[held_out] = False
+        fit = self._fit(kept, rng)
+        effects, draws = OwnEffects(fit.sample, spec, kept), len(fit.sample)
+        elpd, pit, errors = np.empty((3, len(held_out)))
+        influence = np.zeros(draws)
+        with single_threaded_blas():
+            for part in blocks(len(held_out), draws):
+                density, eta = _held_out_densities(effects, held_out[part], rng)
+                elpd[part], relative, errors[part] = _mean_likelihood(density)
+                pit[part] = probability_transform(fit.sample, spec, held_out[part], eta, 1 / draws, rng)
+                # The rows share their draws, so their errors are summed draw by draw.
+                influence += relative[errors[part] <= FAIR_ERROR].sum(axis=0)
+            variance, failed = variance_of_mean(influence, fit.chain_count), int(not fit.converged)
+            unreliable = ~(errors <= FAIR_ERROR)
+            if unreliable.sum() > self.most_outliers:
+                return _Scored(elpd, pit, unreliable, variance, failed)
+            for place in np.flatnonzero(unreliable):
+                row = int(held_out[place])
+                with_row = self.whole or self._fit(kept | (np.arange(len(spec)) == row), rng)
+                failed += not with_row.converged
+                ratio = _evidence_ratio(fit, with_row, effects, row, rng)
+                if ratio.error <= USELESS_ERROR:
+                    elpd[place], unreliable[place] = ratio.value, False
+                    variance += ratio.error**2
+        return _Scored(elpd, pit, unreliable, variance, failed)
+
+    def _fit(self, kept: Mask, rng: np.random.Generator) -> Fit:
+        spec = self.spec.refit(np.flatnonzero(kept))
+        request = Request("nutpie", REFIT_DRAWS, REFIT_CHAINS, int(rng.integers(2**62)))
+        try:
+            chains, _, diagnostics = sample_and_diagnose(spec, request, likelihood=True)
+        except (FitError, PriorError) as error:
+            labels = self.spec.table.index[~kept].tolist()
+            others = f" and {counted(len(labels) - 1, 'other')}" if len(labels) > 1 else ""
+            raise FitError(f"The model cannot be refitted without row {labels[0]!r}{others}. {error}") from None
+        sample = Sample(spec, chains.pooled(), spec.family, self.seed)
+        return Fit(sample, REFIT_CHAINS, diagnostics is None or diagnostics.ok)
+
+
+def _mean_likelihood(density: Array) -> tuple[Array, Array, Array]:
+    """Along the last axis: the log of the mean, each likelihood over that mean, and the log's error."""
+    log_mean = log_mean_exp(density)
+    with np.errstate(all="ignore"):
+        relative = np.exp(density - log_mean[..., None])
+    return log_mean, relative, relative.std(axis=-1) / np.sqrt(density.shape[-1])
+
+
+def _held_out_densities(effects: OwnEffects, rows: Indices, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Log densities and linear predictors, as rows by draws; with the effects integrated out where that is needed."""
+    eta = effects.sample.eta(effects.spec.predictors[rows])
+    density = log_density(effects.sample, effects.spec, rows, eta)
+    for place in np.flatnonzero(~(_mean_likelihood(density)[2] <= FINE_ERROR)):
+        for terms in effects.rounds(rows[place]):
+            density[place], eta[place] = effects.integrated(rows[place], terms, rng)
+            if _mean_likelihood(density[place])[2] <= FINE_ERROR:
+                break
+    return density, eta
+
+
+def _evidence_ratio(without: Fit, with_row: Fit, effects: OwnEffects, row: int, rng: np.random.Generator) -> Estimate:
+    spec, rounds, rows = effects.spec, effects.rounds(row), np.array([row])
+
+    def of_row(sample: Sample) -> Array:
+        return log_density(sample, spec, rows, sample.eta(spec.predictors[rows]))[0]
+
+    def log_ratio(fit: Fit) -> Array:
+        if not rounds:
+            return of_row(fit.sample).reshape(fit.chain_count, -1)
+        density = OwnEffects(fit.sample, spec, effects.known).integrated(row, rounds[-1], rng)[0]
+        return density.reshape(fit.chain_count, -1)
+
+    direct = bridge(log_ratio(without), log_ratio(with_row))
+    if direct.error <= FAIR_ERROR:
+        return direct
+
+    def of_kept(values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return total_log_likelihood(without.sample.spec, values)
+
+    # Both likelihoods are built on that of the kept rows, so that the constant it leaves out cancels.
+    lower = log_evidence(without, of_kept, rng)
+    upper = log_evidence(with_row, lambda values: of_kept(values) + of_row(replace(without.sample, values=values)), rng)
+    apart = Estimate(upper.value - lower.value, float(np.hypot(upper.error, lower.error)))
+    return min(direct, apart, key=lambda estimate: estimate.error)
+
+
+def with_refits(scores: Scores, refitter: Refitter, folds: Sequence[Indices], executor: Executor | None) -> Scores:
+    """Score the rows of ``folds`` anew. They must be ones that ``scores`` has as unreliable."""
+    elpd, pit = scores.elpd.copy(), scores.known_pit.copy()
+    refitted, unreliable = scores.refitted.copy(), scores.unreliable.copy()
+    results = run_in_turn("Refitting", refitter, folds, executor)
+    for rows, scored in zip(folds, results, strict=True):
+        elpd[rows], pit[rows], refitted[rows], unreliable[rows] = scored.elpd, scored.pit, True, scored.unreliable
+    return replace(
+        scores,
+        elpd=elpd,
+        known_pit=pit,
+        refitted=refitted,
+        unreliable=unreliable,
+        variance=scores.variance + sum(scored.variance for scored in results),
+        failed_refits=sum(scored.failed_refits for scored in results),
+    )
