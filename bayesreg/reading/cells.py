@@ -1,7 +1,7 @@
-"""Decide what each column of cells holds. A column that is not clearly numbers or flags stays text."""
+"""Have Arrow type each column of cells. One that is not clearly numbers or flags stays text."""
 
 import contextlib
-from collections.abc import Mapping
+import re
 from typing import Any
 
 import numpy as np
@@ -9,81 +9,130 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesreg.errors import DataError
-
-_MISSING_LABELS = pa.array(["", "NA", "#N/A"])
-_MISSING_NUMBERS = pa.array(
-    ["", "NA", "#N/A", "na", "n/a", "N/A", "nan", "NaN", "NAN", "null", "NULL", "none", "None", ".", "-"]
-)
+_SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+_MISSING_LABELS = frozenset({"", "NA", *_SPREADSHEET_ERRORS})
+MISSING_NUMBERS = _MISSING_LABELS | {"na", "n/a", "N/A", "nan", "NaN", "NAN", "null", "NULL", "None", ".", "-"}
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = " '’\u00a0\u202f"
+_PROBED_CELLS = 20  # Looking at these first spares most columns a pass over all their cells.
+EXACT_IN_A_FLOAT = 2**53
 
 
-def _pattern(decimal: str) -> str:
+def _number_pattern(decimal: str) -> str:
     groups = "|".join(rf"[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+" for marks in (_OTHER_MARK[decimal], _SPACERS))
     return rf"[-+−]?(?:(?:(?:{groups}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?|[iI]nf)"
 
 
-def read_columns(columns: Mapping[str, Any], decimal: str | None, separator: str | None) -> dict[str, Any]:
-    """Typed columns from Arrow text. The decimal mark is whichever reads a column; if both do, the rest decide."""
-    cells = {name: _Cells(text, decimal) for name, text in columns.items()}
-    evidence = {column.marks[0] for column in cells.values() if len(column.marks) == 1}
-    return {name: column.typed(name, evidence, separator) for name, column in cells.items()}
+_NUMBERS = {mark: _number_pattern(mark) for mark in ".,"}
 
 
-class _Cells:
-    def __init__(self, text: Any, decimal: str | None) -> None:
-        self.text = text
-        self.present = _without(text, _MISSING_NUMBERS)
-        try:  # Most columns are plain numbers, and parsing them is far quicker than matching a pattern.
-            self.plain = self.present.cast(pa.float64()) if self._matches(_pattern("."), first=20) else None
-        except pa.ArrowInvalid:
-            self.plain = None
-        self.marks = [
-            mark
-            for mark in decimal or ".,"
-            if (mark == "." and self.plain is not None) or self._matches(_pattern(mark))
-        ]
+def all_match(text: Any, pattern: str) -> bool:
+    """Whether every cell that is present matches."""
+    return pc.all(pc.match_substring_regex(text, f"^(?:{pattern})$")).as_py() is not False
 
-    def _matches(self, pattern: str, first: int | None = None) -> bool:
-        if first is None and len(self.present) > 20 and not self._matches(pattern, first=20):
-            return False
-        return pc.all(pc.match_substring_regex(self.present[:first], f"^(?:{pattern})$")).as_py() is not False
 
-    def typed(self, name: str, evidence: set[str], separator: str | None) -> Any:
-        if self.marks:
-            return self._numbers(self.marks[0] if len(self.marks) == 1 else self._settle(name, evidence, separator))
-        if self._matches("(?i)true|false"):
+class Cells:
+    """A column of Arrow text. In a workbook, ``stored`` marks the cells that were numbers; they have a point."""
+
+    def __init__(self, text: Any, stored: Any = None) -> None:
+        self.stored = stored
+        first = [cell.strip() for cell in text[:_PROBED_CELLS].to_pylist()]
+        if stored is not None:
+            first = [cell for cell, number in zip(first, stored, strict=False) if not number]
+        self.first = [cell for cell in first if cell not in MISSING_NUMBERS]
+        self.mark = "," if any("," in cell for cell in self.first) else "."
+        self.text = self.present = text
+        self.numbers = self._cast()
+        if self.numbers is None:
+            self.text = pc.utf8_trim_whitespace(text)
+            self.present = _without(self.text, MISSING_NUMBERS)
+            self.numbers = self._cast()
+
+    def _cast(self) -> Any:
+        """The numbers, if Arrow can read every cell with ``self.mark`` as its decimal mark and no other help."""
+        text = self.present
+        if not all(re.fullmatch(_NUMBERS[self.mark], cell) for cell in self.first):
+            return None
+        if self.mark == ",":
+            if _any(pc.match_substring(text, ".")):
+                return None
+            text = pc.replace_substring(text, ",", ".")
+        return _as_numbers(text)
+
+    @property
+    def written(self) -> Any:
+        """The cells whose spelling must be understood."""
+        return self.present if self.stored is None else self.present.filter(~self.stored)
+
+    def all_match(self, pattern: str) -> bool:
+        return all(re.fullmatch(pattern, cell, re.ASCII) for cell in self.first) and all_match(self.written, pattern)
+
+    @property
+    def whole(self) -> bool:
+        """Whether they are numbers in which neither mark occurs."""
+        if self.numbers is not None and self.numbers.type == pa.int64():
+            return True
+        return self.reads_with(".") and self.all_match("[^.,]*")
+
+    def reads_with(self, decimal: str) -> bool:
+        """Whether every cell is a number, with this as the decimal mark."""
+        return (decimal == self.mark and self.numbers is not None) or self.all_match(_NUMBERS[decimal])
+
+    def first_with_a_mark(self) -> str | None:
+        marked = self.written.filter(pc.match_substring_regex(self.written, "[.,]"))
+        return marked[0].as_py() if len(marked) else None
+
+    def typed(self, decimal: str | None) -> Any:
+        """Numbers with this decimal mark; or without one, flags or text."""
+        if decimal is not None and (numbers := self._numbers(decimal)) is not None:
+            return numbers
+        if decimal is None and self.all_match("(?i:true|false)") and all_match(self.present, "(?i:true|false)"):
             flags = pc.equal(pc.utf8_lower(self.present), "true")
-            return pd.array(flags.to_pylist(), "boolean") if flags.null_count else flags.to_numpy(zero_copy_only=False)
+            return pd.BooleanDtype().__from_arrow__(flags) if flags.null_count else flags.to_numpy()
         return _without(self.text, _MISSING_LABELS).to_pandas().array
 
-    def _settle(self, name: str, evidence: set[str], separator: str | None) -> str:
-        doubtful = self.present.filter(pc.match_substring_regex(self.present, "[.,]"))[:1].to_pylist()
-        if not doubtful or len(evidence) == 1:
-            return min(evidence, default=".")
-        if not evidence and "," not in doubtful[0] and separator != ";":
-            return "."
-        raise DataError(
-            f"In column {name!r}, {doubtful[0]!r} could have a decimal mark or a thousands mark. "
-            "Say which is the decimal mark with decimal='.' or decimal=',' (--decimal)."
-        )
+    def _numbers(self, decimal: str) -> Any:
+        """None for what only looks like numbers: codes, identifiers too long for any integer, or "None" throughout."""
+        text, numbers = self.present, self.numbers
+        if text.null_count == len(text) and _without(self.text, _MISSING_LABELS).null_count < len(text):
+            return None
+        if numbers is None or decimal != self.mark:
+            text = self._respelt(decimal)
+            numbers = _as_numbers(text)
+        values = numbers.to_numpy()
+        if numbers.type != pa.int64():
+            if any(decimal in cell for cell in self.first) or not all_match(text, r"[-+]?\d+"):
+                return values
+            # Whole numbers that Arrow would not read as integers have a plus sign, or too many digits.
+            numbers = _as_numbers(pc.ascii_ltrim(text, "+"))
+            if numbers.type != pa.int64():
+                return None
+        if _any(pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))):
+            return None  # 006 names something; it is not the number 6.
+        if numbers.null_count and np.any(np.abs(values) >= EXACT_IN_A_FLOAT):
+            return pd.Int64Dtype().__from_arrow__(numbers)
+        return numbers.to_numpy()
 
-    def _numbers(self, mark: str) -> Any:
-        text, numbers = self.present, self.plain
-        if mark != "." or numbers is None:
-            text = pc.replace_substring_regex(
-                pc.replace_substring(text, "−", "-"), f"[{_OTHER_MARK[mark]}{_SPACERS}+]", ""
-            )
-            text = pc.replace_substring(text, ",", ".")
-            numbers = text.cast(pa.float64())
-        values = numbers.to_numpy(zero_copy_only=False)
-        if not text.null_count and np.all(values[:20] == np.round(values[:20])):
-            with contextlib.suppress(pa.ArrowInvalid):  # Long identifiers would not survive as floats.
-                return text.cast(pa.int64()).to_numpy(zero_copy_only=False)
-        return values
+    def _respelt(self, decimal: str) -> Any:
+        """The cells as Arrow reads numbers: with a point, and no thousands marks."""
+        text = pc.replace_substring_regex(self.present, f"[{_OTHER_MARK[decimal]}{_SPACERS}]", "")
+        text = pc.replace_substring(pc.replace_substring(text, "−", "-"), ",", ".")
+        return text if self.stored is None else pc.if_else(self.stored, self.present, text)
 
 
-def _without(text: Any, missing: Any) -> Any:
-    absent = pc.is_in(text, missing)
-    return pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
+def _as_numbers(text: Any) -> Any:
+    """Integers if they all are, or else floats, or else None. A failing cast is slow, so a few cells go first."""
+    for kind in (pa.int64(), pa.float64()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            text[:_PROBED_CELLS].cast(kind)
+            return text.cast(kind)
+    return None
+
+
+def _any(flags: Any) -> bool:
+    return bool(pc.any(flags).as_py())
+
+
+def _without(text: Any, missing: frozenset[str]) -> Any:
+    absent = pc.is_in(text, pa.array(list(missing)))
+    return pc.if_else(absent, None, text) if _any(absent) else text
