@@ -66,7 +66,10 @@ Uncertainty = Sample | Estimates
 
 def decided_rows(uncertainty: Uncertainty, predictors: Predictors) -> Mask:
     """The rows that can have no interval, since one cluster or one row of the data decides their prediction."""
-    fit = uncertainty if isinstance(uncertainty, Estimates) else uncertainty.widening and uncertainty.widening.fit
+    if isinstance(uncertainty, Sample):
+        fit = None if uncertainty.widening is None else uncertainty.widening.fit
+    else:
+        fit = uncertainty
     if fit is None or not len(fit.decided):
         return np.zeros(len(predictors), dtype=bool)
     return fit.is_decided(predictors.matrix - fit.spec.factorization.shift)

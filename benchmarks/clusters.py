@@ -1,0 +1,119 @@
+"""Do 95% intervals cover with few, unequal or rarely treated clusters?
+
+``python benchmarks/clusters.py [DATA_SETS [FAMILY ...]]``
+"""
+
+import sys
+from functools import partial
+
+import numpy as np
+from common import header, outcome, row
+from scipy import special
+from studies import over_seeds
+
+import bayesreg as br
+
+DATA_SETS = 1200
+RESAMPLES = 200
+SLOPE = 0.3
+CLUSTER_SD = {"gaussian": 0.8, "binomial": 0.5, "poisson": 0.4}  # For the first, half the variance.
+SIZES = {
+    "equal": lambda count: np.full(count, 12),
+    "3 to 100": lambda count: np.geomspace(3, 100, count).round().astype(int),
+    "one has 80%": lambda count: np.append(np.full(count - 1, 6), 24 * (count - 1)),
+}
+PREDICTORS = {
+    "by row": lambda count, codes, rng: rng.normal(size=len(codes)),
+    "by cluster": lambda count, codes, rng: rng.normal(size=count)[codes],
+    "half treated": lambda count, codes, rng: 1.0 * (rng.permutation(count) < count // 2)[codes],
+    "two treated": lambda count, codes, rng: 1.0 * (rng.permutation(count) < 2)[codes],
+}
+COUNTS = (6, 10, 30)
+
+
+def simulate(family, count, sizes, predictor, seed):
+    """The model, the true slope, and the true mean at x = 1, both averaged over clusters."""
+    rng = np.random.default_rng([seed, count])
+    codes = np.repeat(np.arange(count), SIZES[sizes](count))
+    x, sd = PREDICTORS[predictor](count, codes, rng), CLUSTER_SD[family]
+    effects = sd * rng.normal(size=count)[codes]
+    if family == "binomial":  # A latent normal ties a cluster's rows together, and keeps the logit of the average.
+        mean, latent = special.expit(SLOPE), effects + np.sqrt(1 - sd**2) * rng.normal(size=len(x))
+        y = special.ndtr(latent) < special.expit(SLOPE * x)
+    else:
+        mean = np.exp(1 + SLOPE + sd**2 / 2) if family == "poisson" else 1 + SLOPE
+        y = outcome(family, 1 + SLOPE * x + effects, rng)
+    return br.Model("y ~ x", {"y": y, "x": x, "g": codes}, family), mean
+
+
+def trial(cell, seed):
+    """For each method: whether it held the slope, that interval's width, and whether it held the mean."""
+    model, mean = simulate(*cell, seed)
+    calls = {
+        "HC1": partial(model.glm, "HC1"),
+        "CR2": model.glm,
+        "cases": partial(model.bootstrap, RESAMPLES, seed=seed),
+    }
+    if cell[0] == "gaussian":
+        calls["wild"] = partial(model.bootstrap, RESAMPLES, "wild", seed)
+    intervals = {"cases": ["equal-tailed", "hdi", "bca"], "wild": ["equal-tailed", "hdi"]}
+    found = {}
+    for method, call in calls.items():
+        try:
+            result = call(cluster="g")
+        except br.BayesregError:
+            result = None
+        for interval in intervals.get(method, ["equal-tailed"]):
+            name = method if interval == "equal-tailed" else f"{method}, {interval}"
+            found[name] = [np.nan] * 3
+            if result is not None:
+                low, high = result.tidy(interval=interval).to_numpy()[1, 2:4]
+                found[name] = [held(low, SLOPE, high), high - low, np.nan]
+                if name in ("CR2", "cases", "wild"):
+                    low, high = result.predict({"x": [1.0]}).to_numpy()[0, 2:4]
+                    found[name][2] = held(low, mean, high)
+    return found
+
+
+def held(low, truth, high):
+    return np.nan if np.isnan(low) else float(low <= truth <= high)
+
+
+def study(family, data_sets):
+    """The clusters' number goes round ``COUNTS``, so that a third of a row's data sets have each."""
+    cells = [(sizes, predictor) for sizes in SIZES for predictor in PREDICTORS]
+    if family != "gaussian":
+        cells = [cell for cell in cells if cell[1] in ("by row", "half treated")]
+    by_count = {count: [] for count in COUNTS}
+    for sizes, predictor in cells:
+        trials = over_seeds(partial(trial_of_any_count, family, sizes, predictor), data_sets)
+        if (sizes, predictor) == cells[0]:
+            names = list(trials[0])
+            header(f"{family}: sizes", "predictor", *names, "mean, lowest", "width, most", "refused")
+        table = np.array([list(each.values()) for each in trials])
+        report(table, sizes, predictor)
+        for place, count in enumerate(COUNTS):
+            by_count[count].append(table[place :: len(COUNTS)])
+    for count, tables in by_count.items():
+        report(np.vstack(tables), f"{count} clusters", "all")
+
+
+def trial_of_any_count(family, sizes, predictor, seed):
+    return trial((family, COUNTS[seed % len(COUNTS)], sizes, predictor), seed)
+
+
+def report(table, *labels):
+    slope, width, mean = np.moveaxis(table, 2, 0)
+    means = mean[:, ~np.isnan(mean).all(axis=0)]
+    row(
+        *labels,
+        *(f"{share:.1%}" for share in np.nanmean(slope, axis=0)),
+        f"{np.nanmean(means, axis=0).min():.1%}",
+        f"{np.nanmedian(width[:, 2:] / width[:, 1:2], axis=0).max():.2f}",
+        f"{np.isnan(slope).mean(axis=0).max():.1%}",
+    )
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or CLUSTER_SD:
+        study(name, int(sys.argv[1]) if sys.argv[1:] else DATA_SETS)
