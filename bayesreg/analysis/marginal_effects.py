@@ -12,7 +12,7 @@ from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.analysis.slopes import compare_values_instead, design_slopes, reads
-from bayesreg.analysis.spread import COLUMNS, Summary
+from bayesreg.analysis.spread import COLUMNS, Spread, Summary
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array, blocks
 from bayesreg.design.columns import Labels, label, read_column
@@ -40,10 +40,22 @@ def marginal_effects(
     for name in names:
         for contrast, effect in _effects(averages, name, values):
             spread = function_spread(uncertainty, effect)
+            if quantity.is_unbounded and _overflowed(spread, uncertainty):
+                raise BayesregError(
+                    f"The effect of {name!r} cannot be worked out: the predictions on both sides of it overflow. "
+                    "Narrow the priors, or compare values nearer to the data."
+                )
             if not quantity.is_linear:
                 spread = with_median_where_unstable(spread, uncertainty, summary.point, quantity.is_unbounded)
             rows[name, contrast] = spread.numbers(summary)[0]
     return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["term", "contrast"]), COLUMNS)
+
+
+def _overflowed(spread: Spread, uncertainty: Uncertainty) -> bool:
+    """Infinity less infinity is undefined. A classical fit or a bootstrap has a fit of its own to judge by."""
+    if isinstance(uncertainty, Sample) and uncertainty.original is None and spread.draws is not None:
+        return bool(np.isnan(spread.draws).any())
+    return bool(np.isnan(spread.estimate).any())
 
 
 def _chosen_columns(spec: Spec, columns: Any) -> list[str]:

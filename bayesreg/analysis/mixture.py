@@ -12,6 +12,8 @@ from bayesreg.arguments import Array, Indices
 from bayesreg.families.base import Family
 
 _LARGEST = 1e300  # The search stops here, just short of overflow, and calls what lies beyond infinite.
+_LARGEST_LOG = float(np.log(_LARGEST))
+_SQUARE_OVERFLOWS = 1e150  # Past this, SciPy may have no CDF for a negative binomial count, which is then infinite too.
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Mixture:
     def _from_line(self, x: Array) -> Array:
         low, high = self.family.support
         if self.family.discrete:
-            return np.expm1(np.minimum(x, np.log(_LARGEST)))
+            return np.expm1(np.minimum(x, _LARGEST_LOG))
         return x if low == -np.inf else np.exp(x) if high == np.inf else special.expit(x)
 
     def _rough(self) -> tuple[Array, Array]:
@@ -68,10 +70,15 @@ class Mixture:
         low, high = np.full(count, -1.0 if discrete else -np.inf), np.full(count, np.inf)
         last_x, last_gap, answer = np.full(count, np.nan), np.full(count, np.nan), np.empty(count)
         rows = np.arange(count)
+        reach = np.inf if discrete or self.family.support[0] == -np.inf else _LARGEST_LOG
         with np.errstate(all="ignore"):
             for step in range(400):
+                x = np.clip(x, -reach, reach)
                 y = np.clip(np.floor(self._from_line(x)), low + 1, high - 1) if discrete else self._from_line(x)
                 reached = self.cdf(y, rows if len(rows) < count else slice(None))
+                if discrete and (retry := np.isnan(reached) & (low < _SQUARE_OVERFLOWS)).any():
+                    y[retry] = _SQUARE_OVERFLOWS
+                    reached[retry] = self.cdf(y[retry], rows[retry])
                 gap, mark = special.ndtri(np.clip(reached, 0, 1)) - goal[rows], y if discrete else x
                 below = reached < probability[rows]
                 low, high = np.where(below, mark, low), np.where(below, high, mark)
@@ -85,10 +92,11 @@ class Mixture:
                 x = np.where(falters & np.isfinite(left) & np.isfinite(right), (left + right) / 2, x)
                 if discrete:
                     done = (high - low <= np.maximum(1, 1e-9 * low)) | (low >= _LARGEST / 2)
-                    result = high
+                    done, result = done | np.isnan(reached), np.where(np.isnan(reached), np.inf, high)
                 else:
                     done = (np.abs(gap) < 1e-6) | (right - left <= 1e-9 * scale[rows] + 1e-15 * np.abs(x))
-                    result = self._from_line(x)
+                    off_scale = (low >= reach) | (high <= -reach)
+                    done, result = done | off_scale, self._from_line(np.where(off_scale, np.sign(last_x) * np.inf, x))
                 answer[rows] = result
                 if done.all():
                     break

@@ -18,13 +18,26 @@ from bayesreg.analysis.sample import Sample, Uncertainty, decided_rows, normal_n
 from bayesreg.analysis.spread import COLUMNS, Spread, Summary, drawn_spread, t_spread
 from bayesreg.arguments import Array, Mask, blocks, check_cells, generator
 from bayesreg.classical.estimates import Estimates
+from bayesreg.design.columns import snapshot
 from bayesreg.design.design import Predictors
 from bayesreg.errors import BayesregError
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.parallel import run_batches
+from bayesreg.spec import Spec
 
 _NODES = 256
+_PORTION_CELLS = 25_000_000
 _DIFFERENCE = 1e-5
+
+
+def in_portions(spec: Spec, new: object) -> list[object]:
+    """New rows, split so that a wide design never has to hold them all: a factor of 1,000 levels is 1,000 columns."""
+    if new is None:
+        return [None]
+    frame, width = snapshot(new, copy=False), sum(len(layout.columns) for layout in spec.design.layouts)
+    if len(frame) * width <= _PORTION_CELLS:
+        return [frame]
+    return [frame.iloc[part] for part in blocks(len(frame), width, _PORTION_CELLS)]
 
 
 def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity, summary: Summary) -> pd.DataFrame:

@@ -14,11 +14,14 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.design.design import Design, Predictors
+from bayesreg.design.design import Predictors
 from bayesreg.design.expressions import Evaluator
-from bayesreg.design.functions import FACTOR_FUNCTIONS, FUNCTIONS, SUMMARIES, Learn, numbers
+from bayesreg.design.factor_functions import FACTOR_FUNCTIONS
+from bayesreg.design.function_arguments import Learn, numbers
+from bayesreg.design.functions import FUNCTIONS
 from bayesreg.design.groups import GroupRows
 from bayesreg.design.matrix import Layout
+from bayesreg.design.summaries import SUMMARIES
 from bayesreg.design.syntax import Node
 from bayesreg.errors import BayesregError
 from bayesreg.spec import Spec
@@ -96,7 +99,7 @@ def _slope(spec: Spec, node: Node, name: str) -> Array:
     total = np.zeros(np.shape(evaluator.value(node)) or len(column))
     with np.errstate(all="ignore"):
         for side in sides:
-            rate = np.broadcast_to(_Movement(spec.design, evaluator, name, side).rate(node), total.shape)
+            rate = np.broadcast_to(_Movement(evaluator, name, side).rate(node), total.shape)
             total += (side * rate.T).T
     if (faulty := ~np.isfinite(total).reshape(len(column), -1).all(axis=1)).any():
         raise BayesregError(
@@ -118,7 +121,6 @@ def _times(first: Any, second: Any) -> Array:
 class _Movement:
     """The column ``name`` moves up or down in each row, as ``side`` is 1 or -1."""
 
-    design: Design
     evaluator: Evaluator
     name: str
     side: Array
@@ -178,7 +180,7 @@ class _Movement:
         rate = np.zeros(len(self.side))
         for rows, branch in ((chosen, yes), (~chosen, no)):
             if rows.any() and reads(branch, self.name):
-                evaluator = self.design.evaluator(self.evaluator.table[rows])
+                evaluator = self.evaluator.on(self.evaluator.table[rows])
                 rate[rows] = replace(self, evaluator=evaluator, side=self.side[rows]).rate(branch)
         return rate
 
@@ -192,7 +194,7 @@ class _Movement:
         breaks = np.unique([*learnt.get("knots", ()), *learnt.get("boundary", (x.min(), x.max()))])
         shortest = np.diff(breaks).min() if len(breaks) > 1 else 1.0
         reach = np.maximum(_DIFFERENCE * shortest, 1e3 * np.spacing(np.abs(x)))
-        learn = Learn(self.evaluator.state, call.key)
+        learn = Learn(self.evaluator.state, call.key, self.evaluator.rules)
         above, below = (FUNCTIONS[call.value](learn, moved, **values) for moved in (x + reach, x - reach))
         return _times((above - below).T / ((x + reach) - (x - reach)), inner).T
 

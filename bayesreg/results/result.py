@@ -10,7 +10,7 @@ from bayesreg.analysis.derived_priors import derive_priors
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.marginal_effects import marginal_effects
 from bayesreg.analysis.new_rows import NewRows, read_new_rows
-from bayesreg.analysis.prediction import prediction_table
+from bayesreg.analysis.prediction import in_portions, prediction_table
 from bayesreg.analysis.quantities import Quantity, make_quantity
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
@@ -145,7 +145,11 @@ class Result(Storable):
         ``std_error`` of an unbounded outcome is then infinite. ``point`` may insist on "mean" or "median".
         """
         summary, quantity = self._summary(level, interval, point), self._quantity(kind, back_transform)
-        return prediction_table(self._uncertainty, self._rows(new, quantity, groups), quantity, summary)
+        tables = [
+            prediction_table(self._uncertainty, self._rows(rows, quantity, groups), quantity, summary)
+            for rows in in_portions(self._spec, new)
+        ]
+        return tables[0] if len(tables) == 1 else pd.concat(tables)
 
     def marginal_effects(
         self,

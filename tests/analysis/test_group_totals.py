@@ -24,6 +24,7 @@ DATA = pd.DataFrame(
         "z": RNG.normal(3, 1, 192),
     }
 )
+DATA["dark"] = DATA["shift"] == "night"
 DATA["centred"] = DATA.x - 5
 DATA["y"] = 20 + DATA.eval("3 * ward + x * (1 + room % 2) + z + 2 * (shift == 'late')") + RNG.normal(size=192)
 DATA["count"] = RNG.poisson(DATA.y)
@@ -55,6 +56,10 @@ SHIFT_GAPS = {"Intercept": {}} | {f"shift[T.{s}]": difference({"shift": s}, {}) 
         ("y ~ C(shift, contr.sum) + (shift | room)", "room", SHIFT_GAPS),
         ("y ~ shift + (1 | room) + (0 + shift | room)", "room", {"Intercept": {}} | SHIFTS),
         ("y ~ shift + (C(shift, contr.sum) | room)", "room", {"Intercept": [(1 / 3, at) for at in SHIFTS.values()]}),
+        ("y ~ 0 + dark + (1 | room)", "room", {"Intercept": {}}),
+        ("y ~ dark + (0 + dark | room)", "room", {"dark[False]": {}, "dark[True]": {"dark": True}}),
+        ("y ~ 0 + shift + (shift || room)", "room", {"Intercept": {}}),
+        ("y ~ shift + (0 + shift || room)", "room", SHIFTS),
         ("y ~ 0 + shift + (1 | room)", "room", {"Intercept": {}}),
         ("y ~ shift/x + (x | room)", "room", LINE),
         ("y ~ center(x) + z + (x | room)", "room", LINE),
@@ -75,7 +80,7 @@ SHIFT_GAPS = {"Intercept": {}} | {f"shift[T.{s}]": difference({"shift": s}, {}) 
 def test_a_groups_totals_are_what_predict_gives_for_it(formula, group, meanings):
     posterior = posterior_of(formula)
     totals = posterior.group_effects(group, total=True).loc[group]
-    base = DATA.drop_duplicates(group.split(":")).assign(x=0.0, z=0.0, shift="day")
+    base = DATA.drop_duplicates(group.split(":")).assign(x=0.0, z=0.0, shift="day", dark=False)
     known = set(posterior.group_effects().index.get_level_values("group"))
     groups = ["ward"] if group == "ward" else sorted(known - {"nurse"})
 

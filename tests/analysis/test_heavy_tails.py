@@ -97,3 +97,20 @@ def test_a_classical_prediction_far_out_is_not_capped():
     fit = br.Model("y ~ x", simulated("poisson"), "poisson").glm()
     new = pd.DataFrame({"x": [1000]})
     assert_allclose(np.log(fit.predict(new).iloc[:, [0, 2, 3]]), fit.predict(new, "link").iloc[:, [0, 2, 3]])
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial", "gamma"])
+def test_what_overflows_is_infinite_or_refused(family):
+    prior = br.Model("y ~ x", simulated(family), family, priors={"x": "normal(0, 400)"}).sample_prior(100, seed=1)
+    found = prior.predict({"x": 3}, "prediction").iloc[0]
+    assert found.lower < 1e-100
+    assert found.upper == np.inf
+    with pytest.raises(br.BayesregError, match="overflow"):
+        prior.marginal_effects("x", values=[2, 3])
+
+
+def test_a_negative_binomial_limit_is_found_from_far_above():
+    priors = {"Intercept": "normal(100, 100)"}
+    prior = br.Model("y ~ 1", {"y": [1, 2]}, "negative_binomial", priors=priors).sample_prior(seed=1)
+    found, rate = (np.log(prior.predict({}, kind).upper.item()) for kind in ("prediction", "mean"))
+    assert found == pytest.approx(rate, rel=0.05)  # The count's own noise is a few units on this scale.

@@ -163,3 +163,11 @@ def test_bayesian_r_squared_is_gelmans(formula):
 def test_a_hypothesis_on_draws_gives_an_interval_and_a_probability():
     gaps, found = POSTERIOR.draws().eval("x - sigma / 2"), POSTERIOR.hypothesis("x > sigma / 2")
     assert_allclose(found[["estimate", "lower", "probability"]], [gaps.mean(), gaps.quantile(0.025), (gaps > 0).mean()])
+
+
+def test_a_wide_design_is_predicted_a_portion_at_a_time(monkeypatch):
+    new = DATA.assign(x=DATA.x.mask(DATA.index % 7 == 0)).set_axis(np.arange(60) % 9)
+    whole = POSTERIOR.predict(new)
+    monkeypatch.setattr("bayesreg.analysis.prediction._PORTION_CELLS", 30)
+    monkeypatch.setattr("bayesreg.arguments.MAX_CELLS", 30)
+    pd.testing.assert_frame_equal(POSTERIOR.predict(new), whole)
