@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.analysis.heavy_tails import unstable_means, with_medians
 from bayesreg.analysis.sample import Sample
-from bayesreg.arguments import Array, blocks, check_choice, generator
+from bayesreg.analysis.spread import drawn_spread
+from bayesreg.arguments import Array, blocks, check_cells, check_choice, generator
 from bayesreg.errors import BayesregError
 from bayesreg.parallel import run_batches
 
@@ -61,9 +63,17 @@ def _share_of(value: float) -> Statistic:
     )
 
 
+def _standard_deviation(y: Array) -> Array:
+    """On a unit scale, since the squares of a wild prior's outcomes overflow."""
+    unit = np.maximum(np.abs(y).max(axis=1), np.finfo(float).tiny)
+    unit = np.ldexp(1.0, np.frexp(unit)[1] - 1)  # A power of two divides without rounding.
+    deviation = unit * (y / unit[:, None]).std(axis=1, ddof=int(y.shape[1] > 1))
+    return np.where(np.isinf(y).any(axis=1), np.inf, deviation)
+
+
 STATISTICS = {
     "mean": Statistic("mean", lambda y: y.mean(axis=1)),
-    "sd": Statistic("standard deviation", lambda y: y.std(axis=1, ddof=int(y.shape[1] > 1))),
+    "sd": Statistic("standard deviation", _standard_deviation),
     "median": Statistic("median", lambda y: np.median(y, axis=1)),
     "min": Statistic("minimum", lambda y: y.min(axis=1)),
     "max": Statistic("maximum", lambda y: y.max(axis=1)),
@@ -114,6 +124,12 @@ class CheckedStatistic:
     replicated: Array
 
     @property
+    def observed_estimate(self) -> Array:
+        """The data's statistic; averaged over the draws, if it depends on the parameters."""
+        spread = drawn_spread(self.observed.T)
+        return with_medians(spread, unstable_means(spread, unbounded=True), unbounded=True).estimate
+
+    @property
     def p_values(self) -> Array:
         """The share of replicates above the data; ties count half, so a statistic that never varies gives 0.5."""
         above = (self.replicated > self.observed).mean(axis=0) + (self.replicated == self.observed).mean(axis=0) / 2
@@ -131,6 +147,10 @@ def check_statistic(sample: Sample, statistic: Statistic, by: str | None, seed: 
             np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(labels.counts())[:-1]),
             labels.levels,
         )
+
+    check_cells(
+        "The check", len(sample), 2 * len(members), f"Pass fewer draws, or a column with fewer values than {by!r}."
+    )
 
     def by_group(*arrays: Array) -> Array:
         return np.column_stack([statistic.of(*(array[:, rows] for array in arrays)) for rows in members])

@@ -13,12 +13,16 @@ from bayesreg.plots import theme
 
 @dataclass(frozen=True)
 class Curve:
-    """A density on a grid; or, if ``steps``, the probability of each whole number."""
+    """A density on a grid; or, if ``steps``, the probability of each whole number.
+
+    ``beyond`` is the share of the probability that lies off the grid.
+    """
 
     name: str
     color: str
     x: Array
     height: Array
+    beyond: float = 0.0
     steps: bool = False
     dashed: bool = False
 
@@ -46,8 +50,10 @@ def halfeyes(by_panel: Mapping[str, Sequence[Eye]], words: str, ax: Axes | None,
                 curve.x, -row, top, color=curve.color, alpha=0.4, lw=0, step="mid" if curve.steps else None
             )
             for ends, width in ((eye.outer, 1.3), (eye.inner, 3.5)):
-                panel.plot(ends, [-row, -row], color=curve.color, lw=width, solid_capstyle="butt")
-            panel.plot(eye.estimate, -row, "o", color=theme.INK, mec="white", ms=6)
+                panel.plot(
+                    theme.drawable(panel, ends), [-row, -row], color=curve.color, lw=width, solid_capstyle="butt"
+                )
+            panel.plot(theme.drawable(panel, np.array([eye.estimate])), -row, "o", color=theme.INK, mec="white", ms=6)
         theme.hide_heights(panel)
         if rows > 1:
             panel.set_yticks(0.2 - np.arange(len(eyes)), [theme.literal(eye.curve.name, 22) for eye in eyes])
@@ -56,6 +62,7 @@ def halfeyes(by_panel: Mapping[str, Sequence[Eye]], words: str, ax: Axes | None,
         panel.locator_params(axis="x", nbins=4)
         panel.set_ylim(0.75 - len(eyes), 0.95)
         theme.label(panel, x=x_label, title=title)
+    theme.note_tails(axes[0], max(eye.curve.beyond for eyes in by_panel.values() for eye in eyes), "a density")
     theme.caption(axes, words)
     return figure
 
@@ -88,7 +95,8 @@ def bin_edges(values: Array, bins: int | None, also: float = np.nan, *, whole: b
         else 1.0
     )
     step = step or 1.0
-    places = (distinct - distinct[0]) / step
+    with np.errstate(over="ignore"):
+        places = (distinct - distinct[0]) / step
     if bins is None and places[-1] < 1e6 and np.allclose(places, np.round(places), atol=1e-6, rtol=0):
         first = distinct[distinct >= first][0]
         width = step * np.ceil(((last - first) / step + 1) / count)
@@ -100,9 +108,12 @@ def histograms(
     by_panel: Mapping[str, Tally], color: str, words: str, bins: int | None, ax: Axes | None, x_label: str = ""
 ) -> Any:
     figure, axes = theme.panels(len(by_panel), ax)
+    beyond = 0.0
     for panel, (title, tally) in zip(axes, by_panel.items(), strict=True):
-        edges = bin_edges(tally.draws, bins, tally.marked)
-        counts = np.histogram(tally.draws, edges)[0]
+        draws = theme.drawable(panel, tally.draws)[~np.isnan(tally.draws)]
+        edges = bin_edges(draws, bins, tally.marked)
+        counts = np.histogram(draws, edges)[0]
+        beyond = max(beyond, (len(draws) - counts.sum()) / len(tally.draws))
         panel.stairs(counts, edges, fill=True, color=color, alpha=0.55)
         if tally.inside is not None:
             panel.axvspan(*tally.inside, color=color, alpha=0.1, lw=0)
@@ -112,6 +123,7 @@ def histograms(
             panel.axvline(tally.marked, color=theme.INK, lw=1.6)
         panel.locator_params(axis="x", nbins=4)
         theme.label(panel, x=" ".join(filter(None, [x_label, tally.note])), y="count" * (panel is axes[0]), title=title)
+    theme.note_tails(axes[0], beyond, "a panel's draws")
     theme.caption(axes, words)
     return figure
 
@@ -139,7 +151,10 @@ def densities(
     handles: dict[str, Any] = {}
     for panel, (title, curves) in zip(axes, by_panel.items(), strict=True):
         handles |= draw_curves(panel, curves, fill=fill)
+        if not all(len(curve.x) for curve in curves):
+            theme.note(panel, "A density that is undefined is not drawn.")
         theme.label(panel, x=(x_labels or {}).get(title, ""), title=title)
+    theme.note_tails(axes[0], max(curve.beyond for curves in by_panel.values() for curve in curves), "a density")
     if len(handles) > 1:
         theme.legend(axes, [(handle, name) for name, handle in handles.items()])
     theme.caption(axes, words)

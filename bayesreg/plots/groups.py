@@ -11,11 +11,13 @@ from matplotlib.lines import Line2D
 
 from bayesreg.arguments import Array
 from bayesreg.plots import theme
+from bayesreg.plots.regression import shortened
 
 _MOST_LABELS = 40
+_LABELS_AMONG_MANY = 15
 
 
-def caterpillars(by_panel: Mapping[str, pd.DataFrame], words: str, ax: Axes | None) -> Any:
+def caterpillars(by_panel: Mapping[str, pd.DataFrame], words: str, ax: Axes | None, *, total: bool) -> Any:
     """Each table has ``estimate``, ``lower`` and ``upper`` for each level, in the order to draw them."""
     tallest = min(max(map(len, by_panel.values())), _MOST_LABELS)
     figure, axes = theme.panels(len(by_panel), ax, size=(3.6, 1.2 + 0.15 * max(tallest, 8)))
@@ -25,17 +27,20 @@ def caterpillars(by_panel: Mapping[str, pd.DataFrame], words: str, ax: Axes | No
             rows, table["lower"], table["upper"], color=theme.BLUE, lw=1.4 if few else 0.6, alpha=1 if few else 0.5
         )
         panel.plot(table["estimate"], rows, "o", color=theme.INK, ms=3.5 if few else 1.5)
-        panel.axvline(0, color=theme.GREY, lw=1, ls="--")
-        named = rows if few else np.linspace(0, len(rows) - 1, 15).astype(int)
-        panel.set_yticks(named, [theme.literal(table.index[row], 24) for row in named], fontsize=7.5)
+        if not total:
+            panel.axvline(0, color=theme.GREY, lw=1, ls="--")
+        named = rows if few else np.linspace(0, len(rows) - 1, _LABELS_AMONG_MANY).astype(int)
+        if not few:
+            theme.note(panel, f"All {len(rows):,} groups are drawn, and {len(named)} are named.")
+        panel.set_yticks(named, [theme.literal(shortened(table.index[row])) for row in named], fontsize=7.5)
         panel.grid(False, axis="y")
-        theme.label(panel, "difference from the population", title=title)
+        theme.label(panel, "the group's own coefficient" if total else "difference from a typical group", title=title)
     theme.caption(axes, words)
     return figure
 
 
 def shrinkage(own: Array, pooled: Array, center: Array, labels: Sequence[str], words: str, ax: Axes | None) -> Any:
-    """``own`` and ``pooled`` are groups by the two axes. ``center`` is NaN on an axis that is not an effect."""
+    """``own`` and ``pooled`` are groups by the two axes. ``center`` is NaN on an axis where the groups share none."""
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 4.2))
     small = len(own) > 100
     panel.add_collection(LineCollection(np.stack([own, pooled], axis=1), colors=theme.GREY, linewidths=0.8, alpha=0.6))
@@ -45,9 +50,9 @@ def shrinkage(own: Array, pooled: Array, center: Array, labels: Sequence[str], w
         if np.isfinite(value):
             line(value, color=theme.INK, lw=0.9, ls="--")
     theme.label(panel, *labels)
-    population = Line2D([], [], color=theme.INK, lw=0.9, ls="--")
-    theme.legend(
-        [panel], [(alone, "the group's rows alone"), (partial, "partially pooled"), (population, "population")]
-    )
+    entries = [(alone, "the group's rows alone"), (partial, "partially pooled")]
+    if np.isfinite(center).any():
+        entries.append((Line2D([], [], color=theme.INK, lw=0.9, ls="--"), "a typical group"))
+    theme.legend([panel], entries)
     theme.caption([panel], words)
     return figure

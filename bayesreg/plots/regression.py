@@ -12,9 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from bayesreg.arguments import Array, Indices
+from bayesreg.errors import counted
 from bayesreg.plots import theme
 
 MAX_POINTS = 5_000
+_MOST_LABELS = 30
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Band:
     mean: pd.DataFrame
     new: pd.DataFrame | None
     at: tuple[float, pd.Series, pd.Series | None] | None = None
+    is_median: bool = False
 
 
 def shown_rows(count: int) -> Indices:
@@ -52,6 +55,10 @@ def shown_rows(count: int) -> Indices:
 
 def scatter(ax: Axes, x: Array, y: Array, color: Any = theme.INK, sizes: Any = 1.0, zorder: float = 2.0) -> None:
     rows = shown_rows(len(x))
+    if len(rows) < len(x):
+        theme.note(ax, f"A random {len(rows):,} of {len(x):,} points are drawn.")
+    if undefined := int(np.count_nonzero(~np.isfinite(x) | ~np.isfinite(y))):
+        theme.note(ax, f"Not drawn, for want of a finite value: {counted(undefined, 'point')}.")
     area, alpha = (18, 0.65) if len(rows) < 150 else (9, 0.4) if len(rows) < 1500 else (5, 0.2)
     colors = color if isinstance(color, str) else color[rows]
     ax.scatter(
@@ -63,13 +70,18 @@ def jittered(x: Array) -> Array:
     return x + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
 
 
+def shortened(name: str) -> str:
+    """Both ends of a long name, since names often differ only at one."""
+    return name if len(name) < 24 else f"{name[:10]}…{name[-12:]}"
+
+
 def label_levels(ax: Axes, levels: Sequence[str]) -> None:
     if levels:
-        every = -(-len(levels) // 30)
+        every = -(-len(levels) // _MOST_LABELS)
+        if every > 1:
+            theme.note(ax, f"Of {len(levels):,} levels, one in {every:,} is named.")
         crowded = sum(map(len, levels)) > 50
-        names = [
-            theme.literal(level if len(level) < 24 else f"{level[:10]}…{level[-12:]}") for level in levels[::every]
-        ]
+        names = [theme.literal(shortened(level)) for level in levels[::every]]
         ax.set_xticks(range(0, len(levels), every), names, rotation=45 * crowded, ha="right" if crowded else "center")
 
 
@@ -129,6 +141,15 @@ def _error_bar(ax: Axes, x: Any, table: Any, color: str, *, wide: bool) -> None:
         ax.plot([x, x], [table["lower"], table["upper"]], "_", color=color, ms=9, mew=1.6, zorder=4)
 
 
+def _drawable(ax: Axes, band: Band) -> Band:
+    def held(table: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(
+            {name: theme.drawable(ax, table[name].to_numpy()) for name in ("estimate", "lower", "upper")}
+        )
+
+    return replace(band, mean=held(band.mean), new=None if band.new is None else held(band.new))
+
+
 def bands(
     scene: Scene, by_panel: Mapping[str, Sequence[Band]], names: tuple[str, str], words: str, ax: Axes | None
 ) -> Any:
@@ -136,7 +157,7 @@ def bands(
     figure, scene, laid_out = _lay_out(scene, by_panel, ax, sharey=True)
     axes = [panel for panel, _ in laid_out]
     for panel, layers in laid_out:
-        for position, band in enumerate(layers):
+        for position, band in enumerate(_drawable(panel, band) for band in layers):
             if scene.levels:
                 x = scene.grid + 0.6 * ((position + 0.5) / len(layers) - 0.5)
                 for table in filter(lambda table: table is not None, (band.new, band.mean)):
@@ -147,10 +168,10 @@ def bands(
                     panel.fill_between(scene.grid, table["lower"], table["upper"], color=band.color, alpha=alpha, lw=0)
             panel.plot(scene.grid, band.mean["estimate"], color=band.color, lw=1.8, zorder=3)
             if band.at is not None:
-                x, mean, new = band.at
+                marked, mean, new = band.at
                 if new is not None:
-                    _error_bar(panel, x, new, theme.RED, wide=False)
-                _error_bar(panel, x, mean, theme.RED, wide=True)
+                    _error_bar(panel, marked, new, theme.RED, wide=False)
+                _error_bar(panel, marked, mean, theme.RED, wide=True)
     first = next(iter(by_panel.values()))[0]
     color = theme.GREY if scene.group_names or len(axes) > 1 else first.color
     marks = (
@@ -167,27 +188,37 @@ def lines(scene: Scene, by_panel: Mapping[str, Sequence[tuple[str, Array]]], wor
     """Each layer is a colour and its curves, draws by grid."""
     figure, scene, laid_out = _lay_out(scene, by_panel, ax, sharey=False)
     axes = [panel for panel, _ in laid_out]
+    ranges = []
     for panel, layers in laid_out:
-        for color, curves in layers:
+        shown = [theme.drawable(panel, curves) for _, curves in layers]
+        for (color, _), curves in zip(layers, shown, strict=True):
             points = np.stack([np.broadcast_to(scene.grid, curves.shape), curves], axis=2)
             alpha = float(np.clip(2.2 / np.sqrt(len(curves)), 0.04, 0.8))
             panel.add_collection(LineCollection(points, colors=color, alpha=alpha, linewidths=0.9, zorder=3))
         panel.autoscale_view()
-        _ignore_wild_lines(panel, np.vstack([curves for _, curves in layers]), scene.y)
+        ranges.append(np.vstack([np.column_stack([each.min(axis=1), each.max(axis=1)]) for each in shown]))
+    if len(laid_out) > len(by_panel):  # The groups' panels share one axis.
+        ranges = [np.vstack(ranges)]
+    if wild := sum(_ignore_wild_lines(panel, ends, scene.y) for panel, ends in zip(axes, ranges, strict=False)):
+        theme.note(axes[0], f"Lines that run off the axis: {wild:,} of {sum(map(len, ranges)):,}.")
     if scene.group_names:
         theme.legend(axes, _group_entries(scene))
     theme.caption(axes, words)
     return figure
 
 
-def _ignore_wild_lines(ax: Axes, curves: Array, y: Array | None) -> None:
-    low, high = np.quantile(curves.min(axis=1), 0.2), np.quantile(curves.max(axis=1), 0.8)
+def _ignore_wild_lines(ax: Axes, ranges: Array, y: Array | None) -> int:
+    """Keep a few lines from flattening the rest, and count those that then leave the panel."""
+    lowest, highest = ranges.T
+    low, high = np.quantile(lowest, 0.2, method="lower"), np.quantile(highest, 0.8, method="higher")
     if y is not None:
         low, high = min(low, y.min()), max(high, y.max())
-    if 0 < high - low < np.inf:
-        bottom, top = max(curves.min(), low - (high - low)), min(curves.max(), high + (high - low))
+    if high > low:
+        bottom, top = max(lowest.min(), low - (high - low)), min(highest.max(), high + (high - low))
         bottom, top = min(bottom, low), max(top, high)
         ax.set_ylim(bottom - (top - bottom) / 20, top + (top - bottom) / 20)
+    bottom, top = ax.get_ylim()
+    return int(np.count_nonzero((lowest < bottom) | (highest > top)))
 
 
 def resamples(scene: Scene, y: Array, counts: Array, curves: Array, original: Array, color: str, words: str) -> Any:

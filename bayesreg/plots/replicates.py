@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,18 @@ from scipy import special
 from bayesreg.arguments import Array, tails
 from bayesreg.plots import theme
 from bayesreg.plots.distributions import bin_edges
-from bayesreg.plots.regression import shown_rows
+from bayesreg.plots.regression import scatter
 
 PANEL_SETS = 8
+_MOST_INTERVALS = 400
+_MOST_BARS = 60
+# Points to join, and the share of the values that they leave out.
+Line = tuple[Array, Array, float]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """``expected`` is each row's mean, and ``smooth`` turns values into a grid and a density."""
+    """``expected`` is each row's mean, and ``smooth`` turns values into a grid, a density and the share off it."""
 
     observed: Array | None
     simulated: Array
@@ -27,13 +32,14 @@ class Comparison:
     name: str
     color: str
     level: float
-    smooth: Callable[[Array], tuple[Array, Array]]
+    smooth: Callable[[Array], Line]
 
     def sets(self, most: int | None = None) -> list[tuple[str, Array, str]]:
         """Title, values and colour of the data and of the first simulated sets."""
         data = [] if self.observed is None else [("data", self.observed, theme.INK)]
         return data + [(f"simulated {k + 1}", values, self.color) for k, values in enumerate(self.simulated[:most])]
 
+    @cached_property
     def limits(self) -> tuple[float, float]:
         """A range that holds the data and most of a typical simulated set."""
         low, high = np.median(np.quantile(self.simulated, [0.005, 0.995], axis=1), axis=1)
@@ -46,29 +52,45 @@ class Comparison:
 
     def edges(self) -> Array:
         pooled = np.concatenate([values for _, values, _ in self.sets(PANEL_SETS)])
-        low, high = self.limits()
+        low, high = self.limits
         inside = pooled[(pooled >= low) & (pooled <= high)]
         edges = bin_edges(inside, None, whole=True)
         return edges if len(edges) < 32 or np.all(inside == np.round(inside)) else np.linspace(low, high, 26)
 
 
-def _finish(axes: list[Axes], comparison: Comparison, words: str) -> None:
-    entries = [(Line2D([], [], color=theme.INK, lw=2), "data")] * (comparison.observed is not None)
-    theme.legend(axes, [*entries, (Line2D([], [], color=comparison.color, lw=2), "simulated")])
+def _note_tails(ax: Axes, comparison: Comparison, sets: list[tuple[str, Array, str]], cut: list[float]) -> None:
+    """``cut`` is the share of each set that its own curve leaves out, whatever the axis shows."""
+    low, high = comparison.limits
+    off_axis = [float(np.mean((values < low) | (values > high))) for _, values, _ in sets]
+    theme.note_tails(ax, max(*off_axis, *cut), "a data set")
+
+
+def _caption(axes: list[Axes], comparison: Comparison, words: str) -> None:
+    if np.abs([comparison.simulated.min(), comparison.simulated.max()]).max() >= theme.LARGEST:
+        theme.note(axes[0], theme.CAPPED)
     theme.caption(axes, words)
 
 
-def _overlay(
-    comparison: Comparison, ax: Axes | None, y_label: str, line: Callable[[Array], tuple[Array, Array]], **style: Any
-) -> Any:
+def _finish(axes: list[Axes], comparison: Comparison, words: str) -> None:
+    entries = [(Line2D([], [], color=theme.INK, lw=2), "data")] * (comparison.observed is not None)
+    theme.legend(axes, [*entries, (Line2D([], [], color=comparison.color, lw=2), "simulated")])
+    _caption(axes, comparison, words)
+
+
+def _overlay(comparison: Comparison, ax: Axes | None, y_label: str, line: Callable[[Array], Line], **style: Any) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    peaks = []
-    for title, values, color in reversed(comparison.sets()):
-        x, y = line(values)
+    sets, peaks, cut = comparison.sets(), [], []
+    for title, values, color in reversed(sets):
+        x, y, beyond = line(values)
         panel.plot(x, y, color=color, lw=2 if title == "data" else 0.7, alpha=1 if title == "data" else 0.3, **style)
         peaks.append(y.max(initial=0))
-    panel.set_xlim(comparison.limits())
-    panel.set_ylim(0, 1.05 * min(max(peaks), 2 * max(peaks[-1], float(np.median(peaks)))) or 1)
+        cut.append(beyond)
+    panel.set_xlim(comparison.limits)
+    top = 1.05 * min(max(peaks), 2 * max(peaks[-1], float(np.median(peaks)))) or 1
+    panel.set_ylim(0, top)
+    _note_tails(panel, comparison, sets, cut)
+    if tall := sum(peak > top for peak in peaks):
+        theme.note(panel, f"Curves that run off the top: {tall:,}.")
     theme.label(panel, comparison.name, y_label)
     _finish([panel], comparison, f"The data beside {len(comparison.simulated)} data sets simulated from the model.")
     return figure
@@ -79,49 +101,70 @@ def density(comparison: Comparison, ax: Axes | None) -> Any:
 
 
 def ecdf(comparison: Comparison, ax: Axes | None) -> Any:
-    def steps(values: Array) -> tuple[Array, Array]:
+    def steps(values: Array) -> Line:
         points, counts = np.unique(values, return_counts=True)
-        kept = np.unique(np.linspace(0, len(points) - 1, 1000).astype(int))
-        return np.append(points[0], points[kept]), np.append(0, np.cumsum(counts)[kept] / len(values))
+        shares = np.cumsum(counts) / len(values)
+        # Each step that crosses a thousandth is kept, so the curve is right to less than a pixel.
+        kept = np.unique(np.searchsorted(shares, np.linspace(0, shares[-1], 1001)))
+        return np.append(points[0], points[kept]), np.append(0, shares[kept]), 0.0
 
     return _overlay(comparison, ax, "share at or below", steps, drawstyle="steps-post")
 
 
-def _small_multiples(comparison: Comparison, ax: Axes | None, draw: Callable[[Axes, Array, str], Any]) -> Any:
-    sets = comparison.sets(PANEL_SETS)
+def _panel_sets(comparison: Comparison) -> tuple[list[tuple[str, Array, str]], str]:
+    """The sets that get a place of their own, and words for any that do not."""
+    count = len(comparison.simulated)
+    words = f" The first {PANEL_SETS} of {count:,} simulated sets are shown." if count > PANEL_SETS else ""
+    return comparison.sets(PANEL_SETS), words
+
+
+def _small_multiples(comparison: Comparison, ax: Axes | None, draw: Callable[[Axes, Array, str], float]) -> Any:
+    """``draw`` returns the share of the values that it left out."""
+    (sets, left_out), cut = _panel_sets(comparison), []
     figure, axes = theme.panels(len(sets), ax, size=(2.8, 1.8), sharex=True, sharey=True)
     for panel, (title, values, color) in zip(axes, sets, strict=True):
-        draw(panel, values, color)
-        panel.set_xlim(comparison.limits())
+        cut.append(draw(panel, values, color))
+        panel.set_xlim(comparison.limits)
         theme.hide_heights(panel)
         theme.label(panel, comparison.name * panel.get_subplotspec().is_last_row(), title=title)
-    theme.caption(axes, "If the model is right, the data look like any other panel.")
+    _note_tails(axes[0], comparison, sets, cut)
+    _caption(axes, comparison, f"If the model is right, the data look like any other panel.{left_out}")
     return figure
 
 
 def densities(comparison: Comparison, ax: Axes | None) -> Any:
-    return _small_multiples(
-        comparison, ax, lambda panel, y, color: panel.fill_between(*comparison.smooth(y), color=color, alpha=0.6, lw=0)
-    )
+    def draw(panel: Axes, values: Array, color: str) -> float:
+        x, height, beyond = comparison.smooth(values)
+        panel.fill_between(x, height, color=color, alpha=0.6, lw=0)
+        return beyond
+
+    return _small_multiples(comparison, ax, draw)
+
+
+def _binned(values: Array, edges: Array) -> Line:
+    counts = np.histogram(values, edges)[0]
+    return (edges[1:] + edges[:-1]) / 2, counts * 1.0, 1 - counts.sum() / len(values)
 
 
 def histograms(comparison: Comparison, ax: Axes | None) -> Any:
     edges = comparison.edges()
-    return _small_multiples(
-        comparison,
-        ax,
-        lambda panel, y, color: panel.stairs(np.histogram(y, edges)[0], edges, fill=True, color=color, alpha=0.7),
-    )
+
+    def draw(panel: Axes, values: Array, color: str) -> float:
+        _, counts, beyond = _binned(values, edges)
+        panel.stairs(counts, edges, fill=True, color=color, alpha=0.7)
+        return beyond
+
+    return _small_multiples(comparison, ax, draw)
 
 
 def frequency_polygons(comparison: Comparison, ax: Axes | None) -> Any:
     edges = comparison.edges()
-    return _overlay(comparison, ax, "rows", lambda y: ((edges[1:] + edges[:-1]) / 2, np.histogram(y, edges)[0] * 1.0))
+    return _overlay(comparison, ax, "rows", lambda values: _binned(values, edges))
 
 
 def box_plots(comparison: Comparison, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    sets = comparison.sets(PANEL_SETS)
+    sets, left_out = _panel_sets(comparison)
     for position, (_, values, color) in enumerate(sets):
         pen = {"color": color}
         dots = {"marker": ".", "markersize": 3, "markeredgecolor": color, "alpha": 0.5}
@@ -137,14 +180,16 @@ def box_plots(comparison: Comparison, ax: Axes | None) -> Any:
         )
     panel.set_xticks(range(len(sets)), [title.removeprefix("simulated ") for title, _, _ in sets])
     theme.label(panel, "data set", comparison.name)
-    _finish([panel], comparison, "If the model is right, the data's box looks like any other.")
+    _finish([panel], comparison, f"If the model is right, the data's box looks like any other.{left_out}")
     return figure
 
 
 def intervals(comparison: Comparison, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    rows = shown_rows(len(comparison.expected))
-    rows = rows[np.argsort(comparison.expected[rows])][:: -(-len(rows) // 400)]
+    count = len(comparison.expected)
+    rows = np.argsort(comparison.expected)[np.linspace(0, count - 1, min(count, _MOST_INTERVALS)).round().astype(int)]
+    if len(rows) < count:
+        theme.note(panel, f"Of {count:,} rows, {len(rows):,} evenly spaced in that order are drawn.")
     places = np.arange(len(rows))
     for level, alpha in ((comparison.level, 0.3), (0.5, 0.7)):
         ends = np.quantile(comparison.simulated[:, rows], tails(level), axis=0)
@@ -159,10 +204,12 @@ def intervals(comparison: Comparison, ax: Axes | None) -> Any:
 def rootogram(comparison: Comparison, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
     reference = comparison.simulated if comparison.observed is None else comparison.observed
-    top = int(np.clip(np.quantile(reference, 0.97) + 2, 5, 1e9))
-    width = -(-top // 60)
+    top = max(5.0, np.floor(np.quantile(reference, 0.97)) + 2)
+    if reference.max() <= max(_MOST_BARS, 1.5 * top):  # A short tail costs little room.
+        top = max(top, reference.max())
+    width = np.ceil(top / _MOST_BARS)
     # Zero keeps a bin of its own, since it is so often where a model of counts fails.
-    edges = np.append(-0.5, np.arange(0.5, top + width, width))
+    edges = np.append(-0.5, 0.5 + width * np.arange(np.ceil(top / width) + 1))
     centers, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
     roots = np.sqrt([np.histogram(values, edges)[0] / widths for values in comparison.simulated])
     if comparison.observed is not None:
@@ -178,12 +225,28 @@ def rootogram(comparison: Comparison, ax: Axes | None) -> Any:
     )
     panel.plot(centers, np.sqrt((roots**2).mean(axis=0)), ".-", color=comparison.color, lw=1.3, ms=4, zorder=4)
     theme.label(panel, comparison.name, "√(rows with this count)")
+    if width > 1:
+        theme.note(panel, f"Past zero, each step averages {width:,.6g} counts.")
+    _note_large_counts(panel, comparison, np.floor(edges[-1]))
     _finish(
         [panel],
         comparison,
         f"How often each count occurs, with the model's expectation and its {theme.percent(comparison.level)} band.",
     )
     return figure
+
+
+def _note_large_counts(ax: Axes, comparison: Comparison, top: float) -> None:
+    rows = comparison.simulated.shape[1]
+    expected = np.count_nonzero(comparison.simulated > top) / len(comparison.simulated)
+    words = f"the model expects {float(f'{expected:.3g}'):,g} of {rows:,} rows there"
+    observed = 0
+    if comparison.observed is not None and (observed := int(np.sum(comparison.observed > top))):
+        words += f", and the data have {observed:,}, up to {comparison.observed.max():,.10g}"
+    elif comparison.observed is not None:
+        words += ", and the data have none"
+    if expected or observed:
+        theme.note(ax, f"Counts above {top:,.10g} are not drawn: {words}.")
 
 
 def calibration(
@@ -226,9 +289,9 @@ def paired_statistic(
     """For a statistic that depends on the parameters, so that the data too give one value a draw."""
     figure, axes = theme.panels(len(observed), ax, size=(3.3, 3.0))
     for panel, title in zip(axes, observed, strict=True):
-        x, y = observed[title], replicated[title]
-        panel.scatter(x, y, s=7, color=color, alpha=0.35, lw=0)
-        panel.axline((float(np.median(y)),) * 2, slope=1, color=theme.INK, lw=1, ls="--")
+        x, y = (theme.drawable(panel, values[title]) for values in (observed, replicated))
+        scatter(panel, x, y, color)
+        panel.axline((float(np.median(y[~np.isnan(y)])),) * 2, slope=1, color=theme.INK, lw=1, ls="--")
         theme.label(panel, f"{name} of the data", "of simulated data", title)
     theme.caption(axes, words)
     return figure

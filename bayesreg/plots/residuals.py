@@ -9,10 +9,15 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from bayesreg.arguments import Array
+from bayesreg.errors import counted
 from bayesreg.plots import theme
-from bayesreg.plots.regression import jittered, label_levels, scatter
+from bayesreg.plots.regression import MAX_POINTS, jittered, label_levels, scatter, shortened
 
 _QUARTILES = (0.25, 0.5, 0.75)
+_NAMED_ROWS = 3
+_NAME_HEIGHT, _NAME_GAP = 0.06, 0.035  # As shares of the panel.
+_QQ_POINTS = 1000
+_LARGEST_SHAPE = 3.0
 
 
 def running_quantiles(x: Array, y: Array, probabilities: Sequence[float]) -> tuple[Array, Array]:
@@ -34,15 +39,42 @@ def running_quantiles(x: Array, y: Array, probabilities: Sequence[float]) -> tup
 
 
 def _name_extremes(ax: Axes, x: Array, y: Array, sizes: Array, index: pd.Index) -> None:
-    for row in np.argsort(-np.nan_to_num(np.abs(sizes)))[:3]:
-        if np.isfinite(x[row] + y[row]):
-            right = x[row] > np.nanmean([np.nanmin(x), np.nanmax(x)])
-            style = {
-                "xytext": (-4 if right else 4, 2),
-                "textcoords": "offset points",
-                "ha": "right" if right else "left",
-            }
-            ax.annotate(theme.literal(index[row], 20), (x[row], y[row]), fontsize=7.5, color="#555555", **style)
+    """Mark the most extreme rows, and stack the names of neighbours so that none covers another."""
+    drawn = np.flatnonzero(np.isfinite(x + y))
+    rows = drawn[np.argsort(-np.nan_to_num(np.abs(sizes[drawn])))[:_NAMED_ROWS]]
+    if len(x) > MAX_POINTS:  # The random subset of the points may lack them.
+        ax.scatter(x[rows], y[rows], s=9, color=theme.INK, lw=0)
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    across, up = (x[rows] - left) / (right - left), (y[rows] - bottom) / (top - bottom)
+    for row, place, height in zip(rows, across, _spread_apart(up), strict=True):
+        side = -1 if place > 0.5 else 1
+        ax.annotate(
+            theme.literal(shortened(str(index[row]))),
+            (x[row], y[row]),
+            (place + side * _NAME_GAP, height),
+            textcoords="axes fraction",
+            ha="left" if side > 0 else "right",
+            va="center",
+            fontsize=7.5,
+            color="#555555",
+            arrowprops={
+                "arrowstyle": "-",
+                "color": theme.GREY,
+                "lw": 0.5,
+                "shrinkA": 0,
+                "shrinkB": 2,
+                "relpos": (side < 0, 0.5),
+            },
+        )
+
+
+def _spread_apart(heights: Array) -> Array:
+    """Heights within a panel, from 0 to 1, moved until each has a line to itself."""
+    order, lines = np.argsort(heights), _NAME_HEIGHT * np.arange(len(heights))
+    lowest = np.maximum.accumulate(heights[order] - lines)
+    spread = np.empty(len(heights))
+    spread[order] = np.minimum(lowest, 1 - _NAME_HEIGHT * (len(heights) - 0.5)) + lines
+    return spread
 
 
 def standard_four(table: pd.DataFrame, coefficients: int, fitted_label: str, color: str) -> Any:
@@ -54,7 +86,7 @@ def standard_four(table: pd.DataFrame, coefficients: int, fitted_label: str, col
     scores = special.ndtri(
         (table["standardized"].rank(method="first").to_numpy() - 0.5) / table["standardized"].count()
     )
-    for ax, x, y, sizes, labels in [
+    panels = [
         (spread, fitted, residual, residual, (fitted_label, "residual", "Residuals against fitted")),
         (normal, scores, standard, standard, ("normal quantile", "standardized residual", "Normal Q-Q")),
         (
@@ -65,9 +97,9 @@ def standard_four(table: pd.DataFrame, coefficients: int, fitted_label: str, col
             (fitted_label, "√|standardized residual|", "Scale and location"),
         ),
         (influence, leverage, standard, cook, ("leverage", "standardized residual", "Residuals against leverage")),
-    ]:
+    ]
+    for ax, x, y, _, labels in panels:
         scatter(ax, x, y)
-        _name_extremes(ax, x, y, sizes, table.index)
         theme.label(ax, *labels)
         if x is fitted:
             ax.plot(*running_quantiles(x, y, [0.5]), color=color, lw=1.8)
@@ -81,8 +113,11 @@ def standard_four(table: pd.DataFrame, coefficients: int, fitted_label: str, col
                 along, sign * np.sqrt(distance * coefficients * (1 - along) / along), color=theme.RED, lw=0.9, ls=dashes
             )
     influence.set_ylim(limits)
+    for ax, x, y, sizes, _ in panels:  # Last, since their places depend on the limits of the axes.
+        _name_extremes(ax, x, y, sizes, table.index)
     theme.caption(
-        [spread], "Curves are running medians. The dotted and dashed lines mark Cook's distances of 0.5 and 1."
+        [spread, normal, location, influence],
+        "Curves are running medians. The dotted and dashed lines mark Cook's distances of 0.5 and 1.",
     )
     return figure
 
@@ -90,7 +125,9 @@ def standard_four(table: pd.DataFrame, coefficients: int, fitted_label: str, col
 def uniform_qq(values: Array, name: str, color: str, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 4.0))
     count = len(values)
-    ranks = np.unique(np.linspace(1, count, min(count, 1000)).round())
+    ranks = np.unique(np.linspace(1, count, min(count, _QQ_POINTS)).round())
+    if len(ranks) < count:
+        theme.note(panel, f"Of {count:,} rows, {len(ranks):,} at evenly spaced ranks are drawn.")
     expected = ranks / (count + 1)
     band = [special.betaincinv(ranks, count + 1 - ranks, tail) for tail in (0.025, 0.975)]
     panel.fill_between(expected, *band, color=color, alpha=0.2, lw=0)
@@ -125,7 +162,9 @@ def quantile_panels(
 
 def pareto_shapes(shapes: Array, refitted: Array, threshold: float, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax)
-    rows, shown, high = np.arange(len(shapes)), np.minimum(shapes, 3.0), shapes > threshold
+    rows, shown, high = np.arange(len(shapes)), np.minimum(shapes, _LARGEST_SHAPE), shapes > threshold
+    if capped := int(np.count_nonzero(shapes > _LARGEST_SHAPE)):
+        theme.note(panel, f"Drawn at {_LARGEST_SHAPE:g}, but higher: {counted(capped, 'row')}.")
     scatter(panel, rows[~high], shown[~high], theme.BLUE)
     for chosen, marker in ((high & refitted, "o"), (high & ~refitted, "x")):
         panel.plot(rows[chosen], shown[chosen], marker, color=theme.RED, ms=5)

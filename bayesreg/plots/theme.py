@@ -5,11 +5,14 @@ import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bayesreg.arguments import Array
 from bayesreg.errors import BayesregError
 from bayesreg.progress import in_notebook
 
@@ -27,6 +30,11 @@ INK, GREY, GRID = "#222222", "#8A8A8A", "#EBEBEB"
 CYCLE = (BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, INK)
 METHOD_COLORS = {"theory": ORANGE, "bootstrap": GREEN, "prior": PINK, "posterior": BLUE}
 MAX_PANELS = 120
+MAX_VALUES = 200_000_000  # Simulated or predicted for one plot, which holds a few copies of them.
+LARGEST = 1e150  # Matplotlib overflows on numbers whose squares do.
+CAPPED = f"Values beyond {LARGEST:g} are drawn there."
+_CAPTION_LINE = 0.15  # Inches.
+_notes: WeakKeyDictionary[Axes, list[str]] = WeakKeyDictionary()
 
 
 class Plot(Figure):
@@ -73,6 +81,21 @@ def colors_for(methods: Sequence[str]) -> list[str]:
     ]
 
 
+def check_panels(count: int) -> None:
+    if count > MAX_PANELS:
+        raise BayesregError(
+            f"This plot would have {count:,} panels; the limit is {MAX_PANELS}. Name fewer terms, groups or rows."
+        )
+
+
+def check_values(draws: int, each: int) -> None:
+    if draws * each > MAX_VALUES:
+        raise BayesregError(
+            f"This plot would need {draws:,} draws of {each:,} numbers; the limit is {MAX_VALUES:,} in all. "
+            f"Pass draws={max(1, MAX_VALUES // each)} or fewer."
+        )
+
+
 def panels(
     count: int, ax: Axes | None = None, *, columns: int = 3, size: tuple[float, float] = (3.3, 2.5), **sharing: Any
 ) -> tuple[Any, list[Axes]]:
@@ -83,10 +106,7 @@ def panels(
                 f"ax= takes one Matplotlib Axes, for a plot of one panel; this has {count}. Name one term."
             )
         return ax.figure, [_styled(ax)]
-    if count > MAX_PANELS:
-        raise BayesregError(
-            f"This plot would have {count} panels; the limit is {MAX_PANELS}. Name fewer terms or groups."
-        )
+    check_panels(count)
     columns = 2 if (count, columns) == (4, 3) else min(count, columns)
     rows = math.ceil(count / columns)
     width, height = (6.6, max(size[1], 2.8)) if count == 1 else (max(6.6, size[0] * columns), size[1] * rows)
@@ -124,15 +144,39 @@ def hide_heights(ax: Axes) -> None:
     ax.spines["left"].set_visible(False)
 
 
+def note(ax: Axes, words: str) -> None:
+    """Have the caption say what a panel leaves out. Whatever drops, thins or caps anything calls this."""
+    _notes.setdefault(ax, []).append(words)
+
+
+def note_tails(ax: Axes, share: float, what: str) -> None:
+    """``share`` is the most that any one of the figure's curves or histograms loses."""
+    if share > 0:
+        rounded = float(f"{share:.2g}")
+        note(ax, f"Far tails are not drawn: up to {percent(rounded)} of {what}.")
+
+
+def drawable(ax: Axes, values: Array) -> Array:
+    """Values held within what an axis can show."""
+    if np.isnan(values).any():
+        note(ax, "Undefined values and intervals are not drawn.")
+    if not (np.abs(values) > LARGEST).any():
+        return values
+    note(ax, CAPPED)
+    return np.clip(values, -LARGEST, LARGEST)
+
+
 def caption(axes: Sequence[Axes], words: str) -> None:
-    """Say what is drawn: above our own figure, or above the panel in the user's."""
+    """Say what is drawn, and what is not: above our own figure, or above the panel in the user's."""
+    words = " ".join([words, *dict.fromkeys(said for ax in axes for said in _notes.pop(ax, ()))])
     figure = axes[0].figure
     if isinstance(figure, Plot):
         lines = textwrap.wrap(words, int(figure.get_figwidth() * 14))
         figure.suptitle("\n".join(map(literal, lines)), x=0.01, ha="left", fontsize=9, color="#555555")
+        figure.set_figheight(figure.get_figheight() + _CAPTION_LINE * max(0, len(lines) - 2))
     else:
-        title = axes[0].get_title("left")
-        axes[0].set_title("\n".join([*[title] * bool(title), literal(words, 70)]), loc="left", fontsize=9, color=INK)
+        lines = [axes[0].get_title("left"), *map(literal, textwrap.wrap(words, 70))]
+        axes[0].set_title("\n".join(filter(None, lines)), loc="left", fontsize=9, color=INK)
 
 
 def legend(axes: Sequence[Axes], entries: Iterable[tuple[Any, object]]) -> None:

@@ -16,6 +16,7 @@ from bayesreg.results.plotting import curves
 from bayesreg.results.plotting.estimates import DEFAULT_PANELS, Plots, Terms, chosen_terms, left_out
 
 _PAIR_TERMS = 6
+_MOST_LAGS = 10_000
 
 
 class DensityPlots(Plots):
@@ -49,6 +50,8 @@ class DensityPlots(Plots):
             if single
             else f"{self._result._title}, by chain. Chains should give the same curve."
         )
+        if (chain_count := self._result._chain_count) > len(theme.CYCLE):
+            words += f" The first {len(theme.CYCLE)} of {chain_count:,} chains are shown."
         return distributions.densities(by_panel, words + left_out(self._result, terms), ax, fill=single)
 
     def pairs(self, terms: Terms = None) -> Any:
@@ -56,7 +59,7 @@ class DensityPlots(Plots):
         by_term = {term: values.ravel() for term, values in self._by_term(terms, _PAIR_TERMS).items()}
         if not 2 <= len(by_term) <= 10:
             raise BayesregError(f"pairs needs from 2 to 10 terms; got {len(by_term)}.")
-        return chains.pairs(by_term, self._diverging(), self._color)
+        return chains.pairs(by_term, self._diverging(), self._color, left_out(self._result, terms, _PAIR_TERMS))
 
 
 class ChainPlots(DensityPlots):
@@ -75,6 +78,7 @@ class ChainPlots(DensityPlots):
             self._by_term(terms, values=run.trace[:, first:]),
             run.statistics["diverging"][:, first:],
             run.tune - first,
+            left_out(self._result, terms),
             ax,
         )
 
@@ -91,18 +95,19 @@ class ChainPlots(DensityPlots):
             by_term,
             ("rank among all draws", "draws"),
             even,
-            words,
+            words + left_out(self._result, terms),
             ax,
             (even - 1.96 * even**0.5, even + 1.96 * even**0.5),
         )
 
     def autocorrelation(self, terms: Terms = None, *, lags: int = 40, ax: Any = None) -> Any:
         """How much each draw resembles the ones before it."""
-        count, by_term = check_count("lags", lags) + 1, {}
+        count, by_term = check_count("lags", lags, most=_MOST_LAGS) + 1, {}
         for term, values in self._by_term(terms).items():
             correlations = np.nan_to_num(arviz_stats.autocorrelation(values)[:, :count], nan=1.0)
             by_term[term] = np.arange(correlations.shape[1]), correlations
-        return chains.by_chain(by_term, ("lag", "autocorrelation"), 0.0, "Chains should forget within a few draws.", ax)
+        words = "Chains should forget within a few draws." + left_out(self._result, terms)
+        return chains.by_chain(by_term, ("lag", "autocorrelation"), 0.0, words, ax)
 
     def running(self, terms: Terms = None) -> Any:
         """R-hat and the effective sample sizes, as they would have been after fewer draws."""
@@ -110,9 +115,8 @@ class ChainPlots(DensityPlots):
         values = np.stack(list(by_term.values()), axis=2)
         stops = np.unique(np.linspace(0, values.shape[1], 21)[1:].astype(int))
         history = np.array([arviz_stats.convergence(values[:, :stop]) for stop in stops])
-        return chains.running(
-            stops, dict(zip(by_term, history.transpose(1, 0, 2), strict=True)), (MAX_R_HAT, MIN_ESS, MIN_ESS)
-        )
+        histories = dict(zip(by_term, history.transpose(1, 0, 2), strict=True))
+        return chains.running(stops, histories, (MAX_R_HAT, MIN_ESS, MIN_ESS), left_out(self._result, terms))
 
     def energy(self, *, ax: Any = None) -> Any:
         """The energies visited, against how far one draw moves the energy."""
@@ -123,7 +127,10 @@ class ChainPlots(DensityPlots):
                 "change from one draw to the next", theme.ORANGE, *curves.smooth(np.diff(energy).ravel())
             ),
         ]
-        fractions = ", ".join(f"{value:.2f}" for value in self._result.diagnose().bfmi[:8])
+        bfmi = self._result.diagnose().bfmi
+        fractions = ", ".join(f"{value:.2f}" for value in bfmi)
+        if len(bfmi) > len(theme.CYCLE):
+            fractions = f"from {min(bfmi):.2f} to {max(bfmi):.2f} in {len(bfmi):,} chains"
         words = (
             f"If the changes are much narrower than the energies, the tails are explored slowly. E-BFMI: {fractions}."
         )

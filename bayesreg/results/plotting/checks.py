@@ -7,7 +7,8 @@ import pandas as pd
 
 from bayesreg.analysis.predictive_checks import CheckedStatistic, over_replicates
 from bayesreg.analysis.residuals import plug_in
-from bayesreg.arguments import check_cells, check_choice, check_level
+from bayesreg.analysis.sample import Sample
+from bayesreg.arguments import Array, blocks, check_choice, check_level
 from bayesreg.design.columns import Labels
 from bayesreg.errors import BayesregError
 from bayesreg.plots import distributions, replicates, residuals, theme
@@ -15,12 +16,14 @@ from bayesreg.report.numbers import number, p_value
 from bayesreg.results.checking import Fitted, Simulating
 from bayesreg.results.classical import ClassicalFit
 from bayesreg.results.plotting import curves, scenes
-from bayesreg.results.plotting.estimates import Plots, check_bins
+from bayesreg.results.plotting.estimates import MAX_LINES, Plots, check_bins
 
 _DRAWS = {"density": 50, "ecdf": 50, "polygons": 50, "intervals": 400, "rootogram": 200}
+_OVERLAID = ("density", "ecdf", "polygons")
 
 
 def plot_statistic(checked: CheckedStatistic, method: str, bins: int | None, ax: Any) -> Any:
+    theme.check_panels(len(checked.groups))
     color, titles = theme.METHOD_COLORS[method], list(checked.groups) or [""]
     shares = [f"(share above: {share:.2f})" * bool(np.isfinite(share)) for share in checked.p_values]
     if len(checked.observed) > 1:
@@ -86,22 +89,28 @@ class PredictivePlots(Plots):
             raise BayesregError(f"kind={kind!r} is for {needs}, not for the {family.name} family; try {default!r}.")
         seed, name = self._result._seed(seed), spec.design.outcome_parts[0].text.strip("`")
         if kind == "calibration":
-            predicted = _mean_over(
-                self._result._simulator(draws or 200, seed), lambda each: each.expected() / spec.size
-            )
+            predicted = _mean_probabilities(self._result._simulator(draws or 200, seed))
             event = f"{name} = {spec.event}" if spec.event else name
             return replicates.calibration(predicted, spec.y, spec.size, event, self._color, level, ax)
         count = _DRAWS.get(kind, replicates.PANEL_SETS)
         sample = self._result._simulator(min(count, max(20, 20_000_000 // len(spec))) if draws is None else draws, seed)
-        check_cells("The simulated data", len(sample), len(spec), "Ask for fewer draws.")
-        simulated = over_replicates(sample, seed, lambda each: each.y)
+        theme.check_values(len(sample), len(spec))
+        if kind in _OVERLAID and len(sample) > MAX_LINES:
+            raise BayesregError(
+                f"kind={kind!r} draws a curve for each data set, so draws must be at most {MAX_LINES:,}."
+            )
+        simulated = over_replicates(sample, seed, lambda each: np.clip(each.y, -theme.LARGEST, theme.LARGEST))
         expected = np.median(simulated, axis=0) if sample.moments is not None else plug_in(sample).expected
         comparison = replicates.Comparison(spec.outcome, simulated, expected, name, self._color, level, curves.smooth)
         return replicates.BY_KIND[kind](comparison, ax)
 
 
-def _mean_over(sample: Any, of: Any) -> Any:
-    return over_replicates(sample, 0, lambda each: of(each).sum(axis=0, keepdims=True)).sum(axis=0) / len(sample)
+def _mean_probabilities(sample: Sample) -> Array:
+    spec = sample.spec
+    parts = blocks(len(spec), len(sample))
+    return np.concatenate(
+        [sample.noise.mean(sample.eta(spec.predictors[p]), sample.extras).mean(axis=1) for p in parts]
+    )
 
 
 class ResidualPlots(PredictivePlots):

@@ -20,6 +20,7 @@ from bayesreg.results.result import Result
 
 Terms = str | list[str] | None
 DEFAULT_PANELS = 36
+MAX_LINES = 5_000
 _INTERVAL_WORDS = {EQUAL_TAILED: "", "hdi": "highest-density ", "bca": "BCa "}
 
 
@@ -27,14 +28,16 @@ def chosen_terms(result: Result, terms: Terms, most: int = DEFAULT_PANELS) -> li
     """By default all parameters; of very many, the first coefficients and the family's own."""
     spec = result._spec
     if terms is not None:
-        return spec.names.select(terms)
+        indices = spec.names.select(terms)
+        theme.check_panels(len(indices))
+        return indices
     own = list(range(spec.coefficient_count, len(spec.parameters)))[: most - 1]
     return [*range(min(spec.coefficient_count, most - len(own))), *own]
 
 
 def left_out(result: Result, terms: Terms, most: int = DEFAULT_PANELS) -> str:
     count = len(result._spec.parameters)
-    return f" {most} of {count:,} terms are shown; terms= chooses others." * (terms is None and count > most)
+    return f" {most} of {count:,} terms are shown; terms= chooses others." if terms is None and count > most else ""
 
 
 def term_spreads(result: Result, terms: Terms) -> Iterator[tuple[list[str], Spread]]:
@@ -120,16 +123,28 @@ class Plots:
                 raise BayesregError(
                     "halfeye shows either terms or the prediction at a point; give terms= or at=, not both."
                 )
-            return distributions.halfeyes(
-                self._eyes_at(layers, at, back_transform), words, ax, self._one_outcome(back_transform)
-            )
+            outcome, by_panel = self._one_outcome(back_transform), self._eyes_at(layers, at, back_transform)
+            return distributions.halfeyes(by_panel, words + self._describe_at(at, back_transform), ax, outcome)
         for layer, own_terms in zip(layers, self._terms_of_each(terms), strict=True):
             for names, spread in term_spreads(layer.result, own_terms) if own_terms != [] else ():
                 for name, eye in zip(
                     names, curves.eyes(spread, layer.name, layer.color, level, layer.summary.interval), strict=True
                 ):
                     by_panel.setdefault(name, []).append(eye)
-        return distributions.halfeyes(by_panel, words + left_out(self._result, terms), ax)
+        if len(layers) == 1:
+            words += left_out(self._result, terms)
+        else:
+            words += "".join(f" For {each.name},{cut}" for each in layers if (cut := left_out(each.result, terms)))
+        return distributions.halfeyes(by_panel, words, ax)
+
+    def _describe_at(self, at: Any, back_transform: bool) -> str:
+        said = []
+        for result in self._results.values():
+            rows, filled = scenes.held_rows(result._spec, at)
+            if filled and len(self._results) > 1:
+                said.append(" Other columns are held at typical values.")
+            said.append(scenes.describe_groups(result._spec, rows, result._quantity("mean", back_transform)))
+        return "".join(dict.fromkeys(said))
 
     def _terms_of_each(self, terms: Terms) -> list[Terms]:
         """Models under comparison may differ in their terms; a name need only belong to one of them."""
@@ -155,17 +170,13 @@ class Plots:
         for kind, shown in (("mean", "mean"), ("prediction", "new observation")):
             for layer in (layer for layer in layers if kind in layer.kinds):
                 rows, filled = scenes.held_rows(layer.result._spec, at)
+                theme.check_panels(len(rows))
                 names = [name for name in rows.columns if name not in filled or len(layers) == 1]
                 name = shown if len(layers) == 1 else f"{layer.name}: {shown}"
-                eyes = curves.eyes(
-                    layer.spread(rows, kind, back_transform),
-                    name,
-                    layer.color,
-                    layer.summary.level,
-                    layer.interval(kind),
-                )
-                for (_, row), eye in zip(rows.astype(object).iterrows(), eyes, strict=True):
-                    by_panel.setdefault(scenes.describe_point(row, names), []).append(eye)
+                for place, (_, row) in enumerate(rows.astype(object).iterrows()):
+                    spread = layer.spread(rows.iloc[[place]], kind, back_transform)
+                    eyes = curves.eyes(spread, name, layer.color, layer.summary.level, layer.interval(kind))
+                    by_panel.setdefault(scenes.describe_point(row, names), []).extend(eyes)
         return by_panel
 
     def fit(
@@ -175,13 +186,15 @@ class Plots:
         """The fitted curve along ``x`` over the data, with bands for the mean and for a new observation.
 
         ``at`` holds other columns at given values, and for ``x`` marks both intervals at that point.
-        ``by`` draws a curve for each level of a column.
+        ``by`` draws a curve for each level of a column. Unless one of them names a group, the mean is a typical
+        group's, whose effects are zero, and a new observation comes from a new group.
         """
         self._one_outcome(back_transform)
-        by_panel = {}
+        by_panel, held = {}, []
         for layer in self._layers(level, interval):
             sweep = scenes.sweep(layer.result._spec, x, at, by, layer.result._quantity("mean", back_transform))
             colors = layer.colors(len(sweep.frames))
+            held.append((layer.name, sweep.held))
             by_panel[layer.name * (len(self._results) > 1)] = [
                 _band(layer, sweep, frame, color, layer.kinds[: 1 + bool(prediction)], back_transform)
                 for frame, color in zip(sweep.frames, colors, strict=False)
@@ -191,8 +204,17 @@ class Plots:
             f"{theme.percent(level)} of new observations",
         )
         marked = f" Bars mark {sweep.x} = {sweep.marked:g}." if sweep.marked is not None else ""
-        words = f"{self._result._title if len(self._results) == 1 else 'Fits'} along {sweep.x}.{sweep.held}{marked}"
+        words = f"{self._result._title if len(self._results) == 1 else 'Fits'} along {sweep.x}.{_joined(held)}{marked}"
+        if any(band.is_median for bands in by_panel.values() for band in bands):
+            words += " A curve whose mean would rest on a few draws shows their median."
         return regression.bands(sweep.scene, by_panel, names, words, ax)
+
+
+def _joined(held: list[tuple[str, str]]) -> str:
+    """What each result's curve is held at, said once if they agree."""
+    if len({words for _, words in held}) == 1:
+        return held[0][1]
+    return "".join(f" {name}:{words}" for name, words in held if words)
 
 
 def _band(
@@ -201,16 +223,19 @@ def _band(
     if sweep.marked is not None:
         frame = frame.iloc[[*range(len(frame)), 0]].assign(**{sweep.x: [*frame[sweep.x], sweep.marked]})
 
-    def predicted(kind: str) -> Any:
+    def predicted(kind: str, point: str | None = None) -> Any:
         rows, groups = scenes.with_groups(layer.result._spec, frame, kind)
         options: dict[str, Any] = {"interval": layer.interval(kind), "back_transform": back_transform, "groups": groups}
-        return layer.result.predict(rows, kind, layer.summary.level, **options)
+        return layer.result.predict(rows, kind, layer.summary.level, point=point, **options)
 
     mean, new = predicted("mean"), predicted("prediction") if "prediction" in kinds else None
+    # One curve must not jump between the mean and the median.
+    if is_median := bool(np.isinf(mean["std_error"]).any()):
+        mean = predicted("mean", "median")
     if sweep.marked is None:
-        return regression.Band(color, mean, new)
+        return regression.Band(color, mean, new, is_median=is_median)
     point = sweep.marked, mean.iloc[-1], None if new is None else new.iloc[-1]
-    return regression.Band(color, mean.iloc[:-1], None if new is None else new.iloc[:-1], point)
+    return regression.Band(color, mean.iloc[:-1], None if new is None else new.iloc[:-1], point, is_median)
 
 
 class LinePlots(Plots):
@@ -221,24 +246,27 @@ class LinePlots(Plots):
         back_transform: bool = False, ax: Any = None,
     ) -> Any:  # fmt: skip
         """One fitted line for each of some draws, along ``x`` and over the data."""
-        count, by_panel = check_count("draws", draws, most=5000), {}
+        count, by_panel = check_count("draws", draws, most=MAX_LINES), {}
+        held = []
         self._one_outcome(back_transform)
         for layer in self._layers(0.95, EQUAL_TAILED):
             spec, quantity = layer.result._spec, layer.result._quantity("mean", back_transform)
             sweep, own = scenes.sweep(spec, x, at, by, quantity), layer.result._uncertainty
             # A classical fit in a comparison has no draws, and shows its one line.
             drawn = own.thinned(count) if isinstance(own, Sample) else Sample(spec, own.values[None], spec.family, 0)
-            rows = [
+            theme.check_values(len(drawn), sum(map(len, sweep.frames)))
+            held.append((layer.name, sweep.held))
+            rows = (
                 layer.result._rows(frame, quantity, scenes.with_groups(spec, frame, "mean")[1])
                 for frame in sweep.frames
-            ]
+            )
             lines = [quantity(drawn.eta(r.predictors), drawn.extras, r.size[:, None]).T for r in rows]
             by_panel[layer.name * (len(self._results) > 1)] = list(
                 zip(layer.colors(len(sweep.frames)), lines, strict=False)
             )
         source = f"draws from the {self._result._title.lower()}" if len(self._results) == 1 else "draws"
         shown = max(len(layers[0][1]) for layers in by_panel.values())
-        return regression.lines(sweep.scene, by_panel, f"The mean under each of {shown:,} {source}.{sweep.held}", ax)
+        return regression.lines(sweep.scene, by_panel, f"The mean under each of {shown:,} {source}.{_joined(held)}", ax)
 
 
 class DrawPlots(LinePlots):

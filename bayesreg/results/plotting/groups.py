@@ -5,11 +5,15 @@ from typing import Any
 import numpy as np
 
 from bayesreg.analysis.group_effects import chosen_groups, unpooled_effects
+from bayesreg.analysis.group_totals import add_up, total_contributions
 from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.spread import EQUAL_TAILED
+from bayesreg.errors import BayesregError, counted
 from bayesreg.plots import groups, theme
 from bayesreg.results.bayesian import Grouped
 from bayesreg.results.plotting.estimates import Plots
+
+_ROUNDING = 1e-9
 
 
 class GroupPlots(Plots):
@@ -18,37 +22,48 @@ class GroupPlots(Plots):
     _result: Grouped
 
     def caterpillar(
-        self, group: str | None = None, *, level: float = 0.95, interval: str = EQUAL_TAILED, ax: Any = None
-    ) -> Any:
-        """Each group's effects with their intervals, in order of size."""
-        table = self._result.group_effects(group, level, interval=interval)
+        self, group: str | None = None, *, level: float = 0.95, total: bool = False, interval: str = EQUAL_TAILED,
+        ax: Any = None,
+    ) -> Any:  # fmt: skip
+        """The rows of ``group_effects``, with or without ``total``, in order of size."""
+        theme.check_panels(sum(each.term.width for each in chosen_groups(self._spec, group)))
+        table = self._result.group_effects(group, level, total=total, interval=interval)
         by_panel = {
             f"{term} by {name}": rows.droplevel(["group", "term"]).sort_values("estimate")
             for (name, term), rows in table.groupby(["group", "term"], sort=False)
         }
-        return groups.caterpillars(
-            by_panel, f"Group effects, with {theme.percent(level)} {self._interval_words(interval)}s.", ax
-        )
+        what = "Each group's own coefficients" if total else "Group effects"
+        words = f"{what}{self._scale_words()}, with {theme.percent(level)} {self._interval_words(interval)}s."
+        return groups.caterpillars(by_panel, words, ax, total=total)
+
+    def _scale_words(self) -> str:
+        link = self._spec.family.link.name
+        return "" if link == "identity" else f", on the {link} scale"
 
     def shrinkage(self, group: str | None = None, *, ax: Any = None) -> Any:
-        """How far pooling moved each group from what its own rows say: in two effects, or in one against its size."""
+        """How far pooling moved each group from what its own rows say: in two effects, or in one against its size.
+
+        The pooled points are those of ``group_effects(total=True)``; of ``group_effects()`` where there are no totals.
+        """
         spec, values = self._spec, plug_in(self._result._uncertainty).values
         effects = chosen_groups(spec, group)[0]
-        term, places = effects.term, [spec.names.find(name) for name in effects.term.columns[:2]]
-        center = np.array([0.0 if place is None else values[place] for place in places])
-        own, pooled = (each[:, :2] + center for each in (unpooled_effects(spec, values, effects), effects.of(values)))
-        labels = term.columns[:2]
+        term, pooled, labels = effects.term, effects.of(values), effects.term.columns[:2]
+        try:
+            shared = add_up(total_contributions(spec, effects), values[None], slice(None))[:, :, 0] - pooled
+        except BayesregError:
+            shared, labels = np.zeros_like(pooled), [f"{name}, less a typical group's" for name in labels]
+        shared = shared[:, :2]
+        own, pooled = (each[:, :2] + shared for each in (unpooled_effects(spec, values, effects), pooled))
+        alike = np.ptp(shared, axis=0) <= _ROUNDING * np.abs(pooled).max(axis=0)
+        center = np.where(alike, shared[0], np.nan)
         if term.width == 1:
             sizes = np.bincount(spec.group_rows(effects).levels) + np.random.default_rng(0).uniform(-0.3, 0.3, len(own))
-            own, pooled, center = (
-                np.column_stack([sizes, own]),
-                np.column_stack([sizes, pooled]),
-                np.append(np.nan, center),
-            )
-            labels = ["rows in the group", *labels]
-        lost = int(np.isnan(own).any(axis=1).sum())
-        words = (
-            f"Each {term.name} is pulled towards the population."
-            + f" {lost:,} have no estimate of their own." * bool(lost)
-        )
+            own, pooled = np.column_stack([sizes, own]), np.column_stack([sizes, pooled])
+            center, labels = np.append(np.nan, center), ["rows in the group", *labels]
+        target = "a typical group" if alike.all() else "what its predictors and enclosing groups suggest"
+        words = f"Each {term.name} is pulled towards {target}{self._scale_words()}."
+        if lost := int(np.isnan(own).any(axis=1).sum()):
+            words += f" No estimate of their own: {counted(lost, 'group')}."
+        if (varying := sum(each.term.width for each in spec.groups)) > (shown := min(term.width, 2)):
+            words += f" This shows {shown} of the {varying} effects that vary by group."
         return groups.shrinkage(own, pooled, center, labels, words, ax)

@@ -43,6 +43,7 @@ class UpdatePlots(Plots):
         spec, colors = self._spec, theme.METHOD_COLORS
         priors, alone, by_panel = spec.priors, data_alone(spec), {}
         draws = priors.own(self._result._uncertainty.values[:, : len(spec.parameters)])
+        narrowed = False
         for index in chosen_terms(self._result, terms):
             shown = [distributions.Curve("posterior", colors["posterior"], *curves.smooth(draws[:, index]))]
             if alone is not None and index in alone.spreads:
@@ -50,16 +51,21 @@ class UpdatePlots(Plots):
                     alone.spreads[index], "likelihood (the data alone)", colors["theory"], dashed=True
                 )
             if priors.marginal(index).distribution.proper:
-                shown.insert(0, _prior_near(priors.marginal(index), np.concatenate([curve.x for curve in shown])))
+                prior, is_part = _prior_near(priors.marginal(index), np.concatenate([curve.x for curve in shown]))
+                shown.insert(0, prior)
+                narrowed |= is_part
             by_panel[priors.names[index]] = shown
-        return distributions.densities(by_panel, "How the data moved each prior." + left_out(self._result, terms), ax)
+        words = "How the data moved each prior."
+        if narrowed:
+            words += " A far wider prior is drawn only near the other curves."
+        return distributions.densities(by_panel, words + left_out(self._result, terms), ax)
 
 
-def _prior_near(prior: Marginal, others: Any) -> distributions.Curve:
+def _prior_near(prior: Marginal, others: Any) -> tuple[distributions.Curve, bool]:
     """A much wider prior is drawn only near the other curves, where it shows as the flat line that it is there."""
     low, high = prior.quantile([0.002, 0.998])
     reach = 2 * np.ptp(others)
-    if high - low > 3 * reach:
+    if narrowed := bool(high - low > 3 * reach):
         low, high = max(others.min() - reach / 2, prior.bounds[0]), min(others.max() + reach / 2, prior.bounds[1])
     x = np.linspace(low, high, 202)[1:-1]
-    return distributions.Curve("prior", theme.METHOD_COLORS["prior"], x, np.exp(prior.log_density(x)))
+    return distributions.Curve("prior", theme.METHOD_COLORS["prior"], x, np.exp(prior.log_density(x))), narrowed

@@ -61,17 +61,27 @@ def held_rows(spec: Spec, at: Any) -> tuple[pd.DataFrame, list[str]]:
     return rows.assign(**{name: _typical(spec, name) for name in filled}), filled
 
 
-def with_groups(spec: Spec, rows: pd.DataFrame, kind: str) -> tuple[pd.DataFrame, bool | list[str]]:
-    """Where rows name no group, the mean is the population's, and a new observation is from a new group."""
+def with_groups(spec: Spec, rows: pd.DataFrame, kind: str) -> tuple[pd.DataFrame, list[str]]:
+    """Where rows name no group, the mean is a typical group's, and a new observation is from a new group."""
     unnamed = [name for name in spec.design.grouping_columns if name not in rows.columns]
     if kind == "prediction":
-        return rows.assign(**dict.fromkeys(unnamed, "(a new group)")), True
+        return rows.assign(**dict.fromkeys(unnamed, "(a new group)")), [term.name for term in spec.design.groups]
     return rows, [term.name for term in spec.design.groups if set(spec.design.inputs([term.name])).isdisjoint(unnamed)]
+
+
+def describe_groups(spec: Spec, rows: pd.DataFrame, quantity: Quantity) -> str:
+    """Whose mean is drawn where the rows name no group. Effects of zero are the average only on a straight scale."""
+    included = with_groups(spec, rows, "mean")[1]
+    names = dict.fromkeys(term.name for term in spec.design.groups if term.name not in included)
+    if not names:
+        return ""
+    words = f" The mean is for a typical group, with no effect of {' or '.join(names)}"
+    return f"{words}." if quantity.is_linear else f"{words}; it is not the average over the groups."
 
 
 def describe_point(row: pd.Series, names: list[str]) -> str:
     shown = [f"{name} = {f'{row[name]:.6g}' if isinstance(row[name], float) else row[name]}" for name in names[:6]]
-    return ", ".join(shown + ["..."] * (len(names) > 6))
+    return ", ".join(shown) + (f" and {len(names) - 6:,} more" if len(names) > 6 else "")
 
 
 @dataclass(frozen=True)
@@ -125,9 +135,9 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
         groups, names = spec.labels_of(by).codes, [f"{by} = {label(member)}" for member in members]
     y = None if spec.outcome is None else quantity.back(spec.y / spec.size if spec.family.takes_trials else spec.y)
     held = describe_point(rows.astype(object).iloc[0], [name for name in rows.columns if name not in (x, by)])
-    population = " The mean is the population's." * bool(set(spec.design.grouping_columns) - set(frames[0].columns))
+    words = f" Held at {held}." if held else ""
     scene = Scene(x, outcome_label(spec, quantity), positions, y, grid, levels, groups, names)
-    return Sweep(scene, x, frames, marked, f" Held at {held}." * bool(held) + population)
+    return Sweep(scene, x, frames, marked, words + describe_groups(spec, frames[0], quantity))
 
 
 def outcome_label(spec: Spec, quantity: Quantity) -> str:
