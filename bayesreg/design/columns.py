@@ -12,6 +12,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.design.rules import TODAY, Rules
 from bayesreg.errors import DataError, counted, listing, suggestion
 
 EXACT_INTEGERS = 2**53  # From here up, float64 no longer tells every whole number from the next.
@@ -271,12 +272,15 @@ def _fraction_label(value: float) -> str:
     return f"{value:.15g}"
 
 
-def as_labels(values: Any) -> Labels:
+def as_labels(values: Any, rules: Rules = TODAY) -> Labels:
     """Any column as labels; numbers sort by value."""
     if isinstance(values, Labels):
         return values
     codes, uniques = pd.factorize(values, sort=True)
-    return _labels(codes, uniques.tolist(), "declared", sort=False)[0]
+    distinct = uniques.tolist()
+    if not rules.exact_numbers:
+        distinct = [f"{value:.15g}" if value % 1 else value for value in distinct]
+    return _labels(codes, distinct, "declared", sort=False)[0]
 
 
 _NUMBER = re.compile(r"[-+−(]?[$€£¥]?\s?[-+−]?(\d[\d,.'\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£¥]?\)?")

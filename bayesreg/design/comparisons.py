@@ -43,16 +43,10 @@ def as_levels(constants: list[Any]) -> dict[str, None]:
 def is_among(column: Array, constants: list[Any], rules: Rules) -> Mask:
     """For numbers or logicals. As in R, TRUE is 1, and a number equals the text that names it."""
     if not rules.as_r:
-        values, places = np.unique(numbers(column), return_inverse=True)
-        wanted = {_in_full(constant) for constant in constants}
-        return np.array([_in_full(value) in wanted for value in values], dtype=bool)[places]
+        return np.asarray(as_labels(numbers(column), rules).recoded(as_levels(constants)).codes >= 0)
     if column.dtype == bool:
         if stray := [each for each in constants if isinstance(each, str) and each not in _LOGICAL_WORDS]:
             raise ValueError(f"a logical is TRUE or FALSE, and never {stray[0]!r}")
         column, constants = numbers(column), [_LOGICAL_WORDS.get(each, each) for each in constants]
     levels = as_levels([int(each) if isinstance(each, bool) else each for each in constants])
     return np.asarray(as_labels(column).recoded(levels).codes >= 0)
-
-
-def _in_full(value: Any) -> str:
-    return f"{value:.15g}" if isinstance(value, float) and not value.is_integer() else label(value)

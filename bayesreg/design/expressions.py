@@ -26,6 +26,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal,
     "&": np.logical_and, "&&": np.logical_and, "|": np.logical_or, "||": np.logical_or,
 }  # fmt: skip
+_MAX_LISTED = 100_000
 _COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 
 
@@ -105,7 +106,7 @@ class Evaluator:
             raise self._not_numbers(node, "it held numbers when the model was made, but holds labels here")
         return value if value.dtype == bool and self.rules.logicals_are_factors else np.asarray(value, np.float64)
 
-    def labels(self, node: Node) -> Labels:
+    def labels(self, node: Node, known: Collection[str] = ()) -> Labels:
         """A piece that must name each row's group."""
         value = self.value(node)
         if not isinstance(value, Labels) and np.ndim(value) != 1:
@@ -113,8 +114,8 @@ class Evaluator:
         if self.rules.strict and self.learning:
             return checked_labels(node.text, value)
         if self.rules.strict:
-            check_digits(node.text, value)
-        return as_labels(value)
+            check_digits(node.text, value, known)
+        return as_labels(value, self.rules)
 
     def checked_levels(self, node: Node, column: Labels) -> list[str]:
         """The levels that occur, unless they look like an accident."""
@@ -257,20 +258,30 @@ class Evaluator:
             check_not_respelt(side.text, left.present(), dict.fromkeys([*self.state[key]["distinct"], *wanted]))
         return left.recoded(wanted).codes >= 0
 
+    def _argument(self, call: Node, position: int, node: Node) -> Any:
+        if call.value == "C" and position and node.kind == "name" and node.value in CONTRASTS:
+            return CONTRASTS[node.value]
+        outer = self._may_be_discarded
+        # ifelse(x > 0, log(x), 0) is fine: only the branch taken must be finite.
+        self._may_be_discarded = outer or (call.value == "ifelse" and position > 0)
+        value = self.value(node)
+        self._may_be_discarded = outer
+        if not isinstance(value, np.ndarray):
+            return value
+        if call.value in FACTOR_FUNCTIONS and self.rules.strict:
+            check_digits(node.text, value, self.state.get(f"levels:{call.key}", {}).get("levels", ()))
+        if call.value == "I" and node.kind == "name" and not self.rules.logicals_are_factors:
+            return numbers(value)
+        return value
+
     def _call(self, node: Node) -> Any:
         function = FUNCTIONS[node.value]
-        positional, named = [], {}
-        outer = self._may_be_discarded
+        positional, named, constants = [], {}, 0
         for position, argument in enumerate(node.children):
-            inner = argument.children[0] if argument.kind == "keyword" else argument
-            # ifelse(x > 0, log(x), 0) is fine: only the branch taken must be finite.
-            self._may_be_discarded = outer or (node.value == "ifelse" and position > 0)
-            if node.value == "C" and position and inner.kind == "name" and inner.value in CONTRASTS:
-                value = CONTRASTS[inner.value]
-            else:
-                value = self.value(inner)
-            if node.value in FACTOR_FUNCTIONS and isinstance(value, np.ndarray) and self.rules.strict:
-                check_digits(inner.text, value)
+            value = self._argument(node, position, argument.children[0] if argument.kind == "keyword" else argument)
+            constants += len(value) if isinstance(value, list) else 0
+            if constants > _MAX_LISTED:
+                raise ValueError(f"a call may list at most {_MAX_LISTED:,} values")
             if argument.kind != "keyword":
                 positional.append(value)
                 continue
@@ -278,7 +289,6 @@ class Evaluator:
             if name in named and self.rules.strict:
                 raise ValueError(f"{argument.value}= is given twice")
             named[name] = value
-        self._may_be_discarded = outer
         learn = Learn(self.state, node.key, self.rules, self._stand_in[2] if self._stand_in else None)
         signature = inspect.signature(function)
         try:

@@ -22,10 +22,10 @@ from bayesreg.errors import listing
 FACTOR_FUNCTIONS = ("factor", "as.factor", "relevel", "C")
 
 
-def _factor(_learn: Learn, x: Any, levels: Any = None, labels: Any = None) -> Labels:
+def _factor(learn: Learn, x: Any, levels: Any = None, labels: Any = None) -> Labels:
     if not isinstance(x, Labels) and np.ndim(x) != 1:
         raise ValueError("it needs one column")
-    column = replace(as_labels(x), origin="declared")
+    column = replace(as_labels(x, learn.rules), origin="declared")
     if levels is not None:
         wanted = dict.fromkeys(label(level) for level in items(levels))
         column = in_known_precision(column, wanted)

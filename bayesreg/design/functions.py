@@ -12,7 +12,6 @@ from bayesreg.design.columns import Labels
 from bayesreg.design.factor_functions import CONTRASTS, FACTOR_FUNCTIONS, ON_FACTORS
 from bayesreg.design.function_arguments import (
     MAX_BASIS_COLUMNS,
-    MAX_CONSTANTS,
     Learn,
     items,
     numbers,
@@ -100,12 +99,7 @@ def _ns(
 
 
 def _combine(_learn: Learn, *members: Any) -> list[Any]:
-    combined: list[Any] = []
-    for member in members:
-        combined += items(member)
-        if len(combined) > 2 * MAX_CONSTANTS:
-            raise ValueError(f"it may hold at most {2 * MAX_CONSTANTS:,} values")
-    return combined
+    return [item for member in members for item in items(member)]
 
 
 def _ifelse(learn: Learn, test: Any, yes: Any, no: Any) -> Any:
@@ -116,7 +110,7 @@ def _ifelse(learn: Learn, test: Any, yes: Any, no: Any) -> Any:
         raise ValueError("the test must vary by row")  # R would take the first row's value for all.
     chosen = np.where(np.isnan(condition), np.nan, np.where(condition != 0, first, second))
     logical = all(np.asarray(branch).dtype == bool for branch in (yes, no)) and not np.isnan(chosen).any()
-    return chosen.astype(bool) if logical else chosen
+    return chosen.astype(bool) if logical and learn.rules.logicals_are_factors else chosen
 
 
 def _round(learn: Learn, x: Any, digits: Any = 0.0) -> Any:

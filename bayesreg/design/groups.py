@@ -79,7 +79,7 @@ class GroupTerm:
     def encode(self, evaluator: Evaluator) -> GroupRows:
         factors = []
         for node, known in zip(self.factors, self._known_labels, strict=True):
-            factors.append(in_known_precision(evaluator.labels(node), known))
+            factors.append(in_known_precision(evaluator.labels(node, known), known))
             check_not_respelt(node.text, factors[-1].present(), known)
         codes, present = _combinations(factors)
         lookup = [self._positions[level] if level in self._positions else _unseen_code(level) for level in present]

@@ -19,7 +19,7 @@ from bayesreg.design.terms import Terms
 from bayesreg.errors import DataError, FormulaError, listing
 
 MAX_COLUMNS = 5_000
-MAX_POLYNOMIAL_LEVELS = 95  # As in R.
+MAX_POLYNOMIAL_LEVELS = 40  # Their recurrence is then good to 1e-7; by 60 levels they are no longer orthogonal.
 INTERCEPT = "Intercept"
 
 _LOGICAL: dict[str, Any] = {"levels": ["False", "True"], "contrast": "treatment"}
@@ -144,14 +144,16 @@ def learn_layout(
 ) -> tuple[Layout, dict[int, Array | Labels]]:
     """The layout, and the atoms' values to fill it with. ``reserved`` are names that no column's label may take."""
     values: dict[int, Array | Labels] = {}
-    basis_columns = 0
+    least_columns = held_columns = 0
     for atom in terms.used:
         node = terms.atoms[atom]
         value = values[atom] = evaluator.predictor(node, inherited.get(f"levels:{node.key}", {}).get("levels", ()))
-        if not isinstance(value, Labels):
-            basis_columns += _width(value, contrasted=True)
-            _check_width(node.text, basis_columns)
-            check_cells("The design matrix", len(value), basis_columns, "Use fewer rows or terms.")
+        # Checked as we go, so that thousands of wide atoms are not all worked out first.
+        width = _width(value, contrasted=True)
+        least_columns += width - 1
+        held_columns += 1 if isinstance(value, Labels) else width
+        _check_width(node.text, least_columns + 1)
+        check_cells("The design matrix", len(value), held_columns, "Use fewer rows or terms.")
     labels = {atom: _label(terms.atoms[atom], reserved) for atom in values}
     factors = {atom for atom, value in values.items() if isinstance(value, Labels) or value.dtype == bool}
     columns = [Column((INTERCEPT,), ())] if terms.intercept else []
@@ -182,7 +184,7 @@ def _width(value: Array | Labels, *, contrasted: bool) -> int:
 def _check_width(term: str, total: int) -> None:
     if total > MAX_COLUMNS:
         raise FormulaError(
-            f"With {term} the design has {total:,} columns; the limit is {MAX_COLUMNS:,}. "
+            f"With {term} the design has {total:,} columns or more; the limit is {MAX_COLUMNS:,}. "
             "Is an identifier being used as a factor?"
         )
 

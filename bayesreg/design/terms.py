@@ -49,7 +49,7 @@ def split_formula(formula: object) -> tuple[Node, Node]:
 
 def expand(predictors: Node, other_columns: Sequence[str], rules: Rules) -> Terms:
     """The terms in R's order: main effects, then pairs, and so on. ``.`` stands for ``other_columns``."""
-    walker = _Walker(other_columns, rules)
+    walker = _Walker([name_node(name) for name in other_columns], rules)
     products = walker.terms(predictors, sign=1).values()
     if len(products) > MAX_TERMS:
         raise predictors.error(f"This expands to {len(products):,} terms; the limit is {MAX_TERMS:,}.")
@@ -64,7 +64,7 @@ def expand(predictors: Node, other_columns: Sequence[str], rules: Rules) -> Term
 
 @dataclass
 class _Walker:
-    other_columns: Sequence[str]
+    other_columns: Sequence[Node]
     rules: Rules
     intercept: bool = True
     atoms: dict[str, tuple[int, Node]] = field(default_factory=dict)
@@ -84,8 +84,7 @@ class _Walker:
         if node.kind in ("sum", "prefix") and node.value != "!":
             return self.sum(node, node.value, node.children, sign)
         if node.kind == "dot":
-            columns = [name_node(name) for name in self.other_columns]
-            return self.sum(node, "+" * len(columns), columns, sign)
+            return self.sum(node, "+" * len(self.other_columns), self.other_columns, sign)
         if node.kind == "number" and float(node.value) in (0, 1) and sign:
             self.intercept = (float(node.value) == 1) == (sign == 1)
             return {}

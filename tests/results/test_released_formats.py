@@ -34,3 +34,29 @@ def test_a_result_keeps_the_meaning_that_it_was_saved_with(name, tmp_path):
         np.testing.assert_allclose(result.tidy().iloc[:, :4], expected["tidy"], rtol=1e-9)
         np.testing.assert_allclose(result.predict().iloc[:12, :4], expected["fitted"], rtol=1e-6)
         np.testing.assert_allclose(result.predict(new, "prediction").iloc[:, :4], expected["new"], rtol=1e-6)
+
+
+def later_rows():
+    rng = np.random.default_rng(2)
+    flag, level = np.resize([True, False], 60), np.resize(list("abc"), 60)
+    x, y = rng.normal(size=(2, 60))
+    return pd.DataFrame({"x": x, "y": y, "flag": flag, "f": level, "g": np.arange(60) // 6 + 100})
+
+
+def test_old_priors_apply_where_the_formula_means_the_same():
+    priors = br.Priors.load(FIXTURES / "changed/logical-main-effects.toml")
+    in_force = br.Model("y ~ flag * x", later_rows(), priors=priors).priors.tidy()
+    np.testing.assert_allclose(in_force.loc["flag:x"].iloc[:2].astype(float), [0.8594037015912489, 0.41718625714818264])
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "count", "words"),
+    [("slope-by-logical", "y ~ x:flag", 3, "'x:flag'"), ("double-bar-factor", "y ~ f + (f || g)", 11, r"f\[a\]")],
+)
+def test_old_priors_load_whole_and_are_refused_where_it_does_not(name, formula, count, words):
+    from_file = br.Priors.load(FIXTURES / f"changed/{name}.toml")
+    assert len(from_file.tidy()) == count
+    result = br.load(FIXTURES / f"changed/{name}.bayesreg")
+    for priors in (from_file, result.to_priors(), result.to_priors(joint=False)):
+        with pytest.raises(br.PriorError, match=words):
+            br.Model(formula, later_rows(), priors=priors)
