@@ -93,6 +93,15 @@ def bfmi(energy: Array) -> Array:
         return np.atleast_1d(_stats().bfmi(energy))
 
 
+def pareto_shape(log_weights: Array) -> float:
+    """How heavy the tail of importance weights is. Weights that are all near their mean have none."""
+    if np.max(special.softmax(log_weights)) * len(log_weights) < 10:
+        return 0.0
+    with np.errstate(all="ignore"):
+        shape = _stats().psislw(-np.maximum(log_weights, log_weights.max() - 700), r_eff=1.0, axis=-1)[1]
+    return float(np.nan_to_num(shape, nan=np.inf))
+
+
 def autocorrelation(values: Array) -> Array:
     """Along the last axis."""
     with np.errstate(all="ignore"):

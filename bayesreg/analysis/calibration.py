@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.analysis.diagnostics import sample_and_diagnose
+from bayesreg.analysis.effect_convergence import effect_name
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.arguments import Array, Indices, generator
 from bayesreg.bayes.prior_draws import draw_from_priors
@@ -137,7 +138,7 @@ def calibrate(spec: Spec, request: Request, simulations: int, executor: Executor
         raise FitError(
             f"Only {len(ranks):,} of {simulations:,} simulated data sets could be fitted. Tighten the priors."
         )
-    effects = [f"{group.term.columns[0]}|{group.term.name}[{group.term.level_names[0]}]" for group in spec.groups]
+    effects = [effect_name(spec, group.effects.start) for group in spec.groups]
     refused = simulations - len(ranks)
     return Ranks(
         [*spec.labels, *effects, LOG_LIKELIHOOD], np.array(ranks), refused, sum(not ok for _, ok in outcomes) - refused

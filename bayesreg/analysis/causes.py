@@ -106,6 +106,26 @@ def _several_modes(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     )
 
 
+def _torn_group(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    """Under heavy-tailed errors, a group whose rows disagree can follow either side."""
+    effects = diagnostics.effects
+    if not diagnostics.effect_problems or not diagnostics.spec.family.resists_outliers:
+        return None
+    worst = int(np.argmin(np.nan_to_num(effects.convergence[:, 1])))
+    draws = diagnostics.chains.values[:, :, effects.places[worst]]
+    step = float(np.median(np.abs(np.diff(draws, axis=1))))
+    low, high = np.quantile(draws, [0.02, 0.98])
+    if not high - low > 8 * step:
+        return None
+    return Cause(
+        "two modes",
+        f"The effect {effects.names[worst]} has separate peaks, between {low:.4g} and {high:.4g}, since its group's "
+        "rows disagree with each other or with the other groups. Chains seldom cross, so the draws do not weigh the "
+        "peaks correctly.",
+        "checking that group's rows for a slip, or sample(draws=20000), in which chains cross more often",
+    )
+
+
 def _warm_up(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     heights = diagnostics.chains.statistic("lp")
     low, middle = np.quantile(heights[:, heights.shape[1] // 2 :], [0.05, 0.5], axis=1)
@@ -174,12 +194,12 @@ def _divergences(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 
 
 def _too_few_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause:
-    smallest = np.nan_to_num(diagnostics.convergence[:, 1:], nan=MIN_ESS).min()
+    smallest = np.nan_to_num(diagnostics.sizes, nan=MIN_ESS).min()
     factor = float(np.clip(2 * MIN_ESS / max(smallest, 1), 2, 20))
     draws = max(1000, 1000 * int(np.ceil(record.settings.draws * factor / 1000)))
     return Cause("too few draws", "The chains are too short to pin the posterior down.", f"sample(draws={draws})")
 
 
 _DETECTORS: tuple[Callable[[Diagnostics, RunRecord], Cause | None], ...] = (
-    _step_size, _funnel, _stuck_chain, _warm_up, _several_modes, _ridge, _divergences,
+    _step_size, _funnel, _stuck_chain, _warm_up, _several_modes, _torn_group, _ridge, _divergences,
 )  # fmt: skip

@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesreg.analysis.spread import Spread, drawn_spread, t_spread
 from bayesreg.arguments import Array
+from bayesreg.bayes.propriety import check_posterior_is_proper
 from bayesreg.bayes.request import Request
-from bayesreg.bayes.sampling import sample
+from bayesreg.bayes.search import find_peaks
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import FitError
@@ -55,8 +56,10 @@ def _maximum_likelihood(spec: Spec) -> DataAlone | None:
 
 def _under_defaults(spec: Spec) -> DataAlone:
     weak = replace(spec, given=PriorSet(), frozen_priors=None)
-    chains, _ = sample(weak, Request("laplace", 1000, 1, 0), likelihood=True, shortfall=lambda _: 0.0)
-    draws = spec.priors.own(chains.values[0, :, : len(spec.parameters)])
+    check_posterior_is_proper(weak)
+    peak, rng = find_peaks(weak, Request("laplace", 1000, 1, 0), likelihood=True)[0], np.random.default_rng(0)
+    values = weak.priors.reported(peak.values_at(rng.standard_normal((1000, peak.problem.target.dimension)), rng))
+    draws = spec.priors.own(values[:, : len(spec.parameters)])
     estimate = draws.mean(axis=0)
     root = upper_triangle(draws - estimate).T / np.sqrt(len(draws))
     df = max(3, min(len(group.term.levels) for group in spec.groups) - 1)

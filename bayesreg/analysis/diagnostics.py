@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis import arviz_stats
+from bayesreg.analysis.effect_convergence import EffectConvergence, check_effects
+from bayesreg.analysis.laplace import sample_laplace
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, RunRecord
 from bayesreg.bayes.request import Request
@@ -29,6 +31,7 @@ class Diagnostics:
     convergence: Array
     divergences: int
     bfmi: Array
+    effects: EffectConvergence
 
     @property
     def draws(self) -> int:
@@ -44,25 +47,13 @@ class Diagnostics:
         return int(np.count_nonzero(self.chains.statistic("tree_depth") >= MAX_TREE_DEPTH))
 
     @cached_property
+    def effect_problems(self) -> list[str]:
+        return _failures(self.effects.names, self.effects.convergence, self.effects.allowance)
+
+    @cached_property
     def problems(self) -> list[str]:
         """Each criterion that failed, in words."""
-        labels, (r_hat, bulk, tail) = self.spec.labels, self.convergence.T
-        found = []
-
-        def report(failing: Array, values: Array, words: str) -> None:
-            if failing.any():
-                worst = int(np.flatnonzero(failing)[np.argmax(values[failing])])
-                others = f" and {counted(int(failing.sum()) - 1, 'other term')}" * bool(failing.sum() > 1)
-                found.append(words.format(abs(values[worst]), labels[worst] + others))
-
-        report(
-            np.isnan(self.convergence).any(axis=1),
-            np.zeros(len(labels)),
-            "R-hat is undefined for {1}: too few draws, or chains that never moved",
-        )
-        report(r_hat >= MAX_R_HAT, r_hat, f"R-hat reaches {{:.3f}} for {{}}; it should be below {MAX_R_HAT}")
-        report(bulk < MIN_ESS, -bulk, f"bulk ESS falls to {{:.0f}} for {{}}; it should be at least {MIN_ESS}")
-        report(tail < MIN_ESS, -tail, f"tail ESS falls to {{:.0f}} for {{}}; it should be at least {MIN_ESS}")
+        found = _failures(self.spec.labels, self.convergence, 1.0) + self.effect_problems
         if self.divergences:
             found.append(f"{self.divergences:,} of {self.draws:,} draws diverged; none should")
         if not np.all(self.bfmi >= MIN_BFMI):
@@ -74,7 +65,12 @@ class Diagnostics:
         """0 unless other settings might do better; then how many times more effective draws would be ample."""
         if not self.divergences and (self.ok or self.draws < 5 * MIN_ESS):
             return 0.0
-        return max(1.0, min(3 * MIN_ESS, self.draws) / float(np.nan_to_num(self.convergence[:, 1:], nan=1.0).min()))
+        return max(1.0, min(3 * MIN_ESS, self.draws) / float(np.nan_to_num(self.sizes, nan=1.0).min()))
+
+    @property
+    def sizes(self) -> Array:
+        """The bulk and tail ESS of every term, and of the slowest group effects."""
+        return np.vstack([self.convergence, self.effects.convergence])[:, 1:]
 
     def table(self) -> pd.DataFrame:
         values = self.chains.values[:, :, : len(self.convergence)]
@@ -86,16 +82,39 @@ class Diagnostics:
         return table
 
 
+def _failures(names: list[str], convergence: Array, allowance: float) -> list[str]:
+    """Each criterion that a row of ``convergence`` fails, with the worst such row."""
+    r_hat, bulk, tail = convergence.T
+    most_r_hat, least_ess = round(1 + (MAX_R_HAT - 1) * allowance, 3), round(MIN_ESS / allowance)
+    found = []
+
+    def report(failing: Array, badness: Array, words: str) -> None:
+        if failing.any():
+            worst, others = int(np.flatnonzero(failing)[np.argmax(badness[failing])]), int(failing.sum()) - 1
+            named = f"{names[worst]} and {counted(others, 'other term')}" if others else names[worst]
+            found.append(words.format(abs(badness[worst]), named))
+
+    undefined = np.isnan(convergence).any(axis=1)
+    report(undefined, np.zeros(len(names)), "R-hat is undefined for {1}: too few draws, or chains that never moved")
+    report(r_hat >= most_r_hat, r_hat, f"R-hat reaches {{:.3f}} for {{}}; it should be below {most_r_hat}")
+    report(bulk < least_ess, -bulk, f"bulk ESS falls to {{:.0f}} for {{}}; it should be at least {least_ess}")
+    report(tail < least_ess, -tail, f"tail ESS falls to {{:.0f}} for {{}}; it should be at least {least_ess}")
+    return found
+
+
 def diagnose(spec: Spec, chains: Chains) -> Diagnostics:
     convergence = arviz_stats.convergence(chains.values[:, :, : len(spec.parameters)])
     divergences = int(np.count_nonzero(chains.statistic("diverging")))
-    return Diagnostics(spec, chains, convergence, divergences, arviz_stats.bfmi(chains.statistic("energy")))
+    bfmi = arviz_stats.bfmi(chains.statistic("energy"))
+    return Diagnostics(spec, chains, convergence, divergences, bfmi, check_effects(spec, chains.values))
 
 
 def sample_and_diagnose(
     spec: Spec, request: Request, *, likelihood: bool
 ) -> tuple[Chains, RunRecord, Diagnostics | None]:
     """Sample, trying again while the diagnostics say so. Independent draws have none."""
+    if request.sampler == "laplace":
+        return *sample_laplace(spec, request), None
     judged: list[Diagnostics] = []
 
     def shortfall(run: Chains) -> float:

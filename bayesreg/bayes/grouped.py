@@ -11,14 +11,16 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag, solve_triangular
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Indices
+from bayesreg.bayes.group_starts import other_places, rough_fits
 from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.bound_effects import BoundEffects, Pattern, Quadratic
-from bayesreg.bayes.kernel.target import Factor, Target, Whitening
+from bayesreg.bayes.kernel.target import Factor, Rivals, Target, Whitening
 from bayesreg.bayes.modes import climb
 from bayesreg.bayes.problem import (
     Problem,
     extras_at,
+    heavy_tailed_priors,
     marginal_factors,
     quadratic_likelihood,
     sampling_marginals,
@@ -29,31 +31,46 @@ from bayesreg.bayes.rows import reduced_rows
 from bayesreg.bayes.sparsity import filled_pattern, on_pattern
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
-from bayesreg.likelihood.newton import row_scores
+from bayesreg.likelihood.penalized import EffectColumn, NormalPrior
 from bayesreg.priors.correlations import root_from_shares
 from bayesreg.priors.distributions import Flat, Normal
 from bayesreg.spec import Spec
 
 MAX_PLAIN_EFFECTS = 2_000
 _REFINEMENTS = 8
+_SCALE_JUMP = 4.0  # On the log scale.
+_RIVAL_LOG_ODDS = -4.0  # A group's second peak counts from about 2% of its mass.
+
+
+def grouped_problems(spec: Spec) -> list[Problem]:
+    """The same posterior several times over, each under a change of variables that suits one rough fit."""
+    model = _Grouped(spec, plain=False)
+    problems = [model.problem(*start) for start in model.rough_starts()]
+    return [_with_other_scales(spec, problems[0]), *problems[1:]]
 
 
 def grouped_problem(spec: Spec, *, plain: bool = False) -> Problem:
-    """``plain`` leaves every effect and coefficient to NUTS as it is, funnel and all."""
+    """The first of those. ``plain`` leaves every effect and coefficient to NUTS as it is, funnel and all."""
     model = _Grouped(spec, plain)
-    target, start = model.refined()
-    starts = [start]
-    if len(spec.priors.defaults) < len(spec.parameters) and not plain:
-        # A prior that conflicts with the data can be met by inflating any one scale, and each may be a mode.
-        for place in np.flatnonzero((target.lower == 0) & np.isinf(target.upper)):
-            starts.append(replace(start, center=start.center + 4 * (np.arange(target.dimension) == place)))
-    places = {index: place for place, index in enumerate(model.sampled) if index >= spec.coefficient_count or plain}
-    places = {
-        index: place
-        for index, place in places.items()
-        if index < len(spec.parameters) and spec.parameters[index].role != "cor"
-    }
-    return Problem(target, starts, places, lambda values, rng: model.complete(target.groups, values, rng))
+    return model.problem(*model.rough_starts()[0])
+
+
+def _with_other_scales(spec: Spec, problem: Problem) -> Problem:
+    """Slopes between groups and within them can disagree, and then wide and narrow groups are both modes.
+
+    A prior that conflicts with the data can likewise be met by inflating any one scale.
+    """
+    start, target = problem.starts[0], problem.target
+    scales = np.flatnonzero((target.lower == 0) & np.isinf(target.upper))
+    sds = [place for index, place in problem.places.items() if spec.parameters[index].role == "sd"]
+    moves: list[tuple[Indices, float]] = []
+    if spec.coefficient_count > 1 and target.rivals == Rivals():
+        moves += [(np.intersect1d(scales, sds), sign * _SCALE_JUMP) for sign in (1, -1)]
+    if len(spec.priors.defaults) < len(spec.parameters):
+        moves += [(place, _SCALE_JUMP) for place in scales[:, None]]
+    everywhere = np.arange(target.dimension)
+    moved = [replace(start, center=start.center + size * np.isin(everywhere, places)) for places, size in moves]
+    return replace(problem, starts=[start, *moved])
 
 
 class _Grouped:
@@ -71,6 +88,8 @@ class _Grouped:
             )
         self._choose_basis()
         self._lay_out_effects()
+        self.factors, self.lower, self.upper = self._factors()
+        self.bounds = Target([], self.lower, self.upper, rivals=self._rivals(self.upper))
 
     def _choose_basis(self) -> None:
         """Coefficients are ``origin + basis @ a``, where data and priors together make a roughly standard normal."""
@@ -85,6 +104,8 @@ class _Grouped:
         self.origin = self.basis @ triangle[:-1, -1]
         self.columns = self.rows.matrix @ self.basis
         self.offset = self.rows.offset + self.rows.matrix @ self.origin
+        self.regression = replace(self.rows.regression(spec.family), columns=self.columns, offset=self.offset)
+        self.normal_prior = NormalPrior(np.linalg.solve(self.basis, center - self.origin), whitener @ self.basis)
         prior_rows = whitener[normal] @ np.column_stack([self.basis, self.origin - center])
         self.prior_gram = prior_rows.T @ prior_rows
 
@@ -198,64 +219,170 @@ class _Grouped:
             factors.append(likelihood)
         return factors, lower, upper
 
-    def refined(self) -> tuple[Target, Whitening]:
+    def problem(self, start: Whitening, eta: Array) -> Problem:
+        """Under the change of variables that suits the mode near ``start``, whose linear predictor is near ``eta``."""
+        target, start = self._refined(start, eta)
+        if (eta_moved := self._moved_groups(target, start, 0.0)) is not None:
+            target, start = self._refined(start, eta_moved)
+        return self._as_problem(target, start)
+
+    def _as_problem(self, target: Target, start: Whitening) -> Problem:
+        spec = self.spec
+        place_of = {index: place for place, index in enumerate(self.sampled) if index < len(spec.parameters)}
+        settable = {
+            index: place
+            for index, place in place_of.items()
+            if spec.parameters[index].role != "cor" and (index >= spec.coefficient_count or self.plain)
+        }
+
+        def suited_to(mode: Whitening) -> Problem:
+            return self.problem(mode, self._at(target, mode)[2])
+
+        def with_groups_moved(mode: Whitening) -> Problem | None:
+            eta = self._moved_groups(target, mode, _RIVAL_LOG_ODDS)
+            return None if eta is None else self._as_problem(*self._refined(mode, eta))
+
+        return Problem(
+            target,
+            [start],
+            settable,
+            lambda values, rng: self.complete(target.groups, values, rng),
+            {place_of[index]: prior for index, prior in heavy_tailed_priors(spec).items()},
+            None if self.exact else suited_to,
+            with_groups_moved,
+        )
+
+    def _extras(self, theta: Array) -> Array:
+        return theta[len(self.outer_origin) :][: len(self.spec.family.extras)]
+
+    def _theta(self, whitening: Whitening) -> Array:
+        return self.bounds.whitened(whitening).parameters(np.zeros((1, len(self.sampled))))[0]
+
+    def _at(self, target: Target, whitening: Whitening) -> tuple[Array, Array, Array]:
+        """The parameters at the centre, the best effects for them, and the linear predictor."""
+        theta = self._theta(whitening)
+        x = target.groups.solve(theta[None], np.zeros((1, target.groups.latent)))[0]
+        return theta, x[: self.count], self.z @ x[: self.count] + self.columns @ x[self.count : -1] + self.offset
+
+    def _refined(self, start: Whitening, eta: Array) -> tuple[Target, Whitening]:
         """Alternate between the variances' mode and the likelihood's quadratic there, until that settles."""
-        spec, family, rows, outer = self.spec, self.spec.family, self.rows, len(self.outer_origin)
-        factors, lower, upper = self._factors()
-        (theta, root), rivals = self._first_guess(), self._rivals(upper)
-        eta = response = family.start_eta(rows.y, rows.size)
-        start = start_at(Target([], lower, upper, rivals=rivals), theta, root)
+        theta, family = self._theta(start), self.spec.family
+        # Where the noise may shrink to nothing, each row's effect ends at the row itself, so the quadratic goes there.
+        at_the_rows = self.bounds.rivals != Rivals() and not (family.discrete or family.resists_outliers)
+        if at_the_rows:
+            eta = family.link.forward(self.rows.y)
         for _ in range(_REFINEMENTS):
-            extras = theta[outer : outer + len(family.extras)]
-            weights = rows.counts * family.information(eta, list(extras), rows.size)
-            values = self._quadratic(response, weights, theta)
-            data = Quadratic(values, -1, 1.0, 0.0, len(spec) * self.exact)
-            if family.extras:
-                nudged = rows.counts @ family.information(eta, [extras[0] * 0.99, *extras[1:]], rows.size)
-                power = float(np.round(np.log(nudged / weights.sum()) / np.log(0.99), 6))
-                data = replace(data, dispersion=outer, reference=float(extras[0]), power=power)
-            groups = BoundEffects(
-                self.pattern, data, self.prior_values, self.terms, self.outer_origin, self.mixing, len(theta)
-            )
-            target = Target(factors, lower, upper, groups, rivals)
-            with np.errstate(all="ignore"):
-                mode = None if self.exact or self.plain else climb(target, start)
+            weights, scores = self.regression.weights_and_scores(eta, self._extras(theta))
+            response = eta if at_the_rows else eta + scores / np.maximum(weights, 1e-300)
+            target = self._target(theta, eta, weights, response)
+            mode = None if self.exact or self.plain else climb(target, start)
             if mode is None:
                 break
-            start, theta = mode.whitening, target.whitened(mode.whitening).parameters(np.zeros((1, len(theta))))[0]
-            x = groups.solve(theta[None], np.zeros((1, groups.latent)))[0]
-            fitted = self.z @ x[: self.count] + self.columns @ x[self.count : -1] + self.offset
-            moved, eta = np.sqrt(np.sum(weights * (fitted - eta) ** 2) / len(x)), fitted
-            if moved < 0.05:
+            start, before = mode.whitening, eta
+            if at_the_rows:
                 break
-            response = self._working_response(eta, theta[outer : outer + len(family.extras)])
+            theta, _, eta = self._at(target, start)
+            if np.sqrt(weights @ (eta - before) ** 2 / self.pattern.size) < 0.05:
+                break
         return target, start
 
-    def _rivals(self, upper: Array) -> tuple[int, int]:
-        """With hardly more rows than groups, sigma and the groups' spread explain the same scatter."""
-        spec, (_, levels, _, sd), sigma = self.spec, self.terms[0], len(self.outer_origin)
-        scaled = any(extra.in_outcome_units for extra in spec.family.extras[:1])
-        crowded = scaled and not self.plain and levels > 0.7 * len(spec) and np.isinf(upper[[sigma, sd]]).all()
-        return (sigma, sd) if crowded else (0, 0)
+    def _target(self, theta: Array, eta: Array, weights: Array, response: Array) -> Target:
+        """With the likelihood's quadratic taken from weighted least squares on ``response``."""
+        spec, extras = self.spec, self._extras(theta)
+        data = Quadratic(self._quadratic(response, weights, theta), len(spec) if self.exact else 0)
+        if len(extras):
+            power, floor = self._scaling(eta, extras)
+            data = Quadratic(data.values, data.rows, len(self.outer_origin), float(extras[0]), power, floor)
+        groups = BoundEffects(
+            self.pattern, data, self.prior_values, self.terms, self.outer_origin, self.mixing, len(theta)
+        )
+        return Target(self.factors, self.lower, self.upper, groups, self.bounds.rivals)
 
-    def _working_response(self, eta: Array, extras: Array) -> Array:
-        """Fisher scoring's: the linear predictor plus each row's score over its information."""
+    def _scaling(self, eta: Array, extras: Array) -> tuple[float, float]:
+        """How the data's information follows the family's first parameter: a ``Quadratic``'s power and floor."""
         family, rows = self.spec.family, self.rows
-        information = family.information(eta, list(extras), rows.size)
-        return eta + row_scores(family, rows.y, eta, extras, rows.size) / np.maximum(information, 1e-300)
 
-    def _first_guess(self) -> tuple[Array, Array]:
-        spec, rows, outer = self.spec, self.rows, len(self.outer_origin)
-        extras = extras_at(spec, rows, self.origin)
+        def growth(factor: float) -> float:
+            before, after = (
+                rows.counts @ family.information(eta, [first, *extras[1:]], rows.size)
+                for first in (extras[0], extras[0] * factor)
+            )
+            return float(after / before)
+
+        local_power = round(np.log(growth(0.99)) / np.log(0.99), 6)
+        if local_power <= 0:
+            return local_power, 0.0
+        if family.discrete:  # Counts keep their Poisson noise, however large the precision.
+            floor = min(1 / growth(1e12), 0.999)
+            return local_power / (1 - floor), floor
+        return 1.0, 0.0
+
+    def _effect_columns(self, theta: Array, effects: Array) -> list[EffectColumn]:
+        """Largest term first."""
+        columns = []
+        for k, (width, levels, first, first_sd) in zip(self.order, self.terms, strict=True):
+            rows, by_level = self.rows.groups[k], effects[first : first + width * levels].reshape(levels, width)
+            for j, sd in enumerate(theta[first_sd : first_sd + width]):
+                columns.append(EffectColumn(rows.levels, rows.values[:, j], by_level[:, j], sd, least_sd=sd / 10))
+        return columns
+
+    def _moved_groups(self, target: Target, mode: Whitening, least_log_odds: float) -> Array | None:
+        """The linear predictor with each group at its other peak, if that has these odds; None if none has."""
+        if not self.spec.family.resists_outliers or self.plain:
+            return None
+        theta, effects, eta = self._at(target, mode)
+        change = np.zeros_like(eta)
+        for column in self._effect_columns(theta, effects):
+            other = other_places(self.regression, eta, self._extras(theta), column)
+            # Two columns could each move to fit the same row, and together overshoot it.
+            untouched = np.bincount(column.levels, change != 0, len(column.effects)) == 0
+            change += other.change_in_eta(column, untouched & (other.log_odds > least_log_odds))
+        return eta + change if change.any() else None
+
+    def _rivals(self, upper: Array) -> Rivals:
+        """With hardly more rows than groups, the family's dispersion and the groups' spread explain the same scatter."""
+        spec, rows, (_, levels, _, sd), dispersion = self.spec, self.rows, self.terms[0], len(self.outer_origin)
+        family = spec.family
+        if not family.extras or self.plain or levels <= 0.7 * len(spec) or np.isfinite(upper[[dispersion, sd]]).any():
+            return Rivals()
+        if family.extras[0].in_outcome_units:
+            return Rivals(dispersion, sd)
+        # A precision p adds about c / p to the variance on the link scale.
+        noise = [
+            np.median(1 / family.information(self.offset, [p, *family.neutral_extras()[1:]], rows.size))
+            for p in (20, 40)
+        ]
+        return Rivals(dispersion, sd, shift=float(np.log(np.clip(40 * (noise[0] - noise[1]), 1e-6, 1e6))), power=-2.0)
+
+    def rough_starts(self) -> list[tuple[Whitening, Array]]:
+        """Where to climb from, each with its linear predictor."""
+        spec, outer, theta = self.spec, len(self.outer_origin), self._first_guess()
+        if spec.family.least_squares or self.plain:
+            return [(self._start(theta), spec.family.start_eta(self.rows.y, self.rows.size))]
+        priors = [self.normal_prior]
+        if not spec.priors.defaults.issuperset(range(spec.coefficient_count)):
+            priors.append(replace(self.normal_prior, whitener=self.normal_prior.whitener / 1e4))
+        sds = np.concatenate([first_sd + np.arange(width) for width, _, _, first_sd in self.terms])
+        starts = []
+        for fit in rough_fits(self.regression, priors, self._effect_columns(theta, np.zeros(self.count))):
+            theta[:outer] = (self.origin + self.basis @ fit.coefficients)[self.sampled[:outer]]
+            theta[outer : outer + len(fit.extras)], theta[sds] = fit.extras, [column.sd for column in fit.effects]
+            starts.append((self._start(theta), fit.eta))
+        return starts
+
+    def _first_guess(self) -> Array:
+        spec, rows = self.spec, self.rows
         unit = (spec.family.default_spread(rows.y, self.offset, rows.size * rows.counts) or 1.0) / 2
-        scales = [*extras]
-        for group, own in zip(spec.groups, rows.groups, strict=True):
-            scales += [
-                *(unit / np.maximum(np.sqrt(np.mean(own.values**2, axis=0)), 1e-100)),
-                *[0.5] * len(group.term.pairs),
-            ]
-        root = block_diag(np.linalg.inv(self.mixing) if outer else np.eye(0), np.diag(scales) / 5)
-        return np.append(self.outer_origin, scales), root
+        scales = [*extras_at(spec, rows, self.origin)]
+        for group, term_rows in zip(spec.groups, rows.groups, strict=True):
+            scales += [*unit / np.maximum(np.sqrt(np.mean(term_rows.values**2, axis=0)), 1e-100)]
+            scales += [0.5] * len(group.term.pairs)
+        return np.append(self.outer_origin, scales)
+
+    def _start(self, theta: Array) -> Whitening:
+        outer = len(self.outer_origin)
+        root = block_diag(np.linalg.inv(self.mixing) if outer else np.eye(0), np.diag(theta[outer:]) / 5)
+        return start_at(self.bounds, theta, root)
 
     def complete(self, groups: BoundEffects, values: Array, rng: np.random.Generator) -> Array:
         spec, shape = self.spec, values.shape[:-1]

@@ -1,27 +1,32 @@
 """Find a target's modes and their curvature, using only the kernel's gradient."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.kernel.target import Kernel, Target, Whitening
-from bayesreg.errors import FitError
+from bayesreg.priors.marginal import Marginal
 
-MINOR_SHARE = 0.01
 _MAX_STEPS = 200
 _NEAR = 1e-4
+_MAX_JUMP_ROUNDS, _MAX_JUMPS = 5, 20
+_WORTH_A_CLIMB = 8.0  # A start whose rough log mass is further below the best mode's is left.
+_JUMP_LENGTHS = 1.5 ** np.arange(-1, 60)
 
 
 @dataclass(frozen=True)
 class Mode:
-    """``whitening`` makes the target about standard normal. ``regular`` says a quadratic really fits there."""
+    """``whitening`` makes the target about standard normal. ``regular`` says a quadratic really fits there.
+
+    ``level`` says that the climb ended where the gradient is zero, and not at a kink or on a slope without end.
+    """
 
     whitening: Whitening
     height: float
     regular: bool
+    level: bool = False
 
     @property
     def log_mass(self) -> float:
@@ -61,6 +66,11 @@ def climb(target: Target, start: Whitening) -> Mode | None:
         gain = float(gradient @ step)
         settled = bool(values[0] > 0.25 and values[-1] < 4)
         regular = settled and gain < 1e-3
+        # Far out in one row's tail the density levels off long before its top, and looks like a mode from close by.
+        stride = step / max(np.linalg.norm(step), 1e-300)
+        if regular and kernel.evaluate(stride[None])[0][0] > height:
+            center, regular = center + scale @ stride, False
+            continue
         length = 1.0 if regular else _step_length(kernel, step, height, gain)
         if not length and (settled or gain > 1e-3):
             break
@@ -68,7 +78,7 @@ def climb(target: Target, start: Whitening) -> Mode | None:
         scale = _rescaled(scale, np.clip(sizes, 1e-2, 1e6), vectors)
         if regular:
             break
-    return Mode(Whitening(center, scale), height, regular) if np.isfinite(height) else None
+    return Mode(Whitening(center, scale), height, regular, level=regular) if np.isfinite(height) else None
 
 
 def _step_length(kernel: Kernel, step: Array, height: float, gain: float) -> float:
@@ -94,7 +104,7 @@ def smoothed(target: Target, mode: Mode) -> Mode:
             break
         # Half the correction: curvature measured this way changes with the scale it is measured at.
         scale, regular = _rescaled(scale, np.clip(np.abs(values), 1e-2, 1e2) ** 0.5, vectors), False
-    return Mode(Whitening(center, scale), mode.height, regular)
+    return Mode(Whitening(center, scale), mode.height, regular, mode.level)
 
 
 def _one_hill(target: Target, first: Mode, second: Mode) -> bool:
@@ -113,18 +123,45 @@ def peaks(target: Target, path: Sequence[Whitening]) -> list[int]:
     return [int(k) for k in np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))]
 
 
-def find_modes(target: Target, starts: Sequence[Whitening]) -> list[tuple[float, Mode]]:
-    """Each distinct mode that holds more than a minor share of the mass, with that share; greatest first."""
-    with np.errstate(all="ignore"):
+def find_modes(target: Target, starts: Sequence[Whitening], heavy_tailed: Mapping[int, Marginal]) -> list[Mode]:
+    """Each distinct mode that a start leads to, or that a jump across a heavy-tailed prior does; most mass first."""
+    modes: list[Mode] = []
+    for _ in range(_MAX_JUMP_ROUNDS):
+        best = modes[:1]
         reached = [mode for start in starts if (mode := climb(target, start))]
-        distinct: list[Mode] = []
         for mode in sorted(reached, key=lambda mode: -mode.height):
-            if not any(_one_hill(target, known, mode) for known in distinct):
-                distinct.append(smoothed(target, mode))
-    if not distinct:
-        raise FitError(
-            "The posterior density is zero or not finite wherever sampling could start. "
-            "Check that the priors allow the data, and rescale very large or small columns."
-        )
-    shares = special.softmax([mode.log_mass for mode in distinct])
-    return [(float(shares[k]), distinct[k]) for k in np.argsort(-shares) if shares[k] > MINOR_SHARE]
+            if not any(_one_hill(target, known, mode) for known in modes):
+                modes.append(smoothed(target, mode))
+        modes.sort(key=lambda mode: -mode.log_mass)
+        if not modes or (best and best[0] is modes[0]):
+            break
+        jumps = [jump for place, prior in heavy_tailed.items() for jump in _jumps(target, modes[0], place, prior)]
+        starts = [jump.whitening for jump in sorted(jumps, key=lambda jump: -jump.log_mass)[:_MAX_JUMPS]]
+    return modes
+
+
+def _jumps(target: Target, mode: Mode, place: int, prior: Marginal) -> list[Mode]:
+    """A heavy-tailed prior can hold its coefficient at its own centre, or let it go to where the data put it.
+
+    Look along the line on which the other parameters follow that coefficient: at the prior's centre, and on the far
+    side of the mode.
+    """
+    center, scale = mode.whitening.center, mode.whitening.scale
+    location, width = prior.location_and_scale
+    sd = float(np.linalg.norm(scale[place]))
+    direction = scale[place] / sd
+    to_prior = (location - center[place]) / sd
+    lengths = np.append(to_prior, -np.sign(to_prior or 1.0) * _JUMP_LENGTHS)
+    heights = target.whitened(mode.whitening).evaluate(lengths[:, None] * direction)[0]
+
+    def jump(index: int, new_sd: float) -> Mode:
+        along = scale @ direction
+        stretched = scale + (new_sd / sd - 1) * np.outer(along, direction)
+        return Mode(Whitening(center + lengths[index] * along, stretched), heights[index], regular=False)
+
+    found = [jump(0, min(width, sd))] if abs(to_prior) > 2 and width < sd * abs(to_prior) / 2 else []
+    rising = np.flatnonzero(heights[2:] > heights[1:-1]) + 2
+    if len(rising):
+        top = int(rising[np.argmax(heights[rising])])
+        found.append(jump(top, abs(lengths[top]) * sd / 4))
+    return [each for each in found if each.log_mass > mode.log_mass - _WORTH_A_CLIMB]

@@ -62,7 +62,11 @@ def run_nuts(kernel: Kernel, start: Callable[[int], Array], settings: Settings, 
         maxdepth=MAX_TREE_DEPTH,
         progress_bar=False,
         return_raw_trace=True,
-        **({} if settings.step_size is None else {"step_size_adapt_method": repr(settings.step_size)}),
+        **(
+            {}
+            if settings.step_size is None
+            else {"step_size_adapt_method": repr(settings.step_size), "step_size_jitter": 0.0}
+        ),
         blocking=False,  # A blocking call swallows Ctrl-C and returns a short trace.
     )
     try:

@@ -1,7 +1,7 @@
 """Turn a spec into something to sample: a target, and where to look for its modes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -12,7 +12,7 @@ from bayesreg.bayes.kernel.target import Factor, Target, Whitening
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.rows import Rows, reduced_rows
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.likelihood.maxima import resistant_weights
+from bayesreg.likelihood.resistant import resistant_changes
 from bayesreg.priors.correlations import entries_from_root, root_from_shares, share_shapes
 from bayesreg.priors.distributions import Beta, Distribution, Normal
 from bayesreg.priors.marginal import Marginal
@@ -23,13 +23,28 @@ from bayesreg.spec import Spec
 class Problem:
     """``complete`` takes the sampler's draws to draws of all values, in the priors' coordinates.
 
-    ``places`` says where among the target's parameters each of the model's stands, if it does.
+    ``places`` says where among the target's parameters each of the model's stands, if it does, and
+    ``heavy_tailed`` holds by place the priors that can give their coefficient a mode of its own.
+    Where the change of variables depends on the mode, ``suited_to`` gives the problem for another one.
+    ``with_groups_moved`` gives it for other places of single groups' effects, if any have a second peak.
     """
 
     target: Target
     starts: Sequence[Whitening]
     places: Mapping[int, int]
     complete: Callable[[Array, np.random.Generator], Array] = lambda values, _: values
+    heavy_tailed: Mapping[int, Marginal] = field(default_factory=dict)
+    suited_to: "Callable[[Whitening], Problem] | None" = None
+    with_groups_moved: "Callable[[Whitening], Problem | None]" = lambda _: None
+
+
+def heavy_tailed_priors(spec: Spec) -> dict[int, Marginal]:
+    """By coefficient. A prior with light tails meets the data half way, and leaves one mode."""
+    return {
+        index: prior
+        for index, prior in spec.priors.marginals.items()
+        if index < spec.coefficient_count and prior.moments < np.inf
+    }
 
 
 def sampling_marginals(spec: Spec) -> dict[int, Marginal]:
@@ -117,16 +132,15 @@ def posterior_problem(spec: Spec) -> Problem:
         shared=range(count, count + len(spec.family.extras)),
     )
     target = _target(spec, [likelihood])
-    return Problem(target, _starts(spec, rows, target), {k: k for k in range(target.dimension)})
+    places = {k: k for k in range(target.dimension)}
+    return Problem(target, _starts(spec, rows, target), places, heavy_tailed=heavy_tailed_priors(spec))
 
 
 def extras_at(spec: Spec, rows: Rows, coefficients: Array) -> Array:
-    with np.errstate(all="ignore"):
-        extras = spec.family.start_extras(rows.y, rows.matrix @ coefficients + rows.offset, rows.size, rows.counts)
-    return np.array([value if 1e-150 < value < 1e150 else 1.0 for value in extras])
+    return rows.regression(spec.family).extras_at(rows.matrix @ coefficients + rows.offset)
 
 
-def quadratic_likelihood(spec: Spec, rows: Rows, trust: Array | float = 1.0) -> Array:
+def quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
     """The triangle of a weighted least-squares problem that resembles the likelihood of the coefficients."""
     family = spec.family
     eta = family.start_eta(rows.y, rows.size)
@@ -134,7 +148,7 @@ def quadratic_likelihood(spec: Spec, rows: Rows, trust: Array | float = 1.0) -> 
 
     def weighted(extras: Array) -> Array:
         return upper_triangle(
-            stacked * np.sqrt(trust * rows.counts * family.information(eta, list(extras), rows.size))[:, None]
+            stacked * np.sqrt(rows.counts * family.information(eta, list(extras), rows.size))[:, None]
         )
 
     triangle = weighted(np.array(family.neutral_extras()))
@@ -146,6 +160,14 @@ def quadratic_likelihood(spec: Spec, rows: Rows, trust: Array | float = 1.0) -> 
     if spec.factorization.fits_perfectly:
         coefficients = spec.priors.normal_approximation(spec.coefficient_count)[0]
     return weighted(extras_at(spec, rows, coefficients))
+
+
+def _quadratic_at(spec: Spec, rows: Rows, coefficients: Array) -> Array:
+    """Like ``quadratic_likelihood``, but true to the likelihood near these coefficients."""
+    regression, eta = rows.regression(spec.family), rows.matrix @ coefficients + rows.offset
+    weights, scores = regression.weights_and_scores(eta, regression.extras_at(eta))
+    response = eta - rows.offset + scores / np.maximum(weights, 1e-300)
+    return upper_triangle(np.column_stack([rows.matrix, response]) * np.sqrt(weights)[:, None])
 
 
 def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
@@ -172,9 +194,10 @@ def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
 
     first, coefficients = start(1.0)
     others = []
-    if spec.family.resists_outliers and len(rows.y) > count:
-        basis = np.linalg.qr(rows.matrix)[0]
-        others.append(start(1.0, quadratic_likelihood(spec, rows, resistant_weights(basis, rows.y - rows.offset)))[0])
+    if spec.family.resists_outliers:
+        residuals = rows.y - rows.offset - rows.matrix @ coefficients
+        for change in resistant_changes(rows.matrix, residuals, rows.size, rows.counts):
+            others.append(start(1.0, _quadratic_at(spec, rows, coefficients + change))[0])
     if len(spec.priors.defaults) == len(spec.parameters):
         return [first, *others]
     path = [start(1e4)[0], first] if spec.factorization.rank == count else [first]

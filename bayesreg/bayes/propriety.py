@@ -8,6 +8,8 @@ from bayesreg.errors import FitError, PriorError, counted, listing
 from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.spec import Spec
 
+_NO_NOISE = 1e-5
+
 
 def _flat(spec: Spec) -> list[int]:
     return [index for index, marginal in sorted(spec.priors.marginals.items()) if not marginal.distribution.proper]
@@ -27,6 +29,60 @@ def _separates(spec: Spec, columns: list[int]) -> bool:
     return bool(best_maximum(likelihood_of(spec, basis))[0].separated[0])
 
 
+def noise_has_collapsed(spec: Spec, dispersion: float) -> bool:
+    """Whether this value of the family's first parameter leaves next to no noise, beside the outcome's own scatter."""
+    family = spec.family
+    if family.discrete or (family.least_squares and not spec.groups):  # Least squares is judged exactly, in advance.
+        return False
+    gaps = np.abs(spec.y - np.median(spec.y))
+    scatter = np.median(gaps[gaps > 0]) if gaps.any() else abs(spec.y[0])
+    noise = family.spread(family.start_eta(spec.y, spec.size), [dispersion, *family.neutral_extras()[1:]], spec.size)
+    return bool(np.median(noise) < _NO_NOISE * scatter)
+
+
+def collapse_error(spec: Spec) -> FitError:
+    values, counts = np.unique(spec.y, return_counts=True)
+    if counts.max() > len(spec) / 4:
+        cause = (
+            f"{counts.max():,} of {counted(len(spec), 'row')} have the very same outcome, {values[counts.argmax()]:g}"
+        )
+    elif spec.groups:
+        cause = (
+            "Is the outcome the same throughout each group, or computed from the predictors? Most rows show no noise"
+        )
+    else:
+        cause = "Is the outcome computed from the predictors? Most rows show no noise"
+    name = spec.family.extras[0].name
+    other_family = ", or use family='gaussian' or a family for counts" if spec.family.resists_outliers else ""
+    return FitError(
+        f"{cause}. The {spec.family.name} family can fit those rows perfectly, so the posterior of {name} collapses. "
+        f"Give {name} a tight prior, such as a lognormal, that keeps some noise{other_family}."
+    )
+
+
+def _check_repeated_rows(spec: Spec) -> None:
+    """With a coefficient for each distinct row, a repeated row says that there is no noise at all."""
+    count = spec.coefficient_count
+    if spec.family.discrete or not spec.in_memory or not 1 < len(spec) <= 2 * count:
+        return
+    if count not in spec.priors.defaults and spec.priors.marginal(count).distribution.order_at_zero >= len(spec):
+        return
+    rows = np.column_stack([spec.predictors.matrix, spec.predictors.offset, spec.y])
+    _, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(first[inverse] != np.arange(len(spec)))
+    distinct = spec.predictors.matrix[first]
+    if not len(repeats) or np.linalg.matrix_rank(distinct / (np.abs(distinct).max(axis=0) + 1e-300)) < len(first):
+        return
+    index = spec.table.index.tolist()
+    pairs = [f"row {index[row]!r} repeats row {index[first[inverse[row]]]!r}" for row in repeats[:5]]
+    more = f", and {len(repeats) - 5:,} more" if len(repeats) > 5 else ""
+    raise FitError(
+        f"With {counted(count, 'coefficient')} the model can fit all {len(first):,} distinct rows perfectly, and "
+        f"{', '.join(pairs)}{more}, outcome included. Exact repeats say that there is no noise, so the posterior of "
+        f"{spec.labels[count]} would collapse. Drop the repeats, as data.drop_duplicates() does."
+    )
+
+
 def check_posterior_is_proper(spec: Spec) -> None:
     spec.require_outcome()
     count, flat = spec.coefficient_count, _flat(spec)
@@ -44,6 +100,12 @@ def check_posterior_is_proper(spec: Spec) -> None:
             f"flat(). Give {listing(spec.priors.names[k] for k in unbounded)} proper priors, or leave them "
             "out for the defaults."
         )
+    _check_repeated_rows(spec)
+    if not (spec.family.discrete or spec.family.link.name == "identity") and count in spec.priors.defaults:
+        linked = spec.family.link.forward(spec.y) - spec.predictors.offset
+        on_link_scale = factorize(spec.predictors.matrix, linked, None, spec.factorization.constant)
+        if len(spec) > on_link_scale.rank and on_link_scale.residual_norm < _NO_NOISE**2 * np.sqrt(len(spec)):
+            raise collapse_error(spec)
     scales = [count + k for k, extra in enumerate(spec.family.extras) if extra.in_outcome_units]
     spare = len(spec) - spec.factorization.rank
     for index in scales:

@@ -7,6 +7,8 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.design.groups import GroupRows
+from bayesreg.families.base import Family
+from bayesreg.likelihood.penalized import Regression
 from bayesreg.spec import Spec
 
 
@@ -24,6 +26,9 @@ class Rows:
     @property
     def sized(self) -> bool:
         return bool(np.any(self.size != 1))
+
+    def regression(self, family: Family) -> Regression:
+        return Regression(family, self.matrix, self.offset, self.y, self.size, self.counts)
 
 
 def reduced_rows(spec: Spec) -> Rows:

@@ -6,19 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.arguments import Array, generator
-from bayesreg.bayes import marginalized
 from bayesreg.bayes.chains import Chains, RunRecord, Settings, join_chains
-from bayesreg.bayes.grouped import grouped_problem
 from bayesreg.bayes.kernel.target import Kernel, Target, Whitening
-from bayesreg.bayes.modes import Mode, find_modes
+from bayesreg.bayes.modes import Mode
 from bayesreg.bayes.nuts import run_nuts
 from bayesreg.bayes.prior_draws import draw_from_priors
-from bayesreg.bayes.problem import Problem, posterior_problem, prior_problem
-from bayesreg.bayes.propriety import check_posterior_is_proper, check_prior_is_proper
+from bayesreg.bayes.propriety import (
+    check_posterior_is_proper,
+    check_prior_is_proper,
+    collapse_error,
+    noise_has_collapsed,
+)
 from bayesreg.bayes.pymc_model import run_pymc
 from bayesreg.bayes.request import Request
+from bayesreg.bayes.search import Peak, find_peaks
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.errors import BayesregError, FitError
+from bayesreg.errors import BayesregError
 from bayesreg.parallel import single_threaded_blas
 from bayesreg.spec import Spec
 
@@ -26,6 +29,7 @@ SHORT_WARM_UP, LONG_WARM_UP = 150, 1000
 # Warm-up and target acceptance of each further try. A longer warm-up alone does not cure divergences.
 _RETRIES = ((300, 0.95), (LONG_WARM_UP, 0.99))
 _START_REACH = 2.0
+_LEVEL = 1e-6
 # The last try may run longer and keep every few draws, if the one before it mixed slowly.
 _MAX_THIN, _MAX_THINNED_CELLS = 8, 50_000_000
 
@@ -39,38 +43,50 @@ def sample(
     effective draws it needed.
     """
     record = RunRecord(request.sampler, request.seed, Settings(request.draws, request.chains))
-    rng, shape = generator(request.seed, "sample"), (request.chains, request.draws)
+    rng = generator(request.seed, "sample")
     with single_threaded_blas():
         (check_posterior_is_proper if likelihood else check_prior_is_proper)(spec)
         if request.sampler == "direct":
-            return Chains(draw_from_priors(spec, shape, rng)), record
-        problem, shares, modes = _explore(spec, request, likelihood)
-
-        def reported(values: Array) -> Array:
-            return spec.priors.reported(problem.complete(values, rng))
-
-        if len(modes) > 1:
-            peaks = [reported(_center(problem.target, mode))[: len(spec.parameters)].tolist() for mode in modes]
-            record = replace(record, modes=tuple(zip(shares, map(tuple, peaks), strict=True)))
-        if request.sampler == "laplace":
-            return Chains(reported(_laplace(problem.target, modes, shape, rng))), record
-
-        whitening, tries = modes[0].whitening, _tries(request, modes[0])
+            return Chains(draw_from_priors(spec, (request.chains, request.draws), rng)), record
+        peaks = find_peaks(spec, request, likelihood=likelihood)
+        record, tries = replace(record, modes=_describe(spec, peaks)), _tries(request, peaks[0].mode)
         for attempt, settings in enumerate(tries, start=1):
             if request.sampler == "pymc":
-                starts = problem.complete(_chain_starts(spec, problem, modes, request, rng), rng)
-                own = run_pymc(spec, starts, settings, int(rng.integers(2**30)), likelihood=likelihood)
-                chains = replace(own, trace=spec.priors.reported(own.trace))
+                starts = [
+                    _turn(peaks, k).problem.complete(_start(spec, peaks, k, request, rng), rng)
+                    for k in range(request.chains)
+                ]
+                chains = run_pymc(spec, np.vstack(starts), settings, int(rng.integers(2**30)), likelihood=likelihood)
             else:
-                own = _run_kernel(spec, problem, whitening, modes, request, settings, rng)
-                chains = replace(own, trace=reported(own.trace))
+                chains, parameters = _run_kernel(spec, peaks, request, settings, rng)
+            chains = replace(chains, trace=spec.priors.reported(chains.trace))
             if attempt == len(tries) or not (lacking := shortfall(chains)):
                 break
-            if len(modes) == 1 and request.sampler != "pymc":
-                whitening = _from_draws(problem.target, own.values[:, :, : problem.target.dimension], whitening)
-                room = max(1, _MAX_THINNED_CELLS // own.trace.size)
+            if likelihood and _fell_to_no_noise(spec, chains):
+                raise collapse_error(spec)
+            if len(peaks) == 1 and request.sampler != "pymc":
+                peaks = [_whitened_by_draws(peaks[0], parameters)]
+                room = max(
+                    1, _MAX_THINNED_CELLS // (chains.trace[:, :, 0].size * peaks[0].kernel(with_effects=True).dimension)
+                )
                 tries[-1] = replace(tries[-1], thin=int(min(np.ceil(lacking), _MAX_THIN, room)))
     return chains, replace(record, settings=settings, attempts=attempt, preconditioned=request.precondition)
+
+
+def _fell_to_no_noise(spec: Spec, chains: Chains) -> bool:
+    """Among many tied outcomes, a chain can find a bottomless well that the search for peaks passed by."""
+    if not spec.family.resists_outliers or len(np.unique(spec.y)) == len(spec):
+        return False
+    return noise_has_collapsed(spec, float(np.median(chains.values[:, :, spec.coefficient_count], axis=1).min()))
+
+
+def _describe(spec: Spec, peaks: list[Peak]) -> tuple[tuple[float, tuple[float, ...]], ...]:
+    """Each share and its parameters, if several peaks differ in those."""
+    weighed = [peak for peak in peaks if not np.isnan(peak.share)]
+    if len(weighed) == 1:
+        return ()
+    centers = [spec.priors.reported(peak.center_and_spread[0])[: len(spec.parameters)] for peak in weighed]
+    return tuple((peak.share, tuple(center.tolist())) for peak, center in zip(weighed, centers, strict=True))
 
 
 def _tries(request: Request, mode: Mode) -> list[Settings]:
@@ -79,36 +95,12 @@ def _tries(request: Request, mode: Mode) -> list[Settings]:
     tune = max(tune, request.sampler == "nutpie")  # nutpie cannot run with none.
     first = Settings(request.draws, request.chains, tune, request.target_accept or 0.8, request.step_size)
     later = [replace(first, tune=max(tune, least), target_accept=acceptance) for least, acceptance in _RETRIES]
-    return [first, *later * request.automatic]
+    return [first, *later] if request.automatic else [first]
 
 
-def _explore(spec: Spec, request: Request, likelihood: bool) -> tuple[Problem, list[float], list[Mode]]:
-    """The problem to sample, and its modes with their shares of the mass."""
-    ours = request.sampler != "pymc"
-    if not likelihood:
-        problem = prior_problem(spec)
-    elif spec.groups and ours and not request.precondition:
-        problem = grouped_problem(spec, plain=True)  # It has no mode: the density is infinite in the funnel's neck.
-        return problem, [1.0], [Mode(problem.starts[0], 0.0, regular=False)]
-    elif spec.groups:
-        problem = grouped_problem(spec)
-    elif ours and request.precondition and request.init is None and marginalized.suits(spec):
-        problem = marginalized.marginalized_problem(spec)
-    else:
-        problem = posterior_problem(spec)
-    found = find_modes(problem.target, problem.starts)
-    return problem, [share for share, _ in found], [mode for _, mode in found]
-
-
-def _center(target: Target, mode: Mode) -> Array:
-    return np.asarray(target.whitened(mode.whitening).parameters(np.zeros((1, target.dimension)))[0])
-
-
-def _laplace(target: Target, modes: list[Mode], shape: tuple[int, int], rng: np.random.Generator) -> Array:
-    if len(modes) > 1:
-        raise FitError("This posterior has several modes, so no one quadratic describes it. Use the default sampler.")
-    points = rng.standard_normal((shape[0] * shape[1], target.dimension))
-    return target.whitened(modes[0].whitening).parameters(points).reshape(*shape, -1)
+def _turn(peaks: list[Peak], chain: int) -> Peak:
+    """The peaks take turns, so that chains disagree unless they can cross between them."""
+    return peaks[chain % len(peaks)]
 
 
 def _scattered(kernel: Kernel, rng: np.random.Generator) -> Array:
@@ -119,50 +111,62 @@ def _scattered(kernel: Kernel, rng: np.random.Generator) -> Array:
     return point
 
 
-def _chain_starts(spec: Spec, problem: Problem, modes: list[Mode], request: Request, rng: np.random.Generator) -> Array:
-    """The target's parameters at which each chain starts. The modes take turns."""
-    kernels = [problem.target.whitened(modes[chain % len(modes)].whitening) for chain in range(request.chains)]
-    starts = np.vstack([kernel.parameters(_scattered(kernel, rng)[None]) for kernel in kernels])
-    for start, chosen in zip(starts, request.init or (), strict=False):
-        for index in set(chosen) - set(problem.places):
+def _start(spec: Spec, peaks: list[Peak], chain: int, request: Request, rng: np.random.Generator) -> Array:
+    """One row: the target's parameters at which a chain starts."""
+    kernel, problem = _turn(peaks, chain).kernel(), _turn(peaks, chain).problem
+    start = kernel.parameters(_scattered(kernel, rng)[None])
+    if request.init is None:
+        return start
+    chosen = request.init[chain]
+    for index in set(chosen) - set(problem.places):
+        raise BayesregError(
+            f"init cannot set {spec.labels[index]!r}: with group terms NUTS does not move it directly. "
+            "Leave it out, or pass precondition=False."
+        )
+    values = spec.priors.reported(problem.complete(start, rng)[0])
+    values[list(chosen)] = list(chosen.values())
+    start[0, list(problem.places.values())] = spec.priors.own(values)[list(problem.places)]
+    for index, place in problem.places.items():
+        if not problem.target.lower[place] < start[0, place] < problem.target.upper[place]:
             raise BayesregError(
-                f"init cannot set {spec.labels[index]!r}: with group terms NUTS does not move it directly. "
-                "Leave it out, or pass precondition=False."
+                f"init puts {spec.priors.names[index]!r} at {start[0, place]:g}, but its prior allows only values "
+                f"strictly between {problem.target.lower[place]:g} and {problem.target.upper[place]:g}."
             )
-        values = spec.priors.reported(problem.complete(start[None], rng)[0])
-        values[list(chosen)] = list(chosen.values())
-        start[list(problem.places.values())] = spec.priors.own(values)[list(problem.places)]
-        for index, place in problem.places.items():
-            if not problem.target.lower[place] < start[place] < problem.target.upper[place]:
-                raise BayesregError(
-                    f"init puts {spec.priors.names[index]!r} at {start[place]:g}, but its prior allows only values "
-                    f"strictly between {problem.target.lower[place]:g} and {problem.target.upper[place]:g}."
-                )
-    return starts
+    return start
 
 
 def _run_kernel(
-    spec: Spec, problem: Problem, whitening: Whitening, modes: list[Mode], request: Request, settings: Settings,
-    rng: np.random.Generator,
-) -> Chains:  # fmt: skip
-    target = problem.target
-    if len(modes) == 1 and request.init is None and request.precondition:
-        kernel = target.whitened(whitening, with_effects=True)
-        return run_nuts(
-            kernel, lambda seed: _scattered(kernel, np.random.default_rng(seed)), settings, int(rng.integers(2**62))
-        )
+    spec: Spec, peaks: list[Peak], request: Request, settings: Settings, rng: np.random.Generator
+) -> tuple[Chains, Array]:
+    """Chains of all values in the priors' coordinates, and the draws of the target's own parameters."""
+
+    def run(peak: Peak, kernel: Kernel, start: Callable[[int], Array], settings: Settings) -> tuple[Chains, Array]:
+        raw = run_nuts(kernel, start, settings, int(rng.integers(2**62)))
+        parameters = raw.values[:, :, : kernel.target.dimension].copy()
+        return replace(raw, trace=peak.problem.complete(raw.trace, rng)), parameters
+
+    if len(peaks) == 1 and request.init is None and request.precondition:
+        kernel = peaks[0].kernel(with_effects=True)
+        return run(peaks[0], kernel, lambda seed: _scattered(kernel, np.random.default_rng(seed)), settings)
 
     # nutpie does not say which chain a start is for, so chains with starts of their own run one by one.
-    def run_chain(chain: int, start: Array) -> Chains:
-        frame = modes[chain % len(modes)].whitening if request.precondition else _unwhitened(spec, target)
-        kernel, point = (
-            target.whitened(frame, with_effects=True),
-            np.linalg.solve(frame.scale, target.unconstrain(start)[0] - frame.center),
-        )
-        point = np.append(point, rng.standard_normal(kernel.dimension - target.dimension))
-        return run_nuts(kernel, lambda _: point, replace(settings, chains=1), int(rng.integers(2**62)))
+    def run_chain(peak: Peak, start: Array) -> tuple[Chains, Array]:
+        target = peak.problem.target
+        frame = peak.mode.whitening if request.precondition else _unwhitened(spec, target)
+        kernel = target.whitened(frame, with_effects=True)
+        point = np.linalg.solve(frame.scale, target.unconstrain(start[0])[0] - frame.center)
+        point = _off_the_level(kernel, np.append(point, rng.standard_normal(kernel.dimension - len(point))), rng)
+        return run(peak, kernel, lambda _: point, replace(settings, chains=1))
 
-    return join_chains([run_chain(*each) for each in enumerate(_chain_starts(spec, problem, modes, request, rng))])
+    starts = [_start(spec, peaks, chain, request, rng) for chain in range(request.chains)]
+    chains, parameters = zip(*(run_chain(_turn(peaks, k), start) for k, start in enumerate(starts)), strict=True)
+    return join_chains(chains), np.concatenate(parameters)
+
+
+def _off_the_level(kernel: Kernel, point: Array, rng: np.random.Generator) -> Array:
+    """nutpie scales its first steps by the gradient, so it cannot start where any slope is zero."""
+    level = np.abs(kernel.evaluate(point[None])[1][0]) < _LEVEL
+    return point + level * rng.choice([-0.1, 0.1], len(point))
 
 
 def _unwhitened(spec: Spec, target: Target) -> Whitening:
@@ -172,13 +176,15 @@ def _unwhitened(spec: Spec, target: Target) -> Whitening:
     return Whitening(np.zeros(target.dimension), spec.priors.own(identity).T if free_of_bounds else identity)
 
 
-def _from_draws(target: Target, values: Array, before: Whitening) -> Whitening:
+def _whitened_by_draws(peak: Peak, parameters: Array) -> Peak:
     """Whiten by the mean and covariance of a first run, which know more than the mode does."""
+    target = peak.problem.target
     with np.errstate(all="ignore"):
-        free = target.unconstrain(values.reshape(-1, target.dimension))[0]
+        free = target.unconstrain(parameters.reshape(-1, target.dimension))[0]
     if not np.isfinite(free).all():
-        return before
+        return peak
     center, weight = free.mean(axis=0), 5 * target.dimension
     # A little of the old scale keeps the new one from being singular when the chains were stuck.
-    stacked = np.vstack([free - center, np.sqrt(weight) * before.scale.T / 10])
-    return Whitening(center, upper_triangle(stacked).T / np.sqrt(len(free)))
+    stacked = np.vstack([free - center, np.sqrt(weight) * peak.mode.whitening.scale.T / 10])
+    whitening = Whitening(center, upper_triangle(stacked).T / np.sqrt(len(free)))
+    return replace(peak, mode=replace(peak.mode, whitening=whitening))

@@ -27,7 +27,10 @@ class Student(Family):
         return None if y is None else outcome_spread(y - offset, size)
 
     def start_extras(self, y: Array, eta: Array, size: Array, counts: Array) -> list[float]:
-        return [1.3 * float(np.median(np.abs(y - eta) * np.sqrt(size))), 5.0]
+        typical, far = np.quantile(np.abs(y - eta) * np.sqrt(size), [0.5, 0.95])
+        if far > 10 * typical:  # As under Cauchy errors. With lighter tails, sigma would grow to take the far rows in.
+            return [float(typical), 1.0]
+        return [1.3 * float(typical), 5.0]
 
     def information(self, eta: Array, extras: Extras, size: Any) -> Array:
         return (extras[1] + 1) / (extras[1] + 3) / self.spread(eta, extras, size) ** 2

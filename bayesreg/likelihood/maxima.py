@@ -8,36 +8,25 @@ from bayesreg.arguments import Array
 from bayesreg.errors import FitError
 from bayesreg.likelihood.free_scale import extras_to_free
 from bayesreg.likelihood.newton import Likelihoods, Maxima, maximize, weighted_gram
+from bayesreg.likelihood.resistant import resistant_fits
 
 
 def _starts(problem: Likelihoods) -> Array:
     family, basis, y = problem.family, problem.basis, problem.y[0]
     size, counts = np.broadcast_to(problem.size, len(y)), np.broadcast_to(problem.counts[0], len(y))
     response = family.start_eta(y, size)
+    weights = family.information(response, family.neutral_extras(), size)
+    gram = weighted_gram(basis, weights[None])[0]
+    fits = [np.linalg.lstsq(gram, (weights * (response - problem.offset)) @ basis, rcond=None)[0]]
+    if family.resists_outliers:
+        root = np.sqrt(size)
+        fits += list(resistant_fits(basis * root[:, None], (response - problem.offset) * root))
 
-    def start(weights: Array) -> Array:
-        gram = weighted_gram(basis, weights[None])[0]
-        coefficients = np.linalg.lstsq(gram, (weights * (response - problem.offset)) @ basis, rcond=None)[0]
+    def with_extras(coefficients: Array) -> Array:
         extras = family.start_extras(y, basis @ coefficients + problem.offset, size, counts)
         return np.append(coefficients, extras_to_free(family, np.maximum(extras, 1e-150)))
 
-    weights = family.information(response, family.neutral_extras(), size)
-    found = [start(weights)]
-    if family.resists_outliers:
-        found.append(start(weights * resistant_weights(basis, response - problem.offset)))
-    return np.array(found)
-
-
-def resistant_weights(basis: Array, y: Array) -> Array:
-    """Weights under which least squares ignores outliers, even those far out among the predictors."""
-    leverage = np.einsum("ij,ij->i", basis, basis)
-    trust = np.minimum(1, 2 * np.median(leverage) / np.maximum(leverage, 1e-300)) ** 2
-    weights = trust
-    for _ in range(20):
-        fitted = basis @ np.linalg.lstsq(weighted_gram(basis, weights[None])[0], (weights * y) @ basis, rcond=None)[0]
-        sizes = np.abs(y - fitted)
-        weights = trust / (1 + (sizes / max(2 * float(np.median(sizes)), 1e-150)) ** 2)
-    return weights
+    return np.array([with_extras(coefficients) for coefficients in fits])
 
 
 def best_maximum(problem: Likelihoods) -> tuple[Maxima, float]:

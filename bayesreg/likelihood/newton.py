@@ -15,6 +15,7 @@ from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 _MAX_STEPS = 200
 _DIFFERENCE = 1e-3
 _LARGEST_STEP = 3.0
+FAIR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,12 @@ class Likelihoods:
     def derivatives(self, eta: Array, free: Array, rows: Array) -> Derivatives:
         """Fisher scoring for an exponential family's coefficients, as in R; central differences for the rest."""
         family, extras = self.family, self.extras(free)
-        information = family.information(eta, extras, self.size)
         scores, curvature = {}, {}
         if family.exponential:
-            slope = family.link.slope(eta) * (self.size if family.takes_trials else 1)
-            scores[0] = (self.y - family.expected(eta, extras, self.size)) * (information / np.maximum(slope, 1e-300))
+            scores[0], information = _exponential_scores(family, self.y, eta, extras, self.size)
             curvature[0, 0] = information
+        else:
+            information = family.information(eta, extras, self.size)
         axes = range(family.exponential, 1 + len(extras))
         steps = [_DIFFERENCE if axis else _DIFFERENCE * self._eta_unit(information) for axis in range(1 + len(extras))]
 
@@ -126,12 +127,37 @@ class Likelihoods:
         """The bounds on a point."""
         edges = np.reshape([extra.edge for extra in self.family.extras], (-1, 2)).T
         low, high = extras_to_free(self.family, edges)
+        if self.family.discrete:  # A negative binomial is only as good as a Poisson once theta is far above the counts.
+            high = np.maximum(high, np.log(1e3 * self.y.mean() + 1))
         free = np.full(self.basis.shape[1], np.inf)
         return np.append(-free, low), np.append(free, high)
+
+    def at_edge(self, point: Array) -> Mask:
+        """A likelihood that is flat this close to an edge is still rising towards it."""
+        low, high = self.edges()
+        return (point < low + 2) | (point > high - 2)
+
+    def information_at(self, points: Array) -> Array:
+        """Minus the Hessian of the first problem."""
+        eta, free = self.split(points)
+        with np.errstate(all="ignore"):
+            return self.gradient_and_information(self.derivatives(eta, free, self.rows(eta, free)))[1][0]
+
+
+def _exponential_scores(
+    family: Family, y: Array, eta: Array, extras: list[Array], size: Array | float
+) -> tuple[Array, Array]:
+    """Each row's score, (y - mean) (d mean / d eta) / variance, and its expected information."""
+    information = family.information(eta, extras, size)
+    slope = family.link.slope(eta) * (size if family.takes_trials else 1)
+    return (y - family.expected(eta, extras, size)) * (information / np.maximum(slope, 1e-300)), information
 
 
 def row_scores(family: Family, y: Array, eta: Array, extras: Array, size: Array) -> Array:
     """The slope of each row's log density in its linear predictor."""
+    if family.exponential:
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(_exponential_scores(family, y, eta, list(extras), size)[0])
     problem = Likelihoods(family, np.empty((len(y), 0)), eta, size, y[None], np.ones((1, 1)))
     point = eta[None], extras_to_free(family, extras)[None]
     with np.errstate(all="ignore"):
@@ -178,21 +204,27 @@ def maximize(problems: Likelihoods, start: Array, tolerance: float = 1e-13) -> M
                 break
             active, step = active[going], step[going]
             step /= np.maximum(1, np.abs(step[:, count:]).max(axis=1, initial=0) / _LARGEST_STEP)[:, None]
-            floor = current.total(rows)[going]
-            points[active], eta, rows = _step_uphill(problems.only(active), here[going], step, floor, (low, high))
+            height, slope = current.total(rows)[going], gradient[going]
+            points[active], eta, rows = _step_uphill(
+                problems.only(active), here[going], step, height, slope, (low, high)
+            )
         drifting = np.abs(drift[:, :count] @ problems.basis.T) * (problems.counts > 0)
     return Maxima(points, converged, drift, (drifting.max(axis=1) > 1e-2) & problems.family.discrete)
 
 
 def _step_uphill(
-    problems: Likelihoods, points: Array, step: Array, height: Array, bounds: tuple[Array, Array]
+    problems: Likelihoods, points: Array, step: Array, height: Array, gradient: Array, bounds: tuple[Array, Array]
 ) -> tuple[Array, Array, Array]:
+    """Shorten each step until it gains a fair share of what the gradient promises.
+
+    Any gain at all would not do: a step can clear a steep wall, and land far down the gentle slope behind it.
+    """
     floor = height - 1e-7 - 1e-11 * np.abs(height)
     for _ in range(40):
         tried = np.clip(points + step, *bounds)
         eta, free = problems.split(tried)
         rows = problems.rows(eta, free)
-        fell = problems.total(rows) < floor
+        fell = problems.total(rows) < floor + FAIR_SHARE * np.maximum(np.sum(gradient * (tried - points), axis=1), 0)
         if not fell.any():
             break
         step[fell] /= 3

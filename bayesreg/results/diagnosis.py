@@ -23,7 +23,10 @@ class Diagnosis(Printable):
 
     @property
     def ok(self) -> bool:
-        """R-hat below 1.01 and bulk and tail ESS of 400 on every term, no divergences, and E-BFMI of 0.3."""
+        """R-hat below 1.01 and bulk and tail ESS of 400 on every term, no divergences, and E-BFMI of 0.3.
+
+        Every group's own effect is held to the same, with allowance for how many there are.
+        """
         return self._diagnostics.ok
 
     @property

@@ -37,7 +37,12 @@ def sleep():
 def test_lme4s_syntax_has_lme4s_meaning(terms, names):
     posterior = br.Model(f"y ~ x + {terms}", DATA).sample(seed=1)
     assert list(posterior.tidy().index) == ["Intercept", "x", "sigma", *names.split()]
-    assert len(posterior.group_effects().query("group == 'g:site'")) in (0, len(DATA.groupby(["g", "site"])))
+    expected = {}
+    for name in names.split():
+        if name.startswith("sd("):
+            column, grouping = name[3:-1].split("|")
+            expected[grouping, column] = DATA.groupby(grouping.replace("factor(site)", "site").split(":")).ngroups
+    assert posterior.group_effects().groupby(["group", "term"]).size().to_dict() == expected
 
 
 @pytest.mark.parametrize(
@@ -62,6 +67,16 @@ def test_a_bad_group_term_is_refused(terms, words):
 def test_classical_methods_point_to_cluster(call):
     with pytest.raises(br.BayesregError, match="cluster='site'"):
         call(br.Model("y ~ x + (1 | site)", DATA))
+
+
+def test_nested_effects_are_recovered_at_both_levels():
+    rng, room = np.random.default_rng(0), np.arange(600) // 10
+    schools, rooms = 3 * rng.normal(size=12), rng.normal(size=60)
+    data = {"school": room // 5, "room": room % 5, "y": schools[room // 5] + rooms[room] + 0.3 * rng.normal(size=600)}
+    effects = br.Model("y ~ (1 | school/room)", data).sample(seed=1).group_effects()
+    for found, truth in ((effects.loc["school"], schools), (effects.loc["school:room"], rooms)):
+        assert (abs(found.estimate - truth) < ERRORS * found.std_error).all()
+        assert np.corrcoef(found.estimate, truth)[0, 1] > 0.8
 
 
 def test_a_gaussian_posterior_and_its_effects_match_quadrature():

@@ -14,7 +14,7 @@ from bayesreg.bayes import grouped
 from bayesreg.bayes.kernel import native
 from bayesreg.bayes.kernel.target import Whitening
 from bayesreg.bayes.problem import posterior_problem
-from bayesreg.bayes.pymc_model import build_model
+from bayesreg.bayes.pymc_model import build_model, effects_name
 
 EVERY_KIND = {
     "Intercept": "student_t(3, 0, 5)",
@@ -64,16 +64,73 @@ def test_density_and_gradient_are_those_of_to_pymc(model):
     assert_allclose(gaps, gaps[0], atol=1e-8)
 
 
-@pytest.mark.parametrize("plain", [False, True])
-@pytest.mark.parametrize(
+GROUPED = pytest.mark.parametrize(
     ("family", "right", "priors"),
     [
+        ("gamma", "x + (1 | row)", {}),
+        ("student", "x + (x | site)", {"x": "cauchy(0, 1)"}),
+        ("binomial", "x + (1 | site) + (1 | g)", {}),
         ("gaussian", "x + (x + z | site) + (1 | g)", {}),
         ("gaussian", "x + z + (x || site)", {"x": "student_t(3, 0, 1)", "z": "uniform(-3, 3)"}),
         ("gaussian", "x + (1 | row)", {}),
         ("negative_binomial", "x + (x | site) + (1 | g/site)", {"x": "laplace(0, 1)"}),
     ],
 )
+
+
+@GROUPED
+@pytest.mark.filterwarnings("ignore::UserWarning:pytensor")
+def test_the_grouped_density_is_that_of_to_pymc(family, right, priors):
+    """The kernel's density is PyMC's times the Jacobian of the map between their coordinates, taken numerically."""
+    data = simulated(family, rows=24, group_sd=0.5).assign(row=range(24), site=np.arange(24) % 5)
+    spec = br.Model(f"y ~ {right}", data, family, priors=priors)._spec
+    problem, plain = grouped.grouped_problem(spec), build_model(spec)
+    kernel = problem.target.whitened(problem.starts[0], with_effects=True)
+    # A Gaussian's effects are integrated out, and drawn afterwards from standard normal scores.
+    sampled, scores = kernel.dimension, spec.value_count - kernel.dimension
+    theirs = plain.model.compile_logp(jacobian=False, mode="FAST_COMPILE")
+
+    def their_variables(points):
+        parameters = np.hstack([kernel.parameters(points[:, :sampled]), points[:, sampled:]])
+        return [in_pymcs_terms(spec, plain, values) for values in problem.complete(parameters, None)]
+
+    gaps = []
+    for point in np.random.default_rng(0).normal(size=(3, sampled + scores)) / 2:
+        steps = 1e-5 * np.eye(len(point))
+        ahead, behind = (
+            np.array([np.hstack([np.ravel(value) for value in each.values()]) for each in their_variables(moved)])
+            for moved in (point + steps, point - steps)
+        )
+        ours = kernel.evaluate(point[None, :sampled])[0][0] - point[sampled:] @ point[sampled:] / 2
+        expected = theirs(transformed(plain.model, their_variables(point[None])[0]))
+        gaps.append(ours - expected - np.linalg.slogdet((ahead - behind) / 2e-5)[1])
+    assert_allclose(gaps, gaps[0], atol=1e-5)
+
+
+def in_pymcs_terms(spec, plain, values):
+    """The plain model's free variables: its effects are standardised, and its correlations are partial ones."""
+    found = {each.name: values[plain.places[each.name]] for each in plain.model.free_RVs if each.name in plain.places}
+    for number, group in enumerate(spec.groups):
+        name, root = effects_name(spec, number), group.covariance_root(values)
+        found[f"{name}_standardized"] = np.linalg.solve(root, group.of(values).T).T
+        if group.term.pairs:
+            remaining = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1])
+            found[f"{name}_shares"] = np.array([(1 + root[pair] / remaining[pair]) / 2 for pair in group.term.pairs])
+    return found
+
+
+def transformed(model, variables):
+    point = {}
+    for variable in model.free_RVs:
+        value, transform = np.asarray(variables[variable.name]), model.rvs_to_transforms[variable]
+        if transform is not None:
+            value = transform.forward(value, *variable.owner.inputs).eval(mode="FAST_COMPILE")
+        point[model.rvs_to_values[variable].name] = value
+    return point
+
+
+@GROUPED
+@pytest.mark.parametrize("plain", [False, True])
 def test_the_grouped_gradient_is_the_slope_of_its_density(family, right, priors, plain):
     data = simulated(family, rows=60, group_sd=0.5).assign(row=range(60))
     problem = grouped.grouped_problem(br.Model(f"y ~ {right}", data, family, priors=priors)._spec, plain=plain)

@@ -28,16 +28,20 @@ class Pattern:
 
 @dataclass(frozen=True)
 class Quadratic:
-    """The data's quadratic in x, on a pattern. It is scaled by ``(theta[dispersion] / reference) ** power``.
+    """The data's quadratic in x, on a pattern, for the family's first parameter at ``reference``.
+
+    Elsewhere it is divided by ``floor + (1 - floor) * (theta[dispersion] / reference) ** -power``: the floor is the
+    share of the noise that stays whatever that parameter is, as a negative binomial's Poisson part does.
 
     ``rows`` is the number of rows if this is the exact log likelihood, and 0 if it only approximates one.
     """
 
     values: Array
-    dispersion: int
-    reference: float
-    power: float
     rows: int
+    dispersion: int = -1
+    reference: float = 1.0
+    power: float = 0.0
+    floor: float = 0.0
 
 
 class BoundEffects:
@@ -61,7 +65,7 @@ class BoundEffects:
             at.PRIOR_GRAM: np.ascontiguousarray(prior),
             at.ORIGIN: np.ascontiguousarray(origin),
             at.MIXING: np.ascontiguousarray(mixing),
-            at.NUMBERS: np.array([data.power, data.reference, data.rows], dtype=np.float64),
+            at.NUMBERS: np.array([data.power, data.reference, data.floor, data.rows], dtype=np.float64),
         }
         numbers = {
             at.EFFECTS_FUNCTION: self.function.address,

@@ -51,6 +51,7 @@ def unwhiten(table: Any, z: Any, unbounded: Any) -> float:
     ratio = unbounded[second]
     unbounded[first] -= 0.5 * softplus(2.0 * ratio)
     unbounded[second] += unbounded[first]
+    unbounded[first] = doubles_at(table[at.RIVAL_MAP])[0] + doubles_at(table[at.RIVAL_MAP])[1] * unbounded[first]
     return sigmoid(2.0 * ratio)
 
 
@@ -158,6 +159,7 @@ def log_density(_dimension: int, z: Any, z_gradient: Any, result: Any, table: An
     for k in range(size):
         gradient[k] = gradient[k] * slope[k] + jacobian_slope[k]
     if table[at.RIVAL] != table[at.OTHER_RIVAL]:
+        gradient[table[at.RIVAL]] *= doubles_at(table[at.RIVAL_MAP])[1]
         gradient[table[at.RIVAL]] += gradient[table[at.OTHER_RIVAL]]
         gradient[table[at.OTHER_RIVAL]] -= share * gradient[table[at.RIVAL]]
     for k in range(size):

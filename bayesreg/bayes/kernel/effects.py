@@ -83,7 +83,8 @@ def data_precision(record: Any, theta: Any) -> float:
     numbers = doubles_at(record[at.NUMBERS])
     if record[at.DISPERSION] < 0:
         return 1.0
-    return exp(numbers[at.POWER] * log(theta[record[at.DISPERSION]] / numbers[at.REFERENCE]))
+    noise = exp(-numbers[at.POWER] * log(theta[record[at.DISPERSION]] / numbers[at.REFERENCE]))
+    return 1.0 / (numbers[at.FLOOR] + (1.0 - numbers[at.FLOOR]) * noise)
 
 
 @inlined
@@ -173,7 +174,8 @@ def backward(record: Any, theta: Any, gradient: Any, work: Any) -> None:
     if record[at.DISPERSION] >= 0:
         for a in range(entries):
             data_slope += slopes[a] * data[a]
-        log_slope = data_slope * data_precision(record, theta) + 0.5 * numbers[at.INTEGRATED_ROWS]
+        precision = data_precision(record, theta)
+        log_slope = (data_slope * precision + 0.5 * numbers[at.INTEGRATED_ROWS]) * (1.0 - numbers[at.FLOOR] * precision)
         gradient[record[at.DISPERSION]] += log_slope * numbers[at.POWER] / theta[record[at.DISPERSION]]
     for t in range(record[at.TERM_COUNT]):
         pull_back_term(

@@ -84,12 +84,29 @@ class Whitening:
     center: Array
     scale: Array
 
+    def distance(self, free: Array) -> float:
+        """From the centre, in standard deviations."""
+        return float(np.linalg.norm(np.linalg.solve(self.scale, free - self.center)))
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """Two parameters of which the data tell mainly a sum of variances: the noise's, and that of a group term.
+
+    Sampling the total and the ratio straightens the bend between them. The log of the ``first`` is
+    ``shift + power * log(the noise's standard deviation)``. If the two are the same, there are no rivals.
+    """
+
+    first: int = 0
+    second: int = 0
+    shift: float = 0.0
+    power: float = 1.0
+
 
 class Target:
     """A sum of factors over parameters that lie between ``lower`` and ``upper``.
 
-    ``groups`` is a ``BoundEffects``, if the model has group effects. ``rivals`` are two scales of which the data
-    tell mainly the sum of squares; sampling that and their ratio straightens the bend between them.
+    ``groups`` is a ``BoundEffects``, if the model has group effects.
     """
 
     def __init__(
@@ -98,9 +115,9 @@ class Target:
         lower: Array,
         upper: Array,
         groups: Any = None,
-        rivals: tuple[int, int] = (0, 0),
+        rivals: Rivals | None = None,
     ) -> None:
-        self.factors, self.groups, self.rivals = factors, groups, rivals
+        self.factors, self.groups, self.rivals = factors, groups, rivals or Rivals()
         self.lower, self.upper = np.array(lower, dtype=np.float64), np.array(upper, dtype=np.float64)
         self.dimension = len(lower)
 
@@ -113,8 +130,9 @@ class Target:
         share = slope[..., between] / (self.upper - self.lower)[between]
         free[..., between] = special.logit(share)
         slope[..., between] *= 1 - share
-        first, second = self.rivals
+        first, second = self.rivals.first, self.rivals.second
         if first != second:
+            free[..., first] = (free[..., first] - self.rivals.shift) / self.rivals.power
             free[..., second] -= free[..., first]
             free[..., first] += np.logaddexp(0, 2 * free[..., second]) / 2
         return free, slope
@@ -134,11 +152,12 @@ class Kernel:
         self.log_density, self.expand = fixed_function("driver", "log_density"), fixed_function("driver", "expand")
         self.table = np.concatenate([np.zeros(at.HEADER, dtype=np.int64), *(f.record for f in target.factors)])
         self.table[[at.DIMENSION, at.SAMPLED_Z, at.FACTOR_COUNT]] = target.dimension, sampled_z, len(target.factors)
-        self.table[[at.RIVAL, at.OTHER_RIVAL]] = target.rivals
+        self.table[[at.RIVAL, at.OTHER_RIVAL]] = target.rivals.first, target.rivals.second
+        self.rival_map = np.array([target.rivals.shift, target.rivals.power])
         self.table[at.THETA_SIZE] = target.groups.theta_size if target.groups else target.dimension
         self.table[at.GROUPS] = target.groups.record.ctypes.data if target.groups else 0
         arrays = {at.CENTER: self.center, at.SCALE: self.scale, at.LOWER: target.lower, at.UPPER: target.upper}
-        for place, array in arrays.items():
+        for place, array in (arrays | {at.RIVAL_MAP: self.rival_map}).items():
             self.table[place] = array.ctypes.data
 
     @property

@@ -1,0 +1,136 @@
+"""The one search for a posterior's peaks, with and without group terms. docs/sampler.md lists where it looks."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array
+from bayesreg.bayes import marginalized
+from bayesreg.bayes.grouped import grouped_problem, grouped_problems
+from bayesreg.bayes.kernel.target import Kernel
+from bayesreg.bayes.modes import Mode, climb, find_modes, smoothed
+from bayesreg.bayes.problem import Problem, posterior_problem, prior_problem
+from bayesreg.bayes.propriety import collapse_error, noise_has_collapsed
+from bayesreg.bayes.request import Request
+from bayesreg.errors import FitError
+from bayesreg.spec import Spec
+
+MINOR_SHARE = 0.01
+_PROBES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """A mode, the problem whose change of variables suits it, and its share of the mass.
+
+    A peak that differs from the main one only in some groups' effects has no share of its own: it is NaN.
+    """
+
+    problem: Problem
+    mode: Mode
+    share: float = 1.0
+
+    def kernel(self, *, with_effects: bool = False) -> Kernel:
+        return self.problem.target.whitened(self.mode.whitening, with_effects=with_effects)
+
+    def values_at(self, points: Array, rng: np.random.Generator) -> Array:
+        """All the model's values, in the priors' coordinates, at whitened points; any effects left out are drawn."""
+        with_effects = points.shape[-1] > self.problem.target.dimension
+        return self.problem.complete(self.kernel(with_effects=with_effects).parameters(points), rng)
+
+    @cached_property
+    def center_and_spread(self) -> tuple[Array, Array]:
+        """Of each value, roughly."""
+        rng = np.random.default_rng(0)
+        points = rng.standard_normal((_PROBES // 2, self.problem.target.dimension))
+        values = self.values_at(np.vstack([points, -points]), rng)
+        return np.median(values, axis=0), values.std(axis=0)
+
+
+def find_peaks(spec: Spec, request: Request, *, likelihood: bool) -> list[Peak]:
+    """Each peak that holds more than a minor share of the mass, greatest first."""
+    if likelihood and spec.groups and request.sampler != "pymc" and not request.precondition:
+        problem = grouped_problem(spec, plain=True)  # It has no mode: the density is infinite in the funnel's neck.
+        return [Peak(problem, Mode(problem.starts[0], 0.0, regular=False))]
+    with np.errstate(all="ignore"):
+        found = [peak for problem in _problems(spec, request, likelihood) for peak in _peaks_of(problem)]
+        if likelihood:
+            found = _without_collapses(spec, found)
+        peaks = _with_shares(_distinct(spec, found))
+        split = peaks[0].problem.with_groups_moved(peaks[0].mode.whitening)
+        if split is not None and (peak := _settled(split)) is not None:
+            peaks.append(replace(peak, share=np.nan))
+    return peaks
+
+
+def _problems(spec: Spec, request: Request, likelihood: bool) -> list[Problem]:
+    if not likelihood:
+        return [prior_problem(spec)]
+    if spec.groups:
+        return grouped_problems(spec)
+    if request.sampler != "pymc" and request.precondition and request.init is None and marginalized.suits(spec):
+        return [marginalized.marginalized_problem(spec)]
+    return [posterior_problem(spec)]
+
+
+def _peaks_of(problem: Problem) -> list[Peak]:
+    """A problem's change of variables suits the mode at its first start. Any other mode may need its own."""
+    peaks = []
+    for mode in find_modes(problem.target, problem.starts, problem.heavy_tailed):
+        if problem.suited_to is None or problem.starts[0].distance(mode.whitening.center) < 1:
+            peaks.append(Peak(problem, mode))
+        elif (peak := _settled(problem.suited_to(mode.whitening))) is not None:
+            peaks.append(peak)
+    return peaks
+
+
+def _settled(problem: Problem) -> Peak | None:
+    mode = climb(problem.target, problem.starts[0])
+    return None if mode is None else Peak(problem, smoothed(problem.target, mode))
+
+
+def _without_collapses(spec: Spec, peaks: list[Peak]) -> list[Peak]:
+    """A climb that runs off towards no noise at all shows that the posterior is improper.
+
+    But with a coefficient or an effect for every row the density is bounded there, and only rounding led the climb.
+    """
+    kept = []
+    for peak in peaks:
+        parameters = peak.kernel().parameters(np.zeros((1, peak.problem.target.dimension)))[0]
+        place = peak.problem.places.get(spec.coefficient_count)
+        if peak.mode.level or place is None or not noise_has_collapsed(spec, float(parameters[place])):
+            kept.append(peak)
+        elif spec.value_count - len(spec.parameters) + spec.factorization.rank < len(spec):
+            raise collapse_error(spec)
+    if peaks and not kept:
+        raise collapse_error(spec)
+    return kept
+
+
+def _distinct(spec: Spec, peaks: list[Peak]) -> list[Peak]:
+    """One problem's modes are distinct already, but several problems may each have reached the same one."""
+
+    def same(first: Peak, second: Peak) -> bool:
+        if first.problem is second.problem:
+            return False
+        (center, spread), (other_center, other_spread) = first.center_and_spread, second.center_and_spread
+        return bool(np.all((np.abs(center - other_center) <= spread + other_spread)[: len(spec.parameters)]))
+
+    kept: list[Peak] = []
+    for peak in sorted(peaks, key=lambda peak: -peak.mode.log_mass):
+        minor = bool(kept) and peak.mode.log_mass < kept[0].mode.log_mass + np.log(MINOR_SHARE)
+        if not minor and not any(same(peak, other) for other in kept):
+            kept.append(peak)
+    return kept
+
+
+def _with_shares(peaks: list[Peak]) -> list[Peak]:
+    if not peaks:
+        raise FitError(
+            "The posterior density is zero or not finite wherever sampling could start. "
+            "Check that the priors allow the data, and rescale very large or small columns."
+        )
+    shares = special.softmax([peak.mode.log_mass for peak in peaks])
+    return [replace(peak, share=float(share)) for peak, share in zip(peaks, shares, strict=True)]

@@ -1,0 +1,191 @@
+"""A quick fit under a normal prior, with group effects if there are any: a guide for default priors and for starts.
+
+It is penalised iteratively reweighted least squares. Each column of each group term is taken as a set of
+independent effects, and is updated in turn together with the coefficients. With weights w and working response z,
+the effect of level j is
+
+    u[j] = sum(w v (z - X b)) / (sum(w v^2) + 1 / sd^2),    summing over that level's rows,
+
+and putting this back leaves a small least-squares problem in the coefficients b alone.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.families.base import Family
+from bayesreg.likelihood.newton import FAIR_SHARE, row_scores
+
+_MAX_SWEEPS = 40
+_MAX_HALVINGS = 30
+_SETTLED = 0.05  # A sweep that gains less log likelihood than this, for each hundred effects, is the last.
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Rows of a likelihood, row i counting ``counts[i]`` times. ``columns`` should be well conditioned."""
+
+    family: Family
+    columns: Array
+    offset: Array
+    y: Array
+    size: Array
+    counts: Array
+
+    def only(self, rows: Mask) -> "Regression":
+        parts = self.columns, self.offset, self.y, self.size, self.counts
+        return Regression(self.family, *(part[rows] for part in parts))
+
+    def log_likelihood(self, eta: Array, extras: Array) -> float:
+        total = float(self.counts @ self.family.log_density(self.y, eta, list(extras), self.size))
+        return total if math.isfinite(total) else -math.inf
+
+    def weights_and_scores(self, eta: Array, extras: Array) -> tuple[Array, Array]:
+        """The curvature and slope of each row's log density. An outlier that the family discounts weighs less."""
+        weights = self.family.information(eta, list(extras), self.size)
+        scores = row_scores(self.family, self.y, eta, extras, self.size)
+        if self.family.resists_outliers:
+            residuals = self.y - eta
+            far = np.abs(residuals) > self.family.spread(eta, list(extras), self.size)
+            weights = np.where(far, np.clip(scores / np.where(far, residuals, 1.0), 0, weights), weights)
+        return self.counts * weights, self.counts * scores
+
+    def extras_at(self, eta: Array) -> Array:
+        """Rough values of the family's own parameters."""
+        with np.errstate(all="ignore"):
+            extras = self.family.start_extras(self.y, eta, self.size, self.counts)
+        return np.array([value if 1e-150 < value < 1e150 else 1.0 for value in extras])
+
+
+@dataclass(frozen=True)
+class EffectColumn:
+    """One column of a group term. Its effects are normal about zero, with an ``sd`` of at least ``least_sd``."""
+
+    levels: Indices
+    values: Array
+    effects: Array
+    sd: float
+    least_sd: float
+
+    @property
+    def contribution(self) -> Array:
+        return self.effects[self.levels] * self.values
+
+    @property
+    def log_prior(self) -> float:
+        return -float(self.effects @ self.effects) / (2 * self.sd**2)
+
+
+@dataclass(frozen=True)
+class NormalPrior:
+    """``whitener @ (coefficients - center)`` is standard normal."""
+
+    center: Array
+    whitener: Array
+
+    def log_density(self, coefficients: Array) -> float:
+        return -float(np.sum((self.whitener @ (coefficients - self.center)) ** 2)) / 2
+
+
+@dataclass(frozen=True)
+class PenalizedFit:
+    """``information`` is the data's about the coefficients, allowing for the last column of effects."""
+
+    coefficients: Array
+    extras: Array
+    effects: tuple[EffectColumn, ...]
+    eta: Array
+    information: Array
+
+
+def fit_penalized(
+    rows: Regression, prior: NormalPrior, coefficients: Array, extras: Array, effects: Sequence[EffectColumn] = ()
+) -> PenalizedFit:
+    """Climb from the values given. Effects absorb part of the scatter, so with them ``extras`` are estimated anew."""
+    eta = rows.columns @ coefficients + rows.offset + sum(column.contribution for column in effects)
+    fit = PenalizedFit(coefficients, extras, tuple(effects), eta, np.eye(len(coefficients)))
+    enough = _SETTLED * max(1, sum(len(column.effects) for column in effects) / 100)
+    with np.errstate(all="ignore"):
+        # Under a log link Newton's method closes a gap of many orders of magnitude only one e-fold a step.
+        if effects and rows.family.link.name != "identity":
+            response = rows.family.start_eta(rows.y, rows.size)
+            weights = rows.counts * rows.family.information(response, rows.family.neutral_extras(), rows.size)
+            for number in range(len(effects)):
+                fit = _step(rows, prior, fit, number, weights, weights * (response - fit.eta), halvings=0)[0]
+        for _ in range(_MAX_SWEEPS):
+            gains = []
+            for number in range(max(1, len(effects))):
+                fit, gain = _step(rows, prior, fit, number, *rows.weights_and_scores(fit.eta, fit.extras))
+                gains.append(gain)
+            if sum(gains) < enough:
+                break
+            if effects:
+                fit = replace(fit, extras=_extras_beside_effects(rows, fit))
+    return fit
+
+
+def _extras_beside_effects(rows: Regression, fit: PenalizedFit) -> Array:
+    """With about an effect for each row the residuals can vanish, and then say nothing of the dispersion."""
+    if sum(len(column.effects) for column in fit.effects) > 0.6 * rows.counts.sum():
+        return fit.extras
+    return rows.extras_at(fit.eta)
+
+
+def _step(
+    rows: Regression,
+    prior: NormalPrior,
+    fit: PenalizedFit,
+    number: int,
+    weights: Array,
+    scores: Array,
+    halvings: int = _MAX_HALVINGS,
+) -> tuple[PenalizedFit, float]:
+    """One Newton step in the coefficients and in effect column ``number``, if there is one; and the height gained."""
+    information, gradient = (rows.columns.T * weights) @ rows.columns, scores @ rows.columns
+    prior_precision = prior.whitener.T @ prior.whitener
+    gradient -= prior_precision @ (fit.coefficients - prior.center)
+    column = fit.effects[number] if fit.effects else None
+    if column is not None:
+        count, places = len(column.effects), np.arange(len(weights) + 1)
+        totals = sparse.csc_array((weights * column.values, column.levels, places), shape=(count, len(weights)))
+        evidence, shared = totals @ column.values, totals @ rows.columns
+        precision = evidence + column.sd**-2
+        pull = np.bincount(column.levels, scores * column.values, count) - column.effects / column.sd**2
+        information -= (shared.T / precision) @ shared
+        gradient -= (pull / precision) @ shared
+    if not (np.isfinite(information).all() and np.isfinite(gradient).all()):
+        return fit, 0.0
+    change = np.linalg.lstsq(information + prior_precision, gradient, rcond=1e-15)[0]
+
+    def moved(length: float) -> PenalizedFit:
+        eta, effects = fit.eta + length * (rows.columns @ change), list(fit.effects)
+        if column is not None:
+            effects[number] = replace(column, effects=column.effects + length * (pull - shared @ change) / precision)
+            eta += effects[number].contribution - column.contribution
+        return PenalizedFit(fit.coefficients + length * change, fit.extras, tuple(effects), eta, information)
+
+    def height(at: PenalizedFit) -> float:
+        log_prior = prior.log_density(at.coefficients) + sum(each.log_prior for each in at.effects)
+        return rows.log_likelihood(at.eta, at.extras) + log_prior
+
+    before, promised = height(fit), float(gradient @ change)
+    if column is not None:
+        promised += float(np.sum(pull**2 / precision))
+    for halving in range(halvings + 1):
+        tried = moved(0.5**halving)
+        gain = height(tried) - before
+        if gain >= FAIR_SHARE * promised * 0.5**halving - 1e-6:
+            break
+    else:
+        return replace(fit, information=information), 0.0
+    if column is None:
+        return tried, gain
+    # MacKay's (1992) update: the effects' sum of squares, over how many of them the data determine.
+    effects = list(tried.effects)
+    sd = math.sqrt(np.sum(effects[number].effects ** 2) / max(float(np.sum(evidence / precision)), 1.0))
+    effects[number] = replace(effects[number], sd=max(sd, column.least_sd))
+    return replace(tried, effects=tuple(effects)), gain

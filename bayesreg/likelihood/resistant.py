@@ -1,0 +1,109 @@
+"""Fits that outliers cannot drag: the places from which to climb a heavy-tailed likelihood.
+
+Such a likelihood has a peak for each set of rows that agree among themselves. Fits through a few rows at a time
+find those sets (Rousseeuw and Leroy, 1987), and reweighting under Cauchy errors takes each to its peak.
+"""
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.likelihood.newton import weighted_gram
+
+OUTLYING = 4.0  # In units of the errors' scale.
+_SUBSETS, _BEST_SUBSETS, _MOST_COLUMNS_FOR_SUBSETS = 60, 5, 30
+_REWEIGHTINGS = 8
+_INFLUENTIAL, _MOST_INFLUENTIAL = 0.15, 4
+_MOST_FITS = 4
+_HOPELESS = 15.0  # A peak this far below the best in log likelihood holds no mass.
+
+
+def resistant_changes(matrix: Array, residuals: Array, weights: Array, counts: Array) -> Array:
+    """``resistant_fits`` for any columns, with precision ``weights``, and row i counting ``counts[i]`` times."""
+    rows = np.repeat(np.arange(len(residuals)), counts.astype(np.intp))
+    roots = np.sqrt(weights[rows])
+    units = np.abs(matrix).max(axis=0) + 1e-300
+    basis, lengths, axes = np.linalg.svd(matrix[rows] / units * roots[:, None], full_matrices=False)
+    rank = int(np.sum(lengths > 1e-10 * lengths[0]))
+    if not 0 < rank < len(rows):
+        return np.zeros((1, matrix.shape[1]))
+    return resistant_fits(basis[:, :rank], residuals[rows] * roots) / lengths[:rank] @ axes[:rank] / units
+
+
+def resistant_fits(basis: Array, y: Array) -> Array:
+    """Coefficients of the orthonormal ``basis``, a row for each distinct fit worth climbing from; best first."""
+    leverage = np.einsum("ij,ij->i", basis, basis)
+    trust = np.minimum(1, 2 * np.median(leverage) / np.maximum(leverage, 1e-300)) ** 2
+    starts = _weighted_fits(basis, y, np.vstack([trust, np.ones(len(y))]), np.zeros((2, basis.shape[1])))
+    if basis.shape[1] <= _MOST_COLUMNS_FOR_SUBSETS:
+        starts = np.vstack([starts, _through_few_rows(basis, y, starts[0])])
+    fits = _distinct(basis, y, _reweighted(basis, y, starts))
+    others = _through_influential_outliers(basis, y, fits[0], leverage)
+    return _distinct(basis, y, np.vstack([fits, _reweighted(basis, y, others)])) if len(others) else fits
+
+
+def _residuals(basis: Array, y: Array, fits: Array) -> tuple[Array, Array]:
+    """Fits by rows, in units of each fit's scale; and those scales. Any fit can pass through a row for each column."""
+    residuals = y - fits @ basis.T
+    middle = min(len(y) - 1, (len(y) + basis.shape[1]) // 2)
+    scales = np.partition(np.abs(residuals), middle, axis=1)[:, middle]
+    scales = np.maximum(scales, 1e-12 * np.abs(residuals).mean(axis=1) + 1e-150)
+    return residuals / scales[:, None], scales
+
+
+def _weighted_fits(basis: Array, y: Array, weights: Array, near: Array) -> Array:
+    """Weighted least squares for each row of ``weights``. What those rows leave open stays as in ``near``."""
+    gram = weighted_gram(basis, weights)
+    gram += (1e-14 * np.trace(gram, axis1=1, axis2=2) + 1e-300)[:, None, None] * np.eye(basis.shape[1])
+    return near + np.linalg.solve(gram, ((weights * (y - near @ basis.T)) @ basis)[:, :, None])[:, :, 0]
+
+
+def _reweighted(basis: Array, y: Array, fits: Array) -> Array:
+    for _ in range(_REWEIGHTINGS):
+        fits = _weighted_fits(basis, y, 1 / (1 + _residuals(basis, y, fits)[0] ** 2), fits)
+    return fits
+
+
+def _through_few_rows(basis: Array, y: Array, near: Array) -> Array:
+    """The best of many fits to small subsets. They are drawn by the outcome's rank, so the rows' order is no matter."""
+    count, rng = basis.shape[1], np.random.default_rng(0)
+    ranked = np.argsort(y, kind="stable")[:: max(1, len(y) // (300 + 20 * count))]
+    basis, y = basis[ranked], y[ranked]
+    weights = np.zeros((_SUBSETS, len(y)))
+    np.put_along_axis(weights, rng.integers(0, len(y), (_SUBSETS, count)), 1.0, axis=1)
+    fits = _weighted_fits(basis, y, weights, np.tile(near, (_SUBSETS, 1)))
+    residuals = np.abs(y - fits @ basis.T)
+    # Scored by its closest third, a fit to either of two equal clusters ranks high.
+    third = min(len(y) - 1, count + (len(y) - count) // 3)
+    scores, chosen = np.partition(residuals, third, axis=1)[:, third], []
+    for _ in range(_BEST_SUBSETS):
+        best = int(np.argmin(scores))
+        chosen.append(best)
+        alike = np.median(np.abs((fits - fits[best]) @ basis.T), axis=1) <= 3 * scores[best]
+        scores = np.where(alike, np.inf, scores)
+        if np.isinf(scores).all():
+            break
+    return fits[chosen]
+
+
+def _through_influential_outliers(basis: Array, y: Array, fit: Array, leverage: Array) -> Array:
+    """The fit, bent to pass through each outlier that few other rows contradict, as in a level of two rows."""
+    (residuals,), _ = _residuals(basis, y, fit[None])
+    outliers = np.flatnonzero((np.abs(residuals) > OUTLYING) & (leverage > _INFLUENTIAL))
+    outliers = outliers[np.argsort(-leverage[outliers])[:_MOST_INFLUENTIAL]]
+    if not len(outliers):
+        return np.empty((0, len(fit)))
+    weights = np.tile(1 / (1 + residuals**2), (len(outliers), 1))
+    weights[np.arange(len(outliers)), outliers] = 1e6
+    return _weighted_fits(basis, y, weights, np.tile(fit, (len(outliers), 1)))
+
+
+def _distinct(basis: Array, y: Array, fits: Array) -> Array:
+    residuals, scales = _residuals(basis, y, fits)
+    heights = -len(y) * np.log(scales) - np.log1p(residuals**2).sum(axis=1)
+    kept: list[int] = []
+    for k in np.argsort(-heights, kind="stable"):
+        # In an orthonormal basis, the distance between two fits is in standard errors once divided by the scale.
+        apart = all(np.linalg.norm(fits[k] - fits[other]) > OUTLYING * scales[other] for other in kept)
+        if not kept or (apart and heights[k] > heights[kept[0]] - _HOPELESS - 0.05 * len(y)):
+            kept.append(int(k))
+    return fits[kept[:_MOST_FITS]]

@@ -1,0 +1,195 @@
+"""The peak that holds the mass is found, with and without group terms; and what is not a posterior is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+from support import assert_draws_agree, assert_same_distribution, outcome, simulated, unwarned
+
+import bayesreg as br
+
+TERMS = pytest.mark.parametrize("terms", ["", " + (1 | site)"])
+
+
+def with_sites(data, count=6):
+    return pd.DataFrame(data).assign(site=lambda frame: np.arange(len(frame)) % count)
+
+
+@TERMS
+def test_leverage_points_do_not_turn_a_slope(terms):
+    rng = np.random.default_rng(1)
+    x, z = rng.normal(size=(2, 160))
+    y = 2 * x - z + 0.3 * rng.normal(size=160)
+    x[:24], y[:24] = rng.normal(-9, 0.5, 24), rng.normal(12, 0.5, 24)
+    found = br.Model(f"y ~ x + z{terms}", with_sites({"x": x, "z": z, "y": y}), "student").sample(seed=1).tidy()
+    assert abs(found.estimate["x"] - 2) < 4 * found.std_error["x"] < 0.2
+
+
+def test_leverage_points_inside_widely_spread_groups():
+    rng, site = np.random.default_rng(2), np.arange(180) // 9
+    x = rng.normal(size=180)
+    y = x + 0.1 * rng.normal(size=180)
+    x[::18], y[::18] = 20, -10
+    data = {"x": x, "site": site, "y": y + 30 * rng.normal(size=20)[site]}
+    assert br.Model("y ~ x + (1 | site)", data, "student").sample(seed=1).tidy().estimate["x"] == pytest.approx(
+        1, abs=0.05
+    )
+
+
+@TERMS
+@pytest.mark.parametrize("larger", [-40, 500])
+def test_the_larger_of_two_clusters_wins(larger, terms):
+    y = np.random.default_rng(3).normal(np.r_[np.full(84, larger), np.full(66, 200)], 1)
+    data = with_sites({"y": y})
+    assert br.Model(f"y ~ 1{terms}", data, "student").sample(seed=1).tidy().estimate.iloc[0] == pytest.approx(
+        larger, abs=1
+    )
+    assert br.Model("y ~ 1", data, "student").glm().tidy().estimate.iloc[0] == pytest.approx(larger, abs=1)
+
+
+@pytest.mark.parametrize("typos", [[0], [4, 31, 77]])
+def test_typos_move_no_group(typos):
+    rng, site = np.random.default_rng(4), np.arange(90) // 3
+    levels = 8 * rng.normal(size=30)
+    y = levels[site] + 0.5 * rng.normal(size=90)
+    y[typos] += 3e5
+    posterior = br.Model("y ~ (1 | site)", {"y": y, "site": site}, "student").sample(seed=1)
+    assert np.abs(posterior.predict({"site": range(30)}).estimate - levels).max() < 2
+
+
+def test_a_group_torn_between_its_rows_fails_the_diagnosis_by_name():
+    rng, site = np.random.default_rng(5), np.arange(200) // 10
+    data = {
+        "site": np.r_[site, 99, 99, 99, 99],
+        "y": np.r_[50 * rng.normal(size=20)[site] + rng.normal(size=200), -30, -31, 30, 31],
+    }
+    with pytest.warns(br.ConvergenceWarning, match=r"Intercept\|site\[99\]"):
+        assert br.Model("y ~ (1 | site)", data, "student").sample(seed=1).diagnose().cause == "two modes"
+
+
+def test_a_level_torn_between_its_rows_fails_the_diagnosis():
+    level = np.r_[np.zeros(60), np.ones(4)]
+    y = np.random.default_rng(6).normal(np.r_[np.zeros(60), -200, -200, 200, 200])
+    with pytest.warns(br.ConvergenceWarning, match="Two modes"):
+        br.Model("y ~ level", {"y": y, "level": level}, "student").sample(seed=1)
+
+
+@TERMS
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_each_heavy_tailed_prior_holds_or_lets_go_by_itself(family, terms):
+    """By the areas under the peaks, z = 2 leaves a coefficient in this prior's spike, and z = 12 takes it out."""
+    rng = np.random.default_rng(7)
+    columns = np.linalg.qr(np.column_stack([np.ones(300), rng.normal(size=(300, 3))]))[0][:, 1:]
+    unit = 0.8 if family == "gaussian" else np.exp(-2)
+    data = with_sites(pd.DataFrame(columns, columns=["a", "b", "c"])).assign(
+        y=outcome(family, 4 + columns @ [12 * unit, 0, -14 * unit], rng)
+    )
+    with unwarned(br.PriorWarning):
+        draws = (
+            br.Model(f"y ~ a + b + c{terms}", data, family, priors={"*": "student_t(2, 0, 1e-5)"})
+            .sample(seed=1)
+            .draws()
+        )
+    assert (draws["a"].median() / unit, draws["c"].median() / unit) == pytest.approx((12, -14), abs=4)
+    assert abs(draws["b"].median()) < 1e-5
+
+
+def test_slopes_within_and_between_groups_that_disagree_match_quadrature():
+    """One peak has wide groups and the slope within them; the other has narrow groups and the slope between."""
+    rng, site = np.random.default_rng(8), np.arange(400) // 40
+    within = rng.normal(size=400)
+    x, y = 60 * rng.normal(size=10)[site] + within, within + rng.normal(size=400)
+    priors = {
+        "Intercept": "normal(0, 100)",
+        "x": "normal(0, 5)",
+        "sigma": "lognormal(0, 1)",
+        "sd(site)": "lognormal(0, 3)",
+    }
+    columns = np.column_stack([np.ones(400), x, np.eye(10)[site]])
+    masses, slopes = [], []
+    for sigma in np.exp(np.linspace(-0.4, 0.8, 40)):
+        for sd in np.exp(np.linspace(-8, 7, 80)):
+            variances = np.r_[1e4, 25, np.full(10, sd**2)]
+            precision, pull = columns.T @ columns / sigma**2 + np.diag(1 / variances), columns.T @ y / sigma**2
+            mean = np.linalg.solve(precision, pull)
+            log_determinant = np.linalg.slogdet(precision)[1] + np.log(variances).sum() + 800 * np.log(sigma)
+            log_prior = stats.norm.logpdf(np.log([sigma, sd]), 0, [1, 3]).sum()
+            masses.append(log_prior - (log_determinant + y @ y / sigma**2 - pull @ mean) / 2)
+            slopes.append(mean[1])
+    with unwarned(br.PriorWarning):
+        found = br.Model("y ~ x + (1 | site)", {"x": x, "y": y, "site": site}, priors=priors).sample(seed=1)
+    assert found.tidy().estimate["x"] == pytest.approx(special.softmax(masses) @ slopes, abs=0.01)
+
+
+@TERMS
+def test_mostly_tied_outcomes_are_refused_under_heavy_tails(terms):
+    data = simulated().assign(y=lambda frame: frame.y.where(frame.index % 4 == 0, 7.0))
+    with pytest.raises(br.FitError, match="150 of 200 rows have the very same outcome, 7"):
+        br.Model(f"y ~ x{terms}", data, "student").sample(seed=1)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "student", "gamma", "beta"])
+def test_an_outcome_that_is_constant_within_groups_is_refused(family):
+    data = simulated(rows=96).assign(y=lambda frame: (1 + frame.site) / 20)
+    with pytest.raises(br.FitError, match="same throughout each group"):
+        br.Model("y ~ x + (1 | site)", data, family).sample(seed=1)
+
+
+@pytest.mark.parametrize("family", ["gamma", "beta"])
+def test_a_constant_outcome_is_refused(family):
+    with pytest.raises(br.FitError, match="very same outcome"):
+        br.Model("y ~ x", simulated().assign(y=0.4), family).sample(seed=1)
+
+
+@pytest.mark.parametrize("family", ["negative_binomial", "gamma", "beta"])
+def test_an_effect_for_each_row_beside_a_dispersion(family):
+    rng = np.random.default_rng(9)
+    data = {"y": outcome(family, 1 + 0.6 * rng.normal(size=50), rng), "row": range(50)}
+    assert br.Model("y ~ (1 | row)", data, family).sample(seed=1).diagnose().ok
+
+
+@pytest.mark.parametrize(("mean", "theta"), [(3e5, np.inf), (1e8, 1e7)])
+def test_a_negative_binomial_of_huge_counts_matches_quadrature(mean, theta):
+    """At such counts the distribution is normal, with variance mu + mu^2 / theta."""
+    rng = np.random.default_rng(10)
+    y = np.round(rng.normal(mean, np.sqrt(mean + mean**2 / theta), 30))
+    priors = {"Intercept": "flat()", "theta": "lognormal(14, 3)"}
+    model = br.Model("y ~ 1", {"y": y}, "negative_binomial", priors=priors)
+    logs = np.linspace(5, 35, 3000)
+    variances = y.mean() + y.mean() ** 2 / np.exp(logs)
+    mass = special.softmax(stats.norm.logpdf(logs, 14, 3) - 14.5 * np.log(variances) - 15 * y.var() / variances)
+    with unwarned(br.PriorWarning):
+        draws = np.log(model.sample(seed=1).draws()[["theta"]])
+    assert_draws_agree(draws, [mass @ logs], [np.sqrt(mass @ logs**2 - (mass @ logs) ** 2)])
+    with unwarned():
+        error = model.glm().tidy().std_error.iloc[0]
+    assert error == pytest.approx(np.sqrt(max(y.var(), y.mean()) / 30) / y.mean(), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "rows"),
+    [("y ~ x", "gaussian", 8), ("y ~ x", "binomial", 25), ("y ~ x + (1 | site)", "poisson", 60)],
+)
+def test_the_corrected_laplace_approximation_is_the_posterior_of_few_rows(formula, family, rows):
+    model = br.Model(formula, simulated(family, rows=rows, group_sd=0.5), family)
+    assert_same_distribution(model.sample(sampler="laplace", seed=1), model.sample(seed=1))
+
+
+def test_a_laplace_approximation_that_cannot_be_corrected_is_refused():
+    rng, pair = np.random.default_rng(11), np.arange(1000) // 2
+    model = br.Model(
+        "y ~ (1 | pair)", {"pair": pair, "y": outcome("binomial", 4 * rng.normal(size=500)[pair], rng)}, "binomial"
+    )
+    with pytest.raises(br.FitError, match="too far from this posterior"):
+        model.sample(sampler="laplace", seed=1)
+
+
+def test_chains_can_start_where_the_gradient_is_zero():
+    model = br.Model("y ~ x", {"x": [-1, 1] * 6, "y": [0, 0, 1, 1] * 3}, "binomial")
+    assert_same_distribution(model.sample(init={"Intercept": 0, "x": 0}, seed=1), model.sample(seed=2))
+
+
+def test_a_fixed_step_stays_fixed():
+    with unwarned():
+        posterior = br.Model("y ~ x", simulated()).sample(step_size=0.4, seed=1)
+    assert set(posterior.to_arviz(pointwise=False)["sample_stats"]["step_size"].to_numpy().ravel()) == {0.4}
