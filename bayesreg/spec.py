@@ -28,6 +28,7 @@ from bayesreg.priors.defaults import Defaults
 from bayesreg.priors.fingerprint import fingerprint
 from bayesreg.priors.prior_set import PriorSet
 from bayesreg.priors.resolve import Matched, PriorsInForce, complete, match
+from bayesreg.priors.widening import widen_defaults
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +161,8 @@ class Spec:
     def priors(self) -> PriorsInForce:
         if self.frozen_priors is not None:
             return self.frozen_priors
-        return complete(self.matched, self.parameters, self._defaults.prior, self.factorization.means[:-1])
+        usual = complete(self.matched, self.parameters, self._defaults.prior, self.factorization.means[:-1])
+        return widen_defaults(usual, self.parameters, self._defaults)
 
     def column(self, name: object) -> Array | Labels:
         """Any column of the data, in the rows used."""

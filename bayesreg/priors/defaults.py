@@ -14,6 +14,7 @@ from bayesreg.parameters import Parameter
 from bayesreg.priors.distributions import LKJ, Distribution, Exponential, Normal, as_distribution
 
 WIDTH = 2.5
+_MOST_REPEATS = 20
 
 
 class Defaults:
@@ -96,9 +97,21 @@ class Defaults:
     @cached_property
     def _inflation(self) -> Array:
         """Root variance inflation factors. Collinear columns, such as year and its square, need large coefficients."""
-        reduced = self.factorization.full_rank
-        inflation = np.ones(len(self.factorization.constant))
-        if reduced.rank < self.factorization.rows:
-            errors = np.linalg.norm(reduced.uncenter(reduced.inverse.T), axis=0)
-            inflation[self.factorization.independent] = errors * np.linalg.norm(reduced.triangle[:, :-1], axis=0)
-        return inflation
+        qr = self.factorization
+        sizes = np.linalg.norm(qr.triangle[:, :-1], axis=0)
+        if qr.rank == len(sizes) < qr.rows:
+            return np.linalg.norm(qr.uncenter(qr.inverse.T), axis=0) * sizes
+        if qr.rank == qr.rows or qr.rank >= self._distinct_rows():
+            return np.ones(len(sizes))  # Any outcome could be fitted exactly, so collinearity means nothing.
+        # Among aliased columns the pseudo-inverse favours none, as dropping the later ones would.
+        units = np.where(sizes > 0, sizes, 1.0)
+        _, lengths, axes = np.linalg.svd(qr.triangle[:, :-1] / units)
+        root = axes[: qr.rank] / lengths[: qr.rank, None] / units
+        return np.linalg.norm(qr.uncenter(root), axis=0) * sizes
+
+    def _distinct_rows(self) -> float:
+        """Counted only where there are few enough rows for repeats to matter."""
+        matrix = self.predictors.matrix
+        if self.factorization.rows != len(matrix) or len(matrix) > _MOST_REPEATS * matrix.shape[1]:
+            return math.inf
+        return len(np.unique(matrix, axis=0))
