@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from bayesreg.arguments import Array, blocks
 from bayesreg.errors import BayesregError
@@ -27,8 +28,6 @@ def available_cores() -> int:
 
 @functools.cache
 def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController()
 
 
@@ -50,6 +49,8 @@ class _SingleThreadedBlas:
 
 
 _BLAS = _SingleThreadedBlas()
+if hasattr(os, "register_at_fork"):  # A child has none of the other threads, one of which may hold the lock.
+    os.register_at_fork(after_in_child=lambda: setattr(_BLAS, "lock", threading.Lock()))
 
 
 def single_threaded_blas() -> AbstractContextManager[None]:

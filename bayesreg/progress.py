@@ -1,6 +1,7 @@
 """One line of progress, shown only once work has taken a second, in a terminal or a notebook."""
 
 import html
+import os
 import sys
 import threading
 import time
@@ -40,14 +41,15 @@ def stage(label: str, fraction: Callable[[], float] | None = None) -> Iterator[N
     open_stages, finished = [Stage(label, fraction)], threading.Event()
     # The context tells Jupyter which cell the thread's output belongs to.
     watcher = threading.Thread(target=copy_context().run, args=(_watch, open_stages, finished), daemon=True)
-    token = _stages.set(open_stages)
+    token, process = _stages.set(open_stages), os.getpid()
     watcher.start()
     try:
         yield
     finally:
-        finished.set()
         _stages.reset(token)
-        watcher.join()
+        if os.getpid() == process:  # A forked child has no watcher, and the event's lock may be held for ever.
+            finished.set()
+            watcher.join()
 
 
 @contextmanager

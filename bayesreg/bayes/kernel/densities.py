@@ -1,26 +1,54 @@
 """The compiled row densities: one for each family and link, and one for each kind of prior."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from bayesreg.bayes.kernel.native import NativeFunction, native
+from bayesreg.bayes.kernel.description import describe
+from bayesreg.bayes.kernel.native import NativeFunction, compiler_lock, native
 from bayesreg.bayes.libraries import prepare_for_pytensor
 from bayesreg.families.base import Family
 from bayesreg.priors.distributions import Distribution
 
 
-def _compiled(name: str, log_density: Callable[..., Any], data_count: int, shared_count: int) -> NativeFunction:
-    def build() -> tuple[Any, int]:
-        prepare_for_pytensor()
-        from bayesreg.bayes.kernel import codegen, pointers, vector_math
+def _compiled(
+    name: str, definition: object, log_density: Callable[..., Any], data_count: int, shared_count: int
+) -> NativeFunction:
+    """``definition`` is the family or kind of prior that ``log_density`` calls on."""
+    described = describe(definition)
+    if described.ours:
+        return native(
+            f"{name}-{_digest(described.words)}",
+            lambda: _build(*_loop(log_density, data_count, shared_count)),
+            tuple(described.code),
+        )
+    # Code from elsewhere may depend on anything, so it is traced each time and known by the loop that it gives.
+    with compiler_lock:
+        loop = _loop(log_density, data_count, shared_count)
+    return native(f"traced-{_digest(loop)}", lambda: _build(*loop))
 
-        source, data_lines = codegen.loop_source(log_density, data_count, shared_count)
-        namespace = dict(vars(vector_math))
-        exec(source, namespace)  # noqa: S102 - printed from our own graph; no user text reaches it
-        return pointers.c_function(pointers.ROWS)(namespace["rows"]), data_lines
 
-    return native(name, build)
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def _loop(log_density: Callable[..., Any], data_count: int, shared_count: int) -> tuple[str, int]:
+    prepare_for_pytensor()
+    import pytensor
+
+    from bayesreg.bayes.kernel import codegen
+
+    with pytensor.config.change_flags(floatX="float64"):  # A user's float32 would round the constants, for good.
+        return codegen.loop_source(log_density, data_count, shared_count)
+
+
+def _build(source: str, data_lines: int) -> tuple[Any, int]:
+    from bayesreg.bayes.kernel import pointers, vector_math
+
+    namespace = dict(vars(vector_math))
+    exec(source, namespace)  # noqa: S102 - printed from our own graph; no user text reaches it
+    return pointers.c_function(pointers.ROWS)(namespace["rows"]), data_lines
 
 
 def _pymc_logp(name: str, parameters: dict[str, Any], value: Any) -> Any:
@@ -35,13 +63,14 @@ def likelihood(family: Family, *, sized: bool) -> NativeFunction:
     def log_density(eta: Any, data: list[Any], extras: list[Any]) -> Any:
         return family.kernel_density(data[0], eta, extras, data[1] if sized else 1.0)
 
-    return _compiled(f"{family.key}{'-sized' * sized}", log_density, 1 + sized, len(family.extras))
+    name = f"{family.key}-sized" if sized else family.key
+    return _compiled(name, family, log_density, 1 + sized, len(family.extras))
 
 
 def prior(kind: type[Distribution]) -> NativeFunction:
     """A row is a parameter, and its data are the prior's arguments."""
     return _compiled(
-        f"prior-{kind.kind}", lambda value, data, _: _pymc_logp(*kind.pymc(*data), value), len(fields(kind)), 0
+        f"prior-{kind.kind}", kind, lambda value, data, _: _pymc_logp(*kind.pymc(*data), value), len(fields(kind)), 0
     )
 
 
@@ -51,4 +80,4 @@ def marginal_normal() -> NativeFunction:
     def log_density(eta: Any, data: list[Any], extras: list[Any]) -> Any:
         return _pymc_logp("Normal", {"mu": eta, "sigma": (extras[0] ** 2 + data[1]) ** 0.5}, data[0])
 
-    return _compiled("marginal-normal", log_density, 2, 1)
+    return _compiled("marginal-normal", None, log_density, 2, 1)

@@ -4,29 +4,26 @@ Loading needs neither PyMC nor a compile. Each function gets a JIT engine of its
 different compiles never meet. The cache is only ever a shortcut: what cannot be read is compiled again.
 """
 
-import contextlib
 import functools
 import hashlib
 import json
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
-from platformdirs import user_cache_path
 
-from bayesreg.errors import BayesregError
-from bayesreg.files import write_atomically
+from bayesreg.bayes.kernel import cache, sources
+from bayesreg.errors import FitError
 from bayesreg.progress import stage
 
-_LIBRARIES = ("pymc", "pytensor", "numba", "llvmlite", "numpy", "scipy")
-_DEFINING_SOURCES = ("bayes/kernel/*.py", "families/*.py", "priors/distributions.py")
 _C_LIBRARY = {"malloc", "free", "pow"}
+_FORK_WAIT_SECONDS = 60.0  # Well beyond a compile on a busy machine.
 
 
 @dataclass(frozen=True)
@@ -38,13 +35,49 @@ class NativeFunction:
     engine: Any
 
 
-_loaded: dict[str, NativeFunction] = {}
-_lock = threading.RLock()
+class _CompilerLock:
+    """One compile at a time, and no fork in the middle of one.
+
+    A compile holds Numba's, LLVM's and Python's import locks. A child would inherit them without the thread that
+    releases them, so a fork waits its turn. If it waits in vain, the child refuses to compile rather than hang.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.broken, self.forking = threading.RLock(), False, threading.local()
+
+    def __enter__(self) -> None:
+        if self.broken:
+            raise FitError(
+                "This process was forked while another thread was compiling the sampler, so it cannot compile. "
+                "Start workers with multiprocessing.get_context('spawn'), or sample once before forking."
+            )
+        self.lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self.lock.release()
+
+    def before_fork(self) -> None:
+        self.forking.holds_lock = False  # In case Ctrl-C ends the wait.
+        self.forking.holds_lock = self.lock.acquire(timeout=_FORK_WAIT_SECONDS)
+
+    def after_fork(self) -> None:
+        if self.forking.holds_lock:
+            self.lock.release()
+
+    def after_fork_in_child(self) -> None:
+        self.broken |= not self.forking.holds_lock
+        self.after_fork()
+
+
+_loaded: dict[Hashable, NativeFunction] = {}
 compiled: list[str] = []  # What this process had to compile.
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("BAYESREG_CACHE") or user_cache_path("bayesreg"))
+compiler_lock = _CompilerLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compiler_lock.before_fork,
+        after_in_parent=compiler_lock.after_fork,
+        after_in_child=compiler_lock.after_fork_in_child,
+    )
 
 
 @functools.cache
@@ -67,39 +100,45 @@ def _target_machine() -> Any:
 def environment_key() -> str:
     """Changes with anything that could change the code: a stale kernel would be a wrong posterior."""
     digest = hashlib.sha256(repr((llvm.get_process_triple(), _processor())).encode())
-    digest.update(repr([metadata.version(library) for library in _LIBRARIES]).encode())
-    package = Path(__file__).parents[2]
-    for source in sorted(file for pattern in _DEFINING_SOURCES for file in package.glob(pattern)):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:24]
+    digest.update(repr([metadata.version(library) for library in sources.LIBRARIES]).encode())
+    for file in filter(Path.is_file, sources.defining_files()):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[: cache.KEY_LENGTH]
 
 
-def native(name: str, build: Callable[[], tuple[Any, int]]) -> NativeFunction:
-    """The function called ``name``, from memory, from disk, or from ``build``, which gives a cfunc and its lines."""
-    with _lock:
-        if name not in _loaded:
-            path = cache_folder() / environment_key() / f"{name}.kernel"
-            content = _read(path)
-            if content is None:
-                with stage("Compiling the sampler (once for this kind of model)"):
-                    content = _object_code(*build())
-                compiled.append(name)
-                with contextlib.suppress(BayesregError):
-                    write_atomically(path, _checksum(path, content) + content)
-            _loaded[name] = _load(content)
-        return _loaded[name]
-
-
-def _checksum(path: Path, content: bytes) -> bytes:
-    return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + content).digest()
-
-
-def _read(path: Path) -> bytes | None:
+def _trusted_key() -> str | None:
+    """None once the disk no longer describes the code in this process, which then neither reads nor writes entries."""
     try:
-        stored = path.read_bytes()
-    except OSError:
+        key = environment_key()
+    except (OSError, ImportError):  # An upgrade is under way, or a library does not record its version.
         return None
-    return stored[32:] if stored[:32] == _checksum(path, stored[32:]) else None
+    return key if sources.files_are_unchanged() else None
+
+
+def native(name: str, build: Callable[[], tuple[Any, int]], code: Hashable = None) -> NativeFunction:
+    """The function called ``name``, from memory, from disk, or from ``build``, which gives a cfunc and its lines.
+
+    Given the files in the key, the name must say all that decides the function. ``code`` tells apart, in this
+    process, functions of one name whose module was reloaded.
+    """
+    if (name, code) not in _loaded:
+        with compiler_lock:
+            if (name, code) not in _loaded:
+                _loaded[name, code] = _load(_read_or_compile(name, build))
+    return _loaded[name, code]
+
+
+def _read_or_compile(name: str, build: Callable[[], tuple[Any, int]]) -> bytes:
+    if (key := _trusted_key()) and (content := cache.read(key, name)):
+        return content
+    sources.check_not_half_upgraded()
+    with stage("Compiling the sampler (once for this kind of model)"):
+        content = _object_code(*build())
+    compiled.append(name)
+    # Asked again, because building imports modules.
+    if (key := _trusted_key()) and sources.loaded_libraries_are_installed():
+        cache.write(key, name, content)
+    return content
 
 
 def _object_code(cfunc: Any, data_lines: int) -> bytes:
