@@ -211,7 +211,10 @@ def test_slopes_nesting_and_crossing_are_integrated_out(groups):
     error = (reciprocal / reciprocal.mean(axis=0)).sum(axis=1).std() / np.sqrt(len(values))
     loo = posterior.loo()
     assert_exact(loo, -np.log(reciprocal.mean(axis=0)), error)
-    assert len(loo.refitted) <= 3
+    # Most of the rows that reweighting alone would have sent to a refit no longer need one.
+    draws = posterior._uncertainty
+    plain = stats.norm.logpdf(y[:, None], draws.eta(spec.predictors), draws.extras[0])
+    assert len(loo.refitted) <= np.sum(arviz_stats.smoothed_loo_weights(plain, 1.0)[1] > 0.7) / 2
 
 
 def brute_force_ratio(family, y, size, extras, base, slope):
@@ -302,6 +305,18 @@ def test_evidences_give_the_density_of_further_rows(family, terms, priors):
     assert abs(upper.value - lower.value - np.log(likelihood.mean())) < ERRORS * error
 
 
+def test_outliers_left_unscored_are_counted_and_leave_no_stated_error():
+    data = simulated(rows=30)
+    data.loc[3, "y"] += 200
+    posterior = br.Model("y ~ x", data).sample(seed=1)
+    with pytest.warns(br.ConvergenceWarning, match="no steady score"):
+        hasty = posterior.kfold(2, refit=False)
+    assert np.isnan(hasty.mcse)
+    with pytest.warns(br.ConvergenceWarning, match="'hasty'"):
+        table = br.compare_loo(hasty=hasty, careful=posterior.kfold(2))
+    assert table.unreliable_rows.to_dict() == {"careful": 0, "hasty": 1}
+
+
 @pytest.mark.parametrize("apart", [0.5, 4.0])
 def test_a_bridge_states_its_error(apart):
     rng = np.random.default_rng(0)
@@ -351,6 +366,10 @@ def test_only_the_same_trials_compare():
     br.compare_loo(counts=counts, of_40=of_40)
     with pytest.raises(br.BayesregError, match="'of_40' and 'of_50'.*trials"):
         br.compare_loo(counts=counts, of_40=of_40, of_50=of_50)
+    shares = [br.Model(f"I(y / {n}) ~ x", data.assign(n=n), "binomial", weights="n").sample(seed=1) for n in (40, 50)]
+    br.compare_loo(shares=shares[0], of_40=of_40)
+    with pytest.raises(br.BayesregError, match="trials differ"):
+        br.compare_loo(shares=shares[1], of_40=of_40)
     # Precision weights are a model of the same outcome's spread.
     br.compare_loo(**{str(w): br.Model("y ~ x", data, weights=w).sample(seed=1) for w in (None, "w")})
 
