@@ -62,19 +62,28 @@ def _separator(lines: list[str]) -> str:
     usual = {separator: _split(lines, separator) for separator in _USUAL_SEPARATORS if separator in sample}
     # A separator that makes one table of every line beats one that needs the first lines to be titles.
     for separator, rows in usual.items():
-        if _is_one_table([row for row in rows.values() if any(row)]):
+        if _is_one_table(rows):
             return separator
     for separator in _OTHER_SEPARATORS:
         if separator in first.strip() and _separates_values(lines, separator):
             return separator
     evenness = {separator: _evenness(list(rows.values())) for separator, rows in usual.items()}
-    if not any(evenness.values()) and _separates_values(lines, " "):
+    if any(evenness.values()):
+        return max(evenness, key=evenness.__getitem__)
+    if _separates_values(lines, " "):
         return " "
-    return max(evenness, key=evenness.__getitem__) if any(evenness.values()) else ","
+    for separator in _OTHER_SEPARATORS:
+        if separator in first.strip() and _is_one_table(_split(lines, separator)):
+            raise DataError(
+                f"It could be one column, or several separated by {separator!r}. "
+                f"Put the line 'sep=,' above the header for one, or 'sep={separator}' for several."
+            )
+    return ","
 
 
-def _is_one_table(rows: list[list[str]]) -> bool:
+def _is_one_table(split: dict[int, list[str]]) -> bool:
     """Whether the rows are equally wide, and the header as wide or one cell short."""
+    rows = [row for row in split.values() if any(row)]
     widths = {len(row) for row in rows[1:]}
     return len(widths) == 1 and len(rows[0]) > 1 and widths <= {len(rows[0]), len(rows[0]) + 1}
 

@@ -158,6 +158,15 @@ def test_quotation_marks_that_are_meant_are_kept(tmp_path):
     assert list(frame["a note"]) == ["1 High St\nLeeds, UK", '5" pipe', 'say "hi"', "C:\\"]
 
 
+def test_words_between_spaces_may_be_one_column_or_several(tmp_path):
+    words = "wool kind\nfine red\nraw blue\n"
+    with pytest.raises(br.DataError, match="one column, or several"):
+        read(tmp_path, words)
+    assert list(read(tmp_path, "sep= \n" + words)) == ["wool", "kind"]
+    assert list(read(tmp_path, "sep=,\n" + words)) == ["wool kind"]
+    assert list(read(tmp_path, "body mass\n1.5\n2\n")["body mass"]) == [1.5, 2]
+
+
 def test_years_can_name_columns(tmp_path):
     assert list(read(tmp_path, "land,2019,2020\nPeru,1.5,2\nChad,3,4.5\n")) == ["land", "2019", "2020"]
 
