@@ -107,4 +107,9 @@ class Binomial(Family):
 
         log_yes, log_no = self.link.log_probabilities(eta, symbolic())
         logit = eta if isinstance(self.link, Logit) else log_yes - log_no
-        return pm.Binomial, {"n": pt.cast(size, "int64"), "logit_p": logit}
+        parameters = {"n": pt.cast(size, "int64"), "logit_p": logit}
+        if pm.__version__.startswith("5."):
+            from bayesreg.families.pymc5_binomial import StableBinomial
+
+            return StableBinomial, parameters
+        return pm.Binomial, parameters

@@ -8,7 +8,7 @@ from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.families.base import Extra, Extras, Family
-from bayesreg.families.links import NUMERIC, Log, Math
+from bayesreg.families.links import NUMERIC, Log, Math, uncapped_mean
 
 SHAPE = Extra("shape", lambda _, weight: f"lognormal({1 - math.log(weight)!r}, 2)", is_precision=True)
 
@@ -37,11 +37,11 @@ class Gamma(Family):
 
     def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
         shape = extras[0] * size
-        return special.gammainc(shape, shape * np.maximum(y, 0) * self.link.inverse(-eta))
+        return special.gammainc(shape, uncapped_mean(-eta, shape * np.maximum(y, 0)))
 
     def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
         shape = extras[0] * size
-        return np.maximum(rng.standard_gamma(shape, eta.shape) / shape * self.link.inverse(eta), 1e-300)
+        return np.maximum(uncapped_mean(eta, rng.standard_gamma(shape, eta.shape) / shape), 1e-300)
 
     def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

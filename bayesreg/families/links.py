@@ -106,6 +106,12 @@ def _step(column: Array, sd: float) -> float:
     return float(high - low) if high > low and np.all((column == low) | (column == high)) else sd
 
 
+def uncapped_mean(eta: Array, factor: Array | None = None) -> Array:
+    """``exp(eta) * factor``, without the ceiling kept for fitting, so that a wild prior shows how wild it is."""
+    with np.errstate(over="ignore", divide="ignore"):
+        return np.exp(eta if factor is None else eta + np.log(factor))
+
+
 class Log(Link):
     name = "log"
     ratio = "rate ratio"

@@ -7,7 +7,7 @@ from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.families.base import Extra, Extras
-from bayesreg.families.links import NUMERIC, Math
+from bayesreg.families.links import NUMERIC, Math, uncapped_mean
 from bayesreg.families.poisson import Poisson, poisson_counts
 
 THETA = Extra(
@@ -69,7 +69,7 @@ class NegativeBinomial(Poisson):
         return np.where(y < 0, 0.0, special.betainc(theta, np.maximum(y + 1, 1), special.expit(np.log(theta) - eta)))
 
     def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        return poisson_counts(rng, rng.standard_gamma(extras[0], eta.shape) / extras[0] * self.link.inverse(eta))
+        return poisson_counts(rng, uncapped_mean(eta, rng.standard_gamma(extras[0], eta.shape) / extras[0]))
 
     def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

@@ -7,7 +7,7 @@ from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.families.base import Extras, Family
-from bayesreg.families.links import NUMERIC, Log, Math
+from bayesreg.families.links import NUMERIC, Log, Math, uncapped_mean
 
 # Past this rate NumPy's generator loses accuracy and then refuses, while a normal is off by under a millionth.
 _NORMAL_FROM = 1e12
@@ -20,12 +20,6 @@ def poisson_counts(rng: np.random.Generator, rate: Array) -> Array:
     counts = rng.poisson(np.where(huge, 0.0, rate)).astype(np.float64)
     counts[huge] = np.round(rate[huge] * (1 + rng.standard_normal(huge.sum()) / np.sqrt(rate[huge])))
     return counts
-
-
-def _rate(eta: Array) -> Array:
-    """Without the ceiling that the link keeps for fitting, so that a wild prior shows how wild it is."""
-    with np.errstate(over="ignore"):
-        return np.exp(eta)
 
 
 class Poisson(Family):
@@ -51,10 +45,10 @@ class Poisson(Family):
         return y * eta - m.exp(eta) - m.gammaln(y + 1)
 
     def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
-        return np.where(y < 0, 0.0, special.gammaincc(np.maximum(y + 1, 1), _rate(eta)))
+        return np.where(y < 0, 0.0, special.gammaincc(np.maximum(y + 1, 1), uncapped_mean(eta)))
 
     def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        return poisson_counts(rng, _rate(eta))
+        return poisson_counts(rng, uncapped_mean(eta))
 
     def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

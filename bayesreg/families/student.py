@@ -51,7 +51,7 @@ class Student(Family):
         return special.stdtr(extras[1], (y - eta) * (np.sqrt(size) / extras[0]))
 
     def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        return eta + np.clip(rng.standard_t(extras[1], eta.shape), -1e100, 1e100) * extras[0] / np.sqrt(size)
+        return eta + rng.standard_t(extras[1], eta.shape) * extras[0] / np.sqrt(size)
 
     def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

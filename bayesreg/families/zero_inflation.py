@@ -42,4 +42,5 @@ class ZeroInflation(Family):
         return extras[-1] * (y >= 0) + (1 - extras[-1]) * super().cdf(y, eta, extras, size)
 
     def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        return super().simulate(rng, eta, extras, size) * (rng.random(eta.shape) >= extras[-1])
+        counts = super().simulate(rng, eta, extras, size)
+        return np.where(rng.random(eta.shape) >= extras[-1], counts, 0.0)

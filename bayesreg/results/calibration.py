@@ -51,7 +51,9 @@ class Calibration(Printable):
         own, total = self._ranks, len(self._ranks.ranks)
         worst = sorted(own.p_values.argsort(kind="stable")[:_MOST_PANELS])
         curves = {own.names[k]: (own.counts[k] / total - POINTS, bool(own.failing[k])) for k in worst}
-        return chains.rank_ecdfs(POINTS, curves, own.band(check_level(level)) / total - POINTS, level)
+        return chains.rank_ecdfs(
+            POINTS, curves, own.band(check_level(level)) / total - POINTS, level, total=len(own.names)
+        )
 
     def _blocks(self) -> list[Block]:
         own = self._ranks

@@ -69,6 +69,17 @@ def test_density_cdf_and_moments_are_scipys(family):
     assert_allclose(family.variance(*arguments), (1 - zeros) * (theirs.var() + zeros * theirs.mean() ** 2), rtol=1e-9)
 
 
+def test_simulation_has_no_ceiling_short_of_overflow(family):
+    if family.link.name == "log":
+        y = family.simulate(np.random.default_rng(0), np.repeat([500.0, 800.0], 50), extras_of(family), size_of(family))
+        assert np.log(np.median(y[:50])) == pytest.approx(500, abs=2)
+        assert set(y[50:]) <= {0, np.inf}
+    else:
+        assert np.isfinite(
+            family.simulate(np.random.default_rng(0), np.array([-800.0, 800.0]), extras_of(family), 1)
+        ).all()
+
+
 def test_simulation_follows_the_cdf(family):
     arguments = extras_of(family), size_of(family)
     y = family.simulate(np.random.default_rng(0), np.full(40_000, 0.4), *arguments)
@@ -93,10 +104,8 @@ def test_pymcs_density_is_the_same_even_at_extremes(family):
     )
     # PyMC's negative binomial rounds theta / (theta + mu) before taking 1 minus it, which loses digits at tiny means.
     tolerance = 1e-6 if "negative_binomial" in family.name else 1e-9
-    # PyMC 5's binomial gives up once the probability rounds to 1. PyMC 6 holds ours there.
-    kept = ~(np.isneginf(theirs) & (family.link.inverse(eta) == 1))
     ours = family.log_density(y, eta, extras_of(family), size_of(family))
-    assert_allclose(ours[kept], theirs[kept], rtol=tolerance, atol=1e-10)
+    assert_allclose(ours, theirs, rtol=tolerance, atol=1e-10)
 
 
 def test_the_kernel_is_the_same_with_a_true_gradient_even_at_extremes(family):
