@@ -39,7 +39,8 @@ class Model(Printable):
     ``data`` is a pandas or Polars frame, a dict of columns, or for a Gaussian model a Dask DataFrame.
     ``priors`` is a ``br.Priors``, the path of a prior file, or a dict such as ``{"x": "normal(0, 1)"}``;
     parameters left out get weak defaults.
-    ``weights`` is a column of precision weights, as in R's ``lm``, by name or as values.
+    ``weights`` is a column of precision weights, as in R's ``lm``, by name or as values; for the binomial, of trials.
+    Rows of weight zero are left out.
     """
 
     def __init__(

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag, solve_triangular
 
-from bayesreg.arguments import Array, Indices
+from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.bayes.group_starts import other_places, rough_fits
 from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.bound_effects import BoundEffects, Pattern, Quadratic
@@ -29,6 +29,7 @@ from bayesreg.bayes.problem import (
 )
 from bayesreg.bayes.rows import reduced_rows
 from bayesreg.bayes.sparsity import filled_pattern, on_pattern
+from bayesreg.classical.memory import check_memory
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior
@@ -38,6 +39,8 @@ from bayesreg.spec import Spec
 
 MAX_PLAIN_EFFECTS = 2_000
 _REFINEMENTS = 8
+_CELLS_AT_ONCE = 20_000_000
+_COPIES_OF_PATTERN = 12
 _SCALE_JUMP = 4.0  # On the log scale.
 _RIVAL_LOG_ODDS = -4.0  # A group's second peak counts from about 2% of its mass.
 
@@ -86,6 +89,10 @@ class _Grouped:
                 f"precondition=False is for teaching, with up to {MAX_PLAIN_EFFECTS:,} effects; there are "
                 f"{self.count:,}."
             )
+        remedy = "Use fewer predictors or groups."
+        check_memory(
+            "The effects' ties to the coefficients", self.count, spec.coefficient_count, _COPIES_OF_PATTERN, remedy
+        )
         self._choose_basis()
         self._lay_out_effects()
         self.factors, self.lower, self.upper = self._factors()
@@ -340,7 +347,7 @@ class _Grouped:
         return eta + change if change.any() else None
 
     def _rivals(self, upper: Array) -> Rivals:
-        """With hardly more rows than groups, the family's dispersion and the groups' spread explain the same scatter."""
+        """With hardly more rows than groups, the dispersion and the groups' spread explain the same scatter."""
         spec, rows, (_, levels, _, sd), dispersion = self.spec, self.rows, self.terms[0], len(self.outer_origin)
         family = spec.family
         if not family.extras or self.plain or levels <= 0.7 * len(spec) or np.isfinite(upper[[dispersion, sd]]).any():
@@ -386,11 +393,13 @@ class _Grouped:
 
     def complete(self, groups: BoundEffects, values: Array, rng: np.random.Generator) -> Array:
         spec, shape = self.spec, values.shape[:-1]
-        parameters, z = np.hsplit(values.reshape(-1, values.shape[-1]), [groups.dimension])
-        x = groups.solve(parameters, z if z.size else rng.standard_normal((len(z), groups.latent)))
-        whole = np.empty((len(x), spec.value_count))
-        whole[:, self.effect_places] = x[:, : self.count]
-        whole[:, : spec.coefficient_count] = self.origin + x[:, self.count : -1] @ self.basis.T
-        whole[:, self.sampled] = parameters
+        values = values.reshape(-1, values.shape[-1])
+        whole = np.empty((len(values), spec.value_count))
+        for part in blocks(len(values), spec.value_count, _CELLS_AT_ONCE):
+            parameters, z = np.hsplit(values[part], [groups.dimension])
+            x = groups.solve(parameters, z if z.size else rng.standard_normal((len(z), groups.latent)))
+            whole[part, self.effect_places] = x[:, : self.count]
+            whole[part, : spec.coefficient_count] = self.origin + x[:, self.count : -1] @ self.basis.T
+            whole[part, self.sampled] = parameters
         shares_to_correlations(spec, whole)
         return whole.reshape(*shape, -1)

@@ -4,9 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bayesreg.arguments import MAX_CHAINS, MAX_DRAWS, check_cells, check_choice, check_count, check_number, choose_seed
+from bayesreg.arguments import MAX_CHAINS, MAX_DRAWS, check_choice, check_count, check_number, choose_seed
+from bayesreg.classical.memory import check_memory
 from bayesreg.errors import BayesregError
 from bayesreg.spec import Spec
+
+# How many arrays of each size are held at the worst moment of sampling.
+_COPIES_OF_DRAWS, _COPIES_OF_DESIGN = 3, 4
 
 Init = Sequence[Mapping[int, float]]
 
@@ -32,6 +36,18 @@ class Request:
         )
 
 
+def check_room_for_draws(spec: Spec, iterations: int) -> None:
+    check_memory("The draws", iterations, spec.value_count, _COPIES_OF_DRAWS, "Ask for fewer draws or chains.")
+
+
+def draws_fit(spec: Spec, iterations: int) -> bool:
+    try:
+        check_room_for_draws(spec, iterations)
+    except BayesregError:
+        return False
+    return True
+
+
 def read_request(
     spec: Spec, sampler: str, draws: object, chains: object, seed: object, tune: object = None,
     target_accept: object = None, step_size: object = None, init: Any = None, precondition: bool = True,
@@ -49,7 +65,9 @@ def read_request(
         None if init is None else _read_init(spec, init, chain_count),
         bool(precondition),
     )
-    check_cells("The draws", chain_count * (request.draws + (request.tune or 0)), spec.value_count, "Ask for fewer.")
+    check_room_for_draws(spec, chain_count * (request.draws + (request.tune or 0)))
+    if spec.in_memory and (spec.groups or not spec.family.least_squares):
+        check_memory("The design", len(spec), spec.coefficient_count, _COPIES_OF_DESIGN, "Use fewer rows or terms.")
     if (request.target_accept or 0) >= 1:
         raise BayesregError(f"target_accept must be below 1, such as 0.95; got {target_accept!r}.")
     if sampler == "laplace" and not request.automatic:

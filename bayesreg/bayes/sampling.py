@@ -18,10 +18,10 @@ from bayesreg.bayes.propriety import (
     noise_has_collapsed,
 )
 from bayesreg.bayes.pymc_model import run_pymc
-from bayesreg.bayes.request import Request
+from bayesreg.bayes.request import Request, check_room_for_draws, draws_fit
 from bayesreg.bayes.search import Peak, find_peaks
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.errors import BayesregError
+from bayesreg.errors import BayesregError, FitError
 from bayesreg.parallel import single_threaded_blas
 from bayesreg.spec import Spec
 
@@ -49,7 +49,11 @@ def sample(
         if request.sampler == "direct":
             return Chains(draw_from_priors(spec, (request.chains, request.draws), rng)), record
         peaks = find_peaks(spec, request, likelihood=likelihood)
-        record, tries = replace(record, modes=_describe(spec, peaks)), _tries(request, peaks[0].mode)
+        if len(peaks) > request.chains == 1:
+            raise FitError(
+                "This posterior has several modes, and one chain cannot show if it visits all. Use chains=4."
+            )
+        record, tries = replace(record, modes=_describe(spec, peaks)), _tries(spec, request, peaks[0].mode)
         for attempt, settings in enumerate(tries, start=1):
             if request.sampler == "pymc":
                 starts = [
@@ -89,13 +93,16 @@ def _describe(spec: Spec, peaks: list[Peak]) -> tuple[tuple[float, tuple[float, 
     return tuple((peak.share, tuple(center.tolist())) for peak, center in zip(weighed, centers, strict=True))
 
 
-def _tries(request: Request, mode: Mode) -> list[Settings]:
+def _tries(spec: Spec, request: Request, mode: Mode) -> list[Settings]:
     short = request.sampler == "nutpie" and request.precondition and mode.regular
     tune = (SHORT_WARM_UP if short else LONG_WARM_UP) if request.tune is None else request.tune
     tune = max(tune, request.sampler == "nutpie")  # nutpie cannot run with none.
     first = Settings(request.draws, request.chains, tune, request.target_accept or 0.8, request.step_size)
     later = [replace(first, tune=max(tune, least), target_accept=acceptance) for least, acceptance in _RETRIES]
-    return [first, *later] if request.automatic else [first]
+    check_room_for_draws(spec, request.chains * (tune + request.draws))
+    if not request.automatic:
+        return [first]
+    return [first, *(each for each in later if draws_fit(spec, each.chains * (each.tune + each.draws)))]
 
 
 def _turn(peaks: list[Peak], chain: int) -> Peak:

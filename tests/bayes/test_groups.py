@@ -8,6 +8,7 @@ from support import ERRORS, assert_draws_agree, assert_rate, assert_same_distrib
 
 import bayesreg as br
 from bayesreg.bayes import grouped
+from bayesreg.classical import memory
 
 DATA = simulated(rows=120, group_sd=0.8)
 SLEEP = br.datasets.load("sleepstudy")
@@ -216,3 +217,11 @@ def test_residuals_of_a_true_model_show_no_trend_with_the_prediction():
         trends.append(np.corrcoef(*points.T)[0, 1])
     assert abs(np.mean(trends)) < ERRORS / np.sqrt(120 * 60)
     assert_rate(np.sum(np.abs(trends) > 1.645 / np.sqrt(120)), 60, 0.1)
+
+
+def test_draws_that_would_not_fit_in_memory_are_refused_at_once(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 4e9)
+    model = br.Model("y ~ (1 | pair)", simulated(rows=60_000).assign(pair=np.arange(60_000) // 2))
+    for sample in (model.sample, model.sample_prior):
+        with pytest.raises(br.BayesregError, match="fewer draws"):
+            sample()

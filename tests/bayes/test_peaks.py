@@ -193,3 +193,8 @@ def test_a_fixed_step_stays_fixed():
     with unwarned():
         posterior = br.Model("y ~ x", simulated()).sample(step_size=0.4, seed=1)
     assert set(posterior.to_arviz(pointwise=False)["sample_stats"]["step_size"].to_numpy().ravel()) == {0.4}
+
+
+def test_one_chain_is_refused_where_there_are_two_modes():
+    with pytest.raises(br.FitError, match="one chain cannot"):
+        br.teaching.pathology("two modes").model.sample(chains=1, seed=1)
