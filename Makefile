@@ -25,9 +25,11 @@ benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python benchmarks/verbs.py
 	$(BIN)/python benchmarks/large.py
 
-studies: $(VENV)/.installed-core
+studies: $(VENV)/.installed-benchmark
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/studies.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/calibration.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/clusters.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/real_data.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
