@@ -13,7 +13,8 @@ HOPELESS_CAUSES = ("stuck chain", "short warm-up", "step too large")
 
 def plainly_unconverged(diagnostics: Diagnostics, cause: str | None) -> bool:
     """``cause`` is the name that the diagnosis gives to its failure."""
-    values, r_hat = diagnostics.chains.values, diagnostics.convergence[:, 0]
+    values = diagnostics.chains.values
+    r_hat = np.append(diagnostics.convergence[:, 0], diagnostics.effects.convergence[:, 0])
     never_moved = values.shape[1] > 1 and not np.ptp(values, axis=1).any(axis=1).all()
     return bool(
         never_moved

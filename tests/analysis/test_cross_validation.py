@@ -387,6 +387,15 @@ def test_chains_that_went_wrong_are_refused(name):
         br.compare_loo(good=case.repaired, bad=case.broken)
 
 
+def test_chains_that_disagree_on_one_groups_effect_are_refused():
+    with unwarned():
+        sound = br.Model("y ~ x + (1 | site)", simulated(group_sd=1)).sample(seed=1)
+    trace = sound._chains.trace.copy()
+    trace[0, :, -1] += 3
+    with pytest.raises(br.FitError, match="did not converge: R-hat.*site"):
+        Posterior(sound._spec, replace(sound._chains, trace=trace), sound._record).loo()
+
+
 def test_rough_chains_go_on_with_a_warning():
     model = br.Model("y ~ x", simulated(rows=50))
     with unwarned():
