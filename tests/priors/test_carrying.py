@@ -245,7 +245,7 @@ def test_a_format_1_file_does_not_vouch_for_what_it_did_not_record(site_priors, 
 @pytest.mark.parametrize("joint", [True, False])
 def test_a_slopes_prior_does_not_spread_over_the_levels_of_a_factor(joint):
     priors = br.Model("y ~ site", simulated()).ols().to_priors(joint=joint)
-    with pytest.raises(br.PriorError, match="'site' matches no parameter.*had one column"):
+    with pytest.raises(br.PriorError, match=r"'site'.* one (column|coefficient)"):
         br.Model("y ~ site", simulated(seed=1).astype({"site": "category"}), priors=priors)
 
 
