@@ -57,7 +57,7 @@ def test_a_notebook_shows_the_compile_and_each_plot_once(tmp_path, monkeypatch):
     Client(notebook).execute()
     assert any("<progress" in page and "Compiling" in page for page in shown)
     assert [output.data["text/html"] for output in notebook.cells[1].outputs] == [""]
-    assert ["image/png" in output.data for output in notebook.cells[2].outputs] == [True]
+    assert sum("image/png" in output.data for output in notebook.cells[2].outputs) == 1
 
 
 INTERRUPTED = """

@@ -16,14 +16,14 @@ _SEPARATE = 3.0  # In log density: NUTS crosses a shallower valley by itself.
 
 
 def rough_fits(rows: Regression, priors: Sequence[NormalPrior], columns: Sequence[EffectColumn]) -> list[PenalizedFit]:
-    """Distinct fits, from least squares under each prior and, where errors are heavy-tailed, from resistant starts.
+    """Distinct fits, from least squares under each prior and, where there can be several peaks, from resistant starts.
 
     The coefficients are zero at the least-squares fit, and ``columns`` have the largest term first.
     """
     origin = np.zeros(rows.columns.shape[1])
     extras = rows.extras_at(rows.offset)
     fits = [fit_penalized(rows, prior, origin, extras, columns) for prior in priors]
-    if rows.family.resists_outliers:
+    if rows.family.several_peaks:
         for coefficients in _resistant_coefficients(rows, columns[0].levels):
             for effects in _median_effects(rows, coefficients, columns):
                 start = _extras_off_the_medians(rows, coefficients, effects, extras)
@@ -51,7 +51,7 @@ def _by_level(values: Array, levels: Indices) -> "pd.api.typing.DataFrameGroupBy
 
 def _resistant_coefficients(rows: Regression, levels: Indices) -> list[Array]:
     """From all rows together, and from the rows' distances from their groups' medians."""
-    table = np.column_stack([rows.columns, rows.y - rows.offset])
+    table = np.column_stack([rows.columns, rows.response - rows.offset])
     pooled = resistant_changes(table[:, :-1], table[:, -1], rows.size, rows.counts)
     table[:, -1] -= rows.columns @ pooled[0]
     within = table - _by_level(table, levels).transform("median").to_numpy()
@@ -68,7 +68,7 @@ def _median_effects(rows: Regression, coefficients: Array, columns: Sequence[Eff
     """Each group's intercept at its median residual; and the same with outlying groups left to the errors' tails."""
     found: list[list[EffectColumn]] = []
     for limit in (math.inf, OUTLYING):
-        residuals, effects, any_cut = rows.y - rows.offset - rows.columns @ coefficients, [], False
+        residuals, effects, any_cut = rows.response - rows.offset - rows.columns @ coefficients, [], False
         for column in columns:
             if column.values[0] and np.all(column.values == column.values[0]):
                 medians = _by_level(residuals / column.values, column.levels).median()[0]
@@ -90,7 +90,7 @@ def _extras_off_the_medians(
 ) -> Array:
     """A row that is its group's median has no residual, and says nothing of the noise."""
     eta = rows.columns @ coefficients + rows.offset + sum(column.contribution for column in effects)
-    telling = np.abs(rows.y - eta) > 1e-12 * np.abs(rows.y)
+    telling = np.abs(rows.response - eta) > 1e-12 * np.abs(eta)
     return rows.only(telling).extras_at(eta[telling]) if telling.any() else fallback
 
 

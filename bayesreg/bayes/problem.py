@@ -194,8 +194,8 @@ def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
 
     first, coefficients = start(1.0)
     others = []
-    if spec.family.resists_outliers:
-        residuals = rows.y - rows.offset - rows.matrix @ coefficients
+    if spec.family.several_peaks:
+        residuals = spec.family.start_eta(rows.y, rows.size) - rows.offset - rows.matrix @ coefficients
         for change in resistant_changes(rows.matrix, residuals, rows.size, rows.counts):
             others.append(start(1.0, _quadratic_at(spec, rows, coefficients + change))[0])
     if len(spec.priors.defaults) == len(spec.parameters):

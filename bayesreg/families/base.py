@@ -63,7 +63,9 @@ class Family:
     exponential: ClassVar[bool] = False
     # Whether R scales errors and deviance by a Pearson dispersion, and so uses t and F.
     pearson_dispersion: ClassVar[bool] = False
-    resists_outliers: ClassVar[bool] = False  # If so, least squares may start it on the wrong hill.
+    # Whether a far row's pull fades, so that the likelihood can have several peaks.
+    several_peaks: ClassVar[bool] = False
+    resists_outliers: ClassVar[bool] = False  # Whether its errors, y - eta, are heavy-tailed.
     mean_uses_extras: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = False
     takes_trials: ClassVar[bool] = False

@@ -22,6 +22,7 @@ class Beta(Family):
     extras = (PHI,)
     equation = "beta(mean mu, precision phi)"
     support = (0.0, 1.0)
+    several_peaks = True
     bare_kernel = True
 
     def start_eta(self, y: Array, size: Array) -> Array:

@@ -21,6 +21,7 @@ class Student(Family):
     extras = (SIGMA, NU)
     equation = "student_t(nu, mu, sigma{weight})"
     takes_weights = True
+    several_peaks = True
     resists_outliers = True
 
     def default_spread(self, y: Array | None, offset: Array, size: Array) -> float | None:

@@ -18,7 +18,7 @@ def _starts(problem: Likelihoods) -> Array:
     weights = family.information(response, family.neutral_extras(), size)
     gram = weighted_gram(basis, weights[None])[0]
     fits = [np.linalg.lstsq(gram, (weights * (response - problem.offset)) @ basis, rcond=None)[0]]
-    if family.resists_outliers:
+    if family.several_peaks:
         root = np.sqrt(size)
         fits += list(resistant_fits(basis * root[:, None], (response - problem.offset) * root))
 

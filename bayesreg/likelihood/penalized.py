@@ -36,6 +36,11 @@ class Regression:
     size: Array
     counts: Array
 
+    @property
+    def response(self) -> Array:
+        """The outcome on the scale of the linear predictor."""
+        return self.family.start_eta(self.y, self.size)
+
     def only(self, rows: Mask) -> "Regression":
         parts = self.columns, self.offset, self.y, self.size, self.counts
         return Regression(self.family, *(part[rows] for part in parts))
@@ -112,7 +117,7 @@ def fit_penalized(
     with np.errstate(all="ignore"):
         # Under a log link Newton's method closes a gap of many orders of magnitude only one e-fold a step.
         if effects and rows.family.link.name != "identity":
-            response = rows.family.start_eta(rows.y, rows.size)
+            response = rows.response
             weights = rows.counts * rows.family.information(response, rows.family.neutral_extras(), rows.size)
             for number in range(len(effects)):
                 fit = _step(rows, prior, fit, number, weights, weights * (response - fit.eta), halvings=0)[0]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 from support import assert_draws_agree, assert_same_distribution, outcome, simulated, unwarned
 
 import bayesreg as br
@@ -23,6 +23,25 @@ def test_leverage_points_do_not_turn_a_slope(terms):
     x[:24], y[:24] = rng.normal(-9, 0.5, 24), rng.normal(12, 0.5, 24)
     found = br.Model(f"y ~ x + z{terms}", with_sites({"x": x, "z": z, "y": y}), "student").sample(seed=1).tidy()
     assert abs(found.estimate["x"] - 2) < 4 * found.std_error["x"] < 0.2
+
+
+@TERMS
+def test_a_beta_likelihood_has_peaks_too(terms):
+    """Rows far out in x, all near 1, either flatten the slope or are written off."""
+    rng = np.random.default_rng(12)
+    x = np.r_[rng.normal(size=300), 14, 15]
+    mean = special.expit(np.r_[3 + 0.6 * x[:300], 1, 1])
+    data = with_sites({"x": x, "y": rng.beta(400 * mean, 400 * (1 - mean))})
+
+    def minus_log_likelihood(point):
+        mean, phi = special.expit(point[0] + point[1] * x), np.exp(point[2])
+        return -stats.beta.logpdf(data.y, mean * phi, (1 - mean) * phi).sum()
+
+    climbs = [optimize.minimize(minus_log_likelihood, [3, slope, 4], method="Nelder-Mead") for slope in (-0.1, 0.6)]
+    best = min(climbs, key=lambda climb: climb.fun).x[1]
+    assert br.Model("y ~ x", data, "beta").glm().tidy().estimate["x"] == pytest.approx(best, abs=1e-3)
+    found = br.Model(f"y ~ x{terms}", data, "beta").sample(seed=1).tidy().loc["x"]
+    assert abs(found.estimate - best) < found.std_error
 
 
 def test_leverage_points_inside_widely_spread_groups():
