@@ -83,6 +83,22 @@ def _check_repeated_rows(spec: Spec) -> None:
     )
 
 
+def _has_no_noise(spec: Spec) -> bool:
+    """Whether the outcome is constant within groups, or is on the link's scale a function of the predictors."""
+    linked = spec.family.link.forward(spec.y) - spec.predictors.offset
+    for rows in map(spec.group_rows, spec.groups):
+        by_level = np.empty(rows.levels.max() + 1)
+        by_level[rows.levels] = linked
+        has_intercept = np.all(rows.values == 1, axis=0).any()
+        spare = len(spec) - np.count_nonzero(np.bincount(rows.levels))
+        if has_intercept and spare >= spec.coefficient_count and np.array_equal(by_level[rows.levels], linked):
+            return True
+    if spec.family.link.name == "identity":  # The spec's own least squares tell.
+        return False
+    fit = factorize(spec.predictors.matrix, linked, None, spec.factorization.constant)
+    return len(spec) > fit.rank and fit.residual_norm < _NO_NOISE**2 * np.sqrt(len(spec))
+
+
 def check_posterior_is_proper(spec: Spec) -> None:
     spec.require_outcome()
     count, flat = spec.coefficient_count, _flat(spec)
@@ -101,11 +117,8 @@ def check_posterior_is_proper(spec: Spec) -> None:
             "out for the defaults."
         )
     _check_repeated_rows(spec)
-    if not (spec.family.discrete or spec.family.link.name == "identity") and count in spec.priors.defaults:
-        linked = spec.family.link.forward(spec.y) - spec.predictors.offset
-        on_link_scale = factorize(spec.predictors.matrix, linked, None, spec.factorization.constant)
-        if len(spec) > on_link_scale.rank and on_link_scale.residual_norm < _NO_NOISE**2 * np.sqrt(len(spec)):
-            raise collapse_error(spec)
+    if not spec.family.discrete and count in spec.priors.defaults and spec.in_memory and _has_no_noise(spec):
+        raise collapse_error(spec)
     scales = [count + k for k, extra in enumerate(spec.family.extras) if extra.in_outcome_units]
     spare = len(spec) - spec.factorization.rank
     for index in scales:
