@@ -54,11 +54,11 @@ class Model(Printable):
     ) -> None:
         settings = make_family(family, link), as_prior_set(priors)
         if is_partitioned(data):
-            self._spec: Spec = build_reduced_spec(formula, data, *settings, weights)
+            spec: Spec = build_reduced_spec(formula, data, *settings, weights)
         else:
             frame, weight_column = with_weights(snapshot(data), weights)
-            self._spec = build_spec(formula, frame, *settings, weight_column)
-        review(self._spec)
+            spec = build_spec(formula, frame, *settings, weight_column)
+        self._spec = review(spec)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name != "_spec":

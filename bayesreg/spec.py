@@ -21,7 +21,7 @@ from bayesreg.design.spelling import checked_labels
 from bayesreg.design.syntax import name_node
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.effects import Effects, place_effects
-from bayesreg.errors import BayesregError, DataError, PriorError, counted, listing
+from bayesreg.errors import BayesregError, DataError, counted, listing
 from bayesreg.families.base import Family
 from bayesreg.parameters import CENTERED_INTERCEPT, R_SQUARED, Names, Parameter, group_parameters
 from bayesreg.priors.defaults import Defaults
@@ -252,22 +252,7 @@ def build_spec(
     if len(spec.names.exact) < len(spec.parameters):
         repeated = Counter(spec.labels).most_common(1)[0][0]
         raise DataError(f"Two columns of the design would both be called {repeated!r}; rename a column or a level.")
-    if rules.strict:
-        _check_priors_keep_their_columns(priors, spec.names)
     return spec
-
-
-def _check_priors_keep_their_columns(priors: PriorSet, names: Names) -> None:
-    """A prior derived for the one column ``x:flag`` must not spread over ``x:flag[False]`` and ``x:flag[True]``."""
-    for name in priors.entries:
-        if priors.coding is None or name not in priors.coding.terms or names.find(name) is not None:
-            continue
-        if columns := names.find_term(name):
-            raise PriorError(
-                f"These priors were derived when {name!r} was one coefficient. Here it is "
-                f"{listing(names.parameters[index].name for index in columns)}, which mean something else. "
-                "Derive them again from this formula, or write as.numeric() of a logical in both."
-            )
 
 
 def read_size(design: Design, table: Table, name: str | None, *, trials: bool) -> Array:

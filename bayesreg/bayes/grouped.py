@@ -29,10 +29,10 @@ from bayesreg.bayes.problem import (
 )
 from bayesreg.bayes.rows import reduced_rows
 from bayesreg.bayes.sparsity import filled_pattern, on_pattern
-from bayesreg.classical.memory import check_memory
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior
+from bayesreg.memory import check_memory
 from bayesreg.priors.correlations import root_from_shares
 from bayesreg.priors.distributions import Flat, Normal
 from bayesreg.spec import Spec

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayesreg.arguments import MAX_CHAINS, MAX_DRAWS, check_choice, check_count, check_number, choose_seed
-from bayesreg.classical.memory import check_memory
 from bayesreg.errors import BayesregError
+from bayesreg.memory import check_memory
 from bayesreg.spec import Spec
 
 # How many arrays of each size are held at the worst moment of sampling.

@@ -12,12 +12,12 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.likelihood_bootstrap import LikelihoodBootstrap
 from bayesreg.classical.linear_bootstrap import LinearBootstrap
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
-from bayesreg.classical.memory import check_memory
 from bayesreg.classical.resampling import Plan
 from bayesreg.classical.widening import LEADING_CLUSTERS, Widening, leading_clusters
 from bayesreg.errors import BayesregError, FitError
 from bayesreg.families.base import Extras, Family
 from bayesreg.families.gaussian import Gaussian
+from bayesreg.memory import check_memory
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 

@@ -6,10 +6,10 @@ import pandas as pd
 from bayesreg.arguments import Array
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.maximum_likelihood import pearson_dispersion
-from bayesreg.classical.memory import check_memory
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
 from bayesreg.likelihood.newton import inverse_root, weighted_gram
+from bayesreg.memory import check_memory
 
 
 def _weighted_basis(fit: Estimates) -> Array:

@@ -234,7 +234,7 @@ class Grouped(PosteriorDraws):
     def group_effects(
         self, group: str | None = None, level: float = 0.95, *, total: bool = False, interval: str = EQUAL_TAILED
     ) -> pd.DataFrame:
-        """How each group differs from the population; with ``total``, each group's own coefficients."""
+        """How each group differs from a typical one; with ``total``, its own coefficients, as ``predict`` has them."""
         return effects_table(self._uncertainty, group, self._summary(level, interval), total=total)
 
     def icc(self, level: float = 0.95, *, interval: str = EQUAL_TAILED) -> pd.DataFrame:

@@ -29,7 +29,7 @@ class PredictiveCheck(Printable):
     @property
     def observed(self) -> Any:
         """The data's statistic, averaged over the draws if it depends on the parameters. By group, a Series."""
-        return self._labelled(self._checked.observed.mean(axis=0))
+        return self._labelled(self._checked.observed_estimate)
 
     @property
     def replicated(self) -> Any:
@@ -50,7 +50,7 @@ class PredictiveCheck(Printable):
     def _blocks(self) -> list[Block]:
         checked = self._checked
         lower, median, upper = np.quantile(checked.replicated, [0.025, 0.5, 0.975], axis=0, method="inverted_cdf")
-        columns = {"observed": checked.observed.mean(axis=0), "simulated": median, "lower": lower, "upper": upper}
+        columns = {"observed": checked.observed_estimate, "simulated": median, "lower": lower, "upper": upper}
         table = pd.DataFrame(
             columns | {"share_above": checked.p_values}, ["all rows"] if self._index is None else self._index
         )

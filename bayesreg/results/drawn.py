@@ -9,10 +9,9 @@ from bayesreg.analysis.hypothesis import read_restrictions, summarize_restrictio
 from bayesreg.analysis.prediction import prediction_draws
 from bayesreg.analysis.sample import Sample, decided_rows
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
-from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import Array, check_count, choose_seed
-from bayesreg.classical.memory import check_memory
 from bayesreg.errors import BayesregError
+from bayesreg.memory import check_memory
 from bayesreg.parameters import R_SQUARED
 from bayesreg.results.result import Result
 
@@ -59,7 +58,7 @@ class Drawn(Result):
         """The rows, the family's own parameters and R²."""
         spec = self._spec
         own = list(range(spec.coefficient_count, len(spec.parameters)))
-        estimates: Array = parameter_spread(self._uncertainty, own).estimate
+        estimates: Array = self._parameter_spread(own).estimate
         entries = {"n": len(spec)} | dict(zip(spec.labels[spec.coefficient_count :], estimates, strict=True))
         return pd.Series(entries | {R_SQUARED: self._r_squared_spread().estimate[0]}, dtype=float)
 

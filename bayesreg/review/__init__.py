@@ -20,20 +20,21 @@ def warn_of_dropped_rows(used: int, dropped: int, missing: Mapping[str, int]) ->
         )
 
 
-def review(spec: Spec) -> None:
+def review(spec: Spec) -> Spec:
     """Refuse priors that do not fit a new model, convert those that can, and warn of what its user should know."""
     given = spec.given
     if given.coding is not None:
         check_same_meaning(given.coding, record_coding(spec.design, spec.family, spec.weights, spec.event))
     derived = derived_parameters(spec)
     if given.coding is not None and derived:
-        carry_priors(spec, given.coding, derived)
+        spec = carry_priors(spec, given.coding, derived)
     if not spec.design.has_outcome:
         priors_in_force(spec)
     warn_of_dropped_rows(len(spec), *spec.dropped)
     if given.source is not None and derived and spec.design.has_outcome:
         check_groups_are_new(given.source, spec.design.groups)
         _warn_of_shared_rows(spec, given.source)
+    return spec
 
 
 def _warn_of_shared_rows(spec: Spec, source: Source) -> None:

@@ -30,7 +30,7 @@ def derived_parameters(spec: Spec) -> dict[int, str]:
     return found
 
 
-def carry_priors(spec: Spec, coding: Coding, derived: Mapping[int, str]) -> None:
+def carry_priors(spec: Spec, coding: Coding, derived: Mapping[int, str]) -> Spec:
     """Where this model differs from the priors' own, put in force the priors that keep their meaning."""
     if varying := added_group_terms(coding, spec.design):
         raise PriorError(
@@ -50,7 +50,7 @@ def carry_priors(spec: Spec, coding: Coding, derived: Mapping[int, str]) -> None
     if bool(coding.weights) != bool(spec.weights) and spec.family.extras:
         differences.append("had weights" if coding.weights else "had no weights")
     if not differences:
-        return
+        return spec
     # Added terms explain some of what was noise, and weights change its unit.
     outdated = [name for index, name in derived.items() if spec.parameters[index].role == "family"]
     priors = _priors_without(spec, outdated)
@@ -65,9 +65,9 @@ def carry_priors(spec: Spec, coding: Coding, derived: Mapping[int, str]) -> None
         )
     if outdated:
         consequences.append(f"The default prior is used for {listing(sorted(outdated))}, whose meaning has changed.")
-    vars(spec)["frozen_priors"] = priors  # The spec is still being made: nothing has read its priors yet.
     if consequences:
         warn(f"These priors come from a model that {' and '.join(differences)}. {' '.join(consequences)}", PriorWarning)
+    return spec.with_priors_frozen(priors)
 
 
 def _priors_without(spec: Spec, names: list[str]) -> PriorsInForce:

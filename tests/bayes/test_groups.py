@@ -7,8 +7,8 @@ from scipy import special, stats
 from support import ERRORS, assert_draws_agree, assert_rate, assert_same_distribution, outcome, simulated, unwarned
 
 import bayesreg as br
+from bayesreg import memory
 from bayesreg.bayes import grouped
-from bayesreg.classical import memory
 
 DATA = simulated(rows=120, group_sd=0.8)
 SLEEP = br.datasets.load("sleepstudy")

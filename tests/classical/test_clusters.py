@@ -12,7 +12,8 @@ from scipy import linalg, stats
 from support import ERRORS, FAMILIES, ROOT, simulated, unwarned
 
 import bayesreg as br
-from bayesreg.classical import memory, satterthwaite
+from bayesreg import memory
+from bayesreg.classical import satterthwaite
 
 # club_sandwich.R, beside this file, has the calls.
 CLUB = json.loads((ROOT / "tests/classical/club_sandwich.json").read_text())
