@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, blocks
 
 _SHORTEST_TAIL = 20  # PSIS smooths at least this many of 100 or more weights.
 
@@ -62,18 +62,24 @@ def convergence(values: Array) -> Array:
     found = np.full((values.shape[2], 3), np.nan)
     if values.shape[1] < 8:
         return found
-    stats = _stats()
-    for row, split in zip(found, np.ascontiguousarray(np.moveaxis(split_chains(values), 2, 0)), strict=True):
-        if not np.isfinite(split).all() or not np.ptp(split, axis=1).any():
-            continue
-        scores, ordered = rank_normalized(split)
-        low, median, high = np.interp(np.array([0.05, 0.5, 0.95]) * (split.size - 1), np.arange(split.size), ordered)
-        folded = rank_normalized(np.abs(split - median))[0]
+    splits = np.ascontiguousarray(np.moveaxis(split_chains(values), 2, 0))
+    usable = np.flatnonzero(np.isfinite(splits).all(axis=(1, 2)))
+    usable = usable[np.ptp(splits[usable], axis=2).any(axis=1)]
+    # Each call of arviz-stats has a fixed cost near that of one parameter's work, so several go in together.
+    for part in blocks(len(usable), splits[0].size if len(splits) else 1):
+        series = np.array([_compared_series(splits[index]) for index in usable[part]])
         with np.errstate(all="ignore"):
-            r_hat = stats.rhat(np.stack([scores, folded]), method="identity")
-            sizes = stats.ess(np.stack([scores, split <= low, split <= high]), method="identity")
-        row[:] = np.max(r_hat), sizes[0], np.min(sizes[1:])
+            r_hat = _stats().rhat(series[:, :2], method="identity")
+            sizes = _stats().ess(series[:, 1:], method="identity")
+        found[usable[part]] = np.column_stack([r_hat.max(axis=1), sizes[:, 0], sizes[:, 1:].min(axis=1)])
     return found
+
+
+def _compared_series(split: Array) -> list[Array]:
+    """Normal scores of the distances from the median and of the draws, and whether each draw is below either tail."""
+    scores, ordered = rank_normalized(split)
+    low, median, high = np.interp(np.array([0.05, 0.5, 0.95]) * (split.size - 1), np.arange(split.size), ordered)
+    return [rank_normalized(np.abs(split - median))[0], scores, split <= low, split <= high]
 
 
 def mean_ess(values: Array) -> Array:

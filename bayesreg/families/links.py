@@ -25,12 +25,20 @@ class Math:
     log1mexp: Callable[..., Any]
     log_normal_tail: Callable[..., Any]  # For x >= 0.
     gammaln: Callable[..., Any]
+    gammaln_remainder: Callable[..., Any]
     where: Callable[..., Any]
 
 
 def _log1mexp(x: Array) -> Array:
     with np.errstate(divide="ignore"):
         return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+def _gammaln_remainder(x: Array) -> Array:
+    """log gamma(x) - x log(x + 8) + x, which stays small however large x is. From 10,000 up, by Stirling's series."""
+    small, large = np.minimum(x, 1e4), np.maximum(x, 1e4)
+    series = np.log(2 * np.pi / large) / 2 + 1 / (12 * large) - large * np.log1p(8 / large)
+    return np.where(x < 1e4, special.gammaln(small) - small * np.log(small + 8) + small, series)
 
 
 NUMERIC = Math(
@@ -42,6 +50,7 @@ NUMERIC = Math(
     log1mexp=_log1mexp,
     log_normal_tail=lambda x: special.log_ndtr(-x),
     gammaln=special.gammaln,
+    gammaln_remainder=_gammaln_remainder,
     where=np.where,
 )
 
@@ -50,10 +59,23 @@ NUMERIC = Math(
 def symbolic() -> Math:
     import pytensor.tensor as pt
 
+    from bayesreg.families.symbolic_remainder import gammaln_remainder
+
     def log_normal_tail(x: Any) -> Any:
         return pt.log(pt.erfcx(x * np.sqrt(0.5)) / 2) - x**2 / 2
 
-    return Math(pt.exp, pt.log, pt.log1p, pt.softplus, pt.sigmoid, pt.log1mexp, log_normal_tail, pt.gammaln, pt.switch)
+    return Math(
+        pt.exp,
+        pt.log,
+        pt.log1p,
+        pt.softplus,
+        pt.sigmoid,
+        pt.log1mexp,
+        log_normal_tail,
+        pt.gammaln,
+        gammaln_remainder,
+        pt.switch,
+    )
 
 
 class Link:

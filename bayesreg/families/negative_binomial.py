@@ -17,17 +17,6 @@ THETA = Extra(
 
 # Below this, in theta and in the counts, the textbook form keeps ten digits, and in NumPy it is the quicker.
 _MODEST = 1e4
-# Stirling's series for log gamma(x), less its leading terms: these times 1/x, 1/x^3, 1/x^5 and so on.
-_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
-
-
-def _stirling_remainder(x: Any, m: Math) -> Any:
-    """log gamma(x) - (x + 7.5) log(x + 8) + x, up to a constant. Eight steps up, Stirling's series is exact."""
-    inverse, series = 1 / (x + 8), 0.0
-    for coefficient in reversed(_STIRLING):
-        series = coefficient + series * inverse**2
-    ends = x * (x + 7)  # The product x (x + 1) ... (x + 7), in pairs from the outside in.
-    return series * inverse - m.log(ends * (ends + 6) * (ends + 10) * (ends + 12))
 
 
 def _log_density_without_cancelling(y: Any, eta: Any, theta: Any, m: Math) -> Any:
@@ -38,8 +27,8 @@ def _log_density_without_cancelling(y: Any, eta: Any, theta: Any, m: Math) -> An
     log_y = m.log(y + 1)
     of_the_count = y * log_y - y - m.gammaln(y + 1)
     misfit = y * (eta - log_y) - (y + theta) * m.log1p((m.exp(eta) - (y + 8)) / (y + theta + 8))
-    shift = 7.5 * m.log1p(y / (theta + 8)) - theta * m.log1p(8 / theta)
-    return misfit + shift + (_stirling_remainder(y + theta, m) - _stirling_remainder(theta, m)) + of_the_count
+    of_theta = m.gammaln_remainder(theta) + theta * m.log1p(8 / theta)
+    return misfit + (m.gammaln_remainder(y + theta) - of_theta) + of_the_count
 
 
 class NegativeBinomial(Poisson):

@@ -29,11 +29,11 @@ def _starts(problem: Likelihoods) -> Array:
     return np.array([with_extras(coefficients) for coefficients in fits])
 
 
-def best_maximum(problem: Likelihoods) -> tuple[Maxima, float]:
+def best_maximum(problem: Likelihoods, tolerance: float = 1e-13) -> tuple[Maxima, float]:
     """The highest of the maxima reached from each start, and its log likelihood."""
     family, y = problem.family, problem.y[0]
     size = np.broadcast_to(problem.size, len(y))
-    found = maximize(problem, _starts(problem))
+    found = maximize(problem, _starts(problem), tolerance)
     heights = np.where(found.converged, problem.heights(found.points), -np.inf)
     # A scale that shrank to nothing found no maximum.
     if any(extra.in_outcome_units for extra in family.extras[:1]):

@@ -11,7 +11,7 @@ from bayesreg.likelihood.newton import weighted_gram
 
 OUTLYING = 4.0  # In units of the errors' scale.
 _SUBSETS, _BEST_SUBSETS, _MOST_COLUMNS_FOR_SUBSETS = 60, 5, 30
-_REWEIGHTINGS = 8
+_REWEIGHTINGS, _SETTLED = 12, 0.5  # At most; or until no fit moves by this many standard errors.
 _INFLUENTIAL, _MOST_INFLUENTIAL = 0.15, 4
 _MOST_FITS = 4
 _HOPELESS = 15.0  # A peak this far below the best in log likelihood holds no mass.
@@ -59,7 +59,10 @@ def _weighted_fits(basis: Array, y: Array, weights: Array, near: Array) -> Array
 
 def _reweighted(basis: Array, y: Array, fits: Array) -> Array:
     for _ in range(_REWEIGHTINGS):
-        fits = _weighted_fits(basis, y, 1 / (1 + _residuals(basis, y, fits)[0] ** 2), fits)
+        residuals, scales = _residuals(basis, y, fits)
+        before, fits = fits, _weighted_fits(basis, y, 1 / (1 + residuals**2), fits)
+        if np.all(np.linalg.norm(fits - before, axis=1) < _SETTLED * scales):
+            break
     return fits
 
 

@@ -19,6 +19,7 @@ from bayesreg.likelihood.free_scale import extras_from_free
 from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.likelihood.newton import Likelihoods
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
+from bayesreg.likelihood.resistant import resistant_fits
 from bayesreg.parameters import Parameter
 from bayesreg.priors.defaults import Defaults
 from bayesreg.priors.distributions import Distribution, Exponential, LogNormal, Normal
@@ -145,48 +146,66 @@ def _maximum_likelihood(
     basis = qr.full_rank.orthonormal(independent)
     weighted = basis * defaults.size[:, None] if family.takes_weights else basis
     to_basis = priors.columns(weighted.T @ predictors.matrix)
-    size = defaults.size if np.any(defaults.size != 1) else 1.0
-    problem = Likelihoods(family, basis, predictors.offset, size, y[None], np.ones((1, 1)))
-    try:
-        maximum, height = best_maximum(problem)
-    except FitError:
-        return None
-    point, free_extras = np.split(maximum.points[0], [qr.rank])
-    extras = extras_from_free(family, free_extras)
     rows = Regression(family, basis, predictors.offset, y, defaults.size, np.ones(len(y)))
-
-    separating = np.zeros(len(center), dtype=bool)
-    if maximum.separated[0]:
-        drift = np.abs(np.linalg.lstsq(to_basis * widths, maximum.drift[0, : qr.rank], rcond=None)[0])
-        separating = (drift > 1e-4 * drift.max()) & (qr.constant == 0)
+    fit, drift, has_estimate = _without_priors(rows, to_basis @ center)
+    moves = np.abs(np.linalg.lstsq(to_basis * widths, drift, rcond=None)[0]) if drift.any() else np.zeros(len(widths))
+    separating = (moves > 1e-4 * moves.max()) & (qr.constant == 0)
 
     def fit_under(factor: float, start: Array, effects: Sequence[EffectColumn] = ()) -> PenalizedFit:
         """With nearly flat priors, but for the usual ones times ``factor`` on the slopes that separate."""
         root = upper_triangle((to_basis * widths * np.where(separating, factor, _NEARLY_FLAT)).T).T
         prior = NormalPrior(to_basis @ center, solve_triangular(root, np.eye(qr.rank), lower=True, check_finite=False))
-        return fit_penalized(rows, prior, start, extras, effects)
+        return fit_penalized(rows, prior, start, fit.extras, effects)
 
     scales, factor = np.full(len(parameters) - len(center), np.nan), 1.0
-    information = problem.information_at(maximum.points)[: qr.rank, : qr.rank]
     if separating.any():
+        best = rows.log_likelihood(fit.eta, fit.extras)
         fit = fit_under(1e-3, to_basis @ center)
-        affordable = SEPARATION_ALLOWANCE + SEPARATION_SHARE * (height - rows.log_likelihood(fit.eta, extras))
+        affordable = SEPARATION_ALLOWANCE + SEPARATION_SHARE * (best - rows.log_likelihood(fit.eta, fit.extras))
         for factor in 2.0 ** np.arange(_MAX_ROUNDS):
             fit = fit_under(factor, fit.coefficients)
-            if height - rows.log_likelihood(fit.eta, extras) <= affordable:
+            if best - rows.log_likelihood(fit.eta, fit.extras) <= affordable:
                 break
-        point, information = fit.coefficients, fit.information
     if predictors.groups:
         places, effects = _effect_columns(parameters, defaults, usual)
-        fit = fit_under(factor, point, effects)
-        point, extras, information = fit.coefficients, fit.extras, fit.information
+        fit = fit_under(factor, fit.coefficients, effects)
         scales[np.array(places) - len(center)] = [column.sd for column in fit.effects]
-    scales[: len(extras)] = np.where(problem.at_edge(maximum.points[0])[qr.rank :], np.nan, extras)
-    if not np.isfinite(information).all():
+    scales[: len(fit.extras)] = np.where(has_estimate, fit.extras, np.nan)
+    if not np.isfinite(fit.information).all():
         return None
-    sizes, axes = np.linalg.eigh(information)
+    sizes, axes = np.linalg.eigh(fit.information)
     root = np.sqrt(np.maximum(sizes, 0))[:, None] * axes.T
-    return _DataAlone(root @ to_basis, root @ point, scales, np.where(separating, factor * widths, widths), separating)
+    widths = np.where(separating, factor * widths, widths)
+    return _DataAlone(root @ to_basis, root @ fit.coefficients, scales, widths, separating)
+
+
+def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array, Mask]:
+    """The fit, the direction in which separation would take it on, and which extras have an estimate."""
+    family, count = rows.family, len(start)
+    no_drift, every_extra = np.zeros(count), np.ones(len(family.extras), dtype=bool)
+    if family.resists_outliers:  # The usual widths already suit least squares; it is the resistant fit that may not.
+        roots = np.sqrt(rows.size)
+        point = resistant_fits(rows.columns * roots[:, None], (rows.y - rows.offset) * roots)[0]
+        eta = rows.columns @ point + rows.offset
+        extras = rows.extras_at(eta)
+        information = (rows.columns.T * rows.weights_and_scores(eta, extras)[0]) @ rows.columns
+        return PenalizedFit(point, extras, (), eta, information), no_drift, every_extra
+    size = rows.size if np.any(rows.size != 1) else 1.0
+    problem = Likelihoods(family, rows.columns, rows.offset, size, rows.y[None], np.ones((1, 1)))
+    try:
+        # Telling separation from a far row takes full precision; other outcomes have no separation.
+        maximum, _ = best_maximum(problem) if family.discrete else best_maximum(problem, tolerance=1e-3)
+    except FitError:
+        flat = NormalPrior(start, np.zeros((0, count)))
+        return (
+            fit_penalized(rows, flat, start, rows.extras_at(rows.columns @ start + rows.offset)),
+            no_drift,
+            ~every_extra,
+        )
+    point, free_extras = np.split(maximum.points[0], [count])
+    eta, information = rows.columns @ point + rows.offset, problem.information_at(maximum.points)[:count, :count]
+    fit = PenalizedFit(point, extras_from_free(family, free_extras), (), eta, information)
+    return fit, maximum.drift[0, :count] * maximum.separated[0], ~problem.at_edge(maximum.points[0])[count:]
 
 
 def _effect_columns(

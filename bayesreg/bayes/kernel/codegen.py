@@ -39,6 +39,7 @@ _CALLS = {
     "Exp": "exp", "Expm1": "expm1", "Log": "log", "Log1p": "log1p", "Log1mexp": "log1mexp",
     "Softplus": "softplus", "Sigmoid": "sigmoid", "GammaLn": "gammaln", "Psi": "digamma",
     "Erfc": "erfc", "Erfcx": "erfcx",
+    "GammaLnRemainder": "gammaln_remainder", "GammaLnRemainderSlope": "gammaln_remainder_slope",
 }  # fmt: skip
 _FORMS = {
     "Neg": "-{0}", "Sqr": "{0} * {0}", "Reciprocal": "1.0 / {0}", "TrueDiv": "{0} / {1}", "Pow": "{0} ** {1}",

@@ -173,6 +173,22 @@ def digamma(x: float) -> float:
 
 
 @inlined
+def gammaln_remainder(x: float) -> float:
+    """log gamma(x) - x log(x + 8) + x, for x from 0 to 1e38. Stirling's series at x + 8, less the eight steps."""
+    inverse = 1.0 / (x + 8.0)
+    fourth = (inverse * inverse) * (inverse * inverse)
+    steps = _rising(x)[0] * (fourth * fourth) * sqrt(x + 8.0)
+    return (0.9189385332046727 - 8.0) + inverse * _stirling(inverse * inverse) - log(steps)
+
+
+@inlined
+def gammaln_remainder_slope(x: float) -> float:
+    inverse = 1.0 / (x + 8.0)
+    product, slope = _rising(x)
+    return 7.5 * inverse - inverse * inverse * _stirling_slope(inverse * inverse) - slope / product
+
+
+@inlined
 def _erfcx_of_size(x: float) -> float:
     size = abs(x)
     return _flat_erfcx(1.0 - 8.0 / (size + 4.0)) / (1.0 + 2.0 * size)
