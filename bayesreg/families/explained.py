@@ -12,7 +12,12 @@ from bayesreg.families.base import Extras, Family
 
 
 def explained_share(family: Family, y: Array | None, eta: Array, extras: Extras, size: Any, counts: Any = 1.0) -> Array:
-    """``eta`` is draws by rows. Where the modelled noise has no variance, that of the residuals stands in."""
+    """``eta`` is draws by rows. Where the modelled noise has no variance, that of the residuals stands in.
+
+    A row of several trials counts as that many rows of one, so that the model is not credited with their number.
+    """
+    if family.takes_trials:
+        counts, size = counts * size, 1.0
     weights = np.broadcast_to(counts * (size if family.takes_weights else 1.0), eta.shape)
     total = weights.sum(axis=1)
 
