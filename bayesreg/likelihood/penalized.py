@@ -115,12 +115,8 @@ def fit_penalized(
     fit = PenalizedFit(coefficients, extras, tuple(effects), eta, np.eye(len(coefficients)))
     enough = _SETTLED * max(1, sum(len(column.effects) for column in effects) / 100)
     with np.errstate(all="ignore"):
-        # Under a log link Newton's method closes a gap of many orders of magnitude only one e-fold a step.
         if effects and rows.family.link.name != "identity":
-            response = rows.response
-            weights = rows.counts * rows.family.information(response, rows.family.neutral_extras(), rows.size)
-            for number in range(len(effects)):
-                fit = _step(rows, prior, fit, number, weights, weights * (response - fit.eta), halvings=0)[0]
+            fit = _from_the_rows(rows, prior, fit)
         for _ in range(_MAX_SWEEPS):
             gains = []
             for number in range(max(1, len(effects))):
@@ -131,6 +127,20 @@ def fit_penalized(
             if effects:
                 fit = replace(fit, extras=_extras_beside_effects(rows, fit))
     return fit
+
+
+def _from_the_rows(rows: Regression, prior: NormalPrior, fit: PenalizedFit) -> PenalizedFit:
+    """Least squares on the linked outcome, with the effects hardly shrunk, if that fits better.
+
+    Under a log link Newton's method would close a gap of many orders of magnitude by only one e-fold a step.
+    """
+    response = rows.response
+    weights = rows.counts * rows.family.information(response, rows.family.neutral_extras(), rows.size)
+    tried = replace(fit, effects=tuple(replace(column, sd=10 * column.sd) for column in fit.effects))
+    for number in range(len(fit.effects)):
+        tried = _step(rows, prior, tried, number, weights, weights * (response - tried.eta), must_gain=False)[0]
+    tried = replace(tried, extras=_extras_beside_effects(rows, tried))
+    return max(fit, tried, key=lambda each: rows.log_likelihood(each.eta, each.extras))
 
 
 def _extras_beside_effects(rows: Regression, fit: PenalizedFit) -> Array:
@@ -147,7 +157,7 @@ def _step(
     number: int,
     weights: Array,
     scores: Array,
-    halvings: int = _MAX_HALVINGS,
+    must_gain: bool = True,
 ) -> tuple[PenalizedFit, float]:
     """One Newton step in the coefficients and in effect column ``number``, if there is one; and the height gained."""
     information, gradient = (rows.columns.T * weights) @ rows.columns, scores @ rows.columns
@@ -180,10 +190,10 @@ def _step(
     before, promised = height(fit), float(gradient @ change)
     if column is not None:
         promised += float(np.sum(pull**2 / precision))
-    for halving in range(halvings + 1):
+    for halving in range(_MAX_HALVINGS):
         tried = moved(0.5**halving)
         gain = height(tried) - before
-        if gain >= FAIR_SHARE * promised * 0.5**halving - 1e-6:
+        if not must_gain or gain >= FAIR_SHARE * promised * 0.5**halving - 1e-6:
             break
     else:
         return replace(fit, information=information), 0.0

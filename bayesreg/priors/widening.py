@@ -33,6 +33,7 @@ SEPARATION_ALLOWANCE, SEPARATION_SHARE = 2.0, 0.2
 _FEWEST_SPARE_ROWS = 3
 _NEARLY_FLAT = 1e6
 _MAX_ROUNDS = 40
+_ROUGH, _SETTLED_STEP = 0.01, 0.1
 
 
 @dataclass(frozen=True)
@@ -170,6 +171,7 @@ def _maximum_likelihood(
         places, effects = _effect_columns(parameters, defaults, usual)
         fit = fit_under(factor, fit.coefficients, effects)
         scales[np.array(places) - len(center)] = [column.sd for column in fit.effects]
+        has_estimate = has_estimate | (not family.discrete)  # Whatever the fit without groups made of it.
     scales[: len(fit.extras)] = np.where(has_estimate, fit.extras, np.nan)
     if not np.isfinite(fit.information).all():
         return None
@@ -193,8 +195,11 @@ def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array
     size = rows.size if np.any(rows.size != 1) else 1.0
     problem = Likelihoods(family, rows.columns, rows.offset, size, rows.y[None], np.ones((1, 1)))
     try:
-        # Telling separation from a far row takes full precision; other outcomes have no separation.
-        maximum, _ = best_maximum(problem) if family.discrete else best_maximum(problem, tolerance=1e-3)
+        maximum, _ = best_maximum(problem, tolerance=_ROUGH)
+        # Separation and a far row both keep some row moving a whole step, and only full precision tells them apart.
+        unsettled = family.discrete and np.abs(rows.columns @ maximum.drift[0, :count]).max() > _SETTLED_STEP
+        if unsettled:
+            maximum, _ = best_maximum(problem)
     except FitError:
         flat = NormalPrior(start, np.zeros((0, count)))
         return (
@@ -205,7 +210,10 @@ def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array
     point, free_extras = np.split(maximum.points[0], [count])
     eta, information = rows.columns @ point + rows.offset, problem.information_at(maximum.points)[:count, :count]
     fit = PenalizedFit(point, extras_from_free(family, free_extras), (), eta, information)
-    return fit, maximum.drift[0, :count] * maximum.separated[0], ~problem.at_edge(maximum.points[0])[count:]
+    drift = maximum.drift[0, :count] if unsettled and maximum.separated[0] else no_drift
+    # A rough climb can stop anywhere on its way to an edge, and then has a whole step still to take.
+    still_rising = np.abs(maximum.drift[0, count:]) > 3 * _SETTLED_STEP
+    return fit, drift, ~(problem.at_edge(maximum.points[0])[count:] | still_rising)
 
 
 def _effect_columns(
