@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import COLUMNS, Summary, t_spread
 from bayesreg.analysis.summaries import function_spread
@@ -159,7 +160,11 @@ def summarize_restrictions(sample: Sample, restrictions: Restrictions, summary: 
             raise FitError(f"This hypothesis cannot be tested. {fit.describe_decided()}")
         if not gradients.any():  # The draws of the family's own parameters are already as wide as they should be.
             sample = replace(sample, values=np.nan_to_num(sample.values), widening=None)
-    spread = function_spread(sample, restrictions.gaps)
+    moments = None
+    if sample.moments is not None:  # A sum has only the moments that all of its terms have.
+        moments = np.where(restrictions.weights != 0, sample.moments, np.inf).min(axis=1)
+    spread = function_spread(replace(sample, moments=None), restrictions.gaps, moments)
+    spread = with_median_where_unstable(spread, sample, summary.point, unbounded=False)
     table = spread.table(summary, pd.Index(restrictions.texts, name="hypothesis"))
     if restrictions.relation != "=":
         gaps = np.asarray(spread.draws)

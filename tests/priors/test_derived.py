@@ -184,3 +184,10 @@ def test_priors_from_bikes_2011_conflict_with_2012(widen):
     )
     with pytest.warns(br.PriorWarning, match="conflict.*Intercept"):
         br.Model("rides ~ I(temp - 21)", reference_data("bikes", "year == 2012"), priors=priors).sample(seed=1)
+
+
+@pytest.mark.parametrize("prior", ["normal(1, 2)", "cauchy(1, 2)", "student_t(2, 1, 2)", "lognormal(0, 5)"])
+def test_a_hypothesis_on_prior_draws_is_summarised_as_in_tidy(prior):
+    draws = br.Model("y ~ x", simulated(), priors={"x": prior}).sample_prior(seed=1)
+    for term in ("x", "sigma", "Intercept"):
+        assert_allclose(draws.hypothesis(f"{term} = 0"), draws.tidy().loc[term])
