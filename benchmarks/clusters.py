@@ -1,8 +1,10 @@
 """Do 95% intervals cover with few, unequal or rarely treated clusters?
 
-``python benchmarks/clusters.py [DATA_SETS [FAMILY ...]]``
+``python benchmarks/clusters.py [DATA_SETS [FAMILY ...]]``. In place of a family, r_squared gives the table of R²
+and new rows.
 """
 
+import itertools
 import sys
 from functools import partial
 
@@ -114,6 +116,31 @@ def report(table, *labels):
     )
 
 
+def r_squared_trial(sizes, predictor, slope, seed):
+    """Whether each method held the population's R², and how often it held a row of a new cluster."""
+    count, rng, sd = COUNTS[seed % len(COUNTS)], np.random.default_rng(seed), CLUSTER_SD["gaussian"]
+    codes = np.repeat(np.arange(count), SIZES[sizes](count))
+    x, noise_sd = PREDICTORS[predictor](count, codes, rng), sd * np.sqrt(2)
+    y = slope * x + sd * (rng.normal(size=count)[codes] + rng.normal(size=len(x)))
+    model, truth = br.Model("y ~ x", {"y": y, "x": x, "g": codes}), slope**2 / (slope**2 + noise_sd**2)
+    found = []
+    for result in (model.ols(cluster="g"), model.bootstrap(RESAMPLES, seed=seed, cluster="g")):
+        share, new = result.r_squared(), result.predict({"x": [2.0]}, "prediction").to_numpy(float)[0, 2:4]
+        found += [held(share.lower, truth, share.upper), np.diff(special.ndtr((new - 2 * slope) / noise_sd))[0]]
+    return found
+
+
+def r_squared_study(data_sets):
+    header("sizes", "predictor", "slope", "R², CR2", "new row, CR2", "R², cases", "new row, cases")
+    for cell in itertools.product(SIZES, ("by row", "by cluster"), (SLOPE, 2)):
+        table = over_seeds(partial(r_squared_trial, *cell), data_sets)
+        row(*map(str, cell), *(f"{share:.1%}" for share in np.nanmean(table, axis=0)))
+
+
 if __name__ == "__main__":
-    for name in sys.argv[2:] or CLUSTER_SD:
-        study(name, int(sys.argv[1]) if sys.argv[1:] else DATA_SETS)
+    size = int(sys.argv[1]) if sys.argv[1:] else DATA_SETS
+    for name in sys.argv[2:] or [*CLUSTER_SD, "r_squared"]:
+        if name == "r_squared":
+            r_squared_study(size)
+        else:
+            study(name, size)

@@ -14,18 +14,22 @@ from bayesreg.analysis.heavy_tails import (
 from bayesreg.analysis.mixture import Mixture
 from bayesreg.analysis.new_rows import NewRows, extrapolates
 from bayesreg.analysis.quantities import Quantity
-from bayesreg.analysis.sample import Sample, Uncertainty, decided_rows, normal_nodes
+from bayesreg.analysis.sample import Sample, Uncertainty, decided_rows, normal_nodes, normal_scores, theory_behind
 from bayesreg.analysis.spread import COLUMNS, Spread, Summary, drawn_spread, t_spread
 from bayesreg.arguments import Array, Mask, blocks, check_cells, generator
-from bayesreg.classical.estimates import Estimates
+from bayesreg.classical.estimates import Estimates, Reference
 from bayesreg.design.columns import snapshot
 from bayesreg.design.design import Predictors
 from bayesreg.errors import BayesregError
+from bayesreg.families.base import Family
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 
 _NODES = 256
+_HEAVY_TAIL_NODES = 1024  # In the tail of a t with few degrees of freedom, 256 nodes are far apart.
+_FEW_DF = 10
+_LARGEST_ETA = 300.0  # A mean of exp(300) can still be squared.
 _PORTION_CELLS = 25_000_000
 _DIFFERENCE = 1e-5
 
@@ -49,7 +53,9 @@ def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity
     if isinstance(uncertainty, Sample):
         width = len(uncertainty) + len(spec) * (summary.interval == "bca")
     else:
-        width = spec.coefficient_count + _NODES * (quantity.kind == "prediction" and not spec.family.least_squares)
+        width = spec.coefficient_count
+        if quantity.kind == "prediction" and not spec.family.least_squares:
+            width += _node_count(uncertainty)
 
     def summarize(block: slice) -> Array:
         spread = predictive_spread(uncertainty, rows.predictors[block], rows.size[block], quantity, summary.point)
@@ -69,7 +75,35 @@ def predictive_spread(
         spread = _from_draws(uncertainty, predictors, size[:, None], quantity, point)
     else:
         spread = _from_theory(uncertainty, predictors, size, quantity, point)
+    fit = theory_behind(uncertainty)
+    if fit is not None and fit.clusters is not None and quantity.kind == "prediction":
+        spread = _holding_the_mean(spread, uncertainty, predictors, size, quantity)
     return spread.blanked(decided_rows(uncertainty, predictors))
+
+
+def _holding_the_mean(
+    spread: Spread, uncertainty: Uncertainty, predictors: Predictors, size: Array, quantity: Quantity
+) -> Spread:
+    """Wherever the noise alone would carry a limit past the fitted mean, carry it at least to the mean's own limit.
+
+    Far out in a t's tail, skewed noise would otherwise draw the limit in a little.
+    """
+    fit, family = theory_behind(uncertainty), uncertainty.spec.family
+    assert fit is not None
+    if quantity.transform is not None or family.takes_trials:  # The mean is then on another scale than the outcome.
+        return spread
+    mean = predictive_spread(uncertainty, predictors, size, replace(quantity, kind="mean"), "mean")
+    eta = fit.spec.linear_predictor(predictors, fit.values[None])
+    at_mean = np.floor(mean.estimate) if family.discrete else mean.estimate
+    rank_of_mean = Mixture(family, eta, [np.atleast_1d(extra) for extra in fit.extras], size[:, None]).cdf(at_mean)
+
+    def quantile(probabilities: Array) -> Array:
+        limits, of_mean = spread.quantile(probabilities), mean.quantile(probabilities)
+        lower, upper = (np.floor(of_mean), np.ceil(of_mean)) if family.discrete else (of_mean, of_mean)
+        limits = np.where(probabilities > np.maximum(rank_of_mean, 0.5)[:, None], np.fmax(limits, upper), limits)
+        return np.where(probabilities < np.minimum(rank_of_mean, 0.5)[:, None], np.fmin(limits, lower), limits)
+
+    return replace(spread, quantile=quantile)
 
 
 def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: Quantity, point: str | None) -> Spread:
@@ -93,7 +127,7 @@ def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: 
     error = np.sqrt(np.einsum("ij,ij->i", root, root))
     if family.least_squares:
         noise = family.spread(eta, fit.extras, size)
-        spread = t_spread(eta, np.hypot(error, noise), reference.plus_noise(error, noise, fit.df))
+        spread = _plus_noise(eta, error, reference, noise, Reference(fit.df))
         if quantity.transform is None:
             return spread
         spread = spread.mapped(quantity.back, np.ones(1))
@@ -103,14 +137,44 @@ def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: 
         if point == "mean":
             return spread
         return with_medians(spread, spread.estimate > spread.quantile(np.array(CENTRAL))[:, 1], unbounded=True)
-    scores = normal_nodes(_NODES, 1 + len(free))
+    scores = normal_nodes(_node_count(fit), 1 + len(free))
     errors = np.linalg.norm(fit.root[count:], axis=1)
     extras = extras_from_free(family, free + scores[1:].T * np.minimum(errors, 1.0))
     # Under separation the normal approximation means nothing, so such rows keep their fitted value.
     error = np.where(error > 1e3, 0, error) if fit.separated else error
     reach = scores[0] * np.reshape(reference.widening * np.sqrt(1 + 2 / np.fmax(reference.df - 2, 1)), (-1, 1))
     mixture = Mixture(family, eta[:, None] + error[:, None] * reach, list(extras.T.copy()), size[:, None])
-    return _new_observation(mixture, quantity, (eta, fit.extras), point)
+    if fit.clusters is None:
+        return _new_observation(mixture, quantity, (eta, fit.extras), point)
+    # The limits need the t's own tails. The standard error keeps the normal's, since the exponential of a t has none.
+    reach = np.nan_to_num(reference.at_scores(normal_scores(len(extras))))
+    heavy = replace(mixture, eta=np.clip(eta[:, None] + error[:, None] * reach, *_eta_range(family)))
+    return _new_observation(mixture, quantity, (eta, fit.extras), point, heavy)
+
+
+def _node_count(fit: Estimates) -> int:
+    if fit.clusters is not None and np.any(np.less(fit.coefficient_reference.df, _FEW_DF)):
+        return _HEAVY_TAIL_NODES
+    return _NODES
+
+
+def _eta_range(family: Family) -> tuple[float, float]:
+    return (-np.inf, np.inf) if family.support[0] == -np.inf else (-_LARGEST_ETA, _LARGEST_ETA)
+
+
+def _plus_noise(eta: Array, error: Array, reference: Reference, noise: Array, noise_reference: Reference) -> Spread:
+    """The mean's and the noise's distances to a limit add in quadrature (Banerjee, 1961).
+
+    That is exact where they share their degrees of freedom, and otherwise errs a little on the wide side. Pooling the
+    degrees of freedom instead would lose the heavy tails of a mean that few clusters carry.
+    """
+
+    def quantile(probabilities: Array) -> Array:
+        of_mean = error[:, None] * reference.quantile(probabilities)
+        of_noise = np.reshape(noise, (-1, 1)) * noise_reference.quantile(probabilities)
+        return eta[:, None] + np.sign(probabilities - 0.5) * np.hypot(of_mean, of_noise)
+
+    return Spread(eta, np.hypot(error, noise), quantile).blanked(reference.decided)
 
 
 def _from_draws(sample: Sample, predictors: Predictors, size: Array, quantity: Quantity, point: str | None) -> Spread:
@@ -140,14 +204,16 @@ def _from_draws(sample: Sample, predictors: Predictors, size: Array, quantity: Q
 
 
 def _new_observation(
-    mixture: Mixture, quantity: Quantity, fitted: tuple[Array, list[Array]] | None, point: str | None
-) -> Spread:
+    mixture: Mixture, quantity: Quantity, fitted: tuple[Array, list[Array]] | None, point: str | None,
+    for_limits: Mixture | None = None,
+) -> Spread:  # fmt: skip
     """``fitted`` is the estimate of a classical fit or a bootstrap; without it, the components are draws."""
+    limits = for_limits or mixture
 
     def quantile(probabilities: Array) -> Array:
-        return quantity.back(mixture.quantile(probabilities))
+        return quantity.back(limits.quantile(probabilities))
 
-    count_cdf = (lambda row, y: mixture.cdf(y, np.full(len(y), row))) if mixture.family.discrete else None
+    count_cdf = (lambda row, y: limits.cdf(y, np.full(len(y), row))) if mixture.family.discrete else None
     components = mixture.eta, mixture.extras, mixture.size
     try:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -64,12 +64,16 @@ class Sample:
 Uncertainty = Sample | Estimates
 
 
+def theory_behind(uncertainty: Uncertainty) -> Estimates | None:
+    """A classical fit itself, or the one with robust errors that corrects a bootstrap's draws."""
+    if isinstance(uncertainty, Sample):
+        return None if uncertainty.widening is None else uncertainty.widening.fit
+    return uncertainty
+
+
 def decided_rows(uncertainty: Uncertainty, predictors: Predictors) -> Mask:
     """The rows that can have no interval, since one cluster or one row of the data decides their prediction."""
-    if isinstance(uncertainty, Sample):
-        fit = None if uncertainty.widening is None else uncertainty.widening.fit
-    else:
-        fit = uncertainty
+    fit = theory_behind(uncertainty)
     if fit is None or not len(fit.decided):
         return np.zeros(len(predictors), dtype=bool)
     return fit.is_decided(predictors.matrix - fit.spec.factorization.shift)
@@ -89,5 +93,10 @@ def normal_nodes(count: int, dimensions: int) -> Array:
     """Dimensions by nodes: evenly spread standard normal scores, a lattice in place of random draws."""
     steps = np.arange(count)
     strides = [1, int(count * 0.381966) | 1, int(count * 0.754878) | 1][:dimensions]
-    scores = special.ndtri((np.outer(strides, steps) % count + 0.5) / count)
+    scores = normal_scores(count)[np.outer(strides, steps) % count]
     return scores / scores.std()
+
+
+def normal_scores(count: int) -> Array:
+    """The medians of ``count`` equally likely slices of the standard normal, in rising order."""
+    return special.ndtri((np.arange(count) + 0.5) / count)

@@ -66,7 +66,7 @@ class Resamples:
 
     @cached_property
     def engine(self) -> LinearBootstrap | LikelihoodBootstrap:
-        return _engine(self.fit, self.plan)
+        return engine_for(self.fit, self.plan)
 
     @cached_property
     def widening(self) -> Widening | None:
@@ -109,7 +109,7 @@ class Resamples:
         return (self.fit.eta + drawn / np.sqrt(spec.size) if spec.family.least_squares else drawn), np.ones_like(drawn)
 
 
-def _engine(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootstrap:
+def engine_for(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootstrap:
     return (LinearBootstrap if fit.spec.family.least_squares else LikelihoodBootstrap)(fit, plan)
 
 
@@ -128,7 +128,7 @@ def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> R
     fit = fit_maximum_likelihood(spec, "HC2" if plan.method == "wild" else "classical", plan.clusters)
     if fit.separated:
         raise FitError(f"There is no estimate to resample. {fit.trouble}")
-    engine = _engine(fit, plan)
+    engine = engine_for(fit, plan)
     table = np.vstack(run_batches("Resampling", engine, engine.batches(), executor))
     usable = np.flatnonzero(np.isfinite(table).all(axis=1))
     if len(usable) < max(2, plan.resamples / 20):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesreg.arguments import Array, Indices
-from bayesreg.errors import DataError
+from bayesreg.errors import DataError, listing
 from bayesreg.spec import Spec
 
 
@@ -43,9 +43,27 @@ class Clusters:
         return found
 
 
-def read_clusters(spec: Spec, name: str | None) -> Clusters | None:
-    if name is None:
+def _column_name(cluster: object) -> str:
+    names = list(cluster) if isinstance(cluster, list | tuple) else [cluster]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise DataError(
+            f"cluster= takes the name of a column, as in cluster='school'; got {type(cluster).__name__}. "
+            "Put the clusters' labels in the data, and name that column."
+        )
+    if len(set(names)) > 1:
+        raise DataError(
+            f"cluster= takes one column, and there is no two-way clustering; got {listing(names)}. If one is nested in "
+            "the other, name the one with the larger clusters. If they cross, cluster by one and put the other in the "
+            "formula as a factor, or give each a group term (1 | g) and use sample()."
+        )
+    return str(names[0])
+
+
+def read_clusters(spec: Spec, cluster: object) -> Clusters | None:
+    """``cluster`` is a column's name, alone or in a list."""
+    if cluster is None:
         return None
+    name = _column_name(cluster)
     labels = spec.labels_of(name)
     if len(labels.levels) < 2:
         raise DataError(

@@ -9,12 +9,14 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.sandwich import UNCORRECTED, Sandwich
 from bayesreg.errors import BayesregError, FitError, counted, listing
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.spec import Spec
 
 _STEP = 1e-4  # Of the delta method, in standard errors.
+_KNOTS = 48  # An even number, so that none is at zero.
 ALTERNATIVES = ("two-sided", "less", "greater")
 
 
@@ -54,16 +56,13 @@ class Reference:
     def p_value(self, statistic: Array | float, alternative: str = "two-sided") -> Array:
         return t_p_value(self.df, statistic / self.widening, alternative)
 
-    def plus_noise(self, error: Array, noise: Array, noise_df: float) -> "Reference":
-        """For an estimate with this standard ``error`` plus independent ``noise``, by Satterthwaite's rule."""
-        if np.ndim(self.df) == 0:  # Both come from the same residuals, and share their degrees of freedom.
-            return self
-        widened = error * self.widening
-        total = np.maximum(np.hypot(widened, noise), 1e-300)
-        share = (widened / total) ** 2
-        with np.errstate(divide="ignore"):
-            df = np.minimum(1 / (share**2 / self.df + (1 - share) ** 2 / noise_df), noise_df)
-        return Reference(df, total / np.maximum(np.hypot(error, noise), 1e-300))
+    def at_scores(self, scores: Array) -> Array:
+        """Quantities by standard normal ``scores``: the quantile that has the same rank as each."""
+        # A t quantile is slow, and the log of its ratio to the normal one is smooth, so that is interpolated.
+        knots = np.linspace(-1, 1, _KNOTS) * np.abs(scores).max()
+        log_ratios = np.log(self.quantile(special.ndtr(knots)) / knots)
+        weights = np.array([np.interp(scores, knots, unit) for unit in np.eye(_KNOTS)])
+        return scores * np.exp(log_ratios @ weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +86,10 @@ class Estimates:
     @property
     def df_residual(self) -> int:
         return len(self.spec) - self.spec.coefficient_count
+
+    @property
+    def clusters(self) -> Clusters | None:
+        return None if self.sandwich is None else self.sandwich.clusters
 
     @property
     def separated(self) -> bool:

@@ -52,7 +52,8 @@ def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
     if fit.is_decided(gradients).any():
         raise FitError(f"This hypothesis cannot be tested. {fit.describe_decided()}")
     too_few = FitError(
-        f"The {count} restrictions cannot be tested together: there are too few clusters or rows. Test fewer at a time."
+        f"The {count} restrictions cannot be tested together: there are too few clusters or rows. "
+        "Test fewer at a time with hypothesis()."
     )
     root = gradients @ fit.root[: fit.spec.coefficient_count]
     sizes = np.maximum(np.linalg.norm(root, axis=1), 1e-300)

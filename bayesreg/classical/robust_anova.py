@@ -2,6 +2,9 @@
 
 As in the classical table, each row tests what a term or a model adds to those before it: the fit's coordinates along
 the directions of Q that it adds.
+
+Those directions must be clear of what a single cluster decides. So terms with such coefficients, above all the
+clusters' own fixed effects, are taken first, wherever the formula has them.
 """
 
 import itertools
@@ -15,7 +18,7 @@ from bayesreg.arguments import Array
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.quality import wald_test
 from bayesreg.classical.weighted_rows import WeightedRows, weighted_rows
-from bayesreg.errors import FitError
+from bayesreg.errors import DataWarning, FitError, listing, warn
 from bayesreg.spec import Spec
 
 _COLUMNS = ["statistic", "df", "df_residual", "p_value"]
@@ -23,34 +26,78 @@ _ORDER = ["df", "df_residual", "statistic", "p_value"]
 
 
 def wald_tests_of_terms(fit: Estimates) -> pd.DataFrame:
-    spec, first = fit.spec, int(fit.spec.design.layout.terms.intercept)
-    rows = weighted_rows(spec, fit.values)
-    # Without an intercept the columns may still have been centred, which would put a constant before the first.
-    columns = np.eye(spec.coefficient_count) if first else np.linalg.inv(fit.gradients @ rows.coordinates)
-    axes = np.linalg.qr(columns)[0].T[first:]
-    terms = np.array([parameter.term for parameter in spec.parameters[first : spec.coefficient_count]])
-    tests = {str(term): _test(fit, rows, axes[terms == term], spec) for term in dict.fromkeys(terms)}
+    rows = weighted_rows(fit.spec, fit.values)
+    terms = [parameter.term for parameter in fit.spec.parameters[: fit.spec.coefficient_count]]
+    decided = {terms[index] for index in fit.decided}
+    added = _added_axes(fit, rows, terms, [])
+    if any(fit.is_decided(_gradients(rows, axes)).any() for term, axes in added.items() if term not in decided):
+        added = _added_axes(fit, rows, terms, [term for term in added if term in decided])
+    tests, failures = {}, {}
+    for term, axes in added.items():
+        try:
+            tests[term] = _test(fit, rows, axes, fit.spec)
+        except FitError as error:
+            tests[term], failures[term] = _no_test(axes), str(error)
+    if not fit.loses_intervals and len(failures) < len(tests):  # No one expects a test of the clusters' own effects.
+        failures = {term: cause for term, cause in failures.items() if term not in decided}
+    _warn_of(failures)
     return pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="term"), _COLUMNS)[_ORDER]
+
+
+def _added_axes(fit: Estimates, rows: WeightedRows, terms: list[str], leading: list[str]) -> dict[str, Array]:
+    """What each term adds to those before it, with the ``leading`` terms moved to the front."""
+    first = int(fit.spec.design.layout.terms.intercept)
+    # Without an intercept the columns may still have been centred, which would put a constant before the first.
+    columns = np.linalg.inv(rows.coordinates if first else fit.gradients @ rows.coordinates)
+    order = sorted(range(len(terms)), key=lambda index: (index >= first, terms[index] not in leading))
+    axes = np.linalg.qr(columns[:, order])[0].T[first:]
+    ordered = np.array(terms)[order[first:]]
+    return {str(term): axes[ordered == term] for term in dict.fromkeys(ordered)}
 
 
 def wald_tests_of_models(ordered: Sequence[Estimates]) -> pd.DataFrame:
     """The fits are nested, and the smallest is first."""
     largest = ordered[-1]
     rows = weighted_rows(largest.spec, largest.values)
-    weighted = rows.basis.T * np.sqrt(rows.weights)
-    spans = [
-        np.linalg.qr(weighted @ fit.spec.factorization.orthonormal(fit.spec.predictors.matrix))[0] for fit in ordered
-    ]
-    tests = [(np.nan,) * len(_COLUMNS)]
-    for fit, (smaller, larger) in zip(ordered, itertools.pairwise(spans), strict=False):
-        added = np.linalg.qr(larger.T @ smaller, mode="complete")[0][:, smaller.shape[1] :]
-        tests.append(_test(largest, rows, (larger @ added).T, fit.spec))
+    tests, failures = [(np.nan,) * len(_COLUMNS)], {}
+    for smaller, larger in itertools.pairwise(ordered):
+        judge, judged_rows, axes = largest, rows, _axes_between(rows, smaller.spec, larger.spec)
+        if larger is not largest and largest.is_decided(_gradients(rows, axes)).any():
+            # A later model's cluster effects hide this step, which its own larger fit can still test.
+            judge, judged_rows = larger, weighted_rows(larger.spec, larger.values)
+            axes = _axes_between(judged_rows, smaller.spec, larger.spec)
+        try:
+            tests.append(_test(judge, judged_rows, axes, smaller.spec))
+        except FitError as error:
+            tests.append(_no_test(axes))
+            failures[larger.spec.design.formula] = str(error)
+    _warn_of(failures)
     return pd.DataFrame(tests, pd.Index([fit.spec.design.formula for fit in ordered], name="model"), _COLUMNS)[_ORDER]
+
+
+def _axes_between(rows: WeightedRows, smaller: Spec, larger: Spec) -> Array:
+    weighted = rows.basis.T * np.sqrt(rows.weights)
+    inner, outer = (
+        np.linalg.qr(weighted @ spec.factorization.orthonormal(spec.predictors.matrix))[0] for spec in (smaller, larger)
+    )
+    return (outer @ np.linalg.qr(outer.T @ inner, mode="complete")[0][:, inner.shape[1] :]).T
+
+
+def _gradients(rows: WeightedRows, axes: Array) -> Array:
+    return np.linalg.solve(rows.coordinates.T, axes.T).T
 
 
 def _test(fit: Estimates, rows: WeightedRows, axes: Array, null: Spec) -> tuple[float, ...]:
     gaps = axes @ (((fit.eta - null.predictors.offset) * np.sqrt(rows.weights)) @ rows.basis)
-    try:
-        return astuple(wald_test(fit, gaps, np.linalg.solve(rows.coordinates.T, axes.T).T))
-    except FitError:  # One cluster decides it, or there are too few to test so many directions.
-        return np.nan, len(axes), np.nan, np.nan
+    return astuple(wald_test(fit, gaps, _gradients(rows, axes)))
+
+
+def _no_test(axes: Array) -> tuple[float, ...]:
+    return np.nan, len(axes), np.nan, np.nan
+
+
+def _warn_of(failures: dict[str, str]) -> None:
+    """``failures`` has the cause for each row of the table that has no test."""
+    for cause in dict.fromkeys(failures.values()):
+        names = listing(name for name in failures if failures[name] == cause)
+        warn(f"anova has no test for {names}. {cause}", DataWarning)

@@ -50,7 +50,7 @@ class Widening:
 
     @property
     def clustered(self) -> bool:
-        return self.fit.sandwich is not None and self.fit.sandwich.clusters is not None
+        return self.fit.clusters is not None
 
     def widen(self, draws: Array, estimate: Array, error: Array, gradients: Array) -> Array:
         """Quantities by draws, given their CR2 standard errors and their gradients in the centred coefficients."""
@@ -134,13 +134,18 @@ class Widening:
         return scores[leading], others.T @ others, sandwich.satterthwaite.overlaps(leading), moves
 
 
+def rank_probabilities(count: int) -> Array:
+    """The probability at which each of ``count`` sorted draws is the quantile, kept short of 0 and 1."""
+    return np.clip(np.arange(count) / (count - 1), 0.5 / count, 1 - 0.5 / count)
+
+
 def _at_least(draws: Array, quantile: Callable[[Array], Array]) -> Array:
     """Centre each quantity's draws on the median of ``quantile``, and move each out to its quantile if it falls short.
 
     A quantity whose quantiles are unknown keeps its draws.
     """
     count = draws.shape[1]
-    scores = special.ndtri(np.clip(np.arange(count) / (count - 1), 0.5 / count, 1 - 0.5 / count))
+    scores = special.ndtri(rank_probabilities(count))
     # A t quantile is slow, and the log of its ratio to the normal one is smooth, so that is interpolated.
     knots = np.linspace(scores[0], -scores[0], _KNOTS)
     middle, at_knots = np.hsplit(quantile(special.ndtr(np.append(0, knots))), [1])

@@ -88,18 +88,25 @@ class PriorsInForce:
         return replace(given, entries=entries, joint=self.joint)
 
 
+def absent_levels(given: PriorSet, names: Names) -> set[str]:
+    """The coefficients of derived priors that a model lacks only because its data lack a level."""
+    if given.coding is None:
+        return set()
+    present = {squashed(level) for each in names.parameters if each.column for level in each.column.levels}
+    return {
+        name
+        for name, levels in given.coding.levels.items()
+        if any(squashed(level) not in present for level in levels)
+        and names.find_term(given.coding.terms.get(name, ""))
+        and names.find(name) is None
+    }
+
+
 def match(given: PriorSet, names: Names) -> Matched:
     """The most specific name wins: one column, a whole term, the joint prior, then ``"*"``."""
     parameters = names.parameters
     has_intercept = parameters[0].role == "intercept"
-    present = {squashed(level) for parameter in parameters if parameter.column for level in parameter.column.levels}
-
-    def is_absent_level(name: str) -> bool:
-        """Earlier data may hold a level that these do not; its prior is simply not needed."""
-        if given.coding is None or not names.find_term(given.coding.terms.get(name, "")):
-            return False
-        return any(squashed(level) not in present for level in given.coding.levels.get(name, ()))
-
+    absent = absent_levels(given, names)  # Their priors are simply not needed.
     derived_terms = given.coding.terms if given.coding else {}
     by_hand = given.source.by_hand if given.source else ()
     by_column: dict[int, str] = {}
@@ -108,11 +115,11 @@ def match(given: PriorSet, names: Names) -> Matched:
         index = 0 if name == CENTERED_INTERCEPT and has_intercept else names.find(name)
         if index is None and name in derived_terms and name not in by_hand:
             # It was one parameter, and must not spread over a term that now has several. Correlations may go.
-            if is_absent_level(name) or isinstance(given.entries[name], LKJ):
+            if name in absent or isinstance(given.entries[name], LKJ):
                 continue
             raise _matches_nothing(name, names, given)
         claimed, indices = (by_term, names.find_term(name)) if index is None else (by_column, [index])
-        if not indices and name != "*" and not is_absent_level(name):
+        if not indices and name != "*" and name not in absent:
             raise _matches_nothing(name, names, given)
         for position in indices:
             if claimed.setdefault(position, name) != name:
@@ -123,7 +130,7 @@ def match(given: PriorSet, names: Names) -> Matched:
     places: dict[str, int] = {}
     for term in joint.terms if joint else ():
         index = names.find(term)
-        if index is None and not is_absent_level(term):
+        if index is None and term not in absent:
             raise _matches_nothing(term, names, given)
         if index is not None and (parameters[index].column is None or index in places.values()):
             raise PriorError(f"The joint prior is for coefficients, each once; it cannot hold {term!r}.")

@@ -9,14 +9,14 @@ from bayesreg.analysis.hypothesis import classical_test, read_restrictions
 from bayesreg.analysis.sample import as_sample
 from bayesreg.analysis.spread import drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared
-from bayesreg.arguments import check_level
+from bayesreg.arguments import check_level, tails
 from bayesreg.classical import influence, quality
 from bayesreg.classical.anova import anova_table
+from bayesreg.classical.clustered_r_squared import r_squared_quantiles
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import sums_of_squares
-from bayesreg.errors import BayesregError, FitError
+from bayesreg.errors import BayesregError
 from bayesreg.results.checking import Fitted
-from bayesreg.results.priors import Priors
 
 if TYPE_CHECKING:
     from bayesreg.results.plotting.by_result import ClassicalPlots
@@ -57,11 +57,11 @@ class ClassicalFit(Fitted):
         columns["p_value"] = reference.p_value(statistic)
         return {name: np.append(column, np.full(len(fit.values) - count, np.nan)) for name, column in columns.items()}
 
-    def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:
-        """Priors on every parameter, for a later analysis. ``widen`` multiplies each standard deviation."""
-        if len(self._fit.decided):
-            raise FitError(f"Priors cannot be made from this fit. {self._fit.describe_decided()}")
-        return super().to_priors(widen, joint)
+    def _r_squared_with(self, lower: float, upper: float) -> pd.Series:
+        return pd.Series({"estimate": quality.r_squared(self._fit), "lower": lower, "upper": upper}, name="r_squared")
+
+    def _clustered_r_squared(self, level: float) -> pd.Series:
+        return self._r_squared_with(*r_squared_quantiles(self._fit, np.array(tails(check_level(level)))))
 
     def glance(self) -> pd.Series:
         """Rows, degrees of freedom, R², the overall F test, deviance, log likelihood, AIC and BIC, as apply."""
@@ -112,9 +112,10 @@ class LeastSquaresFit(ClassicalFit):
     _title = "Least-squares fit"
 
     def r_squared(self, level: float = 0.95) -> pd.Series:
-        """R², with exact limits for the population's under normal predictors and errors."""
-        lower, upper = quality.r_squared_interval(self._fit, check_level(level))
-        return pd.Series({"estimate": quality.r_squared(self._fit), "lower": lower, "upper": upper}, name="r_squared")
+        """R², with limits for the population's: exact under normal predictors and errors, or by cluster jackknife."""
+        if self._fit.clusters is not None:
+            return self._clustered_r_squared(level)
+        return self._r_squared_with(*quality.r_squared_interval(self._fit, check_level(level)))
 
     def sums_of_squares(self) -> pd.DataFrame:
         """The model's, the residual and the total sum of squares, with degrees of freedom and mean squares."""
@@ -130,10 +131,14 @@ class MaximumLikelihoodFit(ClassicalFit):
     _title = "Maximum-likelihood fit"
 
     def r_squared(self, level: float = 0.95, *, seed: int | None = None) -> pd.Series:
-        """The share of variance that the fitted means explain, with limits from the estimates' normal approximation."""
+        """The share of variance that the fitted means explain.
+
+        Its limits come from the estimates' normal approximation, or from a jackknife of the clusters.
+        """
+        if self._fit.clusters is not None:
+            return self._clustered_r_squared(level)
         shares = bayesian_r_squared(as_sample(self._fit, 2000, self._seed(seed)))
-        lower, upper = drawn_spread(shares[None]).limits(check_level(level), "equal-tailed")[0]
-        return pd.Series({"estimate": quality.r_squared(self._fit), "lower": lower, "upper": upper}, name="r_squared")
+        return self._r_squared_with(*drawn_spread(shares[None]).limits(check_level(level), "equal-tailed")[0])
 
 
 def classical_result(fit: Estimates) -> ClassicalFit:

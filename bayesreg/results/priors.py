@@ -66,9 +66,11 @@ class Priors(Printable):
         Name the groupings that are new, as in ``for_new_groups("Subject")``; by default all are.
         """
         source, coding = self._set.source, self._set.coding
-        known = groupings_in(coding) if coding else []
+        known = list(dict.fromkeys([*(groupings_in(coding) if coding else ()), *(source.groups if source else ())]))
         if source is None or not known:
-            raise PriorError("for_new_groups() is for priors that to_priors() made from a fit with group terms.")
+            raise PriorError(
+                "for_new_groups() is for priors that to_priors() made from a fit with group terms or clusters."
+            )
         for name in groupings:
             if name not in known:
                 raise PriorError(f"These priors have no grouping {name!r}. {suggestion(str(name), known)}")

@@ -1,29 +1,26 @@
 """What the bootstrap and the permutation test give."""
 
-from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import Spread, drawn_spread
-from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import Array
 from bayesreg.classical import quality
 from bayesreg.classical.bootstrap import Resamples
+from bayesreg.classical.clustered_r_squared import r_squared_quantiles
 from bayesreg.classical.permutation import permutation_p_value
-from bayesreg.errors import FitError
+from bayesreg.classical.widening import rank_probabilities
 from bayesreg.report.document import Block, Facts, Heading
 from bayesreg.report.numbers import number, p_value
 from bayesreg.results.drawn import Drawn
-from bayesreg.results.priors import Priors
 from bayesreg.results.result import Storable
 from bayesreg.spec import Spec
 
 if TYPE_CHECKING:
     from bayesreg.results.plotting.by_result import BootstrapPlots
-
-_PRIOR_RANGE = (0.002, 0.998)
 
 
 class Bootstrap(Drawn):
@@ -65,26 +62,26 @@ class Bootstrap(Drawn):
     def _own_columns(self, spread: Any) -> dict[str, Any]:
         return {"bias": spread.draws.mean(axis=1) - spread.estimate if spread.bias is None else spread.bias}
 
-    def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:
-        """Priors on every parameter, for a later analysis. ``widen`` multiplies each standard deviation."""
-        own, sample, count = self._resamples, self._uncertainty, self._spec.coefficient_count
-        if len(own.fit.decided):
-            raise FitError(f"Priors cannot be made from this bootstrap. {own.fit.describe_decided()}")
-        if not sample.widened:
-            return super().to_priors(widen, joint)
-        # The moments of widened draws are ruled by their far tails. So the coefficients' resamples are scaled to
-        # their standard errors, and the tails of the family's own parameters are cut.
-        gaps = own.table[:, :count] - own.table[:, :count].mean(axis=0)
-        errors = parameter_spread(sample, list(range(count))).std_error
-        coefficients = own.fit.values[:count] + gaps * errors / np.maximum(gaps.std(axis=0, ddof=1), 1e-300)
-        others = np.clip(sample.values[:, count:], *np.quantile(sample.values[:, count:], _PRIOR_RANGE, axis=0))
-        table = np.column_stack([coefficients, others, own.table[:, -1]])
-        return Bootstrap(replace(own, fit=replace(own.fit, sandwich=None), table=table)).to_priors(widen, joint)
+    @cached_property
+    def _r_squared_draws(self) -> Array:
+        """Under clusters, each draw moves out to the jackknife's limit of the same rank, or is NaN if there is none."""
+        fit, draws = self._resamples.fit, self._resamples.table[:, -1]
+        if fit.clusters is None:
+            return draws
+        order, ranks = np.argsort(draws), rank_probabilities(len(draws))
+        least, centered = r_squared_quantiles(fit, ranks), draws[order] - np.median(draws) + quality.r_squared(fit)
+        widened = np.empty(len(draws))
+        widened[order] = np.where(ranks < 0.5, np.minimum(centered, least), np.maximum(centered, least))
+        return np.clip(widened, 0, 1)
 
     def _r_squared_spread(self) -> Spread:
         own = self._resamples
-        original = np.array([quality.r_squared(own.fit)])
-        return drawn_spread(own.table[:, -1:].T, original=original, jackknife=lambda: own.jackknife[:, -1:].T)
+        return drawn_spread(
+            self._r_squared_draws[None],
+            original=np.array([quality.r_squared(own.fit)]),
+            jackknife=lambda: own.jackknife[:, -1:].T,
+            widened=own.fit.clusters is not None,
+        )
 
     @property
     def plot(self) -> "BootstrapPlots":

@@ -54,7 +54,7 @@ def unpack_bootstrap(spec: Spec, content: dict[str, Any]) -> Resamples:
 
 
 def _cluster_name(fit: Estimates) -> str | None:
-    return fit.sandwich.clusters.name if fit.sandwich and fit.sandwich.clusters else None
+    return fit.clusters.name if fit.clusters else None
 
 
 def _pack_fit(fit: Estimates) -> dict[str, Any]:

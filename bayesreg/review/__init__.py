@@ -9,6 +9,7 @@ from bayesreg.priors.fingerprint import shared_rows
 from bayesreg.priors.prior_set import Source
 from bayesreg.priors.shared_groups import check_groups_are_new
 from bayesreg.review.carrying import carry_priors, derived_parameters, priors_in_force
+from bayesreg.review.groupings import groups_in_rows
 from bayesreg.spec import Spec
 
 
@@ -32,7 +33,7 @@ def review(spec: Spec) -> Spec:
         priors_in_force(spec)
     warn_of_dropped_rows(len(spec), *spec.dropped)
     if given.source is not None and derived and spec.design.has_outcome:
-        check_groups_are_new(given.source, spec.design.groups)
+        check_groups_are_new(given.source, groups_in_rows(spec, given.source.groups))
         _warn_of_shared_rows(spec, given.source)
     return spec
 
