@@ -8,7 +8,7 @@ from typing import TypeVar
 import pandas as pd
 
 from bayesreg.arguments import check_choice
-from bayesreg.errors import BayesregError, DataError, listing, suggestion
+from bayesreg.errors import BayesregError, BayesregWarning, DataError, listing, suggestion
 from bayesreg.files import PathLike, as_path, why_unopened
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
@@ -47,6 +47,8 @@ def read_data(
         cause = f"Its ending must be one of {listing([*_TEXT[:-1], *_EXCEL, *_PARQUET, *_R], 20)}."
     except BayesregError as error:
         cause = str(error)
+    except BayesregWarning:  # The user has made warnings errors; the file is sound.
+        raise
     except MemoryError:
         cause = "It does not fit in memory."
     except Exception as error:  # Each reader fails in ways of its own.

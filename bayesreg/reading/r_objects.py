@@ -16,6 +16,7 @@ import pandas as pd
 
 from bayesreg.errors import DataError, listing
 from bayesreg.reading.r_columns import as_column
+from bayesreg.reading.r_contrasts import warn_of_contrasts
 from bayesreg.reading.r_parser import parse
 
 _LATIN1_FLAG, _UTF8_FLAG = 4, 8  # How R marks a string's encoding.
@@ -115,6 +116,7 @@ def _columns(name: str, value: RValue, rows: int) -> Iterator[tuple[str, Any]]:
             yield from _columns(f"{name}.{inner}", member, rows)
         return
     column = as_column(name, value)
+    warn_of_contrasts(name, value)
     shape = value.attribute("dim")
     if len(column) == rows:  # As is the matrix of one column that scale() gives.
         yield name, column

@@ -82,3 +82,27 @@ def test_text_in_an_unmarked_encoding_is_refused_until_it_is_given():
     with pytest.raises(br.DataError, match="encoding="):
         br.read_data(FILES / "windows.rds")
     assert list(br.read_data(FILES / "windows.rds", encoding="cp1252").town) == ["Köln"]
+
+
+@pytest.mark.parametrize(
+    ("table", "in_r"),  # coef(lm(y ~ g, frame))
+    [
+        ("sum", [6.625, -5.125, -1.125, -0.625]),
+        ("named", [6.625, -5.125, -1.125, -0.625]),
+        ("helmert", [6.625, 2, 0.8333333, 2.291667]),
+        ("poly", [6.625, 8.161648, 1.75, 2.347871]),
+        ("third", [6, -4.5, -0.5, 7.5]),
+        ("sas", [13.5, -12, -8, -7.5]),
+    ],
+)
+def test_a_factors_own_contrasts_are_named_by_a_term_that_gives_rs_fit(table, in_r):
+    with pytest.warns(br.DataWarning, match="'g' has contrasts") as caught:
+        frame = br.read_data(FILES / "contrasts.rds", table=table)
+    term = str(caught[0].message).partition("write ")[2].removesuffix(" in the formula.")
+    assert list(br.Model(f"y ~ {term}", frame).ols().tidy().estimate.drop("sigma")) == pytest.approx(in_r, rel=1e-6)
+
+
+def test_the_usual_contrasts_need_no_warning_and_custom_ones_have_no_term():
+    br.read_data(FILES / "contrasts.rds", table="usual")
+    with pytest.warns(br.DataWarning, match=r"model\.matrix"):
+        br.read_data(FILES / "contrasts.rds", table="custom")

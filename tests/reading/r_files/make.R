@@ -48,3 +48,12 @@ repeated <- setNames(doses, c("x", "x"))
 save(odd, money, repeated, file = "refused.rda")
 
 saveRDS(data.frame(town = rawToChar(as.raw(c(0x4b, 0xf6, 0x6c, 0x6e)))), "windows.rds", version = 2)
+
+coded <- function(contrast) {
+  frame <- data.frame(g = gl(4, 2, labels = c("a", "b", "c", "d")), y = c(1, 2, 4, 7, 3, 9, 12, 15))
+  contrasts(frame$g) <- contrast
+  frame
+}
+saveRDS(lapply(list(sum = contr.sum(4), helmert = contr.helmert(4), poly = contr.poly(4), named = "contr.sum",
+                    third = contr.treatment(4, 3), sas = "contr.SAS", usual = contr.treatment(4),
+                    custom = cbind(c(1, 1, -1, -1))), coded), "contrasts.rds")
