@@ -32,10 +32,13 @@ def all_match(text: Any, pattern: str) -> bool:
 
 
 class Cells:
-    """A column of Arrow text. In a workbook, ``stored`` marks the cells that were numbers; they have a point."""
+    """A column of Arrow text. In a workbook, ``stored`` marks the cells that were numbers; they have a point.
 
-    def __init__(self, text: Any, stored: Any = None) -> None:
-        self.stored = stored
+    ``is_text`` says that the file marks cells as text, by their type or by quotation marks.
+    """
+
+    def __init__(self, text: Any, stored: Any = None, *, is_text: bool = False) -> None:
+        self.stored, self.is_text = stored, is_text
         first = [cell.strip() for cell in text[:_PROBED_CELLS].to_pylist()]
         if stored is not None:
             first = [cell for cell, number in zip(first, stored, strict=False) if not number]
@@ -100,6 +103,8 @@ class Cells:
             text = self._respelt(decimal)
             numbers = _as_numbers(text)
         values = numbers.to_numpy()
+        if numbers.type != pa.int64() and self._merges_labels(text):
+            return None
         if numbers.type != pa.int64():
             if any(decimal in cell for cell in self.first) or not all_match(text, r"[-+]?\d+"):
                 return values
@@ -112,6 +117,22 @@ class Cells:
         if numbers.null_count and np.any(np.abs(values) >= EXACT_IN_A_FLOAT):
             return pd.Int64Dtype().__from_arrow__(numbers)
         return numbers.to_numpy()
+
+    def _merges_labels(self, text: Any) -> bool:
+        """Whether two labels, such as 1.1 and 1.10, would become one number.
+
+        A measurement may be typed as both 2.5 and 2.50, so cells that are not marked as text must look like labels:
+        codes such as 1E2 throughout, or a numbering that goes from 1.9 to 1.10.
+        """
+        if not self.is_text and not self.all_match(r"\d+E\d+|\d+e\d+"):
+            if not self.all_match(r"\d+\.[1-9]\d{0,2}"):
+                return False
+            tenths = pc.unique(text.filter(pc.ends_with(text, ".10")))
+            if not _any(pc.is_in(text, pc.replace_substring(tenths, ".10", ".9"))):
+                return False
+        spellings = pc.unique(pc.replace_substring(pc.unique(text).drop_null(), ",", "."))
+        bits = spellings.cast(pa.float64()).to_numpy().view(np.int64)  # So that a rounded -0.0 is not 0.0 respelt.
+        return len(np.unique(bits)) < len(spellings)
 
     def _respelt(self, decimal: str) -> Any:
         """The cells as Arrow reads numbers: with a point, and no thousands marks."""

@@ -1,42 +1,50 @@
 """Have Arrow split a text file into cells."""
 
-import itertools
 import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from bayesreg.errors import DataError, counted
-from bayesreg.reading.cells import all_match
 from bayesreg.reading.grid import tidy_grid
 from bayesreg.reading.layout import Layout, find_layout
-from bayesreg.reading.quotes import QUOTED, cell_pattern, check_no_rows_swallowed, with_standard_quotes
+from bayesreg.reading.quotes import (
+    QUOTED,
+    cell_pattern,
+    check_no_rows_swallowed,
+    check_quotes_closed,
+    first_rows,
+    quoted_as_text,
+    without_escapes,
+)
+from bayesreg.reading.row_names import begins_with_row_names, check_spaces_are_padding
 
 _BLOCK_BYTES = 2**20
 _LARGEST_BLOCK_BYTES = 2**30
 
 
 def read_delimited(file: Path, encoding: str, decimal: str | None) -> pd.DataFrame:
-    text = _text(file, encoding)
+    text = without_escapes(_text(file, encoding))
     layout, quoted = find_layout(text), '"' in text
     if quoted:
-        text = with_standard_quotes(text, layout.separator)
-    body = _unpadded("".join(text.split("\n", layout.lines)[layout.lines :]), layout.separator, quoted)
+        check_quotes_closed(text, layout.separator)
+    header, _, body = text.split("\n", layout.lines - 1)[-1].partition("\n")
+    if layout.separator == " ":
+        check_spaces_are_padding(f"{header}\n{body}")
+    body = _unpadded(body, layout.separator, quoted)
     del text  # A large file is not held twice.
     names = ["", *layout.names] if layout.short else layout.names
     columns = _split(body, layout, len(names))
     if quoted and body.count("\n") + (not body.endswith("\n")) > len(columns[0]):
         check_no_rows_swallowed(names, columns, layout.separator)
-    if layout.short and all_match(columns[-1], " *"):  # Each row merely ends with a separator.
-        names, columns = layout.names, columns[:-1]
-    elif layout.short:
-        _check_row_names(columns, layout, quoted=body.lstrip().startswith('"'))
+    rows = first_rows(body, layout.separator) if quoted or layout.short else []
     del body
-    return tidy_grid(names, columns, decimal, layout.separator)
+    if layout.short and not begins_with_row_names(columns, rows, header, layout.separator):
+        names, columns = layout.names, columns[:-1]
+    return tidy_grid(names, columns, decimal, layout.separator, texts=quoted_as_text(rows, layout.separator))
 
 
 def _text(file: Path, encoding: str) -> str:
@@ -107,22 +115,3 @@ def _read(body: str, separator: str, width: int, judge_ragged: Any = None) -> li
         csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
     return list(table.columns)
-
-
-def _check_row_names(columns: list[Any], layout: Layout, *, quoted: bool) -> None:
-    """Rows may be a cell too long because R wrote their names, or because one value in each holds the separator."""
-    first = columns[0]
-    distinct = pc.count_distinct(first).as_py() == len(first)
-    if quoted or layout.separator not in ", ":
-        named = distinct
-    elif layout.separator == " ":
-        named = distinct and all_match(first, r"\d+")
-    else:  # Two whole numbers side by side could be one with a decimal comma.
-        whole = [all_match(column, r"-?\d+|NA|") for column in columns]
-        named = distinct and whole[0] and not any(left and right for left, right in itertools.pairwise(whole))
-    if not named:
-        raise DataError(
-            f"Its header has {counted(len(layout.names), 'name')} and its rows have {len(columns)} cells. If each row "
-            f"begins with its name, put a name for that column in the header; if not, quote cells that hold "
-            f"{layout.separator!r}."
-        )

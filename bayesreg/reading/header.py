@@ -1,5 +1,6 @@
 """Find the header among the first rows of a file or a sheet."""
 
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -49,6 +50,11 @@ def _header_at(rows: list[list[str]], number: int, width: int, below: list[list[
     names_numbers = any(_names_numbers(top, cells) for top, cells in tops)
     numbers = [cell for cell in row if NUMBER.fullmatch(cell) and not (names_numbers and _YEAR.fullmatch(cell))]
     is_data = bool(tops and not names_numbers) or 2 * len(numbers) >= len(row) - row.count("")
+    if not names_numbers:  # Above row names and a lone column, the header fills only one cell, as a title does.
+        for place, (names, following) in enumerate(itertools.pairwise(rows[: number + 1])):
+            is_words = all(name and not NUMBER.fullmatch(name) for name in names[1:])
+            if len(names) == width > 1 and not names[0] and is_words and any(following):
+                return Header(place, names)
     # Where every column is text, a full row proves nothing, and a line with one cell fewer just above may name it.
     in_doubt = not tops and width > 2
     above = _first_of_block(rows, number, width) - 1

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from bayesreg.errors import DataError
 from bayesreg.reading.cells import MISSING_NUMBERS
-from bayesreg.reading.header import NUMBER
+from bayesreg.reading.header import NUMBER, SAMPLE_ROWS
 
 QUOTED = r'"[^"]*(?:""[^"]*)*"'
 _REMEDY = 'Replace ditto marks by their values; a cell that begins with " must be quoted, with its own marks doubled.'
@@ -22,15 +22,43 @@ def cell_pattern(separator: str) -> str:
     return rf' *(?:{QUOTED} *|[^" {escaped}\n][^{escaped}\n]*|)'
 
 
-def with_standard_quotes(text: str, separator: str) -> str:
-    """The text, once every quoted cell is known to end where a cell ends."""
+def without_escapes(text: str) -> str:
+    """R's write.table puts a backslash before a mark inside a cell, where others double the mark.
+
+    A cell may also end with a backslash, so they are escapes only if every mark then opens or closes a cell.
+    """
+    if '\\"' not in text:
+        return text
+    doubled, edge = text.replace('\\"', '""'), r'[^\w"\\]'
+    between = rf'{edge}(?:[^"]*{edge})?'
+    return doubled if _matches(f"\n{doubled}\n", rf'[^"]*{edge}(?:{QUOTED}{between})+[^"]*') else text
+
+
+def first_rows(text: str, separator: str) -> list[list[str]]:
+    """The cells of the first few rows, with their quotation marks."""
+    rows: list[list[str]] = [[]]
+    for found in re.finditer(rf"({cell_pattern(separator)})([{re.escape(separator)}\n]|\Z)", text):
+        rows[-1].append(found[1].strip())
+        if found[2] != separator:
+            if len(rows) == SAMPLE_ROWS:
+                break
+            rows.append([])
+    return [row for row in rows if any(row)]
+
+
+def quoted_as_text(rows: list[list[str]], separator: str) -> set[int]:
+    """The columns whose quotation marks say that they are text: other numbers are bare, and these could have been."""
+    if not any(NUMBER.fullmatch(cell) for row in rows for cell in row):
+        return set()
+    return {place for row in rows for place, cell in enumerate(row) if cell.startswith('"') and separator not in cell}
+
+
+def check_quotes_closed(text: str, separator: str) -> None:
+    """Every quoted cell must end where a cell ends."""
     cell = cell_pattern(separator)
     cells = rf"(?:{cell}[{re.escape(separator)}\n])*"
     if _matches(text, cells + cell):
-        return text
-    doubled = text.replace('\\"', '""')  # R's write.table puts a backslash before a mark inside a cell.
-    if doubled != text and _matches(doubled, cells + cell):
-        return doubled
+        return
     sound = re.match(f"{cells}+", text)
     line = text.count("\n", 0, sound.end() if sound else 0) + 1
     raise DataError(f"A quotation mark on line {line:,} is never closed at the end of a cell. {_REMEDY}")

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from bayesreg.reading.cells import EXACT_IN_A_FLOAT
 from bayesreg.reading.grid import tidy_grid
-from bayesreg.reading.header import SAMPLE_ROWS, find_header
+from bayesreg.reading.header import NUMBER, SAMPLE_ROWS, find_header
 
 
 def read_sheets(file: Path) -> dict[str, Any]:
@@ -31,7 +31,12 @@ def sheet_as_frame(cells: Any, decimal: str | None) -> pd.DataFrame:
     columns = [pa.chunked_array([[_text(cell) for cell in column]], pa.string()) for column in body.T]
     # A cell that is already a number says nothing about how the text cells beside it are spelt.
     stored = np.array([type(cell) in (int, float) for cell in body.flat], dtype=bool).reshape(body.shape)
-    return tidy_grid(header.names, columns, decimal, None, stored)
+    texts = {
+        place
+        for place, column in enumerate(body.T)
+        if any(isinstance(cell, str) and NUMBER.fullmatch(cell.strip()) for cell in column)
+    }
+    return tidy_grid(header.names, columns, decimal, None, stored, texts=texts)
 
 
 def _text(cell: object) -> str:
