@@ -7,9 +7,11 @@ from scipy import special
 
 from bayesreg.analysis.predictive_checks import Replicates, over_replicates
 from bayesreg.analysis.residuals import PlugIn, normal_scores
-from bayesreg.analysis.row_order import sorted_by_outcome, successions
-from bayesreg.analysis.serial_correlation import lag_one
+from bayesreg.analysis.row_order import outside_blocks, sorted_by_outcome
+from bayesreg.analysis.serial_correlation import LagOne, lag_one
+from bayesreg.analysis.successions import FEWEST_PAIRS, successions
 from bayesreg.arguments import Array
+from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.estimates import t_p_value
 from bayesreg.design.factorization import upper_triangle
 
@@ -36,7 +38,9 @@ class Finding:
     remedy: str
 
 
-def check_residuals(model: PlugIn, simulations: int, seed: int) -> tuple[list[Finding], list[str]]:
+def check_residuals(
+    model: PlugIn, clusters: Clusters | None, simulations: int, seed: int
+) -> tuple[list[Finding], list[str]]:
     """The tests that apply, and a sentence for each thing that was left untested.
 
     The parameters were fitted to these rows, so most of the tests err towards not rejecting.
@@ -51,7 +55,7 @@ def check_residuals(model: PlugIn, simulations: int, seed: int) -> tuple[list[Fi
         findings += _counts(model, simulations, seed)
     findings.append(_outliers(model, uniform))
     scores = normal_scores(uniform)
-    serial, untested = _serial_correlation(model, scores)
+    serial, untested = _serial_correlation(model, clusters, scores)
     if (numeric := len(spec.numeric_ranges)) > _MAX_CURVATURE_COLUMNS:
         untested.append(f"Curvature is tested along the first {_MAX_CURVATURE_COLUMNS} of {numeric:,} predictors.")
     return findings + _curvature(model, scores) + serial, untested
@@ -151,13 +155,20 @@ def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
     return [Finding("curvature", r, 0.0, p_value, words, remedy)]
 
 
-def _serial_correlation(model: PlugIn, scores: Array) -> tuple[list[Finding], list[str]]:
+def _serial_correlation(model: PlugIn, clusters: Clusters | None, scores: Array) -> tuple[list[Finding], list[str]]:
     """Does a residual resemble the one before it? Bonferroni over the orders that may be that of time."""
-    tests, is_sorted = [], False
-    for succession in successions(model.spec):
-        if sorted_by_outcome(model.spec, succession):
+    spec, tests, is_sorted, in_blocks = model.spec, [], False, 0
+    for whole in successions(spec, clusters):
+        if sorted_by_outcome(spec, whole):
             is_sorted = True
-        elif test := lag_one(model, scores, succession):
+            continue
+        succession = outside_blocks(spec, whole)
+        if succession.among is not None:
+            if len(succession.earlier) < FEWEST_PAIRS or sorted_by_outcome(spec, succession):
+                is_sorted = True
+                continue
+            in_blocks = max(in_blocks, int(np.count_nonzero(~succession.among)))
+        if test := lag_one(model, scores, succession):
             tests.append(test)
     untested = []
     if is_sorted:
@@ -165,26 +176,39 @@ def _serial_correlation(model: PlugIn, scores: Array) -> tuple[list[Finding], li
             "The rows seem to be sorted by the outcome, so their order was not tested for serial correlation. If they "
             "were observed one after another, put them in that order and add their time as a predictor."
         )
+    elif in_blocks:
+        untested.append(
+            f"The rows seem to be partly sorted by the outcome: {in_blocks:,} with equal outcomes are stored together. "
+            "Only the order of the others was tested for serial correlation."
+        )
     if not tests:
         return [], untested
     worst = min(tests, key=lambda test: test.p_value)
-    time, grouping = worst.succession.time, worst.succession.grouping
-    words = f"successive residuals have a correlation of {worst.observed:.2f} where {worst.expected:z.2f} is expected"
-    if grouping is not None:
-        words += f", within {grouping}"
-    if time is not None:
-        words += f", in order of {time}"
-    if worst.observed < worst.expected:
-        remedy = "check for an outcome that is a difference of successive values, or for a cycle that the model lacks"
-    elif grouping is not None:
-        remedy = (
-            f"the intervals may be too narrow, so let the trend in time vary by group, as in (time | {grouping}), or "
-            "drop the group terms and give the groups to glm(cluster=...)"
+    words = (
+        f"successive residuals have a correlation of {worst.observed:.2f} where {worst.expected:z.2f} is expected, "
+        + worst.succession.describe()
+    )
+    p_value, remedy = min(1.0, len(tests) * worst.p_value), _serial_remedy(worst, clusters)
+    return [Finding("serial correlation", worst.observed, worst.expected, p_value, words, remedy)], untested
+
+
+def _serial_remedy(test: LagOne, clusters: Clusters | None) -> str:
+    succession, units = test.succession, test.succession.units
+    if test.observed < test.expected:
+        return "check for an outcome that is a difference of successive values, or for a cycle that the model lacks"
+    if clusters is not None and units is not None and not succession.steps(clusters.codes).any():
+        return (
+            f"the errors are clustered by {clusters.name}, which allows for this in the coefficients' intervals; a "
+            "missing trend or lag might predict better"
         )
-    else:
-        remedy = (
+    if units is None:
+        return (
             "the intervals may be too narrow, so add a missing trend, season or grouping, or number runs of successive "
             "rows in a column 'block' and use glm(cluster='block') or add (1 | block)"
         )
-    p_value = min(1.0, len(tests) * worst.p_value)
-    return [Finding("serial correlation", worst.observed, worst.expected, p_value, words, remedy)], untested
+    if units.source == "factor":
+        return f"the intervals may be too narrow, so add a missing trend or use glm(cluster={units.name!r})"
+    return (
+        f"the intervals may be too narrow, so let the trend in time vary by group, as in (time | {units.name}), or "
+        "drop the group terms and give the groups to glm(cluster=...)"
+    )

@@ -1,12 +1,12 @@
-"""Which rows follow one another in time, as far as a model can tell; and whether they were merely sorted."""
+"""Whether rows were sorted by the outcome, wholly or in part, so that their order is not that of time."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.analysis.successions import Succession
+from bayesreg.arguments import Array, Mask
 from bayesreg.design.columns import Labels
 from bayesreg.errors import DataError
 from bayesreg.spec import Spec
@@ -14,60 +14,45 @@ from bayesreg.spec import Spec
 _CLEARLY_ONE_WAY = 3.0  # Standard errors, in a sign test of rises against falls.
 _NEARLY_AS_STEADY = 2 / 3  # A sort by the outcome leaves a predictor this steady only where it explains nearly all.
 _FEW_CHANGES = 0.9  # As a share of those that a random order would give.
-_FEWEST_PAIRS = 5
+_FEWEST_IN_A_BLOCK = 5
+_MOST_EDGES = 2  # Of a single block: one at either end of the data, and two in the middle.
+_FEW_EDGES = 0.25  # As a share of those that a random order would give.
 
 
-@dataclass(frozen=True, eq=False)
-class Succession:
-    """Pairs of rows: each of ``later`` comes next after the same place in ``earlier``.
+def outside_blocks(spec: Spec, succession: Succession) -> Succession:
+    """Without the rows at zero, or at a limit of the outcome, if they were stored as a block of their own.
 
-    The order is that of the column ``time``, or else of the rows. With ``groups``, each row's code in the grouping
-    called ``grouping``, no pair spans two groups.
+    Surveys often list those who work and then those who do not. A real series may begin with zeros too, so the other
+    rows are still tested. An intermittent series has many runs of zeros, and is left whole.
     """
-
-    earlier: Indices
-    later: Indices
-    time: str | None
-    grouping: str | None
-    groups: Indices | None
-
-    def steps(self, column: Array | Labels) -> Array:
-        """The sign of the column's change in each pair."""
-        values = column.codes if isinstance(column, Labels) else column
-        before, after = values[self.earlier], values[self.later]
-        return (after > before).astype(np.int8) - (after < before)
-
-
-def successions(spec: Spec) -> Iterator[Succession]:
-    """The order of the rows and of any predictor that counts time; within each grouping, and among all rows."""
-    groupings: dict[str | None, Indices | None] = {
-        group.term.name: spec.group_rows(group).levels for group in spec.groups
-    }
-    # Where rows come group by group, their order within the groups is all there is to their order.
-    if not any(np.mean(codes[1:] == codes[:-1]) > 0.5 for codes in groupings.values() if codes is not None):
-        groupings[None] = None
-    for grouping, groups in groupings.items():
-        by_row = _succession(np.arange(len(spec)), None, grouping, groups)
-        if len(by_row.earlier) < _FEWEST_PAIRS:
+    if succession.time is not None:
+        return succession
+    outcome = spec.y / spec.size if spec.family.takes_trials else spec.y
+    whole, confinements = succession, _confinements(succession, _predictor_steps(spec, succession))
+    for value in dict.fromkeys([0.0, outcome.min(), outcome.max()]):
+        tied = outcome == value
+        if tied.sum() < _FEWEST_IN_A_BLOCK or tied.all() or not np.ptp(outcome[~tied]):  # Or 0/1: no others to test.
             continue
-        yield by_row
-        longest = len(spec) if groups is None else np.bincount(groups).max()
-        for name, (low, high) in spec.numeric_ranges.items():
-            values = spec.table.columns[name]
-            if high - low < longest - 1 or low % 1 or high % 1 or abs(by_row.steps(values).mean()) == 1:
-                continue  # Not a count of periods; or the rows are in its order already.
-            by_time = _succession(np.argsort(values), name, grouping, groups)
-            gaps = values[by_time.later] - values[by_time.earlier]
-            if gaps.min() > 0 and np.mean(gaps == np.median(gaps)) > 0.5:
-                yield by_time
+        edges = whole.steps(tied)
+        count, by_chance = np.count_nonzero(edges), 2 * len(edges) * tied.mean() * (1 - tied.mean())
+        if not 0 < count <= _FEW_EDGES * by_chance:
+            continue
+        if count <= _MOST_EDGES or any(_runs_one_way(edges, pairs) for pairs in confinements):
+            succession = succession.only(~tied)
+    return succession
 
 
-def _succession(order: Indices, time: str | None, grouping: str | None, groups: Indices | None) -> Succession:
-    if groups is None:
-        return Succession(order[:-1], order[1:], time, None, None)
-    order = order[np.argsort(groups[order], kind="stable")]
-    together = groups[order[1:]] == groups[order[:-1]]
-    return Succession(order[:-1][together], order[1:][together], time, grouping, groups)
+def _predictor_steps(spec: Spec, succession: Succession) -> dict[str, Array]:
+    names = dict.fromkeys([*spec.design.predictor_columns, *spec.design.grouping_columns])
+    return {name: succession.steps(spec.table.columns[name]) for name in names}
+
+
+def _confinements(succession: Succession, steps: dict[str, Array]) -> list[Mask]:
+    """The pairs that a sort may have been confined to: all, those in one cell, and those within one column's values."""
+    everywhere = np.ones(len(succession.earlier), dtype=bool)
+    unchanged = [step == 0 for step in steps.values()]
+    in_cells = np.logical_and.reduce([everywhere, *(mask for mask in unchanged if mask.mean() >= 0.5)])
+    return [everywhere, in_cells, *unchanged]
 
 
 def sorted_by_outcome(spec: Spec, succession: Succession) -> bool:
@@ -78,17 +63,12 @@ def sorted_by_outcome(spec: Spec, succession: Succession) -> bool:
     """
     if succession.time is not None:
         return False
-    design = spec.design
-    names = dict.fromkeys([*design.predictor_columns, *design.grouping_columns])
-    steps = {name: succession.steps(spec.table.columns[name]) for name in names}
-    # The pairs that a sort by the outcome may have been confined to.
-    everywhere = np.ones(len(succession.earlier), dtype=bool)
-    unchanged = [step == 0 for step in steps.values()]
-    in_cells = np.logical_and.reduce([everywhere, *(mask for mask in unchanged if mask.mean() >= 0.5)])
+    steps = _predictor_steps(spec, succession)
+    confinements = _confinements(succession, steps)
     if spec.family.discrete and _comes_in_runs(spec.y, succession):
-        unchanged += [succession.steps(column) == 0 for column in _other_columns(spec)]
+        confinements += [succession.steps(column) == 0 for column in _other_columns(spec)]
     for outcome in map(succession.steps, _sort_keys(spec)):
-        for pairs in (everywhere, in_cells, *unchanged):
+        for pairs in confinements:
             if _runs_one_way(outcome, pairs) and not any(
                 _shares_trend(steps[name][pairs], outcome[pairs]) for name in spec.numeric_ranges
             ):

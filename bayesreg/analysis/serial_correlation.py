@@ -15,8 +15,8 @@ import numpy as np
 from scipy import special
 
 from bayesreg.analysis.residuals import PlugIn
-from bayesreg.analysis.row_order import Succession
-from bayesreg.arguments import Array, Indices
+from bayesreg.analysis.successions import Succession
+from bayesreg.arguments import Array, Indices, Mask
 
 _FEWEST_DEGREES_OF_FREEDOM = 5
 _ROUNDING = 1e-10
@@ -36,35 +36,61 @@ def lag_one(model: PlugIn, scores: Array, succession: Succession) -> LagOne | No
     """None where the fit leaves the correlation no room to vary, as in groups of two rows."""
     from scipy import sparse
 
-    rows, pairs = len(scores), len(succession.earlier)
-    basis = _fitted_columns(model) if succession.groups is None else _group_indicators(succession.groups)
-    df = rows - basis.shape[1]
-    residuals = scores - basis @ (basis.T @ scores)
+    earlier, later = succession.earlier, succession.later
+    if succession.among is not None:
+        places = np.cumsum(succession.among) - 1
+        scores, earlier, later = scores[succession.among], places[earlier], places[later]
+    rows, pairs, bases = len(scores), len(earlier), _bases(model, succession)
+    df = rows - sum(basis.shape[1] for basis in bases)
+    residuals = scores - sum(basis @ (basis.T @ scores) for basis in bases)
     total = float(residuals @ residuals)
     if df < _FEWEST_DEGREES_OF_FREEDOM or total <= _ROUNDING * rows:
         return None
-    forward = sparse.csr_array((np.full(pairs, 0.5), (succession.earlier, succession.later)), shape=(rows, rows))
-    neighbours = (forward + forward.T) @ basis  # AQ
-    projected = basis.T @ neighbours  # Q'AQ
-    expected = -float(projected.trace()) / df
-    square = (pairs / 2 - 2 * (neighbours**2).sum() + (projected**2).sum()) / df
+    forward = sparse.csr_array((np.full(pairs, 0.5), (earlier, later)), shape=(rows, rows))
+    neighbours = [(forward + forward.T) @ basis for basis in bases]  # AQ
+    projected = [[basis.T @ part for part in neighbours] for basis in bases]  # Q'AQ
+    expected = -sum(float(blocks[k].trace()) for k, blocks in enumerate(projected)) / df
+    projected_squares = sum((block**2).sum() for blocks in projected for block in blocks)
+    square = (pairs / 2 - 2 * sum((part**2).sum() for part in neighbours) + projected_squares) / df
     if square - expected**2 <= _ROUNDING:
         return None
-    observed = float(residuals[succession.earlier] @ residuals[succession.later]) / total
+    observed = float(residuals[earlier] @ residuals[later]) / total
     score = (observed - expected) / np.sqrt(2 * (square - expected**2) / (df + 2))
     return LagOne(succession, observed, expected, float(2 * special.ndtr(-abs(score))))
 
 
-def _fitted_columns(model: PlugIn) -> Array:
-    """An orthonormal basis of the design's columns, each row weighted by its information."""
-    columns = model.weighted_columns
+def _bases(model: PlugIn, succession: Succession) -> list[Any]:
+    """Q, in a sparse block for the units' own levels and a dense one for the design's columns.
+
+    Taking out each group's mean takes out the noise in the one posterior draw of its effect. Taking out each
+    cluster's leaves only what depends on the order, and not what all its rows share.
+    """
+    units = succession.units
+    among: Mask | slice = slice(None) if succession.among is None else succession.among
+    if units is not None and units.source == "group term":
+        return [_indicators(units.codes[among], np.ones(len(units.codes))[among])]
+    columns = model.weighted_columns[among]
+    size = float(np.sqrt(np.einsum("ij,ij->", columns, columns) / columns.size))
+    if succession.among is not None:  # Rows that were chosen by their outcome have residuals that are off centre.
+        columns = np.column_stack([columns, np.full(len(columns), size)])
+    negligible = _ROUNDING * size**2 * columns.size
+    if units is None or units.source == "factor":
+        return [_orthonormal(columns, negligible)]
+    levels = _indicators(units.codes[among], model.root_information[among])
+    return [levels, _orthonormal(columns - levels @ (levels.T @ columns), negligible)]
+
+
+def _orthonormal(columns: Array, negligible: float) -> Array:
+    """A basis of the directions in which the columns' sum of squares is more than ``negligible``."""
     sizes, axes = np.linalg.eigh(columns.T @ columns)
-    informed = sizes > _ROUNDING * sizes.max(initial=0)
+    informed = sizes > negligible
     return np.asarray(columns @ (axes[:, informed] / np.sqrt(sizes[informed])))
 
 
-def _group_indicators(groups: Indices) -> Any:
-    """Taking out each group's mean takes out the noise in the one posterior draw of its effect."""
+def _indicators(codes: Indices, weights: Array) -> Any:
+    """A column of unit length for each code that occurs."""
     from scipy import sparse
 
-    return sparse.csr_array((np.bincount(groups)[groups] ** -0.5, (np.arange(len(groups)), groups)))
+    codes, weights = np.unique(codes, return_inverse=True)[1], np.maximum(weights, _ROUNDING * weights.max())
+    lengths = np.sqrt(np.bincount(codes, weights**2))
+    return sparse.csr_array((weights / lengths[codes], (np.arange(len(codes)), codes)))

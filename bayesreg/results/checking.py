@@ -146,4 +146,6 @@ class Fitted(Simulating):
     def check_residuals(self, *, simulations: int = 1000, seed: int | None = None) -> ResidualChecks:
         """Test the residuals for uniformity, dispersion, extra zeros, outliers, curvature and serial correlation."""
         count, seed = check_count("simulations", simulations, 200, 100_000), self._seed(seed)
-        return ResidualChecks(*check_residuals(self._plug_in(seed), count, seed))
+        own = self._uncertainty
+        clusters = None if isinstance(own, Sample) or own.sandwich is None else own.sandwich.clusters
+        return ResidualChecks(*check_residuals(self._plug_in(seed), clusters, count, seed))

@@ -147,3 +147,68 @@ def test_so_are_rows_sorted_by_a_rate_a_share_or_within_groups():
 def test_groups_of_two_leave_nothing_to_test():
     posterior = br.Model("y ~ x + (1 | run)", series("gaussian", 0.5, runs=50, length=2)).sample(100, 1, seed=1)
     assert not is_flagged(posterior)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize(
+    ("formula", "cluster", "order"),
+    [
+        ("y ~ x + t + factor(run)", None, "in order of t"),
+        ("y ~ x + factor(t) + factor(run)", None, "in order of t"),
+        ("y ~ x + t", "run", "in order of t"),
+        ("y ~ x", "run", "in the order of the rows"),
+        ("y ~ x + factor(run)", None, "in the order of the rows"),
+    ],
+)
+def test_it_is_found_in_a_panel_sorted_by_time_and_the_pairs_are_named(family, formula, cluster, order):
+    data = series(family, 0.7, runs=30, length=12).sort_values(["t", "run"])
+    advice = checked(br.Model(formula, data, family).glm(cluster=cluster)).advice[-1]
+    assert f"within run, {order}" in advice
+    assert ("clustered by run" if cluster else "cluster='run'") in advice
+
+
+def test_the_figures_within_clusters_are_those_of_a_fit_with_their_indicators():
+    data = series("gaussian", 0.6, runs=8, length=10)
+    found = checked(br.Model("y ~ x", data).ols(cluster="run")).table.loc[TEST]
+    columns = np.column_stack([data.x, np.eye(8)[data.run]])
+    errors = np.column_stack([data.y, np.random.default_rng(1).normal(size=(80, 20_000))])
+    residuals = errors - columns @ np.linalg.lstsq(columns, errors, rcond=None)[0]
+    observed, *null = (np.diff(data.run) == 0) @ (residuals[1:] * residuals[:-1]) / np.sum(residuals**2, axis=0)
+    assert found.observed == pytest.approx(observed)
+    assert found.expected == pytest.approx(np.mean(null), abs=ERRORS * stats.sem(null))
+    spread = abs(observed - found.expected) / stats.norm.isf(found.p_value / 2)
+    assert spread == pytest.approx(np.std(null), rel=ERRORS / np.sqrt(2 * len(null)))
+
+
+def with_zeros(family, seed):
+    if family == "gaussian":
+        return simulated(seed=seed).eval("y = (y - 1.3) * (y > 1.3)")
+    return simulated("zero_inflated_poisson", seed=seed)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "negative_binomial"])
+@pytest.mark.parametrize("by", [["zero"], ["g", "zero"], ["zero", "x"]])
+def test_a_block_of_zeros_is_left_out_and_raises_no_more_alarms_than_stated(family, by):
+    rejected, count = 0, 25
+    for seed in range(count):
+        data = with_zeros(family, seed).eval("zero = y == 0").sort_values(by, ascending=bool(seed % 2), kind="stable")
+        with unwarned():
+            checks = checked(br.Model("y ~ x + g", data, family).glm())
+        assert "sorted by the outcome" in " ".join(repr(checks).split())
+        rejected += checks.table.p_value.get(TEST, 1) < 0.05
+    assert stats.binomtest(int(rejected), count, 0.05, alternative="greater").pvalue > 1e-4
+
+
+def test_so_is_a_block_at_a_ceiling():
+    data = simulated().eval("top = y > 2").assign(y=lambda frame: frame.y.clip(upper=2))
+    checks = checked(br.Model("y ~ x", data.sort_values("top", kind="stable")).ols())
+    assert "partly sorted" in repr(checks)
+
+
+def test_a_series_that_begins_with_zeros_or_is_intermittent_is_still_tested():
+    late = series("gaussian", 0.6).eval("y = (y + 10) * (t > 200)")
+    assert is_flagged(br.Model("y ~ x", late).ols())
+    intermittent = series("poisson", 0.95).assign(y=lambda frame: np.maximum(frame.y - 2, 0))
+    checks = checked(br.Model("y ~ x", intermittent, "negative_binomial").glm())
+    assert checks.table.p_value[TEST] < 1e-6
+    assert "sorted" not in repr(checks)
