@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.group_totals import add_up, own_contributions, total_contributions
+from bayesreg.analysis.group_totals import add_up, effects_alone, group_totals
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import COLUMNS, Summary, drawn_spread
 from bayesreg.arguments import Array, blocks
@@ -26,13 +26,13 @@ def effects_table(sample: Sample, name: str | None, summary: Summary, *, total: 
     spec, tables = sample.spec, []
     for group in chosen_groups(spec, name):
         term = group.term
-        contributions = total_contributions(spec, group) if total else own_contributions(group)
+        totals = group_totals(spec, group) if total else effects_alone(group)
         numbers = [
-            drawn_spread(add_up(contributions, sample.values, levels).reshape(-1, len(sample))).numbers(summary)
-            for levels in blocks(len(term.levels), term.width * len(sample))
+            drawn_spread(add_up(totals.contributions, sample.values, levels).reshape(-1, len(sample))).numbers(summary)
+            for levels in blocks(len(term.levels), len(totals.columns) * len(sample))
         ]
         index = pd.MultiIndex.from_product(
-            [[term.name], term.level_names, term.columns], names=["group", "level", "term"]
+            [[term.name], term.level_names, totals.columns], names=["group", "level", "term"]
         )
         tables.append(pd.DataFrame(np.vstack(numbers), index, COLUMNS))
     return pd.concat(tables)

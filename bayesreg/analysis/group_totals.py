@@ -5,6 +5,9 @@ The part ``arm`` is constant there, so it is a multiplier. The rest is a combina
 center(x) = -mean(x) * Intercept + 1 * x, so the coefficient goes to both, with those weights. The school's effects
 are shared out in the same way. A column that is no such combination, such as another predictor, is held at zero,
 and another factor at its first level.
+
+A further curve in what varies, such as ``I(x^2)`` here, cannot be held at zero while x moves. It becomes a column of
+the totals in its own right, so that they still add up to the group's predictions.
 """
 
 from dataclasses import dataclass, replace
@@ -16,6 +19,7 @@ from bayesreg.analysis.slopes import reads
 from bayesreg.arguments import Array, Indices
 from bayesreg.design.columns import Labels
 from bayesreg.design.expressions import columns_in
+from bayesreg.design.groups import GroupTerm
 from bayesreg.design.matrix import INTERCEPT, Column, Layout, Part
 from bayesreg.design.syntax import Node
 from bayesreg.effects import Effects
@@ -32,7 +36,15 @@ class Contribution:
 
     places: Indices  # For each level, where the number stands among the values.
     multipliers: Array  # For each level.
-    weights: Array  # For each column of the term.
+    weights: Array  # For each column of the totals.
+
+
+@dataclass(frozen=True)
+class Totals:
+    """``columns`` names the term's own, and then those of any further curve."""
+
+    columns: list[str]
+    contributions: list[Contribution]
 
 
 def add_up(contributions: list[Contribution], values: Array, levels: slice) -> Array:
@@ -47,18 +59,21 @@ def add_up(contributions: list[Contribution], values: Array, levels: slice) -> A
     return totals
 
 
-def own_contributions(group: Effects) -> list[Contribution]:
-    """The term's effects alone."""
+def effects_alone(group: Effects) -> Totals:
+    return Totals(group.term.columns, _own_contributions(group, group.term.width))
+
+
+def _own_contributions(group: Effects, columns: int) -> list[Contribution]:
     count, width = len(group.term.levels), group.term.width
     starts = group.effects.start + width * np.arange(count)
-    return [Contribution(starts + k, np.ones(count), np.eye(width)[k]) for k in range(width)]
+    return [Contribution(starts + k, np.ones(count), np.eye(1, columns, k)[0]) for k in range(width)]
 
 
-def total_contributions(spec: Spec, group: Effects) -> list[Contribution]:
+def group_totals(spec: Spec, group: Effects) -> Totals:
     """The term's effects, the coefficients, and the effects of every group that its groups lie wholly within."""
     rows = _GroupedRows(spec, group)
     enclosing = [other for other in spec.groups if other is not group and rows.constant(spec.group_rows(other).levels)]
-    enclosing.sort(key=lambda other: -len(other.term.levels))
+    enclosing.sort(key=lambda other: (-len(other.term.levels), other.term.name != group.term.name))
     others = [piece for other in enclosing for piece in rows.effect_pieces(other)]
     span = _Span(group, spec.group_rows(group).values, [(piece.name, piece.rest()) for piece in others])
     coefficients = rows.coefficient_pieces()
@@ -66,31 +81,34 @@ def total_contributions(spec: Spec, group: Effects) -> list[Contribution]:
     if span.aliased and not set(group.term.columns) <= names:
         raise _no_totals(group, f"its columns {listing(group.term.columns)} cannot be told apart in these rows")
 
-    contributions = own_contributions(group)
+    shared_out, curves = [], []
     for piece in [*coefficients, *others]:
         weights = span.weights(piece)
         at_baseline = piece.at_first_levels(rows.varying)
         if weights is None and at_baseline.parts != piece.parts:
             weights = span.weights(at_baseline)
+        # The basis has a curve of its own where an enclosing term brought it.
+        if (weights is None or at_baseline.name in span.names) and rows.is_curve(at_baseline):
+            curves.append(at_baseline.name)
+            weights = weights or {at_baseline.name: 1.0}
         if weights is not None:
-            contributions.append(Contribution(piece.places, piece.multipliers, weights))
-        elif at_baseline.inputs <= rows.varying and _bends(group, at_baseline.inputs, names):
-            raise _no_totals(group, f"{piece.name!r} is not a combination of {listing(group.term.columns)}")
-    return contributions
+            shared_out.append((piece, weights))
+
+    columns = group.term.columns + _further_columns(group, rows.siblings, curves, span)
+    contributions = _own_contributions(group, len(columns))
+    for piece, weights in shared_out:
+        by_column = np.array([weights.get(name, 0.0) for name in columns])
+        contributions.append(Contribution(piece.places, piece.multipliers, by_column))
+    return Totals(columns, contributions)
 
 
-def _bends(group: Effects, inputs: set[str], coefficients: set[str]) -> bool:
-    """Whether a column that is left out, and reads ``inputs``, takes the meaning from one of the term's totals.
-
-    ``x + I(x^2) + (x | g)`` has a plain total for x, beside the shared square. ``ns(x, 3) + (x | g)`` has none.
-    """
-    layout = group.term.layout
-    for column in layout.columns:
-        touched = [_reads_any(layout.terms.atoms[part.atom], inputs) for part in column.parts]
-        other_slope = any(not t and not layout.factor(part.atom) for t, part in zip(touched, column.parts, strict=True))
-        if any(touched) and not other_slope and column.name not in coefficients:
-            return True
-    return False
+def _further_columns(group: Effects, siblings: list[GroupTerm], curves: list[str], span: "_Span") -> list[str]:
+    """The curves that no term of this grouping has, and an intercept to go with them. Its last term lists them."""
+    listed = {name for term in siblings for name in term.columns}
+    further = [name for name in dict.fromkeys(curves) if name not in listed]
+    if not further or group.term is not siblings[-1]:
+        return []
+    return [INTERCEPT, *further] if INTERCEPT in span.names and INTERCEPT not in listed else further
 
 
 def _no_totals(group: Effects, cause: str) -> BayesregError:
@@ -151,15 +169,20 @@ class _GroupedRows:
     def __init__(self, spec: Spec, group: Effects) -> None:
         self.spec, self.levels = spec, spec.group_rows(group).levels
         self.examples = np.unique(self.levels, return_index=True)[1]
-        siblings = [term for term in spec.design.groups if term.name == group.term.name]
+        self.siblings = [term for term in spec.design.groups if term.name == group.term.name]
         self.varying = set(
-            columns_in([node for term in siblings for node in term.layout.terms.nodes], spec.table.columns)
+            columns_in([node for term in self.siblings for node in term.layout.terms.nodes], spec.table.columns)
         )
 
     def constant(self, values: Array | Labels) -> bool:
         """Whether all the rows of each group agree."""
         numbers = values.codes if isinstance(values, Labels) else values
         return np.array_equal(numbers[self.examples][self.levels], numbers)
+
+    def is_curve(self, piece: _Piece) -> bool:
+        """Whether, within a group, the piece moves with the columns whose effects vary and with nothing else."""
+        inputs, columns = piece.inputs, self.spec.table.columns
+        return bool(inputs & self.varying) and all(self.constant(columns[name]) for name in inputs - self.varying)
 
     def _constant_atom(self, node: Node, value: Array | Labels) -> bool:
         """A spline of equal numbers may differ in its last digit, so the columns behind it are asked too."""
@@ -207,6 +230,8 @@ class _Span:
                 self.triangle = np.block([[self.triangle, projection[:, None]], [np.zeros(len(projection)), length]])
                 self.orthonormal = np.column_stack([self.orthonormal, residual / length])
                 self.positions.append(position)
+        names = [*self.own_names, *(name for name, _ in others), INTERCEPT]
+        self.names = [names[position] for position in self.positions]
         self.aliased = not set(range(group.term.width)) <= set(self.positions)
 
     def _project(self, column: Array) -> tuple[Array, Array]:
@@ -223,16 +248,11 @@ class _Span:
             return None
         return weights
 
-    def weights(self, piece: _Piece) -> Array | None:
-        """How much of each of the term's own columns the piece holds; None if it is no combination of the basis."""
-        weights = np.zeros(len(self.own_names))
+    def weights(self, piece: _Piece) -> dict[str, float] | None:
+        """How much of each column of the basis the piece holds; None if it is no combination of them."""
         if piece.name in self.own_names:
-            weights[self.own_names.index(piece.name)] = 1
-            return weights
+            return {piece.name: 1.0}
         column = piece.rest()
         if (combination := self._combination(column, *self._project(column))) is None:
             return None
-        for position, weight in zip(self.positions, combination, strict=True):
-            if position < len(weights):
-                weights[position] = weight
-        return weights
+        return dict(zip(self.names, combination.tolist(), strict=True))

@@ -101,7 +101,37 @@ def test_totals_stay_accurate_far_from_zero():
     assert_allclose(shared, posterior.tidy().estimate["center(x)"], rtol=1e-5)
 
 
-@pytest.mark.parametrize("curve", ["ns(x, 3)", "log(x)", "poly(x, 2)", "shift/log(x)"])
-def test_a_curve_has_no_total_slope(curve):
-    with pytest.raises(br.BayesregError, match="not a combination of 'Intercept', 'x'.*predict"):
-        posterior_of(f"y ~ {curve} + (x | room)").group_effects(total=True)
+@pytest.mark.parametrize(
+    ("formula", "further"),
+    [
+        ("y ~ x + I(x^2) + (x | room)", {"I(x^2)": "x**2"}),
+        ("y ~ poly(x, 2, raw = TRUE) + (x | room)", {"poly(x, 2, raw = TRUE)[2]": "x**2"}),
+        ("count ~ x + log(x + 1) + z + (x || room)", {"log(x + 1)": "log(x + 1)"}),
+        ("y ~ log(x) + (x | room)", {"log(x)": "log(x)"}),
+        ("y ~ shift/log(x) + (x | room)", {"log(x)": "log(x)"}),
+        ("y ~ (x + I(x^2)) * arm + (x | room)", {"I(x^2)": "x**2"}),
+        ("y ~ x + I(x^2 * size) + (x | room)", {"I(x^2 * size)": "x**2 * size"}),
+        ("y ~ x + I(x^2) + (x | room) + (0 + I(x^2) | ward)", {"I(x^2)": "x**2"}),
+        ("y ~ x + I(x^2) + (0 + x | room)", {"I(x^2)": "x**2"}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_curves_other_coefficients_complete_the_totals(formula, further):
+    posterior = posterior_of(formula)
+    totals = posterior.group_effects("room", total=True).loc["room"].estimate.unstack("term", sort=False)
+    assert set(totals) == {"Intercept", "x", *further}
+    for x in (3.0, 4.5, 8.0):
+        new = DATA.drop_duplicates("room").assign(x=x, z=0.0, shift="day")
+        columns = {"Intercept": "x**0", "x": "x"} | further
+        added = sum(totals[name].to_numpy() * new.eval(column) for name, column in columns.items())
+        assert_allclose(added, posterior.predict(new, "link").estimate, rtol=1e-8)
+
+
+def test_a_spline_keeps_its_own_coefficients_and_the_plots_name_them():
+    posterior = posterior_of("y ~ ns(x, 3) + (x | room)")
+    totals = posterior.group_effects(total=True).estimate["room"]["3"]
+    basis = [f"ns(x, 3)[{k}]" for k in (1, 2, 3)]
+    assert list(totals.index) == ["Intercept", "x", *basis]
+    assert_allclose(totals[basis], posterior.tidy().estimate[basis])
+    for figure in (posterior.plot.shrinkage(), posterior.plot.caterpillar(total=True)):
+        assert basis[0] in " ".join(figure.get_suptitle().split())

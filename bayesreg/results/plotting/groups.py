@@ -5,15 +5,19 @@ from typing import Any
 import numpy as np
 
 from bayesreg.analysis.group_effects import chosen_groups, unpooled_effects
-from bayesreg.analysis.group_totals import add_up, total_contributions
+from bayesreg.analysis.group_totals import add_up, group_totals
 from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.spread import EQUAL_TAILED
-from bayesreg.errors import BayesregError, counted
+from bayesreg.errors import BayesregError, counted, listing
 from bayesreg.plots import groups, theme
 from bayesreg.results.bayesian import Grouped
 from bayesreg.results.plotting.estimates import Plots
 
 _ROUNDING = 1e-9
+
+
+def _not_drawn(further: list[str]) -> str:
+    return f" Each group's curve also has {listing(dict.fromkeys(further))}, not drawn here." if further else ""
 
 
 class GroupPlots(Plots):
@@ -26,15 +30,18 @@ class GroupPlots(Plots):
         ax: Any = None,
     ) -> Any:  # fmt: skip
         """The rows of ``group_effects``, with or without ``total``, in order of size."""
-        theme.check_panels(sum(each.term.width for each in chosen_groups(self._spec, group)))
+        varying = {(each.term.name, name) for each in chosen_groups(self._spec, group) for name in each.term.columns}
+        theme.check_panels(len(varying))
         table = self._result.group_effects(group, level, total=total, interval=interval)
         by_panel = {
             f"{term} by {name}": rows.droplevel(["group", "term"]).sort_values("estimate")
             for (name, term), rows in table.groupby(["group", "term"], sort=False)
+            if (name, term) in varying
         }
+        further = [term for name, term in table.index.droplevel("level").unique() if (name, term) not in varying]
         what = "Each group's own coefficients" if total else "Group effects"
         words = f"{what}{self._scale_words()}, with {theme.percent(level)} {self._interval_words(interval)}s."
-        return groups.caterpillars(by_panel, words, ax, total=total)
+        return groups.caterpillars(by_panel, words + _not_drawn(further), ax, total=total)
 
     def _scale_words(self) -> str:
         link = self._spec.family.link.name
@@ -49,8 +56,11 @@ class GroupPlots(Plots):
         effects = chosen_groups(spec, group)[0]
         term, pooled, labels = effects.term, effects.of(values), effects.term.columns[:2]
         try:
-            shared = add_up(total_contributions(spec, effects), values[None], slice(None))[:, :, 0] - pooled
+            totals = group_totals(spec, effects)
+            shared = add_up(totals.contributions, values[None], slice(None))[:, : term.width, 0] - pooled
+            further = totals.columns[term.width :]
         except BayesregError:
+            further = []
             shared, labels = np.zeros_like(pooled), [f"{name}, less a typical group's" for name in labels]
         shared = shared[:, :2]
         own, pooled = (each[:, :2] + shared for each in (unpooled_effects(spec, values, effects), pooled))
@@ -61,7 +71,7 @@ class GroupPlots(Plots):
             own, pooled = np.column_stack([sizes, own]), np.column_stack([sizes, pooled])
             center, labels = np.append(np.nan, center), ["rows in the group", *labels]
         target = "a typical group" if alike.all() else "what its predictors and enclosing groups suggest"
-        words = f"Each {term.name} is pulled towards {target}{self._scale_words()}."
+        words = f"Each {term.name} is pulled towards {target}{self._scale_words()}.{_not_drawn(further)}"
         if lost := int(np.isnan(own).any(axis=1).sum()):
             words += f" No estimate of their own: {counted(lost, 'group')}."
         if (varying := sum(each.term.width for each in spec.groups)) > (shown := min(term.width, 2)):
