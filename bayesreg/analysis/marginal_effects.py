@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
+from bayesreg.analysis.new_rows import read_new_rows
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.analysis.slopes import compare_values_instead, design_slopes, reads
@@ -27,7 +28,7 @@ _DRAWS_AT_ONCE = 100_000
 
 
 def marginal_effects(
-    uncertainty: Uncertainty, columns: Any, values: object, quantity: Quantity, summary: Summary
+    uncertainty: Uncertainty, columns: Any, values: object, quantity: Quantity, summary: Summary, groups: object
 ) -> pd.DataFrame:
     spec = uncertainty.spec
     names = _chosen_columns(spec, columns)
@@ -35,7 +36,8 @@ def marginal_effects(
         raise BayesregError(
             "values= takes two or more values of one column, such as marginal_effects('x', values=[0, 10])."
         )
-    averages = _Averages(spec, quantity, uncertainty.seed if isinstance(uncertainty, Sample) else 0)
+    own_rows = read_new_rows(spec, None, sized=False, groups=groups).predictors
+    averages = _Averages(spec, own_rows, quantity, uncertainty.seed if isinstance(uncertainty, Sample) else 0)
     rows = {}
     for name in names:
         for contrast, effect in _effects(averages, name, values):
@@ -77,11 +79,21 @@ def _chosen_columns(spec: Spec, columns: Any) -> list[str]:
 
 @dataclass(frozen=True)
 class _Averages:
-    """Averages over the training rows. ``seed`` fixes the effects of groups that the data lacked, as in ``predict``."""
+    """Averages over the training rows, whose ``predictors`` lack the group terms that are left out.
+
+    ``seed`` fixes the effects of groups that the data lacked, as in ``predict``.
+    """
 
     spec: Spec
+    predictors: Predictors
     quantity: Quantity
     seed: int
+
+    @property
+    def groupings(self) -> list[str]:
+        """Those whose effects count."""
+        pairs = zip(self.spec.design.groups, self.predictors.groups, strict=True)
+        return [term.name for term, rows in pairs if rows is not None]
 
     @cached_property
     def weights(self) -> Array:
@@ -96,7 +108,7 @@ class _Averages:
             return _linear_effect(*self._linear_form(slopes))
 
         def by_row(block: slice, values: Array) -> Array:
-            eta = spec.linear_predictor(spec.predictors[block], values)
+            eta = spec.linear_predictor(self.predictors[block], values)
             steepness = self.quantity.slope(eta, spec.extras(values), spec.size[block, None])
             return steepness * spec.linear_predictor(slopes[block], values)
 
@@ -124,7 +136,8 @@ class _Averages:
         multipliers = np.zeros(spec.value_count)
         multipliers[: spec.coefficient_count] = self.weights @ rows.matrix
         for group, part in zip(spec.groups, rows.groups, strict=True):
-            assert part is not None
+            if part is None:
+                continue
             count = len(group.term.levels)
             by_level = [np.bincount(part.levels, column * self.weights, count) for column in part.values.T]
             multipliers[group.effects] = np.transpose(by_level).ravel()
@@ -158,12 +171,12 @@ def _effects(averages: _Averages, name: str, values: Any) -> Iterator[tuple[str,
         if missing.any():
             raise BayesregError(f"values= cannot hold a missing value; got {values!r}.")
         columns = {**spec.table.columns, name: single[np.zeros(len(spec), dtype=np.intp)]}
-        return spec.design.encode(replace(spec.table, columns=columns), seed=averages.seed)
+        return spec.design.encode(replace(spec.table, columns=columns), averages.groupings, averages.seed)
 
     if values is None:
         values = _levels(spec, name)
     if values is None:
-        yield "slope", averages.slope(_moving_slopes(spec, name))
+        yield "slope", averages.slope(_moving_slopes(spec, name, averages.groupings))
         return
     baseline = everywhere(values[0])
     for value in values[1:]:
@@ -189,12 +202,15 @@ def _levels(spec: Spec, name: str) -> list[Any] | None:
     return None
 
 
-def _moving_slopes(spec: Spec, name: str) -> Predictors:
+def _moving_slopes(spec: Spec, name: str, groupings: list[str]) -> Predictors:
     """A slope of exactly 0 would say that the column has no effect, where it only has no slope."""
-    slopes = design_slopes(spec, name)
+    slopes = design_slopes(spec, name, groupings)
     if slopes.matrix.any() or slopes.offset.any() or any(rows.values.any() for rows in filter(None, slopes.groups)):
         return slopes
-    steps = {node.text: None for layout in spec.design.layouts for node in layout.terms.nodes if reads(node, name)}
+    layouts = [spec.design.layout, *(term.layout for term in spec.design.groups if term.name in groupings)]
+    steps = {node.text: None for layout in layouts for node in layout.terms.nodes if reads(node, name)}
+    if not steps:  # It acts only through group terms that were left out, so it truly has no effect.
+        return slopes
     raise BayesregError(
         f"The prediction moves with {name!r} only by steps, in {listing(steps)}, so it has no slope. "
         + compare_values_instead(name)

@@ -1,9 +1,10 @@
 """What can be asked of a model at given rows, as functions of the linear predictor and the extras."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesreg.arguments import Array, check_choice
 from bayesreg.design.transforms import OutcomeTransform, outcome_transform
@@ -42,6 +43,25 @@ class Quantity:
         """Whether it grows faster than the linear predictor without limit, as a probability does not."""
         return self.transform is not None or (self.kind != "link" and self.family.link.name == "log")
 
+    @property
+    def falls(self) -> bool:
+        """Whether it falls as the modelled outcome rises, as y does in ``log(200 - y)``."""
+        return self.transform is not None and self.transform.scale < 0
+
+    def rising(self) -> "Quantity":
+        """Minus the quantity if it falls, since limits and quantiles carry over only through a rising function."""
+        return replace(self, transform=self.transform.negated()) if self.transform and self.falls else self
+
+    @property
+    def units(self) -> str | None:
+        """Words for a table of something that is neither a column nor the outcome, as a / b is for ``log(a / b)``."""
+        if self.transform is None or self.transform.inner.kind == "name":
+            return None
+        return f"in units of {self.transform.name}"
+
+    def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table if self.units is None else table.rename_axis(columns=self.units)
+
     def back(self, values: Array) -> Array:
         return values if self.transform is None else self.transform.inverse(values)
 
@@ -60,11 +80,10 @@ class Quantity:
         if transform is None:
             return mean
         if transform.rate is None:
-            return mean**2 + family.variance(eta, extras, size) - transform.added
+            return transform.from_argument(mean**2 + family.variance(eta, extras, size))
         with np.errstate(over="ignore"):
-            return (
-                np.exp(transform.rate * eta) * family.exponential_moment(transform.rate, extras, size) - transform.added
-            )
+            moment = family.exponential_moment(transform.rate, extras, size)
+            return transform.from_argument(np.exp(transform.rate * eta) * moment)
 
     def slope(self, eta: Array, extras: Extras, size: Any) -> Array:
         """The mean's derivative with respect to the linear predictor."""
@@ -80,9 +99,9 @@ class Quantity:
         if transform is None:
             return variance
         if transform.rate is None:
-            return 4 * family.expected(eta, extras, size) ** 2 * variance + 2 * variance**2
+            return (4 * family.expected(eta, extras, size) ** 2 * variance + 2 * variance**2) / transform.scale**2
         first, second = (family.exponential_moment(k * transform.rate, extras, size) for k in (1, 2))
-        return np.exp(2 * transform.rate * eta) * (second - first**2)
+        return np.exp(2 * transform.rate * eta) * (second - first**2) / transform.scale**2
 
     def to_line(self, values: Array) -> Array:
         """The scale on which a mean's estimate is nearest to normal."""
@@ -106,7 +125,7 @@ def make_quantity(spec: Spec, family: Family, kind: object, back_transform: bool
     kind = check_choice("kind", kind, KINDS)
     if not back_transform:
         return Quantity(kind, family)
-    transform = outcome_transform(spec.design.outcome)
+    transform = outcome_transform(spec.design.outcome, spec.design)
     if transform is None:
         raise BayesregError(
             f"back_transform=True undoes a log or square root of the outcome, and {spec.design.outcome.text} "

@@ -6,7 +6,7 @@ and 0 + 2x = 4 at x = 2. At a kink, such as ``abs(x)`` has at 0, a row has the m
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,8 +57,8 @@ def reads(node: Node, name: str) -> bool:
     return any(part.kind == "name" and part.value == name for part in node.walk())
 
 
-def design_slopes(spec: Spec, name: str) -> Predictors:
-    """The derivative of the training rows' predictors; its linear predictor is the derivative of theirs."""
+def design_slopes(spec: Spec, name: str, groupings: Collection[str]) -> Predictors:
+    """The derivative of the training rows' predictors, with these groupings; and so of their linear predictor."""
     design, evaluator = spec.design, spec.design.evaluator(spec.table)
     offset = np.zeros(len(spec))
     for term in design.layout.terms.offsets:
@@ -66,6 +66,8 @@ def design_slopes(spec: Spec, name: str) -> Predictors:
             offset += _slope(spec, term.children[0], name)
     groups = tuple(
         GroupRows(spec.group_rows(group).levels, _layout_slopes(spec, group.term.layout, evaluator, name))
+        if group.term.name in groupings
+        else None
         for group in spec.groups
     )
     return Predictors(_layout_slopes(spec, design.layout, evaluator, name), offset, groups)

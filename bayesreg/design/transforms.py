@@ -1,11 +1,13 @@
-"""Recognise an outcome that is a log or square root of one column, and undo it."""
+"""Recognise an outcome that is a log or a square root, and undo it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesreg.arguments import Array
+from bayesreg.design.affine import Affine, AffineReader
+from bayesreg.design.design import Design
 from bayesreg.design.syntax import Node
 
 _LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
@@ -13,48 +15,62 @@ _LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
 
 @dataclass(frozen=True)
 class OutcomeTransform:
-    """``log(inner + added) / rate``, or ``sqrt(inner + added)`` when ``rate`` is None."""
+    """``log(scale * inner + shift) / rate``, or ``sqrt(scale * inner + shift)`` when ``rate`` is None."""
 
     inner: Node
     rate: float | None
-    added: float = 0.0
+    scale: float
+    shift: float
 
     @property
     def name(self) -> str:
         return self.inner.value if self.inner.kind == "name" else self.inner.text
 
+    def negated(self) -> "OutcomeTransform":
+        """The same outcome, as a transform of minus ``inner``."""
+        return replace(self, scale=-self.scale)
+
     def forward(self, values: Array) -> Array:
-        return np.sqrt(values + self.added) if self.rate is None else np.log(values + self.added) / self.rate
+        argument = self.scale * values + self.shift
+        return np.sqrt(argument) if self.rate is None else np.log(argument) / self.rate
 
     def inverse(self, values: Array) -> Array:
-        if self.rate is None:
-            return np.maximum(values, 0) ** 2 - self.added
         with np.errstate(over="ignore"):
-            return np.exp(self.rate * values) - self.added
+            return self.from_argument(np.maximum(values, 0) ** 2 if self.rate is None else np.exp(self.rate * values))
+
+    def from_argument(self, argument: Array) -> Array:
+        """``inner``, given what the log or square root was taken of."""
+        return (argument - self.shift) / self.scale
 
     def log_slope(self, values: Array) -> Array:
-        """The log Jacobian of the transform, at transformed ``values``."""
+        """The log of the transform's absolute Jacobian, at transformed ``values``."""
         with np.errstate(divide="ignore"):
-            return -np.log(2 * values) if self.rate is None else -self.rate * values - math.log(self.rate)
+            outer = -np.log(2 * values) if self.rate is None else -self.rate * values - math.log(self.rate)
+        return outer + math.log(abs(self.scale))
 
 
-def outcome_transform(outcome: Node) -> OutcomeTransform | None:
-    """The transform in ``log(y)``, ``log10(y + 1)``, ``log(y, 2)``, ``sqrt(y)`` and the like."""
+def outcome_transform(outcome: Node, design: Design | None = None) -> OutcomeTransform | None:
+    """The transform in ``log(y)``, ``log10(y + 1/2)``, ``log(200 - y, 2)``, ``sqrt(y / 10)`` and the like.
+
+    The ``design`` knows the value of ``min(y)``, and whether ``pi`` is a column.
+    """
     while outcome.kind == "brackets" or outcome.is_call("I"):
         outcome = outcome.children[0]
     if outcome.kind != "call" or outcome.value not in (*_LOG_BASES, "sqrt") or not outcome.children:
         return None
-    inner, *rest = (part.children[0] if part.kind == "keyword" else part for part in outcome.children)
-    if rest and rest[0].kind != "number":
-        return None
-    base = float(rest[0].value) if rest else _LOG_BASES.get(outcome.value)
-    if base is not None and base <= 1:
-        return None
-    added = float(outcome.value == "log1p")
-    if inner.kind == "sum" and len(inner.children) == 2:
-        first, second = inner.children
-        if second.kind == "number":
-            inner, added = first, added + float(inner.value[1] + second.value)
-        elif first.kind == "number" and inner.value == "++":
-            inner, added = second, added + float(first.value)
-    return OutcomeTransform(inner, base and math.log(base), added)
+    if design is None:
+        reader = AffineReader([node.value for node in outcome.walk() if node.kind == "name"], {})
+    else:
+        reader = AffineReader(design.outcome_columns, design.layout.state)
+    argument, *rest = (part.children[0] if part.kind == "keyword" else part for part in outcome.children)
+    rate = None
+    if outcome.value != "sqrt":
+        base = reader.constant(rest[0]) if rest else _LOG_BASES[outcome.value]
+        if base is None or base <= 1:
+            return None
+        rate = math.log(base)
+    line = reader.read(argument)
+    # An expression such as a / b has no units of its own to return to, so 100 * (a / b) stays a percentage.
+    if line.inner.kind != "name" and line.scale != 1:
+        line = Affine(argument)
+    return OutcomeTransform(line.inner, rate, line.scale, line.shift + float(outcome.value == "log1p"))

@@ -34,7 +34,11 @@ class Comparison(Storable):
 
     def _stacked(self, verb: Callable[[Result, str], pd.DataFrame], interval: str = EQUAL_TAILED) -> pd.DataFrame:
         tables = {name: verb(each, interval_for(self._results, each, interval)) for name, each in self._results.items()}
-        return pd.concat(tables, names=["method"])
+        stacked = pd.concat(tables, names=["method"])
+        units = {name: table.columns.name for name, table in tables.items()}
+        if len(set(units.values())) == 1:
+            return stacked
+        return stacked.rename_axis(columns="; ".join(f"{name} {words}" for name, words in units.items() if words))
 
     def tidy(self, level: float = 0.95, *, interval: str = EQUAL_TAILED, **options: Any) -> pd.DataFrame:
         """Every result's ``tidy``. A result that lacks the ``interval`` asked for gives its equal-tailed one."""

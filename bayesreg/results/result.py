@@ -9,6 +9,7 @@ import pandas as pd
 from bayesreg.analysis.derived_priors import derive_priors
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.marginal_effects import marginal_effects
+from bayesreg.analysis.negation import negated_table
 from bayesreg.analysis.new_rows import NewRows, read_new_rows
 from bayesreg.analysis.prediction import in_portions, prediction_table
 from bayesreg.analysis.quantities import Quantity, make_quantity
@@ -136,7 +137,8 @@ class Result(Storable):
         """One row for each row of ``new``, or of the data used.
 
         ``kind`` is "mean", "prediction" (a new observation) or "link". ``back_transform`` gives a log or
-        square-root outcome in its own units. ``extrapolates`` marks rows outside the data.
+        square-root outcome in its column's own units: y for ``log(200 - y)``. For ``log(a / b)`` it gives a / b, and
+        the table's heading says so. ``extrapolates`` marks rows outside the data.
 
         A label that the data lacked gets a new effect of its own. ``groups=False`` predicts for a typical group,
         whose effects are zero; unless the link is the identity, that is not the average over the groups.
@@ -146,10 +148,11 @@ class Result(Storable):
         """
         summary, quantity = self._summary(level, interval, point), self._quantity(kind, back_transform)
         tables = [
-            prediction_table(self._uncertainty, self._rows(rows, quantity, groups), quantity, summary)
+            prediction_table(self._uncertainty, self._rows(rows, quantity, groups), quantity.rising(), summary)
             for rows in in_portions(self._spec, new)
         ]
-        return tables[0] if len(tables) == 1 else pd.concat(tables)
+        table = tables[0] if len(tables) == 1 else pd.concat(tables)
+        return quantity.labelled(negated_table(table) if quantity.falls else table)
 
     def marginal_effects(
         self,
@@ -160,15 +163,21 @@ class Result(Storable):
         interval: str = EQUAL_TAILED,
         point: str | None = None,
         back_transform: bool = False,
+        groups: bool | str | list[str] = True,
     ) -> pd.DataFrame:
         """The average slope of a numeric column, or contrasts with a factor's baseline, on the outcome's scale.
 
-        The average is over the rows used, each in its own groups. A slope leaves out the jumps of steps such as
-        ``ifelse`` and ``floor``. ``values`` asks for contrasts between particular values of one column, jumps included.
-        ``point`` is as in ``predict``.
+        The average is over the rows used. A slope leaves out the jumps of steps such as ``ifelse`` and ``floor``.
+        ``values`` asks for contrasts between particular values of one column, jumps included. ``point`` and
+        ``back_transform`` are as in ``predict``.
+
+        With group terms each row stays in its own groups, so the answer is the effect in these very groups. Its
+        interval leaves out that other groups might have been sampled, and can be much narrower than the coefficient's.
+        ``groups=False`` gives the effect in a typical group of the population, whose effects are zero: use it to
+        generalise beyond these groups. ``groups="school"`` keeps only the groupings named.
         """
         summary, quantity = self._summary(level, interval, point), self._quantity("mean", back_transform)
-        return marginal_effects(self._uncertainty, columns, values, quantity, summary)
+        return quantity.labelled(marginal_effects(self._uncertainty, columns, values, quantity, summary, groups))
 
     def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:
         """Priors on every parameter, for a later analysis. ``widen`` multiplies each standard deviation."""

@@ -176,3 +176,29 @@ def test_the_contrast_of_a_column_that_also_groups_is_that_of_the_predictions(fa
     assert_allclose(posterior.marginal_effects("g"), expected)
     with pytest.raises(br.BayesregError, match="group_effects"):
         posterior.marginal_effects("site")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("groups", [False, "site", True])
+def test_groups_are_left_out_of_an_effect_as_they_are_of_a_prediction(family, groups):
+    data = simulated(family, group_sd=0.5).assign(day=np.arange(200) % 7)
+    with unwarned():
+        posterior = br.Model("y ~ x + g + (x | site) + (x | day) + (1 | site:g)", data, family).sample(50, 1, seed=1)
+
+    def mean(**changes):
+        return posterior.predict_draws(data.assign(**changes), groups=groups).to_numpy().mean(axis=1)
+
+    effects = posterior.marginal_effects(groups=groups, point="mean")
+    slope = (mean(x=data.x + 1e-5) - mean(x=data.x - 1e-5)) / 2e-5
+    for row, draws in ((("x", "slope"), slope), (("g", "b - a"), mean(g="b") - mean(g="a"))):
+        assert_allclose(effects.loc[row], [draws.mean(), draws.std(ddof=1), *np.quantile(draws, [0.025, 0.975])], 1e-6)
+
+
+def test_a_typical_groups_slope_is_the_coefficient():
+    with unwarned():
+        posterior = br.Model("y ~ x + (x + z | site)", simulated(group_sd=0.5)).sample(50, 1, seed=1)
+    effects = posterior.marginal_effects(groups=False)
+    assert_allclose(effects.loc["x", "slope"], posterior.tidy().loc["x", effects.columns].astype(float))
+    assert_allclose(effects.loc["z", "slope"], 0)
+    with pytest.raises(br.BayesregError, match="groups= takes"):
+        posterior.marginal_effects(groups="sight")
