@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.analysis.negation import negated_spread
 from bayesreg.analysis.prediction import predictive_spread
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
@@ -63,7 +64,8 @@ class Layer:
         quantity = self.result._quantity(kind, back_transform)
         rows, groups = scenes.with_groups(self.result._spec, rows, kind)
         new = self.result._rows(rows, quantity, groups)
-        return predictive_spread(self.result._uncertainty, new.predictors, new.size, quantity)
+        spread = predictive_spread(self.result._uncertainty, new.predictors, new.size, quantity.rising())
+        return negated_spread(spread) if quantity.falls else spread
 
     def colors(self, groups: int) -> Sequence[str]:
         """A few groups share a panel and differ in colour; many get a panel each."""
@@ -142,8 +144,9 @@ class Plots:
         for result in self._results.values():
             rows, filled = scenes.held_rows(result._spec, at)
             if filled and len(self._results) > 1:
-                said.append(" Other columns are held at typical values.")
-            said.append(scenes.describe_groups(result._spec, rows, result._quantity("mean", back_transform)))
+                said.append(" Other columns are held at typical values, or at a named group's own.")
+            quantity = result._quantity("mean", back_transform)
+            said += [scenes.describe_groups(result._spec, rows.iloc[[k]], quantity) for k in range(len(rows))]
         return "".join(dict.fromkeys(said))
 
     def _terms_of_each(self, terms: Terms) -> list[Terms]:
@@ -176,7 +179,7 @@ class Plots:
                 for place, (_, row) in enumerate(rows.astype(object).iterrows()):
                     spread = layer.spread(rows.iloc[[place]], kind, back_transform)
                     eyes = curves.eyes(spread, name, layer.color, layer.summary.level, layer.interval(kind))
-                    by_panel.setdefault(scenes.describe_point(row, names), []).extend(eyes)
+                    by_panel.setdefault(scenes.describe_point(row, list(row[names].dropna().index)), []).extend(eyes)
         return by_panel
 
     def fit(
@@ -187,7 +190,8 @@ class Plots:
 
         ``at`` holds other columns at given values, and for ``x`` marks both intervals at that point.
         ``by`` draws a curve for each level of a column. Unless one of them names a group, the mean is a typical
-        group's, whose effects are zero, and a new observation comes from a new group.
+        group's, whose effects are zero, and a new observation comes from a new group. A group that is named keeps its
+        own value of whatever is constant within groups, such as a subject's sex or a room's ward.
         """
         self._one_outcome(back_transform)
         by_panel, held = {}, []

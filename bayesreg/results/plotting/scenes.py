@@ -12,6 +12,7 @@ from bayesreg.design.columns import Labels, label, snapshot
 from bayesreg.errors import BayesregError, suggestion
 from bayesreg.plots import theme
 from bayesreg.plots.regression import Scene
+from bayesreg.results.plotting.own_values import own_values
 from bayesreg.spec import Spec
 
 _GRID_POINTS = 80
@@ -47,23 +48,47 @@ def _typical(spec: Spec, name: str) -> Any:
     return float(column.mean())
 
 
-def held_rows(spec: Spec, at: Any) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of ``at``, completed with typical values; and which columns those were."""
+def _given_rows(spec: Spec, at: Any) -> pd.DataFrame:
     given = snapshot({} if at is None else at, copy=False)
     allowed = [*spec.design.columns, *spec.design.outcome_columns]
     for name in given.columns:
         if name not in allowed and not isinstance(at, pd.DataFrame):
             raise BayesregError(f"at= names {name!r}, which the formula does not use. {suggestion(name, allowed)}")
-    filled = [name for name in _inputs(spec) if name not in given.columns]
     rows = given.reset_index(drop=True) if len(given) else pd.DataFrame(index=[0])
-    if rows[[name for name in _inputs(spec) if name not in filled]].isna().any(axis=None):
+    if rows[[name for name in _inputs(spec) if name in rows.columns]].isna().any(axis=None):
         raise BayesregError("at= cannot hold a missing value.")
-    return rows.assign(**{name: _typical(spec, name) for name in filled}), filled
+    return rows
+
+
+def _completed(spec: Spec, rows: pd.DataFrame, moving: str | None = None) -> tuple[pd.DataFrame, list[str]]:
+    """With the own values of the groups that the rows name, and otherwise typical ones; and which are their own.
+
+    The column ``moving`` is about to be swept, so it neither names a group nor belongs to one.
+    """
+    inputs, groupings = _inputs(spec), spec.design.grouping_columns
+    names = [name for name in dict.fromkeys([*inputs, *groupings]) if name != moving]
+    naming = [name for name in names if name in rows.columns and (name in groupings or _is_factor(spec, name))]
+    own = own_values(spec, rows, naming, [name for name in names if name not in rows.columns])
+    filled = {name: _typical(spec, name) for name in inputs if name not in rows.columns}
+    for name, values in own.items():
+        typical = filled.get(name)
+        filled[name] = pd.Series([typical if value is None else value for value in values], dtype=object)
+        if not filled[name].isna().any():
+            filled[name] = filled[name].infer_objects()
+    return rows.assign(**filled), list(own)
+
+
+def held_rows(spec: Spec, at: Any) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of ``at``, completed; and the columns that were added."""
+    given = _given_rows(spec, at)
+    rows = _completed(spec, given)[0]
+    return rows, [name for name in rows.columns if name not in given.columns]
 
 
 def with_groups(spec: Spec, rows: pd.DataFrame, kind: str) -> tuple[pd.DataFrame, list[str]]:
     """Where rows name no group, the mean is a typical group's, and a new observation is from a new group."""
-    unnamed = [name for name in spec.design.grouping_columns if name not in rows.columns]
+    unnamed = [name for name in spec.design.grouping_columns if name not in rows.columns or rows[name].isna().all()]
+    rows = rows.infer_objects()
     if kind == "prediction":
         return rows.assign(**dict.fromkeys(unnamed, "(a new group)")), [term.name for term in spec.design.groups]
     return rows, [term.name for term in spec.design.groups if set(spec.design.inputs([term.name])).isdisjoint(unnamed)]
@@ -104,7 +129,7 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
         if name not in known:
             raise BayesregError(f"{name!r} is not a column among the predictors. {suggestion(str(name), known)}")
     at = at if at is None or isinstance(at, Mapping | pd.DataFrame | pd.Series) else {x: at}
-    rows, filled = held_rows(spec, at)
+    rows = _given_rows(spec, at)
     if len(rows) > 1:
         raise BayesregError(
             "Here at= takes one value for each column. To draw a curve for each level of a factor, use by=."
@@ -115,14 +140,13 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
         values, labels = _level_values(spec, x), spec.labels_of(x)
         positions, grid, levels = labels.codes * 1.0, np.arange(len(values)) * 1.0, labels.levels
     else:
-        if x not in filled:
+        if x in rows.columns:
             marked = float(pd.to_numeric(rows[x], errors="coerce").iloc[0])
             if not np.isfinite(marked):
                 raise BayesregError(f"at= needs a number for {x!r}; got {rows[x].iloc[0]!r}.")
         reach = [column.min(), column.max(), *([] if marked is None else [marked])]
         positions, grid = column, np.linspace(min(reach), max(reach), _GRID_POINTS)
         values = grid.tolist()
-    frames = [rows.iloc[[0] * len(values)].reset_index(drop=True).assign(**{x: values})]
     groups, names = None, []
     if by is not None:
         members = _level_values(spec, by)
@@ -131,11 +155,16 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
             raise BayesregError(
                 f"by= takes a column other than {x!r} with at most {most} values; {by!r} has {len(members):,}."
             )
-        frames = [frames[0].assign(**{by: member}) for member in members]
+        rows = rows.iloc[[0] * len(members)].reset_index(drop=True).assign(**{by: members})
         groups, names = spec.labels_of(by).codes, [f"{by} = {label(member)}" for member in members]
+    rows, own = _completed(spec, rows, x)
+    frames = [rows.iloc[[k] * len(values)].reset_index(drop=True).assign(**{x: values}) for k in range(len(rows))]
     y = None if spec.outcome is None else quantity.back(spec.y / spec.size if spec.family.takes_trials else spec.y)
-    held = describe_point(rows.astype(object).iloc[0], [name for name in rows.columns if name not in (x, by)])
-    words = f" Held at {held}." if held else ""
+    differing = [name for name in own if rows[name].nunique(dropna=False) > 1]
+    same = [name for name in rows.columns if name not in (x, by, *differing)]
+    words = f" Held at {describe_point(rows.astype(object).iloc[0], same)}." if same else ""
+    if differing:
+        words += f" Each {by} has its own {' and '.join(differing)}."
     scene = Scene(x, outcome_label(spec, quantity), positions, y, grid, levels, groups, names)
     return Sweep(scene, x, frames, marked, words + describe_groups(spec, frames[0], quantity))
 
