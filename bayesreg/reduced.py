@@ -12,7 +12,7 @@ import pandas as pd
 from bayesreg.design.columns import Table
 from bayesreg.design.design import Design, Predictors, read_formula, zero_weights
 from bayesreg.design.factorization import Factorization, factorize, merge
-from bayesreg.design.partitions import Partitions, learn_moments, skeleton
+from bayesreg.design.partitions import learn_partitions, skeleton
 from bayesreg.errors import BayesregError, DataError
 from bayesreg.families.base import Family
 from bayesreg.priors.defaults import Defaults
@@ -98,9 +98,9 @@ def build_reduced_spec(formula: str, data: Any, family: Family, priors: PriorSet
             "Only a Gaussian model with its outcome and without group terms can be reduced a partition at a time; "
             "any other needs all rows in memory. Pass data.compute(), or a sample of it."
         )
-    partitions, inherited = Partitions(data, parsed.columns), priors.coding.learnt if priors.coding else {}
+    inherited = priors.coding.learnt if priors.coding else {}
     with stage("Reducing the partitions"):
-        state = learn_moments(partitions, [parsed.outcome, *parsed.terms.nodes], inherited)
+        partitions, state = learn_partitions(data, parsed.reader(weights), inherited)
         rows = skeleton(partitions, parsed.terms.nodes, state, weights).reindex(
             columns=[str(name) for name in data.columns]
         )
@@ -131,6 +131,5 @@ def _reduce(frame: pd.DataFrame, table: Table, design: Design, weights: str | No
         outcome = design.evaluator(rows).numeric(design.outcome) - predictors.offset
         pieces.append(factorize(predictors.matrix, outcome, None if weights is None else size, constant))
         log_weights += 0.0 if weights is None else float(np.log(size).sum())
-    return Reduction(
-        merge(pieces), len(frame), table.missing, log_weights, fingerprint(table, design.data_columns), table.weightless
-    )
+    counts = fingerprint(table.with_zeros_in_gaps(), design.data_columns)
+    return Reduction(merge(pieces), len(frame), table.missing, log_weights, counts, table.weightless)

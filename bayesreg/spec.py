@@ -4,18 +4,19 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array, blocks
-from bayesreg.design.columns import Labels, Table, as_labels, read_column
+from bayesreg.design.columns import Labels, Table, as_labels, gaps_in, read_column
 from bayesreg.design.design import Design, Predictors, learn_design, whole_trials
 from bayesreg.design.expressions import State, columns_in
 from bayesreg.design.factor_functions import FACTOR_FUNCTIONS
 from bayesreg.design.factorization import Factorization, factorize
 from bayesreg.design.groups import GroupRows
+from bayesreg.design.precision import float_bits
 from bayesreg.design.rules import TODAY, Rules
 from bayesreg.design.spelling import checked_labels
 from bayesreg.design.syntax import name_node
@@ -76,7 +77,9 @@ class Spec:
         return self.table.weightless
 
     def fingerprint(self, columns: tuple[str, ...]) -> tuple[int, ...] | None:
-        return fingerprint(self.table, columns) if set(columns) <= set(self.design.columns) else None
+        return (
+            fingerprint(self.table.with_zeros_in_gaps(), columns) if set(columns) <= set(self.design.columns) else None
+        )
 
     @cached_property
     def log_weights(self) -> float:
@@ -138,7 +141,11 @@ class Spec:
         atoms = [layout.terms.atoms[atom] for layout in self.design.layouts for atom in layout.terms.used]
         numeric = [atom for atom in atoms if atom.kind == "name" or atom.value not in FACTOR_FUNCTIONS]
         columns = {name: self.table.columns[name] for name in columns_in(numeric, self.table.columns)}
-        return {name: (float(v.min()), float(v.max())) for name, v in columns.items() if isinstance(v, np.ndarray)}
+        return {
+            name: (float(values.min()), float(values.max()))
+            for name, values in columns.items()
+            if isinstance(values, np.ndarray) and not gaps_in(values).all()
+        }
 
     @cached_property
     def largest_distance(self) -> float:
@@ -167,17 +174,20 @@ class Spec:
     def column(self, name: object) -> Array | Labels:
         """Any column of the data, in the rows used."""
         if isinstance(name, str) and name in self.table.columns:
-            return self.table.columns[name]
-        values, missing = read_column(self.frame, name)
-        if (missing := missing[self.table.kept]).any():
+            values = self.table.columns[name]
+            missing = gaps_in(values)
+        else:
+            values, missing = (part[self.table.kept] for part in read_column(self.frame, name))
+        if missing.any():
             raise DataError(f"Column {name!r} is missing in {self.table.locate(missing)}. Fill or drop those rows.")
-        return values[self.table.kept]
+        return cast("Array | Labels", values)
 
     def labels_of(self, name: object) -> Labels:
         """Any column of the data as groups, each with at least one row."""
         column = self.column(name)
         if self.design.rules.strict and (name not in self.table.columns or not isinstance(column, Labels)):
-            checked_labels(str(name), column)  # The formula has already judged the spelling of its own columns.
+            # The formula has already judged the spelling of its own columns.
+            checked_labels(str(name), column, float_bits(self.frame[name].dtype))
         labels = as_labels(column)
         return labels.recoded(labels.present())
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array, Mask, blocks
-from bayesreg.design.columns import Table, read_table, snapshot
+from bayesreg.design.columns import Table, snapshot
 from bayesreg.design.design import Predictors, zero_weights
+from bayesreg.design.usable_rows import RowReader
 from bayesreg.errors import BayesregError, DataError, listing, suggestion
 from bayesreg.spec import Spec, read_size
 
@@ -49,14 +50,16 @@ def read_new_rows(spec: Spec, new: object, *, sized: bool, groups: object = True
             f"The new rows lack {listing(absent)}, which the formula needs; they have {listing(frame.columns)}."
             + " Pass groups=False to leave the group effects out." * bool(set(absent) & set(design.grouping_columns))
         )
+    sizes = []
     if sized and spec.weights is not None:
         if spec.weights not in frame.columns:
             needed = "number of trials" if spec.family.takes_trials else "weight"
             raise DataError(f"A new observation needs its own {needed}: give the new rows a column {spec.weights!r}.")
-        names.append(spec.weights)
+        sizes.append(spec.weights)
     if sized and len(design.outcome_parts) > 1:
-        names += [name for name in design.outcome_columns if name in frame.columns and frame[name].notna().any()]
-    table = read_table(frame, names)
+        sizes += [name for name in design.outcome_columns if name in frame.columns and frame[name].notna().any()]
+    reader = RowReader.of(design.input_nodes(included), [*names, *sizes], sizes, design.rules)
+    table = reader.read(frame, design.layout.state)
     if sized and not spec.family.takes_trials:  # With a weight of zero, a new observation could be anything.
         table = table.without_weightless(zero_weights(table, spec.weights))
     size = read_size(design, table, spec.weights, trials=spec.family.takes_trials) if sized else np.ones(len(table))
@@ -86,7 +89,7 @@ def extrapolates(spec: Spec, rows: NewRows) -> Mask:
             outside |= group.levels < 0
     for name, (low, high) in spec.numeric_ranges.items():
         if isinstance(values := rows.table.columns.get(name), np.ndarray):
-            outside |= (values < low) | (values > high)
+            outside |= np.ma.filled((values < low) | (values > high), False)
     if (
         len(spec.design.predictor_columns) > 1
         and spec.numeric_ranges

@@ -1,8 +1,8 @@
 """Take a snapshot of the user's data and read columns from it as numbers, flags or labels."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral
 from typing import Any
@@ -10,18 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from pyarrow import ArrowException
 
 from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.design.arrow import column_from_arrow, decoded, frame_from_arrow, is_arrow_column
+from bayesreg.design.precision import check_digits, float_bits
 from bayesreg.design.rules import TODAY, Rules
 from bayesreg.errors import DataError, counted, listing, suggestion
 
 EXACT_INTEGERS = 2**53  # From here up, float64 no longer tells every whole number from the next.
 _FLOAT32_DIGITS = 7
+_INTEGERS = ("int", "uint")
 
 
 @dataclass(frozen=True)
 class Labels:
-    """A column of labels, as codes into ``levels``.
+    """A column of labels, as codes into ``levels``; a missing one has the code -1.
 
     ``origin`` is "text" or "dates" until the user, by a Categorical or ``factor()``, has "declared" it a factor.
     """
@@ -39,7 +43,7 @@ class Labels:
         return replace(self, codes=self.codes[rows])
 
     def counts(self) -> Indices:
-        return np.bincount(self.codes, minlength=len(self.levels))
+        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
     def present(self) -> list[str]:
         return [level for level, count in zip(self.levels, self.counts(), strict=True) if count]
@@ -47,14 +51,16 @@ class Labels:
     def recoded(self, levels: Iterable[str]) -> "Labels":
         """The same labels under other levels; one that is not among them gets the code -1."""
         position = {level: index for index, level in enumerate(levels)}
-        lookup = np.array([position.get(level, -1) for level in self.levels], dtype=np.intp)
+        lookup = np.array([*(position.get(level, -1) for level in self.levels), -1], dtype=np.intp)
         return replace(self, codes=lookup[self.codes], levels=tuple(position))
 
 
 @dataclass(frozen=True)
 class Table:
-    """The complete rows of the columns in use. ``kept`` marks them among the rows given.
+    """The usable rows of the columns in use. ``kept`` marks them among the rows given.
 
+    A column has gaps only in rows that no term needs it for; numbers and flags are then a masked array.
+    ``bits`` is the width of each column that came as floats shorter than float64.
     ``weightless`` counts the rows that were complete, but were left out for a weight of zero or for having no trials.
     """
 
@@ -63,6 +69,7 @@ class Table:
     kept: Mask
     missing: Mapping[str, int]
     weightless: int = 0
+    bits: Mapping[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -70,7 +77,16 @@ class Table:
     def __getitem__(self, rows: Any) -> "Table":
         kept = np.zeros_like(self.kept)
         kept[np.flatnonzero(self.kept)[rows]] = True
-        return Table({name: values[rows] for name, values in self.columns.items()}, self.index[rows], kept, {})
+        return replace(self.window(rows), kept=kept)
+
+    @property
+    def has_gaps(self) -> bool:
+        return any(map(has_gaps, self.columns.values()))
+
+    def with_zeros_in_gaps(self) -> "Table":
+        """So that a row's numbers do not depend on the rows beside it."""
+        masked = {name: values.filled(0) for name, values in self.columns.items() if np.ma.isMaskedArray(values)}
+        return replace(self, columns={**self.columns, **masked})
 
     @property
     def dropped(self) -> int:
@@ -82,18 +98,45 @@ class Table:
             return self
         return replace(self[~weightless], missing=self.missing, weightless=int(weightless.sum()))
 
-    def window(self, rows: slice) -> "Table":
-        """A run of rows, as a table of its own."""
-        index = self.index[rows]
-        return Table(
-            {name: values[rows] for name, values in self.columns.items()}, index, np.ones(len(index), dtype=bool), {}
-        )
+    def window(self, rows: Any) -> "Table":
+        """Some rows, as a table of their own."""
+        index, columns = self.index[rows], {name: _rows_of(values, rows) for name, values in self.columns.items()}
+        return Table(columns, index, np.ones(len(index), dtype=bool), {}, bits=self.bits)
 
     def locate(self, faulty: Mask) -> str:
         """Words for where a fault is: ``3 rows, the first at index 7``."""
         where = self.index[np.flatnonzero(faulty)[:1]].tolist()[0]
         count = int(faulty.sum())
         return f"{counted(count, 'row')}{', the first' if count > 1 else ','} at index {where!r}"
+
+
+def gaps_in(column: Any) -> Mask:
+    return column.codes < 0 if isinstance(column, Labels) else np.ma.getmaskarray(column)
+
+
+def has_gaps(column: Any) -> bool:
+    return bool(column.codes.min(initial=0) < 0 if isinstance(column, Labels) else np.ma.is_masked(column))
+
+
+def _with_gaps(column: Any, gaps: Mask) -> Any:
+    """Under the mask lies a value that the column has elsewhere, so that a gap adds no value of its own."""
+    if isinstance(column, Labels) or not gaps.any():
+        return column
+    stand_in = np.ones(1, column.dtype) if gaps.all() else column[[np.argmin(gaps)]]
+    return np.ma.MaskedArray(np.where(gaps, stand_in, column), gaps)
+
+
+def _rows_of(column: Any, rows: Any) -> Any:
+    return _with_gaps(column.data[rows], gaps_in(column)[rows]) if np.ma.isMaskedArray(column) else column[rows]
+
+
+def with_stand_ins(column: Any) -> Any:
+    """A column that can be computed with in every row. What comes of the gaps means nothing."""
+    if not isinstance(column, Labels):
+        return column.data if np.ma.isMaskedArray(column) else column
+    if (gaps := gaps_in(column)).all():
+        return replace(column, codes=np.zeros_like(column.codes), levels=column.levels or ("",))
+    return replace(column, codes=np.where(gaps, column.codes.max(), column.codes))
 
 
 def snapshot(data: object, *, copy: bool = True) -> pd.DataFrame:
@@ -103,21 +146,12 @@ def snapshot(data: object, *, copy: bool = True) -> pd.DataFrame:
     elif isinstance(data, Mapping | pd.Series):
         frame = _from_mapping(dict(data.items()))
     elif hasattr(data, "to_pandas") and hasattr(data, "schema"):
-        frame = _from_arrow(data)
+        frame = _with_long_integers(frame_from_arrow(data), data)
     else:
         raise DataError(f"Data must be a pandas or Polars frame, or a dict of columns; got {type(data).__name__}.")
     if not all(isinstance(name, str) for name in frame.columns):
         frame.columns = [str(name) for name in frame.columns]
     return frame
-
-
-def _from_arrow(data: Any) -> pd.DataFrame:
-    """A Polars frame or an Arrow table."""
-    frame = data.to_pandas().copy()
-    for name, kind in zip(frame.columns, getattr(data, "dtypes", ()), strict=False):
-        if str(kind).startswith("Categorical"):  # Unlike an Enum, it declares no order in Polars.
-            frame[name] = frame[name].cat.reorder_categories(sorted(frame[name].cat.categories))
-    return _with_long_integers(frame, data)
 
 
 def _with_long_integers(frame: pd.DataFrame, source: Any) -> pd.DataFrame:
@@ -126,6 +160,10 @@ def _with_long_integers(frame: pd.DataFrame, source: Any) -> pd.DataFrame:
         if series.dtype != np.float64 or not (np.abs(series.to_numpy()) >= EXACT_INTEGERS).any():
             continue
         cells = source[name]
+        if is_arrow_column(cells) and not str(getattr(cells, "type", None) or cells.dtype).lower().startswith(
+            _INTEGERS
+        ):
+            continue
         if types.is_list_like(cells) and not types.is_float_dtype(getattr(cells, "dtype", None)):
             cells = cells.to_pylist() if hasattr(cells, "to_pylist") else list(cells)
             frame[name] = pd.Series(cells, index=frame.index, dtype=object)
@@ -145,7 +183,8 @@ def _from_mapping(columns: dict[Any, Any]) -> pd.DataFrame:
     if any(not index.equals(indexes[0]) for index in indexes):
         raise DataError("The Series in the dict have different indexes, so their rows cannot be paired. Pass arrays.")
     try:
-        frame = pd.DataFrame(columns, index=None if lengths or not columns else [0], copy=True)
+        plain = {name: column_from_arrow(v).array if is_arrow_column(v) else v for name, v in columns.items()}
+        frame = pd.DataFrame(plain, index=None if lengths or not columns else [0], copy=True)
     except (ValueError, TypeError) as error:
         raise DataError(f"The dict cannot be read as columns: {error}") from None
     return _with_long_integers(frame, columns)
@@ -173,18 +212,20 @@ def as_series(column: Any) -> Any:
     return np.asarray(labels, dtype=object) if column.origin == "text" else labels
 
 
-def read_table(frame: pd.DataFrame, names: Iterable[str]) -> Table:
-    """Read the named columns and drop the rows where any is missing."""
+def read_table(frame: pd.DataFrame, names: Iterable[str], dispensable: Collection[str] = ()) -> Table:
+    """Read the named columns and drop the rows where any is missing, unless it is ``dispensable``."""
     columns, missing = {}, {}
     kept = np.ones(len(frame), dtype=bool)
     for name in dict.fromkeys(names):
         columns[name], absent = read_column(frame, name)
-        if count := int(np.count_nonzero(absent)):
+        if name in dispensable:
+            columns[name] = _with_gaps(columns[name], absent)
+        elif count := int(np.count_nonzero(absent)):
             missing[name] = count
             kept &= ~absent
-    if not missing:
-        return Table(columns, frame.index, kept, missing)
-    return Table({name: values[kept] for name, values in columns.items()}, frame.index[kept], kept, missing)
+    bits = {name: width for name in columns if (width := float_bits(frame[name].dtype)) < 64}
+    table = Table(columns, frame.index, kept, missing, bits=bits)
+    return replace(table.window(kept), kept=kept, missing=missing) if missing else table
 
 
 def read_column(frame: pd.DataFrame, name: object) -> tuple[Any, Mask]:
@@ -198,7 +239,21 @@ def read_column(frame: pd.DataFrame, name: object) -> tuple[Any, Mask]:
     series = frame[name]
     if isinstance(series, pd.DataFrame):
         raise DataError(f"The data have {series.shape[1]} columns called {name!r}; rename or drop all but one.")
+    try:
+        return _read_series(name, decoded(series))
+    except DataError:
+        raise
+    except (ArrowException, ArithmeticError, NotImplementedError, TypeError, ValueError) as error:
+        raise DataError(
+            f"Column {name!r}, of type {series.dtype}, cannot be read ({error}). Convert it to numbers or to text."
+        ) from None
+
+
+def _read_series(name: str, series: pd.Series) -> tuple[Any, Mask]:
     if isinstance(series.dtype, pd.CategoricalDtype):
+        if types.is_float_dtype(levels := series.cat.categories):
+            used = series.cat.remove_unused_categories().cat.categories
+            check_digits(name, used.to_numpy(dtype=np.float64), bits=float_bits(levels.dtype))
         column, missing = _labels(series.cat.codes.to_numpy(), series.cat.categories, "declared", sort=False)
         return replace(column, ordered=bool(series.dtype.ordered)), missing
     kind = "floating" if series.dtype == np.float64 else types.infer_dtype(series, skipna=True)

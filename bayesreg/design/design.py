@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array, Mask
-from bayesreg.design.columns import Table, read_table
+from bayesreg.design.columns import Table
 from bayesreg.design.expressions import Evaluator, State, columns_in
 from bayesreg.design.functions import CONSTANTS, LEARN_FROM_VALUES
 from bayesreg.design.groups import GroupRows, GroupTerm, Varying, expand_groups, learn_groups
@@ -16,6 +16,7 @@ from bayesreg.design.matrix import Layout, learn_layout
 from bayesreg.design.rules import TODAY, Rules
 from bayesreg.design.syntax import Node, name_node
 from bayesreg.design.terms import Terms, expand, split_formula
+from bayesreg.design.usable_rows import RowReader
 from bayesreg.errors import DataError, counted, listing, nearest, suggestion
 
 
@@ -69,11 +70,15 @@ class Design:
         used = {*self.outcome_columns, *self.predictor_columns, *self.offset_columns}
         return tuple(sorted(name for name in self.columns if name in used))
 
-    def inputs(self, groups: Collection[str]) -> list[str]:
-        """The columns that encoding needs, when of the groupings only those named are included."""
+    def input_nodes(self, groups: Collection[str]) -> list[Node]:
+        """What encoding evaluates, when of the groupings only those named are included."""
         included = [term for term in self.groups if term.name in groups]
         nodes = [node for layout in (self.layout, *(term.layout for term in included)) for node in layout.terms.nodes]
-        return columns_in([*nodes, *(factor for term in included for factor in term.factors)], self.columns)
+        return [*nodes, *(factor for term in included for factor in term.factors)]
+
+    def inputs(self, groups: Collection[str]) -> list[str]:
+        """The columns that those pieces read."""
+        return columns_in(self.input_nodes(groups), self.columns)
 
     @property
     def outcome_name(self) -> str:
@@ -164,12 +169,17 @@ class Formula:
         """Everything that is evaluated for the predictors, in group terms too."""
         return [*self.terms.nodes, *(node for each in self.grouped for node in (*each.terms.nodes, *each.factors))]
 
+    def reader(self, weights: str | None, rules: Rules = TODAY) -> RowReader:
+        if self.has_outcome:
+            return RowReader.of([*_outcome_parts(self.outcome), *self.nodes], self.columns, [weights], rules)
+        return RowReader.of(self.nodes, self.columns, [weights, *self.outcome_columns], rules)
+
 
 def _bars(node: Node, *, within_calls: bool) -> Iterator[Node]:
     """The group terms. Inside a call, as in ``I(a | b)``, a bar means "or"."""
     if node.kind == "infix" and node.value in ("|", "||"):
         yield node
-    if node.kind != "call" or within_calls:
+    if node.kind not in ("call", "is.na") or within_calls:
         for child in node.children:
             yield from _bars(child, within_calls=within_calls)
 
@@ -209,11 +219,11 @@ def learn_design(
     if frame.empty:
         raise DataError(f"The data are empty: {counted(len(frame), 'row')} and {counted(frame.shape[1], 'column')}.")
     parsed = read_formula(formula, frame.columns, weights, rules)
-    table = read_table(frame, parsed.columns)
-    if not len(table):
-        raise DataError(f"No row is complete. Missing values: {describe_missing(table.missing)}.")
     # Levels are merged with those that occur here; everything else is taken over as it is.
     state = {key: value for key, value in inherited.items() if not key.startswith(("levels:", "compared:"))}
+    table = parsed.reader(weights, rules).read(frame, state)
+    if not len(table):
+        raise DataError(f"No row is complete. Missing values: {describe_missing(table.missing)}.")
     evaluator = _on_rows_that_count(parsed, weights, Evaluator(table, state, learning=True, rules=rules))
     table = evaluator.table
     layout, values = learn_layout(parsed.terms, evaluator, inherited, reserved)

@@ -2,18 +2,30 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Mask
 from bayesreg.design import comparisons
-from bayesreg.design.columns import EXACT_INTEGERS, Labels, Table, as_labels, check_not_disguised, is_long_integer
+from bayesreg.design.columns import (
+    EXACT_INTEGERS,
+    Labels,
+    Table,
+    as_labels,
+    check_not_disguised,
+    has_gaps,
+    is_long_integer,
+    with_stand_ins,
+)
 from bayesreg.design.factor_functions import CONTRASTS, FACTOR_FUNCTIONS
 from bayesreg.design.function_arguments import MAX_CONSTANTS, Learn, NotNumbersError, items, numbers, row_by_row
-from bayesreg.design.functions import CONSTANTS, FUNCTIONS
+from bayesreg.design.functions import CONSTANTS, FUNCTIONS, LEARN_FROM_VALUES
+from bayesreg.design.gaps import Gaps, ifelse_parts
+from bayesreg.design.precision import check_digits
 from bayesreg.design.rules import TODAY, Rules
-from bayesreg.design.spelling import check_digits, check_not_respelt, checked_labels, in_known_precision, look_alikes
+from bayesreg.design.spelling import check_not_respelt, checked_labels, in_known_precision, look_alikes
 from bayesreg.design.syntax import Node
 from bayesreg.errors import DataError, listing, suggestion
 
@@ -62,7 +74,7 @@ def _unknown_function(name: str) -> str:
         )
     if name in ("offset", "cbind"):
         return f"{name}() stands on its own, {'as a term' if name == 'offset' else 'as the outcome'}."
-    return f"{name!r} is not a function that a formula may call. {suggestion(name, FUNCTIONS)}"
+    return f"{name!r} is not a function that a formula may call. {suggestion(name, [*FUNCTIONS, 'is.na'])}"
 
 
 class Evaluator:
@@ -77,6 +89,52 @@ class Evaluator:
         """The same, with the same state, on other rows."""
         return Evaluator(table, self.state, learning=self.learning, rules=self.rules)
 
+    @cached_property
+    def gaps(self) -> Gaps:
+        return Gaps(self.table, self._truth)
+
+    @cached_property
+    def _incomplete(self) -> set[str]:
+        return {name for name, column in self.table.columns.items() if has_gaps(column)}
+
+    def unchecked(self, node: Node) -> Any:
+        """A piece that need not be finite in every row."""
+        outer, self._may_be_discarded = self._may_be_discarded, True
+        value = self.value(node)
+        self._may_be_discarded = outer
+        return value
+
+    def _truth(self, node: Node) -> Any:
+        value = self.unchecked(node)
+        if isinstance(value, Labels):
+            raise self._not_numbers(node, "it holds labels where TRUE or FALSE is needed")
+        if not isinstance(value, np.ndarray | np.generic | int) or np.ndim(value) > 1:
+            raise node.error(f"{node.text} must be TRUE or FALSE in each row.")
+        return np.abs(np.sign(numbers(value)))
+
+    def _whole(self, node: Node) -> Any:
+        """A piece that every row needs. Rows that lack it were dropped, but setting a column can make more."""
+        if self._incomplete and (missing := self.gaps.of(node)).any():
+            lacking = [name for name in columns_in([node], self.table.columns) if name in self._incomplete]
+            raise DataError(
+                f"With the values asked for, {node.text} needs {listing(lacking)} where it is missing: "
+                f"{self.table.locate(missing)}. Fill it in, or use predict() at rows that give it."
+            )
+        return self.value(node)
+
+    def _is_blank(self, node: Node) -> bool:
+        """Whether a piece is missing in all of some new rows, so that not even its type is known."""
+        return not self.learning and bool(self._incomplete) and bool(self.gaps.of(node).all())
+
+    def _bits(self, node: Node, value: Any) -> int:
+        """The width that a value came in, if it is a column's own."""
+        if not self.table.bits or not isinstance(value, np.ndarray) or value.dtype != np.float64:
+            return 64
+        for name in self.table.bits.keys() & {part.value for part in node.walk() if part.kind == "name"}:
+            if np.array_equal(value, with_stand_ins(self.table.columns[name])):
+                return self.table.bits[name]
+        return 64
+
     def learn_from(self, call: Node, points: Array, weights: Array) -> None:
         """Have ``call`` learn from weighted points, in place of its first argument's rows."""
         self._stand_in = call.children[0], points, weights
@@ -85,7 +143,7 @@ class Evaluator:
 
     def numeric(self, node: Node) -> Array:
         """A piece that must be one finite number a row."""
-        value = self.value(node)
+        value = self._whole(node)
         if isinstance(value, Labels):
             raise self._not_numbers(node, "it holds labels where numbers are needed")
         if not isinstance(value, np.ndarray | np.generic | int) or np.ndim(value) > 1:
@@ -94,13 +152,15 @@ class Evaluator:
 
     def predictor(self, node: Node, inherited_levels: Collection[str] = ()) -> Array | Labels:
         """An atom of a term: one column, a logical, a basis, or a factor under its learnt levels."""
-        value = self.value(node)
+        value = self._whole(node)
         if not isinstance(value, Labels) and (not isinstance(value, np.ndarray) or value.ndim == 0):
             raise node.error(f"{node.text} does not vary by row, so it cannot be a term.")
         key = f"levels:{node.key}"
         if self.learning and (isinstance(value, Labels) or (value.dtype == bool and _is_operation(node))):
             value = self._learn_levels(node, as_labels(value), dict.fromkeys(inherited_levels))
         if key in self.state:
+            if self.rules.strict:
+                check_digits(node.text, value, self.state[key]["levels"], self._bits(node, value))
             return self._under_levels(node, as_labels(value), self.state[key]["levels"])
         if isinstance(value, Labels):
             raise self._not_numbers(node, "it held numbers when the model was made, but holds labels here")
@@ -108,13 +168,13 @@ class Evaluator:
 
     def labels(self, node: Node, known: Collection[str] = ()) -> Labels:
         """A piece that must name each row's group."""
-        value = self.value(node)
+        value = self._whole(node)
         if not isinstance(value, Labels) and np.ndim(value) != 1:
             raise node.error(f"{node.text} must give each row one label.")
         if self.rules.strict and self.learning:
-            return checked_labels(node.text, value)
+            return checked_labels(node.text, value, self._bits(node, value))
         if self.rules.strict:
-            check_digits(node.text, value, known)
+            check_digits(node.text, value, known, self._bits(node, value))
         return as_labels(value, self.rules)
 
     def checked_levels(self, node: Node, column: Labels) -> list[str]:
@@ -147,9 +207,13 @@ class Evaluator:
         """Any piece. Whatever is numeric is checked to be finite where it arises."""
         if self._stand_in and node is self._stand_in[0]:
             return self._stand_in[1]
+        if self._is_blank(node):
+            return np.ones(len(self.table))
         value: Any
         if node.kind == "name":
             value = self.table.columns.get(node.value, CONSTANTS.get(node.value))
+            if node.value in self._incomplete:
+                value = with_stand_ins(value)
             if is_long_integer(value) and not self.rules.exact_numbers:
                 value = numbers(value)
         elif node.kind == "number":
@@ -166,8 +230,11 @@ class Evaluator:
                 raise self._not_numbers(node, str(error)) from None
             except ValueError as error:
                 raise node.error(f"Cannot work out {node.text}: {error}.") from None
-        if isinstance(value, np.ndarray | np.floating) and value.dtype.kind == "f" and not self._may_be_discarded:
-            self._check_finite(node, value)
+        if isinstance(value, np.ndarray | np.floating) and value.dtype.kind == "f":
+            if self._incomplete and value.ndim and not (finite := np.isfinite(value)).all():
+                value = np.where(self.gaps.of(node) & ~finite.T, 1.0, value.T).T  # A stand-in is never at fault.
+            if not self._may_be_discarded:
+                self._check_finite(node, value)
         return value
 
     def _check_finite(self, node: Node, value: Any) -> None:
@@ -196,6 +263,10 @@ class Evaluator:
         left = self.value(node.children[0])
         if node.kind == "brackets":
             return left
+        if node.kind == "is.na":
+            if not isinstance(left, Labels) and np.ndim(left) != 1:
+                raise ValueError("it needs one column")
+            return self._unless_undefined(self.gaps.of(node.children[0]).copy(), left)
         if node.kind == "prefix" and node.value == "!":
             return self._unless_undefined(numbers(left) == 0, left)
         if node.kind == "prefix":
@@ -208,7 +279,10 @@ class Evaluator:
         if node.value == ":":
             return _range(left, right, self.rules)
         if node.value in (*_COMPARISONS, "%in%"):
-            return self._unless_undefined(self._compare(node, left, right), left, right)
+            holds = self._compare(node, left, right)
+            if node.value == "%in%" and self._incomplete:
+                holds = holds & ~self.gaps.among(node.children)
+            return self._unless_undefined(holds, left, right)
         if node.value in ("&", "&&", "|", "||"):
             return self._unless_undefined(_arithmetic(node.value, left, right), left, right)
         return _arithmetic(node.value, left, right)
@@ -261,6 +335,8 @@ class Evaluator:
     def _argument(self, call: Node, position: int, node: Node) -> Any:
         if call.value == "C" and position and node.kind == "name" and node.value in CONTRASTS:
             return CONTRASTS[node.value]
+        if node in (branches := ifelse_parts(call)[1:]) and self._is_blank(node):
+            node = branches[0] if node is branches[1] else branches[1]  # No row takes it, so only its type counts.
         outer = self._may_be_discarded
         # ifelse(x > 0, log(x), 0) is fine: only the branch taken must be finite.
         self._may_be_discarded = outer or (call.value == "ifelse" and position > 0)
@@ -269,7 +345,8 @@ class Evaluator:
         if not isinstance(value, np.ndarray):
             return value
         if call.value in FACTOR_FUNCTIONS and self.rules.strict:
-            check_digits(node.text, value, self.state.get(f"levels:{call.key}", {}).get("levels", ()))
+            known = self.state.get(f"levels:{call.key}", {}).get("levels", ())
+            check_digits(node.text, value, known, self._bits(node, value))
         if call.value == "I" and node.kind == "name" and not self.rules.logicals_are_factors:
             return numbers(value)
         return value
@@ -297,7 +374,25 @@ class Evaluator:
             raise ValueError(
                 f"{error}; {node.value}() takes {', '.join(list(signature.parameters)[1:]) or 'nothing'}"
             ) from None
+        if self._incomplete and node.value in LEARN_FROM_VALUES and node.key not in self.state:
+            self._learn_where_present(node, learn, positional, named)
         return function(learn, *positional, **named)
+
+    def _learn_where_present(self, call: Node, learn: Learn, positional: list[Any], named: dict[str, Any]) -> None:
+        """Means and knots come from the values that there are, as with R's ``na.rm = TRUE``."""
+
+        def present(argument: Node, value: Any) -> Any:
+            if not isinstance(value, np.ndarray) or not value.ndim:
+                return value
+            missing: Mask = self.gaps.among([argument] if call.value in ("min", "max") else call.children)
+            if missing.all():
+                raise DataError(call.underlined(f"{argument.text} is missing in every row used."))
+            return value[~missing]
+
+        unnamed = [child for child in call.children if child.kind != "keyword"]
+        keywords = [child for child in call.children if child.kind == "keyword"]
+        by_name = dict(zip(named, map(present, keywords, named.values()), strict=True))
+        FUNCTIONS[call.value](learn, *map(present, unnamed, positional), **by_name)
 
 
 def _is_operation(node: Node) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesreg.arguments import Array, check_cells
+from bayesreg.arguments import Array, Mask, check_cells
 from bayesreg.design import bases
 from bayesreg.design.columns import Labels
 from bayesreg.design.factor_functions import CONTRASTS, FACTOR_FUNCTIONS, ON_FACTORS
@@ -102,9 +102,19 @@ def _combine(_learn: Learn, *members: Any) -> list[Any]:
     return [item for member in members for item in items(member)]
 
 
+def _choose_labels(chosen: Mask, yes: Labels | str, no: Labels | str) -> Labels:
+    """R's ``ifelse`` gives text, so the levels are sorted whatever order a branch had."""
+    first, second = (Labels(np.zeros(1, np.intp), (each,)) if isinstance(each, str) else each for each in (yes, no))
+    levels = tuple(sorted({*first.levels, *second.levels}))
+    codes = np.where(chosen, first.recoded(levels).codes, second.recoded(levels).codes)
+    return Labels(codes, levels, second.origin if first.origin == "declared" else first.origin)
+
+
 def _ifelse(learn: Learn, test: Any, yes: Any, no: Any) -> Any:
-    if isinstance(yes, str) and isinstance(no, str):
-        return Labels((one_column(test) != 0).astype(np.intp), (no, yes)).recoded(sorted({no, yes}))
+    if isinstance(yes, Labels | str) and isinstance(no, Labels | str):
+        return _choose_labels(one_column(test) != 0, yes, no)
+    if any(isinstance(branch, Labels | str) for branch in (yes, no)) and not len(one_column(test)):
+        return Labels(np.empty(0, np.intp), ())  # With no row left, a column's type is not known.
     condition, first, second = row_by_row(test, yes, no)
     if not condition.ndim and (first.ndim or second.ndim) and learn.rules.strict:
         raise ValueError("the test must vary by row")  # R would take the first row's value for all.

@@ -5,7 +5,7 @@ Levels and ranges are learnt from a skeleton: real rows, between them holding ev
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,15 @@ import pandas as pd
 
 from bayesreg.arguments import Array
 from bayesreg.design import bases
-from bayesreg.design.columns import Labels, Table, as_labels, read_table, snapshot
+from bayesreg.design.arrow import decoded
+from bayesreg.design.columns import Labels, Table, as_labels, snapshot
 from bayesreg.design.design import zero_weights
 from bayesreg.design.expressions import Evaluator, State
 from bayesreg.design.factor_functions import FACTOR_FUNCTIONS
 from bayesreg.design.functions import LEARN_FROM_VALUES
 from bayesreg.design.summaries import SUMMARIES
 from bayesreg.design.syntax import Node
+from bayesreg.design.usable_rows import RowReader
 from bayesreg.errors import DataError
 
 _POINTS = 16  # They match moments up to order 31, enough for polynomials of degree 15.
@@ -32,30 +34,33 @@ def is_partitioned(data: object) -> bool:
 
 @dataclass(frozen=True)
 class Partitions:
-    """The named columns of a Dask DataFrame."""
+    """What ``reader`` reads of a Dask DataFrame; or until its deciding calls have a ``state``, its candidates."""
 
     frame: Any
-    names: list[str]
+    reader: RowReader
+    state: State | None = None
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """``function(frame, table, *arguments)`` of each partition, on the workers. Its result must be small."""
         import dask
 
         originals = {str(name): name for name in self.frame.columns}
-        task = dask.delayed(_Task(function, self.names, arguments), traverse=False)
-        parts = self.frame[[originals[name] for name in self.names]].to_delayed()
+        task = dask.delayed(_Task(function, self.reader, self.state, arguments), traverse=False)
+        parts = self.frame[[originals[name] for name in self.reader.names]].to_delayed()
         return list(dask.compute(*map(task, parts)))
 
 
 @dataclass(frozen=True)
 class _Task:
     function: Callable[..., Any]
-    names: list[str]
+    reader: RowReader
+    state: State | None
     arguments: tuple[Any, ...]
 
     def __call__(self, part: pd.DataFrame) -> Any:
         frame = snapshot(part, copy=False)
-        return self.function(frame, read_table(frame, self.names), *self.arguments)
+        table = self.reader.candidates(frame) if self.state is None else self.reader.read(frame, dict(self.state))
+        return self.function(frame, table, *self.arguments)
 
 
 def _argument(call: Node) -> Node:
@@ -64,7 +69,15 @@ def _argument(call: Node) -> Node:
     return call.children[0]
 
 
-def learn_moments(partitions: Partitions, nodes: list[Node], inherited: State) -> State:
+def learn_partitions(data: Any, reader: RowReader, inherited: State) -> tuple[Partitions, State]:
+    """The usable rows, and what the formula's calls learn from them."""
+    candidates = Partitions(data, reader)
+    deciding = _learn_moments(candidates, reader.deciding_calls, inherited)
+    partitions = replace(candidates, state=deciding)
+    return partitions, _learn_moments(partitions, reader.roots, deciding)
+
+
+def _learn_moments(partitions: Partitions, nodes: list[Node], inherited: State) -> State:
     """What calls such as ``center`` would learn from all rows: a pass for each depth at which they nest."""
     state = {key: value for key, value in inherited.items() if not key.startswith(("levels:", "compared:"))}
     calls = {node.key: node for root in nodes for node in root.walk() if node.kind == "call" and node.key not in state}
@@ -94,9 +107,11 @@ def learn_moments(partitions: Partitions, nodes: list[Node], inherited: State) -
 
 def _weighted_points(_frame: pd.DataFrame, table: Table, arguments: list[Node], state: State) -> list[Array]:
     evaluator = Evaluator(table, dict(state), learning=False)
-    return [
-        bases.gauss_points(evaluator.numeric(node), _POINTS) if len(table) else np.empty((2, 0)) for node in arguments
-    ]
+    found = []
+    for node in arguments:
+        present = evaluator.on(table[~evaluator.gaps.of(node)]) if table.has_gaps else evaluator
+        found.append(bases.gauss_points(present.numeric(node), _POINTS) if len(present.table) else np.empty((2, 0)))
+    return found
 
 
 def skeleton(partitions: Partitions, nodes: list[Node], state: State, weights: str | None) -> pd.DataFrame:
@@ -110,10 +125,13 @@ def _with_common_categories(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:
     """Partitions may each list only their own categories, in which case none declares an order."""
     kinds = {}
     for name, kind in parts[0].dtypes.items():
-        if isinstance(kind, pd.CategoricalDtype) and any(
-            not part[name].cat.categories.equals(kind.categories) for part in parts
-        ):
-            kinds[name] = pd.CategoricalDtype(sorted({level for part in parts for level in part[name].cat.categories}))
+        if not isinstance(kind, pd.CategoricalDtype):
+            continue
+        listed = [part[name].dtype for part in parts if len(part[name].cat.categories)] or [kind]
+        if all(each.categories.equals(listed[0].categories) for each in listed):
+            kinds[name] = listed[0]
+        else:
+            kinds[name] = pd.CategoricalDtype(sorted({level for each in listed for level in each.categories}))
     return [part.astype(kinds) for part in parts]
 
 
@@ -134,7 +152,8 @@ def _skeleton_rows(
         value = evaluator.value(node)
         if as_factor or isinstance(value, Labels) or np.asarray(value).dtype == bool:
             rows |= _first_of_each(as_labels(value))
-    return frame.iloc[np.flatnonzero(table.kept)[sorted(rows)]]
+    chosen = np.flatnonzero(table.kept)[sorted(rows)]
+    return pd.DataFrame({name: decoded(series).iloc[chosen] for name, series in frame.items()})
 
 
 def _first_of_each(column: Labels) -> set[int]:

@@ -12,6 +12,7 @@ class Rules:
     exact_numbers: bool = True  # Otherwise long integers and float32 values are taken as plain float64.
     strict: bool = True  # Otherwise look-alike labels and slips such as g == c("a", "b") are let through.
     as_r: bool = True  # Otherwise round(), %in%, ".", a:b and contr.treatment(n) have 0.1.0's meanings.
+    drops_by_term: bool = True  # Otherwise a row that lacks any column is dropped, even if no term needs it there.
 
 
 TODAY = Rules()

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.design.columns import EXACT_INTEGERS, Labels, as_labels
+from bayesreg.design.columns import Labels, as_labels
+from bayesreg.design.precision import check_digits
 from bayesreg.errors import DataError, DataWarning, warn
 
 # An exponent counts only as R and Python write it, so that codes such as "1E2" and "10E1" stay apart.
 _NUMBER = re.compile(r"[-+]?(\d{1,40}(\.\d{0,40})?|\.\d{1,40})(e[-+]\d\d)?", re.ASCII)
-_INTEGER = re.compile(r"-?\d{1,40}", re.ASCII)
 _TYPOGRAPHY = str.maketrans("\u2010\u2012\u2013\u2014\u2212\u2018\u2019\u201c\u201d\u3002", "-----''\"\".")
 _LOGICALS = {"false": "0", "true": "1"}
 _MOST_NAMED = 6
@@ -104,28 +104,9 @@ def in_known_precision(column: Labels, known: Collection[str]) -> Labels:
     return replace(column, levels=tuple(names)).recoded(dict.fromkeys(names))
 
 
-def check_digits(name: str, values: Any, known: Collection[str] = ()) -> None:
-    """Refuse, as labels, floating-point numbers too long to have kept their last digits.
-
-    A round one, such as 1e18, is taken at its word, unless it is what a ``known`` label would be rounded to.
-    """
-    if isinstance(values, Labels) or values.dtype != np.float64:
-        return
-    long = np.unique(values[np.abs(values) >= EXACT_INTEGERS]).tolist()
-    integers = [int(level) for level in known if _INTEGER.fullmatch(level)] if long else []
-    rounded = {float(integer) for integer in integers if float(integer) != integer}
-    for value in long:
-        is_round = float(f"{value:.15g}") == value or float(np.float32(min(abs(value), 1e38))) == abs(value)
-        if not is_round or value in rounded:
-            raise DataError(
-                f"{name} holds labels such as {value:.0f} as floating-point numbers, which keep only 15 digits, so "
-                "distinct labels may have merged. Read the column again as text, or with dtype 'Int64'."
-            )
-
-
-def checked_labels(name: str, values: Any) -> Labels:
+def checked_labels(name: str, values: Any, bits: int = 64) -> Labels:
     """A column of the data as labels, under this rule. Numbers and dates, even as text, are fine names for groups."""
-    check_digits(name, values)
+    check_digits(name, values, bits=bits)
     if isinstance(values, Labels):
         check_distinct(name, values.present(), declared=values.origin == "declared")
     return as_labels(values)

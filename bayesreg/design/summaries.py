@@ -20,7 +20,7 @@ def variance(x: Array, counts: Array, about: Any = None) -> Any:
 
 def _frozen(learn: Learn, na_rm: Any, compute: Callable[[], Any]) -> Any:
     def checked() -> dict[str, Any]:
-        true_or_false(na_rm, "na.rm")  # It changes nothing, since rows with a missing value are gone by now.
+        true_or_false(na_rm, "na.rm")  # It changes nothing, since missing values are gone by now.
         return {"value": float(compute())}
 
     return np.float64(learn(checked)["value"])

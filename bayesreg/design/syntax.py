@@ -32,7 +32,7 @@ _PREFIX_POWER = {"!": 4, "+": 10, "-": 10}
 class Node:
     """One piece of a formula, and where it stands in the text.
 
-    ``kind`` is name, number, text, call, keyword, brackets, prefix, infix or sum. A sum is flat,
+    ``kind`` is name, number, text, call, is.na, keyword, brackets, prefix, infix or sum. A sum is flat,
     with one sign for each child in ``value``, so that a thousand predictors nest no deeper than two.
     """
 
@@ -61,7 +61,7 @@ class Node:
                 return self.value if re.fullmatch(r"[^\W\d][\w.]*", self.value) else f"`{self.value}`"
             case "text":
                 return repr(self.value)
-            case "call" | "brackets":
+            case "call" | "is.na" | "brackets":
                 return f"{self.value}({','.join(parts)})"
             case "keyword":
                 return f"{self.value}={parts[0]}"
@@ -189,8 +189,15 @@ class _Parser:
         if token.kind == "name" and self.at("("):
             self.tokens.pop()
             function = re.sub(r"^(np\.|numpy\.|splines::|stats::|base::)", "", token.value)
-            return self.node("call", function, self.arguments(")"), token, self.close(")"))
+            return self.call(function, self.arguments(")"), token, self.close(")"))
         return token
+
+    def call(self, function: str, arguments: list[Node], first: Node, last: Node) -> Node:
+        """``is.na`` has a kind of its own, since it asks where a value is, and a function is given only values."""
+        made = self.node("is.na" if function == "is.na" else "call", function, arguments, first, last)
+        if made.kind == "is.na" and (len(arguments) != 1 or arguments[0].kind == "keyword"):
+            raise made.error("is.na takes one column, as in is.na(x).")
+        return made
 
     def arguments(self, closing: str) -> list[Node]:
         found = []

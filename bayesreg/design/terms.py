@@ -93,7 +93,7 @@ class _Walker:
                 raise node.error("An offset takes one value and is added on its own: '+ offset(-x)'.")
             self.offsets.setdefault(node.key, node)
             return {}
-        if node.kind in ("name", "call"):
+        if node.kind in ("name", "call", "is.na"):
             atom = self.atoms.setdefault(node.key, (len(self.atoms), node))[0]
             self.visits.append(atom)
             return {frozenset([atom]): (atom,)}

@@ -8,7 +8,12 @@ from bayesreg.design.rules import Rules
 # What the formula's functions learnt needs no rule. mean(x, 0.25) and contr.treatment(4) meant something else in
 # format 1, but the value and the baseline that they gave are in the file.
 _FORMAT_1 = Rules(
-    logicals_are_factors=False, double_bar_splits_columns=False, exact_numbers=False, strict=False, as_r=False
+    logicals_are_factors=False,
+    double_bar_splits_columns=False,
+    exact_numbers=False,
+    strict=False,
+    as_r=False,
+    drops_by_term=False,
 )
 
 

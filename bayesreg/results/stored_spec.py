@@ -44,7 +44,10 @@ def pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
 def _pack_column(values: Any) -> Any:
     if isinstance(values, Labels):
         return vars(values)
-    return values.tolist() if values.dtype == object else values  # Integers too long for any NumPy type.
+    if np.ma.isMaskedArray(values) and values.dtype == np.float64:
+        return values.filled(np.nan)
+    # A list holds integers too long for any NumPy type, and None in the gaps of integers and flags.
+    return values.tolist() if values.dtype == object or np.ma.isMaskedArray(values) else values
 
 
 def _unpack_column(stored: Any) -> Any:
