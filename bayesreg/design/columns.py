@@ -328,7 +328,11 @@ def _fraction_label(value: float) -> str:
 
 
 def as_labels(values: Any, rules: Rules = TODAY) -> Labels:
-    """Any column as labels; numbers sort by value."""
+    """Any column as labels; numbers sort by value, and any gaps come last as a level of their own."""
+    if has_gaps(values):
+        labels = as_labels(with_stand_ins(values), rules)
+        codes = np.where(gaps_in(values), len(labels.levels), labels.codes)
+        return replace(labels, codes=codes, levels=(*labels.levels, "(missing)"))
     if isinstance(values, Labels):
         return values
     codes, uniques = pd.factorize(values, sort=True)

@@ -129,3 +129,8 @@ def test_a_result_of_the_first_release_still_needs_every_column():
     )
     rows = read_new_rows(unpack_spec(saved["model"]), SURVEY, sized=False)
     assert len(rows.table) == len(SURVEY.dropna(subset=["works", "hours"]))
+
+
+@pytest.mark.parametrize("right", [WORKED, 'ifelse(works == "yes", sector, "none")', 'I(works == "yes" & union)'])
+def test_residuals_are_checked_beside_columns_with_gaps(right):
+    assert "curvature" in str(br.Model(f"y ~ age + {right}", SURVEY).ols().check_residuals())
