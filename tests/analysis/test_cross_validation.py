@@ -415,3 +415,11 @@ def test_a_repeated_draw_in_the_tail_is_no_raw_error():
     log_likelihood = np.maximum(np.random.default_rng(0).normal(size=(1, 1000)), -0.5)
     assert arviz_stats.smoothed_loo_weights(log_likelihood, 1.0)[1] == np.inf
     assert np.isfinite(arviz_stats.power_scaling(log_likelihood.T, log_likelihood[0])).all()
+
+
+def test_rows_in_another_order_are_not_paired_even_if_their_outcomes_match():
+    data = simulated("binomial", rows=80).sort_values("y").reset_index(drop=True)
+    resorted = data.sort_values(["y", "x"]).reset_index(drop=True)
+    first, second = (br.Model("y ~ x", rows, "binomial").sample(seed=1) for rows in (data, resorted))
+    with pytest.raises(br.BayesregError, match="different orders"):
+        br.compare_loo(first=first, second=second)

@@ -9,6 +9,7 @@ from scipy import special
 from bayesreg.analysis.cross_validation.scores import Scores, total_and_error
 from bayesreg.arguments import Array
 from bayesreg.classical.anova import check_same_rows
+from bayesreg.design.columns import Labels, as_series
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError
 from bayesreg.spec import Spec
@@ -35,6 +36,11 @@ def check_same_data(specs: dict[str, Spec]) -> None:
     """Precision weights may differ: they are part of a model of the outcome, where trials are part of the outcome."""
     for (name, spec), (other_name, other) in itertools.combinations(specs.items(), 2):
         check_same_rows(spec, other, "compare_loo")
+        if reordered := _reordered_columns(spec, other):
+            raise BayesregError(
+                f"{name!r} and {other_name!r} have their rows in different orders, as the column {reordered[0]!r} "
+                "shows, so their scores cannot be paired. Fit each model to the same frame."
+            )
         if spec.family.discrete != other.family.discrete:
             raise BayesregError(
                 f"The {spec.family.name} and {other.family.name} families cannot be compared by LOO: "
@@ -46,6 +52,23 @@ def check_same_data(specs: dict[str, Spec]) -> None:
                 f"{spec.table.locate(differs)}, where they are {spec.size[differs][0]:g} and "
                 f"{other.size[differs][0]:g}. Give both the same outcome, as cbind(successes, failures)."
             )
+
+
+def _reordered_columns(first: Spec, second: Spec) -> list[str]:
+    """Those of both frames that hold the same values, but not in the same rows."""
+    found = []
+    for name in dict.fromkeys([*first.table.columns, *second.table.columns]):
+        try:
+            columns = first.column(name), second.column(name)
+        except BayesregError:  # One frame lacks it, or has gaps in it.
+            continue
+        ours, theirs = (np.asarray(as_series(each) if isinstance(each, Labels) else each) for each in columns)
+        if np.array_equal(np.sort(ours), np.sort(theirs)):
+            if not np.array_equal(ours, theirs):
+                found.append(name)
+            elif len(np.unique(ours)) > len(ours) / 2:
+                return []  # This one shows the rows to be in order, so any other was shuffled on purpose.
+    return found
 
 
 def _check_same_folds(scores: dict[str, Scores]) -> None:
