@@ -102,7 +102,7 @@ def _several_modes(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
         f"The posterior has separate peaks, with {labels[term]} near {where}. Chains seldom cross, so the draws do not "
         "weigh the peaks correctly.",
         "model.with_priors(model.priors.widen(10)).sample() if a prior conflicts with the data; "
-        "otherwise the data support two fits, and only a prior can choose",
+        "otherwise the data support two fits: look for far rows, or choose by a prior",
     )
 
 

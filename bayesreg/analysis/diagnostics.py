@@ -10,7 +10,7 @@ from bayesreg.analysis import arviz_stats
 from bayesreg.analysis.effect_convergence import EffectConvergence, check_effects
 from bayesreg.analysis.laplace import sample_laplace
 from bayesreg.arguments import Array
-from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, RunRecord
+from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Modes, RunRecord
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.sampling import sample
 from bayesreg.errors import BayesregError, counted
@@ -19,6 +19,7 @@ from bayesreg.spec import Spec
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 MIN_BFMI = 0.3
+_SHARE_TOLERANCE = 3  # Laplace's approximation to a peak's mass can be off by about this factor.
 CONVERGENCE_COLUMNS = ["r_hat", "ess_bulk", "ess_tail"]
 
 
@@ -32,6 +33,7 @@ class Diagnostics:
     divergences: int
     bfmi: Array
     effects: EffectConvergence
+    modes: Modes = ()
 
     @property
     def draws(self) -> int:
@@ -53,12 +55,29 @@ class Diagnostics:
     @cached_property
     def problems(self) -> list[str]:
         """Each criterion that failed, in words."""
-        found = _failures(self.spec.labels, self.convergence, 1.0) + self.effect_problems
+        found = _failures(self.spec.labels, self.convergence, 1.0) + self.effect_problems + self._missed_modes()
         if self.divergences:
             found.append(f"{self.divergences:,} of {self.draws:,} draws diverged; none should")
         if not np.all(self.bfmi >= MIN_BFMI):
             found.append(f"E-BFMI falls to {np.nan_to_num(self.bfmi).min():.2f}; it should be at least {MIN_BFMI}")
         return found
+
+    def _missed_modes(self) -> list[str]:
+        """Chains that all leave a peak during warm-up, and never return, agree with each other perfectly."""
+        if not self.modes:
+            return []
+        shares, centers = (np.array(part) for part in zip(*self.modes, strict=True))
+        draws = self.chains.values[:, :, : centers.shape[1]].reshape(self.draws, -1)
+        widths = np.ptp(np.quantile(draws, [0.25, 0.75], axis=0), axis=0) + 1e-300
+        for share, center in zip(shares[1:], centers[1:], strict=True):
+            term = int(np.argmax(np.abs(center - centers[0]) / widths))
+            visits = np.mean(np.abs(draws[:, term] - center[term]) < np.abs(draws[:, term] - centers[0, term]))
+            if visits < share / _SHARE_TOLERANCE or 1 - visits < shares[0] / _SHARE_TOLERANCE:
+                return [
+                    f"the peak with {self.spec.labels[term]} near {center[term]:.4g} holds about {share:.0%} of the "
+                    f"mass, but {visits:.0%} of the draws"
+                ]
+        return []
 
     @property
     def shortfall(self) -> float:
@@ -102,11 +121,11 @@ def _failures(names: list[str], convergence: Array, allowance: float) -> list[st
     return found
 
 
-def diagnose(spec: Spec, chains: Chains) -> Diagnostics:
+def diagnose(spec: Spec, chains: Chains, modes: Modes = ()) -> Diagnostics:
     convergence = arviz_stats.convergence(chains.values[:, :, : len(spec.parameters)])
     divergences = int(np.count_nonzero(chains.statistic("diverging")))
     bfmi = arviz_stats.bfmi(chains.statistic("energy"))
-    return Diagnostics(spec, chains, convergence, divergences, bfmi, check_effects(spec, chains.values))
+    return Diagnostics(spec, chains, convergence, divergences, bfmi, check_effects(spec, chains.values), modes)
 
 
 def sample_and_diagnose(
@@ -117,14 +136,14 @@ def sample_and_diagnose(
         return *sample_laplace(spec, request), None
     judged: list[Diagnostics] = []
 
-    def shortfall(run: Chains) -> float:
-        judged[:] = [diagnose(spec, run)]
+    def shortfall(run: Chains, record: RunRecord) -> float:
+        judged[:] = [diagnose(spec, run, record.modes)]
         return judged[0].shortfall
 
     chains, record = sample(spec, request, likelihood=likelihood, shortfall=shortfall)
     if judged and judged[0].chains is chains:
         return chains, record, judged[0]
-    return chains, record, diagnose(spec, chains) if chains.statistics else None
+    return chains, record, diagnose(spec, chains, record.modes) if chains.statistics else None
 
 
 def r_hat_steps(values: Array) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -9,6 +9,7 @@ import numpy as np
 from bayesreg.arguments import Array
 
 MAX_TREE_DEPTH = 10
+Modes = tuple[tuple[float, tuple[float, ...]], ...]
 
 
 @dataclass(frozen=True)
@@ -67,4 +68,4 @@ class RunRecord:
     settings: Settings
     attempts: int = 1
     preconditioned: bool = True
-    modes: tuple[tuple[float, tuple[float, ...]], ...] = ()
+    modes: Modes = ()

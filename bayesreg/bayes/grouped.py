@@ -364,13 +364,15 @@ class _Grouped:
     def rough_starts(self) -> list[tuple[Whitening, Array]]:
         """Where to climb from, each with its linear predictor."""
         spec, outer, theta = self.spec, len(self.outer_origin), self._first_guess()
+        as_least_squares = self._start(theta), self.regression.response
         if spec.family.least_squares or self.plain:
-            return [(self._start(theta), spec.family.start_eta(self.rows.y, self.rows.size))]
+            return [as_least_squares]
         priors = [self.normal_prior]
         if not spec.priors.defaults.issuperset(range(spec.coefficient_count)):
             priors.append(replace(self.normal_prior, whitener=self.normal_prior.whitener / 1e4))
         sds = np.concatenate([first_sd + np.arange(width) for width, _, _, first_sd in self.terms])
-        starts = []
+        # In small groups, discounting outliers from the first can lead every rough fit to pass through one row of each.
+        starts = [as_least_squares] if spec.family.resists_outliers else []
         for fit in rough_fits(self.regression, priors, self._effect_columns(theta, np.zeros(self.count))):
             theta[:outer] = (self.origin + self.basis @ fit.coefficients)[self.sampled[:outer]]
             theta[outer : outer + len(fit.extras)], theta[sds] = fit.extras, [column.sd for column in fit.effects]

@@ -6,6 +6,7 @@ from bayesreg.classical.maximum_likelihood import likelihood_of
 from bayesreg.design.factorization import factorize
 from bayesreg.errors import FitError, PriorError, counted, listing
 from bayesreg.likelihood.maxima import best_maximum
+from bayesreg.parameters import Parameter
 from bayesreg.spec import Spec
 
 _NO_NOISE = 1e-5
@@ -58,6 +59,42 @@ def collapse_error(spec: Spec) -> FitError:
         f"{cause}. The {spec.family.name} family can fit those rows perfectly, so the posterior of {name} collapses. "
         f"Give {name} a tight prior, such as a lognormal, that keeps some noise{other_family}."
     )
+
+
+def _check_flat_scales(spec: Spec, flat: list[int]) -> None:
+    """Under flat(), a scale needs a likelihood that falls faster than 1 / scale as it grows."""
+    count = spec.coefficient_count
+    for index in flat:
+        parameter, cause = spec.parameters[index], ""
+        if (
+            parameter.role == "family"
+            and np.isfinite(spec.family.extras[index - count].edge[1])
+            and parameter.upper > 1
+        ):
+            cause = f"the likelihood levels off as {parameter.name} grows"
+        elif parameter.role == "sd" and _groups_to_spare(spec, parameter, [k for k in flat if k < count]) < 2:
+            cause = f"too few groups of {parameter.grouping} can bound {parameter.name}"
+        if cause:
+            raise FitError(
+                f"The posterior is improper: {cause}, and its prior is flat(). Give it a proper prior, or leave it out "
+                "for the default."
+            )
+
+
+def _groups_to_spare(spec: Spec, sd: Parameter, flat_coefficients: list[int]) -> int:
+    """The groups whose effect the data bound on both sides, less one for each flat coefficient that can stand in."""
+    rows = spec.group_rows(spec.groups[sd.group])
+    values = rows.values[:, sd.position]
+    bounding = np.bincount(rows.levels, values**2) > 0
+    if spec.family.discrete:
+        bounding &= np.bincount(rows.levels, spec.y) > 0
+    if spec.family.takes_trials:
+        bounding &= np.bincount(rows.levels, spec.size - spec.y) > 0
+    standing_in = 0
+    for column in spec.priors.columns(spec.predictors.matrix)[:, flat_coefficients].T:
+        by_level = np.bincount(rows.levels, values * column) / np.maximum(np.bincount(rows.levels, values**2), 1e-300)
+        standing_in += np.allclose(by_level[rows.levels] * values, column, atol=1e-9 * np.abs(column).max())
+    return int(bounding.sum() - standing_in)
 
 
 def _check_repeated_rows(spec: Spec) -> None:
@@ -116,6 +153,7 @@ def check_posterior_is_proper(spec: Spec) -> None:
             f"flat(). Give {listing(spec.priors.names[k] for k in unbounded)} proper priors, or leave them "
             "out for the defaults."
         )
+    _check_flat_scales(spec, flat)
     _check_repeated_rows(spec)
     if not spec.family.discrete and count in spec.priors.defaults and spec.in_memory and _has_no_noise(spec):
         raise collapse_error(spec)

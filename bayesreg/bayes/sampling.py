@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.arguments import Array, generator
-from bayesreg.bayes.chains import Chains, RunRecord, Settings, join_chains
+from bayesreg.bayes.chains import Chains, Modes, RunRecord, Settings, join_chains
 from bayesreg.bayes.kernel.target import Kernel, Target, Whitening
 from bayesreg.bayes.modes import Mode
 from bayesreg.bayes.nuts import run_nuts
@@ -35,7 +35,7 @@ _MAX_THIN, _MAX_THINNED_CELLS = 8, 50_000_000
 
 
 def sample(
-    spec: Spec, request: Request, *, likelihood: bool, shortfall: Callable[[Chains], float]
+    spec: Spec, request: Request, *, likelihood: bool, shortfall: Callable[[Chains, RunRecord], float]
 ) -> tuple[Chains, RunRecord]:
     """Draws of the reported values.
 
@@ -64,7 +64,7 @@ def sample(
             else:
                 chains, parameters = _run_kernel(spec, peaks, request, settings, rng)
             chains = replace(chains, trace=spec.priors.reported(chains.trace))
-            if attempt == len(tries) or not (lacking := shortfall(chains)):
+            if attempt == len(tries) or not (lacking := shortfall(chains, record)):
                 break
             if likelihood and _fell_to_no_noise(spec, chains):
                 raise collapse_error(spec)
@@ -84,7 +84,7 @@ def _fell_to_no_noise(spec: Spec, chains: Chains) -> bool:
     return noise_has_collapsed(spec, float(np.median(chains.values[:, :, spec.coefficient_count], axis=1).min()))
 
 
-def _describe(spec: Spec, peaks: list[Peak]) -> tuple[tuple[float, tuple[float, ...]], ...]:
+def _describe(spec: Spec, peaks: list[Peak]) -> Modes:
     """Each share and its parameters, if several peaks differ in those."""
     weighed = [peak for peak in peaks if not np.isnan(peak.share)]
     if len(weighed) == 1:

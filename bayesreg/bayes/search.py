@@ -15,6 +15,7 @@ from bayesreg.bayes.problem import Problem, posterior_problem, prior_problem
 from bayesreg.bayes.propriety import collapse_error, noise_has_collapsed
 from bayesreg.bayes.request import Request
 from bayesreg.errors import FitError
+from bayesreg.likelihood.resistant import rests_on_few_rows
 from bayesreg.spec import Spec
 
 MINOR_SHARE = 0.01
@@ -92,20 +93,33 @@ def _settled(problem: Problem) -> Peak | None:
 
 
 def _without_collapses(spec: Spec, peaks: list[Peak]) -> list[Peak]:
-    """A climb that runs off towards no noise at all shows that the posterior is improper.
+    """Where a climb ran off towards no noise at all, either the posterior is improper or that spike holds no mass.
 
-    But with a coefficient or an effect for every row the density is bounded there, and only rounding led the climb.
+    It is improper if the fit passes through many more rows than it has coefficients and effects.
     """
+    if spec.family.discrete or not spec.in_memory:
+        return peaks
+    fitted_count = spec.factorization.rank + spec.value_count - len(spec.parameters)
     kept = []
     for peak in peaks:
-        parameters = peak.kernel().parameters(np.zeros((1, peak.problem.target.dimension)))[0]
-        place = peak.problem.places.get(spec.coefficient_count)
-        if peak.mode.level or place is None or not noise_has_collapsed(spec, float(parameters[place])):
+        if peak.mode.level:
             kept.append(peak)
-        elif spec.value_count - len(spec.parameters) + spec.factorization.rank < len(spec):
+            continue
+        center = np.zeros((1, peak.kernel(with_effects=True).dimension))
+        values = spec.priors.reported(peak.values_at(center, np.random.default_rng(0)))
+        eta, extras = spec.linear_predictor(spec.predictors, values)[:, 0], spec.extras(values[0])
+        standardized = (spec.y - spec.family.mean(eta, extras)) / spec.family.spread(eta, extras, spec.size)
+        collapsed = noise_has_collapsed(spec, float(extras[0]))
+        if fitted_count >= len(spec):
+            is_spike = collapsed
+        else:
+            is_spike = spec.family.resists_outliers and rests_on_few_rows(standardized, fitted_count)
+        if collapsed and not is_spike:
             raise collapse_error(spec)
-    if peaks and not kept:
-        raise collapse_error(spec)
+        if not is_spike:
+            kept.append(peak)
+    if peaks and not kept:  # There is no mode, but there is a posterior; NUTS can find its way from the first start.
+        return [Peak(peaks[0].problem, Mode(peaks[0].problem.starts[0], 0.0, regular=False))]
     return kept
 
 

@@ -32,6 +32,12 @@ class Beta(Family):
         noise = np.sum(counts * (y - self.link.inverse(eta)) ** 2)
         return [max(0.5, float(np.sum(counts * self.link.slope(eta)) / (noise + 1e-300)) - 1)]
 
+    def information(self, eta: Array, extras: Extras, size: Any) -> Array:
+        """(phi mu (1 - mu))^2 (trigamma(a) + trigamma(b)), which stays near 1 however small a shape gets."""
+        a, b = _shapes(eta, extras[0])
+        of_a, of_b = (1 + shape**2 * special.zeta(2, shape + 1) for shape in (a, b))
+        return np.asarray((b**2 * of_a + a**2 * of_b) / extras[0] ** 2)
+
     def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
         return self.link.slope(eta) / (1 + extras[0])
 

@@ -8,7 +8,7 @@ from bayesreg.arguments import Array
 from bayesreg.errors import FitError
 from bayesreg.likelihood.free_scale import extras_to_free
 from bayesreg.likelihood.newton import Likelihoods, Maxima, maximize, weighted_gram
-from bayesreg.likelihood.resistant import resistant_fits
+from bayesreg.likelihood.resistant import resistant_fits, rests_on_few_rows
 
 
 def _starts(problem: Likelihoods) -> Array:
@@ -40,6 +40,11 @@ def best_maximum(problem: Likelihoods, tolerance: float = 1e-13) -> tuple[Maxima
         spread = family.default_spread(y, problem.offset, size) or 1.0
         smallest = math.log(1e-12 * spread * math.sqrt(size.mean()))
         heights[found.points[:, problem.basis.shape[1]] < smallest] = -np.inf
+    if family.resists_outliers:
+        eta, free = problem.split(found.points)
+        with np.errstate(all="ignore"):
+            standardized = (y - eta) / family.spread(eta, problem.extras(free), size)
+        heights[[rests_on_few_rows(each, problem.basis.shape[1]) for each in standardized]] = -np.inf
     if not np.isfinite(heights).any():
         raise FitError(
             f"Maximum likelihood did not converge for the {family.name} family. The likelihood may have no "

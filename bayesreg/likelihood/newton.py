@@ -83,12 +83,9 @@ class Likelihoods:
         family, extras = self.family, self.extras(free)
         scores, curvature = {}, {}
         if family.exponential:
-            scores[0], information = _exponential_scores(family, self.y, eta, extras, self.size)
-            curvature[0, 0] = information
-        else:
-            information = family.information(eta, extras, self.size)
+            scores[0], curvature[0, 0] = _exponential_scores(family, self.y, eta, extras, self.size)
         axes = range(family.exponential, 1 + len(extras))
-        steps = [_DIFFERENCE if axis else _DIFFERENCE * self._eta_unit(information) for axis in range(1 + len(extras))]
+        steps = [_DIFFERENCE if axis else _DIFFERENCE * self._eta_unit(eta, extras) for axis in range(1 + len(extras))]
 
         def moved(sign: int, *along: int) -> Array:
             shift = [sign * _DIFFERENCE * (axis in along) for axis in range(1, 1 + len(extras))]
@@ -104,9 +101,11 @@ class Likelihoods:
                 curvature[b, a] = (both - bends[a] - bends[b]) / (2 * steps[a] * steps[b])
         return Derivatives([scores[axis] for axis in sorted(scores)], curvature)
 
-    def _eta_unit(self, information: Array) -> Array | float:
+    def _eta_unit(self, eta: Array, extras: list[Array]) -> Array | float:
         """The linear predictor has a natural unit, unless it is in the outcome's."""
-        return information**-0.5 if any(extra.in_outcome_units for extra in self.family.extras) else 1.0
+        if any(extra.in_outcome_units for extra in self.family.extras):
+            return self.family.information(eta, extras, self.size) ** -0.5
+        return 1.0
 
     def gradient_and_information(self, derivatives: Derivatives) -> tuple[Array, Array]:
         count = self.basis.shape[1]

@@ -12,9 +12,20 @@ from bayesreg.likelihood.newton import weighted_gram
 OUTLYING = 4.0  # In units of the errors' scale.
 _SUBSETS, _BEST_SUBSETS, _MOST_COLUMNS_FOR_SUBSETS = 60, 5, 30
 _REWEIGHTINGS, _SETTLED = 12, 0.5  # At most; or until no fit moves by this many standard errors.
-_INFLUENTIAL, _MOST_INFLUENTIAL = 0.15, 4
-_MOST_FITS = 4
+_INFLUENTIAL, _MOST_INFLUENTIAL = 0.1, 5
+_MOST_FITS = 5
+_LEAST_SHARE = 0.3
 _HOPELESS = 15.0  # A peak this far below the best in log likelihood holds no mass.
+
+
+def rests_on_few_rows(standardized: Array, fitted_count: int) -> bool:
+    """Whether a fit writes off most of the rows that its ``fitted_count`` coefficients and effects leave spare.
+
+    Any fit can pass through a row for each of those. Under heavy enough tails the density then rises without end as
+    the scale shrinks, in a spike too thin to hold any mass.
+    """
+    close = np.count_nonzero(np.abs(standardized) < OUTLYING)
+    return bool(close - fitted_count <= _LEAST_SHARE * max(len(standardized) - fitted_count, 0))
 
 
 def resistant_changes(matrix: Array, residuals: Array, weights: Array, counts: Array) -> Array:

@@ -89,7 +89,7 @@ class MarkovChains(Bayesian):
 
     @cached_property
     def _diagnostics(self) -> Diagnostics:
-        return diagnose(self._spec, self._chains)
+        return diagnose(self._spec, self._chains, self._record.modes)
 
     def diagnose(self) -> Diagnosis:
         """R-hat, ESS, divergences, tree depth and E-BFMI, with the cause and remedy of any failure."""

@@ -7,6 +7,7 @@ from scipy import optimize, special, stats
 from support import assert_draws_agree, assert_same_distribution, outcome, simulated, unwarned
 
 import bayesreg as br
+from bayesreg.analysis.diagnostics import diagnose
 
 TERMS = pytest.mark.parametrize("terms", ["", " + (1 | site)"])
 
@@ -217,3 +218,84 @@ def test_a_fixed_step_stays_fixed():
 def test_one_chain_is_refused_where_there_are_two_modes():
     with pytest.raises(br.FitError, match="one chain cannot"):
         br.teaching.pathology("two modes").model.sample(chains=1, seed=1)
+
+
+@pytest.mark.parametrize(("rows", "columns", "terms"), [(24, 11, ""), (14, 5, ""), (24, 1, " + (1 | site)")])
+def test_rows_that_any_fit_can_pass_through_are_no_collapse(rows, columns, terms):
+    for seed in range(3):
+        data = pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, columns + 1))).add_prefix("v")
+        formula = "v0 ~ " + " + ".join(data.columns[1:])
+        found = br.Model(formula + terms, with_sites(data, 12), "student").sample(seed=1).tidy()
+        assert found.lower["sigma"] < br.Model(formula, data).ols().tidy().estimate["sigma"] < found.upper["sigma"]
+
+
+def test_pairs_of_rounded_measurements_are_no_collapse():
+    for seed in range(4):
+        rng, pair = np.random.default_rng(seed), np.arange(20) // 2
+        data = {
+            "after": np.arange(20) % 2,
+            "pair": pair,
+            "y": (2 * rng.normal(size=10)[pair] + rng.normal(size=20)).round(1),
+        }
+        found = br.Model("y ~ after + (1 | pair)", data, "student").sample(seed=1).tidy().loc["sigma"]
+        assert found.lower < np.diff(data["y"])[::2].std(ddof=1) / np.sqrt(2) < found.upper
+
+
+def test_chains_that_all_miss_a_peak_fail_the_diagnosis():
+    posterior = br.Model("y ~ x", simulated()).sample(seed=1)
+    center = posterior.tidy().estimate.to_numpy()
+    modes = (0.9, tuple(center)), (0.1, tuple(center + np.array([0, 5, 0])))
+    assert (
+        "holds about 10% of the mass, but 0% of the draws"
+        in diagnose(posterior._spec, posterior._chains, modes).problems[0]
+    )
+
+
+def test_a_minor_peak_through_a_far_row_is_never_missed_quietly():
+    rng = np.random.default_rng(13)
+    x = np.r_[rng.uniform(0, 0.3, 40), 300, 400]
+    y = np.r_[1.5 * x[:40] + rng.standard_cauchy(40), 300, 800]
+    priors = {
+        "Intercept": "normal(0, 0.001)",
+        "x": "normal(0, 5)",
+        "sigma": "normal(1, 0.001)",
+        "nu": "normal(1, 0.001)",
+    }
+    model, slopes = br.Model("y ~ x", {"x": x, "y": y}, "student", priors=priors), np.linspace(-3, 6, 60_000)
+    mass = special.softmax(stats.cauchy.logpdf(y - slopes[:, None] * x).sum(axis=1) - slopes**2 / 50)
+    share = mass[slopes > 1.5].sum()
+    assert 0.02 < share < 0.98
+    for seed in range(3):
+        with unwarned():
+            posterior = model.sample(seed=seed)
+        assert not posterior.diagnose().ok or (posterior.draws()["x"] > 1.5).mean() == pytest.approx(share, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "flat"),
+    [
+        ("y ~ x + (1 | half)", "gaussian", ["Intercept", "sd(half)"]),
+        ("y ~ (1 | row)", "binomial", ["sd(row)"]),
+        ("y ~ x", "student", ["nu"]),
+        ("y ~ x", "negative_binomial", ["theta"]),
+    ],
+)
+def test_a_flat_prior_on_a_scale_that_nothing_bounds_is_refused(formula, family, flat):
+    data = simulated(family).assign(half=np.arange(200) % 2, row=range(200))
+    with pytest.raises(br.FitError, match="improper.*flat"):
+        br.Model(formula, data, family, priors=dict.fromkeys(flat, "flat()")).sample(seed=1)
+
+
+def test_a_flat_prior_on_the_spread_of_many_groups_is_sampled():
+    model = br.Model("y ~ x + (1 | site)", simulated(group_sd=1), priors={"Intercept": "flat()", "sd(site)": "flat()"})
+    assert model.sample(seed=1).diagnose().ok
+
+
+def test_proportions_within_rounding_of_zero_beside_a_group_term():
+    rng = np.random.default_rng(14)
+    x = rng.uniform(-9, 2, 400)
+    data = with_sites({"x": x, "y": np.maximum(outcome("beta", x, rng), 1e-200)})
+    plain, grouped = (
+        br.Model(f"y ~ x{terms}", data, "beta").sample(seed=1).tidy().loc["x"] for terms in ("", " + (1 | site)")
+    )
+    assert abs(grouped.estimate - plain.estimate) < plain.std_error / 2
