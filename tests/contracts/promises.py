@@ -179,7 +179,8 @@ def to_priors(fit):
     found, table = fit.result.to_priors(), fit.result.tidy()
     summarises(found.tidy(), fit.terms)
     assert list(found.correlation().index) == COEFFICIENTS
-    assert_allclose(found.tidy().std_error[COEFFICIENTS], table.std_error[COEFFICIENTS], rtol=1e-6)
+    kept = ["lower", "upper"] if "df" in table else ["std_error"]  # With clusters, priors keep the interval.
+    assert_allclose(found.tidy().loc[COEFFICIENTS, kept], table.loc[COEFFICIENTS, kept], rtol=1e-6)
     prints(found, "Derived from", *fit.terms)
 
 

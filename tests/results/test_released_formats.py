@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT
+from support import ROOT, unwarned
 
 import bayesreg as br
 
@@ -57,6 +57,8 @@ def test_old_priors_load_whole_and_are_refused_where_it_does_not(name, formula, 
     from_file = br.Priors.load(FIXTURES / f"changed/{name}.toml")
     assert len(from_file.tidy()) == count
     result = br.load(FIXTURES / f"changed/{name}.bayesreg")
-    for priors in (from_file, result.to_priors(), result.to_priors(joint=False)):
+    with unwarned(br.ConvergenceWarning):  # The saved chains are short.
+        derived = result.to_priors(), result.to_priors(joint=False)
+    for priors in (from_file, *derived):
         with pytest.raises(br.PriorError, match=words):
             br.Model(formula, later_rows(), priors=priors)
