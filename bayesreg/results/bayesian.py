@@ -111,8 +111,15 @@ class MarkovChains(Bayesian):
             return ""
         evidence = f"{diagnosis.problems[0]}. {diagnosis.advice}"
         if plainly_unconverged(self._diagnostics, diagnosis.cause):
-            raise FitError(f"{verb} needs draws from the posterior, and these chains did not converge: {evidence}")
+            raise FitError(f"{verb} needs draws from the {self._method}, and these chains did not converge: {evidence}")
         return f"{verb} rests on draws that failed their diagnosis: {evidence}"
+
+    def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:
+        """Priors on every parameter, for a later analysis. ``widen`` multiplies each standard deviation."""
+        doubt = self._doubt("to_priors()")
+        priors = super().to_priors(widen, joint)
+        _warn_of(doubt)
+        return priors
 
 
 class PriorDraws(Bayesian):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from numpy.testing import assert_allclose
 from support import ERRORS, FAMILIES, needs_reference, reference_data, simulated, unwarned
 
 import bayesreg as br
+from bayesreg.results.bayesian import Posterior
 
 EARLIER, LATER = (simulated(rows=300, seed=seed).eval("x = x + 5") for seed in (1, 2))
 
@@ -191,3 +194,15 @@ def test_a_hypothesis_on_prior_draws_is_summarised_as_in_tidy(prior):
     draws = br.Model("y ~ x", simulated(), priors={"x": prior}).sample_prior(seed=1)
     for term in ("x", "sigma", "Intercept"):
         assert_allclose(draws.hypothesis(f"{term} = 0"), draws.tidy().loc[term])
+
+
+def test_chains_that_failed_their_diagnosis_give_priors_with_a_warning_or_not_at_all():
+    model = br.Model("y ~ x", EARLIER)
+    with unwarned():
+        short, sound = model.sample(40, seed=1), model.sample(seed=1)
+    with pytest.warns(br.ConvergenceWarning, match=r"to_priors\(\) rests on draws that failed their diagnosis"):
+        short.to_priors()
+    trace = sound._chains.trace.copy()
+    trace[0, :, 1] += 3
+    with pytest.raises(br.FitError, match=r"to_priors\(\) needs.*did not converge"):
+        Posterior(sound._spec, replace(sound._chains, trace=trace), sound._record).to_priors()
