@@ -135,7 +135,7 @@ def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
     df = len(spec) - qr.rank - 1
     if not candidates or df < 1:
         return []
-    squares = np.column_stack([(values - values.mean()) ** 2 for values in candidates.values()])
+    squares = np.column_stack([np.ma.filled((values - values.mean()) ** 2, 0) for values in candidates.values()])
     triangle = upper_triangle(
         np.column_stack([model.weighted_columns, squares * model.root_information[:, None], scores])
     )

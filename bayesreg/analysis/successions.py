@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.classical.clusters import Clusters
-from bayesreg.design.columns import Labels, as_labels
+from bayesreg.design.columns import Labels, as_labels, has_gaps
 from bayesreg.spec import Spec
 
 FEWEST_PAIRS = 5
@@ -111,7 +111,7 @@ def _by_time(spec: Spec, times: dict[str, tuple[Array, int]], units: Units | Non
     """A time never repeats within a unit, and is mostly evenly spaced."""
     longest = len(spec) if units is None else np.bincount(units.codes).max()
     for name, (values, distinct) in times.items():
-        if distinct < longest:
+        if distinct < longest or has_gaps(values):
             continue
         succession = _succession(np.argsort(values), name, units)
         gaps = values[succession.later] - values[succession.earlier]

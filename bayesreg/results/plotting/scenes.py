@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.quantities import Quantity
-from bayesreg.design.columns import Labels, label, snapshot
+from bayesreg.design.columns import Labels, as_labels, gaps_in, label, snapshot
 from bayesreg.errors import BayesregError, suggestion
 from bayesreg.plots import theme
 from bayesreg.plots.regression import Scene
@@ -37,14 +37,18 @@ def _is_factor(spec: Spec, name: str) -> bool:
 def _level_values(spec: Spec, name: str) -> list[Any]:
     """A value of the column for each of its levels, in their order."""
     column = spec.table.columns[name]
-    return column.present() if isinstance(column, Labels) else np.unique(column).tolist()
+    return column.present() if isinstance(column, Labels) else np.unique(np.ma.compressed(column)).tolist()
 
 
 def _typical(spec: Spec, name: str) -> Any:
     """The mean; or the commonest value of a factor, or of a column with only two."""
     column = spec.table.columns[name]
+    column = column[~gaps_in(column)]
+    if not len(column):
+        return None
     if _is_factor(spec, name) or np.all((column == column.min()) | (column == column.max())):
-        return _level_values(spec, name)[int(np.argmax(spec.labels_of(name).counts()))]
+        counts = as_labels(column if isinstance(column, Labels) else np.asarray(column)).counts()
+        return _level_values(spec, name)[int(np.argmax(counts[counts > 0]))]
     return float(column.mean())
 
 
