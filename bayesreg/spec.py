@@ -96,7 +96,7 @@ class Spec:
 
     @property
     def coefficients_are_log_ratios(self) -> bool:
-        transform = outcome_transform(self.design.outcome)
+        transform = outcome_transform(self.design)
         return self.family.link.ratio is not None or (transform is not None and transform.rate == 1)
 
     @cached_property

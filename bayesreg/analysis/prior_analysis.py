@@ -46,7 +46,7 @@ def prior_worth(spec: Spec) -> pd.DataFrame:
 def predictive_summary(prior: Sample, plausible: object, level: float, seed: int) -> pd.Series:
     """Outcomes simulated for all rows, pooled; a log or square-root outcome is taken back to its own units."""
     spec = prior.spec
-    transform = outcome_transform(spec.design.outcome)
+    transform = outcome_transform(spec.design)
     rows = np.arange(0, len(spec), -(-len(spec) * len(prior) // _SUMMARY_CELLS))
     limits = _plausible_range(plausible)
 

@@ -125,7 +125,7 @@ def make_quantity(spec: Spec, family: Family, kind: object, back_transform: bool
     kind = check_choice("kind", kind, KINDS)
     if not back_transform:
         return Quantity(kind, family)
-    transform = outcome_transform(spec.design.outcome, spec.design)
+    transform = outcome_transform(spec.design)
     if transform is None:
         raise BayesregError(
             f"back_transform=True undoes a log or square root of the outcome, and {spec.design.outcome.text} "

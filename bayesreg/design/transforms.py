@@ -49,19 +49,13 @@ class OutcomeTransform:
         return outer + math.log(abs(self.scale))
 
 
-def outcome_transform(outcome: Node, design: Design | None = None) -> OutcomeTransform | None:
-    """The transform in ``log(y)``, ``log10(y + 1/2)``, ``log(200 - y, 2)``, ``sqrt(y / 10)`` and the like.
-
-    The ``design`` knows the value of ``min(y)``, and whether ``pi`` is a column.
-    """
+def outcome_transform(design: Design) -> OutcomeTransform | None:
+    """The transform in ``log(y)``, ``log10(y + 1/2)``, ``log(200 - y, 2)``, ``sqrt(y / 10)`` and the like."""
+    outcome, reader = design.outcome, _reader(design)
     while outcome.kind == "brackets" or outcome.is_call("I"):
         outcome = outcome.children[0]
     if outcome.kind != "call" or outcome.value not in (*_LOG_BASES, "sqrt") or not outcome.children:
         return None
-    if design is None:
-        reader = AffineReader([node.value for node in outcome.walk() if node.kind == "name"], {})
-    else:
-        reader = AffineReader(design.outcome_columns, design.layout.state)
     argument, *rest = (part.children[0] if part.kind == "keyword" else part for part in outcome.children)
     rate = None
     if outcome.value != "sqrt":
@@ -69,8 +63,23 @@ def outcome_transform(outcome: Node, design: Design | None = None) -> OutcomeTra
         if base is None or base <= 1:
             return None
         rate = math.log(base)
-    line = reader.read(argument)
-    # An expression such as a / b has no units of its own to return to, so 100 * (a / b) stays a percentage.
-    if line.inner.kind != "name" and line.scale != 1:
-        line = Affine(argument)
+    line = _line(reader, argument)
     return OutcomeTransform(line.inner, rate, line.scale, line.shift + float(outcome.value == "log1p"))
+
+
+def in_own_units(design: Design, outcome: Array) -> tuple[Array, Array | float]:
+    """The values behind an ``outcome`` such as ``log(y)`` or ``I(y / 10)``, and the log of its absolute Jacobian."""
+    if (transform := outcome_transform(design)) is not None:
+        return transform.inverse(outcome), transform.log_slope(outcome)
+    line = _line(_reader(design), design.outcome)
+    return (outcome - line.shift) / line.scale, math.log(abs(line.scale))
+
+
+def _reader(design: Design) -> AffineReader:
+    return AffineReader(design.outcome_columns, design.layout.state)
+
+
+def _line(reader: AffineReader, node: Node) -> Affine:
+    """An expression such as a / b has no units of its own to return to, so 100 * (a / b) stays a percentage."""
+    line = reader.read(node)
+    return line if line.inner.kind == "name" or line.scale == 1 else Affine(node)

@@ -86,3 +86,22 @@ def test_any_other_quantity_is_named(argument, name):
         for table in (result.predict(NEW, back_transform=True), result.marginal_effects(back_transform=True)):
             assert f"in units of {name}" in repr(table)
     assert fit.plot.fit("x", back_transform=True).axes[0].get_ylabel() == name
+
+
+def test_densities_are_compared_in_the_columns_own_units():
+    outcomes = {"y": 0, "I(y / 10)": np.log(0.1), "log(y + min(y))": -np.log(Y + Y.min()).mean()}
+    outcomes["log(100 - 2 * y)"] = np.log(2 / (100 - 2 * Y)).mean()
+    with unwarned():
+        fits = {f"m{k}": METHODS["sample"](br.Model(f"{left} ~ x", DATA)) for k, left in enumerate(outcomes)}
+        table = br.compare_loo(**fits)
+        for (name, fit), jacobian in zip(fits.items(), outcomes.values(), strict=True):
+            assert table.elpd[name] == pytest.approx(fit.loo().elpd + len(Y) * jacobian)
+
+
+def test_a_priors_predictions_are_summarised_in_them():
+    shifted, plain = (
+        br.Model(f"log({inside}) ~ x", DATA.assign(w=Y.max() + 1 - Y)).sample_prior(200, seed=1).predictive_summary()
+        for inside in ("max(y) + 1 - y", "w")
+    )
+    assert shifted.name == "y"
+    assert_allclose(shifted[["median", "lower", "upper"]], Y.max() + 1 - plain[["median", "upper", "lower"]], rtol=0.01)

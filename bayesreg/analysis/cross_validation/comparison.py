@@ -10,7 +10,7 @@ from bayesreg.analysis.cross_validation.scores import Scores, total_and_error
 from bayesreg.arguments import Array
 from bayesreg.classical.anova import check_same_rows
 from bayesreg.design.columns import Labels, as_series
-from bayesreg.design.transforms import outcome_transform
+from bayesreg.design.transforms import in_own_units
 from bayesreg.errors import BayesregError
 from bayesreg.spec import Spec
 
@@ -92,13 +92,7 @@ def _on_one_scale(scores: list[Scores]) -> Array:
     specs = [each.posterior.spec for each in scores]
     if all(np.array_equal(spec.y, specs[0].y) for spec in specs):
         return np.array([each.elpd for each in scores])
-    transforms = [outcome_transform(spec.design.outcome) for spec in specs]
-    originals = [
-        transform.inverse(spec.y) if transform else spec.y for spec, transform in zip(specs, transforms, strict=True)
-    ]
-    jacobians = [
-        transform.log_slope(spec.y) if transform else 0.0 for spec, transform in zip(specs, transforms, strict=True)
-    ]
+    originals, jacobians = zip(*(in_own_units(spec.design, spec.y) for spec in specs), strict=True)
     pointwise = np.array([each.elpd + jacobian for each, jacobian in zip(scores, jacobians, strict=True)])
     same = all(np.allclose(y, originals[0], rtol=1e-9, atol=1e-9 * np.abs(y).mean()) for y in originals)
     if not same or specs[0].family.discrete or not np.isfinite(pointwise).all():
