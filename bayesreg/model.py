@@ -87,7 +87,7 @@ class Model(Printable):
         """A copy on other data. Priors that were given stay, and defaults are scaled to the new data."""
         return self._changed(data, self._spec.given)
 
-    def ols(self, cov: str = "classical", *, cluster: str | None = None) -> ClassicalFit:
+    def ols(self, cov: str = "classical", *, cluster: str | Sequence[str] | None = None) -> ClassicalFit:
         """Least squares. ``cov`` may be "HC0" to "HC3"; ``cluster`` names a column of groups of dependent rows.
 
         Clustered errors are CR2, with Satterthwaite's degrees of freedom, unless ``cov`` is "HC0" or "HC1".
@@ -98,7 +98,7 @@ class Model(Printable):
             )
         return self.glm(cov, cluster=cluster)
 
-    def glm(self, cov: str = "classical", *, cluster: str | None = None) -> ClassicalFit:
+    def glm(self, cov: str = "classical", *, cluster: str | Sequence[str] | None = None) -> ClassicalFit:
         """Maximum likelihood, which for the Gaussian family is ``ols()``."""
         fit = fit_maximum_likelihood(self._spec, cov, read_clusters(self._spec, cluster))
         if fit.trouble:
@@ -108,9 +108,14 @@ class Model(Printable):
         return classical_result(fit)
 
     def bootstrap(
-        self, resamples: int = 5000, method: str = "cases", seed: int | None = None, *, cluster: str | None = None,
+        self,
+        resamples: int = 5000,
+        method: str = "cases",
+        seed: int | None = None,
+        *,
+        cluster: str | Sequence[str] | None = None,
         executor: Executor | None = None,
-    ) -> Bootstrap:  # fmt: skip
+    ) -> Bootstrap:
         """Refit to resampled data. ``method`` is "cases", "residual", "wild" or "parametric".
 
         With ``cluster``, "cases" and "wild" resample whole clusters, and the draws are widened to allow for few.

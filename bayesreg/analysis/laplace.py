@@ -22,16 +22,16 @@ from bayesreg.spec import Spec
 
 MAX_PARETO_K = 0.7
 LEAST_EFFICIENCY = 0.04  # Effective draws for each point drawn. Below this NUTS is also the quicker.
-_TRIAL_POINTS, _TRIALS = 2000, 2
+_TRIAL_POINTS, _TRIALS, _WIDENINGS = 2000, 2, 2
 
 
 class _Proposal:
     """In a peak's whitened coordinates: a t for the parameters, whose tails cover skew, and a normal for effects."""
 
-    def __init__(self, peak: Peak) -> None:
+    def __init__(self, peak: Peak, df: float | None = None) -> None:
         self.peak, self.kernel = peak, peak.kernel(with_effects=True)
         self.parameter_count = peak.problem.target.dimension
-        self.df = 4 + self.parameter_count  # In many dimensions, heavy tails would waste most points.
+        self.df = df or 4 + self.parameter_count  # In many dimensions, heavy tails would waste most points.
 
     def points(self, seed: int, part: slice) -> Array:
         """The same points for the same seed and part, so that only their weights need be kept."""
@@ -51,6 +51,13 @@ class _Proposal:
             return self.kernel.evaluate(points)[0] - log_density
 
         return np.concatenate(run_batches("Weighing the approximation", weigh, self.parts(count)))
+
+    def heavier(self) -> "_Proposal":
+        """For a posterior with a tail that this one reaches too seldom, as the Student's nu has."""
+        whitening = replace(
+            self.peak.mode.whitening, scale=self.peak.mode.whitening.scale * (1 + 0.4 / self.parameter_count**0.5)
+        )
+        return _Proposal(replace(self.peak, mode=replace(self.peak.mode, whitening=whitening)), self.df / 2)
 
     def recentred(self, seed: int, log_weights: Array) -> "_Proposal":
         """With the mean and covariance that a trial's weights give the parameters, as far as the trial can tell."""
@@ -89,10 +96,15 @@ def sample_laplace(spec: Spec, request: Request) -> tuple[Chains, RunRecord]:
             if trial == _TRIALS or not 0 < efficiency < 0.7:
                 break
             proposal = proposal.recentred(seed, log_weights)
-        _check(efficiency)
-        seed = int(rng.integers(2**62))
-        log_weights = proposal.log_weights(seed, int(max(wanted, _TRIAL_POINTS) / efficiency))
-        _check(_efficiency(log_weights), arviz_stats.pareto_shape(log_weights))
+        for widenings in range(_WIDENINGS + 1):
+            _check(efficiency)
+            seed = int(rng.integers(2**62))
+            log_weights = proposal.log_weights(seed, int(max(wanted, _TRIAL_POINTS) / efficiency))
+            efficiency, pareto_k = _efficiency(log_weights), arviz_stats.pareto_shape(log_weights)
+            if pareto_k <= MAX_PARETO_K or widenings == _WIDENINGS:
+                break
+            proposal, efficiency = proposal.heavier(), max(efficiency / 2, min(efficiency, LEAST_EFFICIENCY))
+        _check(efficiency, pareto_k)
         # Evenly spaced picks add the least noise, and leave a point's repeats side by side, where ESS sees them.
         picks = np.searchsorted(
             np.cumsum(special.softmax(log_weights))[:-1], (np.arange(wanted) + rng.random()) / wanted
