@@ -30,6 +30,7 @@ SHORT_WARM_UP, LONG_WARM_UP = 150, 1000
 _RETRIES = ((300, 0.95), (LONG_WARM_UP, 0.99))
 _START_REACH = 2.0
 _LEVEL = 1e-6
+_HOPELESS_SHORTFALL = 10
 # The last try may run longer and keep every few draws, if the one before it mixed slowly.
 _MAX_THIN, _MAX_THINNED_CELLS = 8, 50_000_000
 
@@ -68,6 +69,8 @@ def sample(
                 break
             if likelihood and _fell_to_no_noise(spec, chains):
                 raise collapse_error(spec)
+            if len(peaks) > 1 and lacking > _HOPELESS_SHORTFALL:  # Smaller steps do not carry a chain between peaks.
+                break
             if len(peaks) == 1 and request.sampler != "pymc":
                 peaks = [_whitened_by_draws(peaks[0], parameters)]
                 room = max(
