@@ -57,11 +57,8 @@ def sample(
         record, tries = replace(record, modes=_describe(spec, peaks)), _tries(spec, request, peaks[0].mode)
         for attempt, settings in enumerate(tries, start=1):
             if request.sampler == "pymc":
-                starts = [
-                    _turn(peaks, k).problem.complete(_start(spec, peaks, k, request, rng), rng)
-                    for k in range(request.chains)
-                ]
-                chains = run_pymc(spec, np.vstack(starts), settings, int(rng.integers(2**30)), likelihood=likelihood)
+                starts = _starting_values(spec, peaks, request, rng)
+                chains = run_pymc(spec, starts, settings, int(rng.integers(2**30)), likelihood=likelihood)
             else:
                 chains, parameters = _run_kernel(spec, peaks, request, settings, rng)
             chains = replace(chains, trace=spec.priors.reported(chains.trace))
@@ -73,9 +70,8 @@ def sample(
                 break
             if len(peaks) == 1 and request.sampler != "pymc":
                 peaks = [_whitened_by_draws(peaks[0], parameters)]
-                room = max(
-                    1, _MAX_THINNED_CELLS // (chains.trace[:, :, 0].size * peaks[0].kernel(with_effects=True).dimension)
-                )
+                cells = request.chains * chains.trace.shape[1] * peaks[0].kernel(with_effects=True).dimension
+                room = max(1, _MAX_THINNED_CELLS // cells)
                 tries[-1] = replace(tries[-1], thin=int(min(np.ceil(lacking), _MAX_THIN, room)))
     return chains, replace(record, settings=settings, attempts=attempt, preconditioned=request.precondition)
 
@@ -143,6 +139,12 @@ def _start(spec: Spec, peaks: list[Peak], chain: int, request: Request, rng: np.
                 f"strictly between {problem.target.lower[place]:g} and {problem.target.upper[place]:g}."
             )
     return start
+
+
+def _starting_values(spec: Spec, peaks: list[Peak], request: Request, rng: np.random.Generator) -> Array:
+    """A row for each chain: all the model's values, in the priors' coordinates."""
+    starts = [_start(spec, peaks, chain, request, rng) for chain in range(request.chains)]
+    return np.vstack([_turn(peaks, chain).problem.complete(start, rng) for chain, start in enumerate(starts)])
 
 
 def _run_kernel(
