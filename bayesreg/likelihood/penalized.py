@@ -23,6 +23,7 @@ from bayesreg.likelihood.newton import FAIR_SHARE, row_scores
 _MAX_SWEEPS = 40
 _MAX_HALVINGS = 30
 _SETTLED = 0.05  # A sweep that gains less log likelihood than this, for each hundred effects, is the last.
+_SETTLED_LEAST_SQUARES = 2.0  # A quadratic has no long slope to be crept down.
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,9 @@ def fit_penalized(
     """Climb from the values given. Effects absorb part of the scatter, so with them ``extras`` are estimated anew."""
     eta = rows.columns @ coefficients + rows.offset + sum(column.contribution for column in effects)
     fit = PenalizedFit(coefficients, extras, tuple(effects), eta, np.eye(len(coefficients)))
-    enough = _SETTLED * max(1, sum(len(column.effects) for column in effects) / 100)
+    enough = (_SETTLED_LEAST_SQUARES if rows.family.least_squares else _SETTLED) * max(
+        1, sum(len(column.effects) for column in effects) / 100
+    )
     with np.errstate(all="ignore"):
         if effects and rows.family.link.name != "identity":
             fit = _from_the_rows(rows, prior, fit)

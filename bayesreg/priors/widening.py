@@ -33,7 +33,9 @@ SEPARATION_ALLOWANCE, SEPARATION_SHARE = 2.0, 0.2
 _FEWEST_SPARE_ROWS = 3
 _NEARLY_FLAT = 1e6
 _MAX_ROUNDS = 40
-_ROUGH, _SETTLED_STEP = 0.01, 0.1
+_ROUGH = 0.02  # The squared last step of a rough climb, in standard errors.
+# Down an endless slope, Newton's steps in eta are 1 under a log link, and as short as 0.2 under others.
+_SETTLED_STEP, _SETTLED_LOG_STEP = 0.1, 0.5
 
 
 @dataclass(frozen=True)
@@ -197,7 +199,8 @@ def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array
     try:
         maximum, _ = best_maximum(problem, tolerance=_ROUGH)
         # Separation and a far row both keep some row moving a whole step, and only full precision tells them apart.
-        unsettled = family.discrete and np.abs(rows.columns @ maximum.drift[0, :count]).max() > _SETTLED_STEP
+        next_step = np.abs(rows.columns @ maximum.drift[0, :count]).max()
+        unsettled = family.discrete and next_step > (_SETTLED_STEP if family.takes_trials else _SETTLED_LOG_STEP)
         if unsettled:
             maximum, _ = best_maximum(problem)
     except FitError:
@@ -212,7 +215,7 @@ def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array
     fit = PenalizedFit(point, extras_from_free(family, free_extras), (), eta, information)
     drift = maximum.drift[0, :count] if unsettled and maximum.separated[0] else no_drift
     # A rough climb can stop anywhere on its way to an edge, and then has a whole step still to take.
-    still_rising = np.abs(maximum.drift[0, count:]) > 3 * _SETTLED_STEP
+    still_rising = np.abs(maximum.drift[0, count:]) > _SETTLED_LOG_STEP
     return fit, drift, ~(problem.at_edge(maximum.points[0])[count:] | still_rising)
 
 
