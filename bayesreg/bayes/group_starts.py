@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.likelihood.maxima import FAR_APART
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
 from bayesreg.likelihood.resistant import OUTLYING, resistant_changes
 
@@ -23,6 +24,11 @@ def rough_fits(rows: Regression, priors: Sequence[NormalPrior], columns: Sequenc
     origin = np.zeros(rows.columns.shape[1])
     extras = rows.extras_at(rows.offset)
     fits = [fit_penalized(rows, prior, origin, extras, columns) for prior in priors]
+    if np.ndim(trust := rows.family.start_trust(rows.y)):
+        roots = np.sqrt(trust * rows.counts * rows.family.information(rows.response, list(extras), rows.size))
+        trusting = np.linalg.lstsq(rows.columns * roots[:, None], (rows.response - rows.offset) * roots, rcond=None)[0]
+        if np.abs(rows.columns @ trusting).max() > FAR_APART:
+            fits.append(fit_penalized(rows, priors[-1], trusting, extras, columns))
     if rows.family.several_peaks:
         for coefficients in _resistant_coefficients(rows, columns[0].levels):
             for effects in _median_effects(rows, coefficients, columns):

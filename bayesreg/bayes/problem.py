@@ -12,6 +12,7 @@ from bayesreg.bayes.kernel.target import Factor, Target, Whitening
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.rows import Rows, reduced_rows
 from bayesreg.design.factorization import upper_triangle
+from bayesreg.likelihood.maxima import FAR_APART
 from bayesreg.likelihood.resistant import resistant_changes
 from bayesreg.priors.correlations import entries_from_root, root_from_shares, share_shapes
 from bayesreg.priors.distributions import Beta, Distribution, Normal
@@ -140,7 +141,7 @@ def extras_at(spec: Spec, rows: Rows, coefficients: Array) -> Array:
     return rows.regression(spec.family).extras_at(rows.matrix @ coefficients + rows.offset)
 
 
-def quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
+def quadratic_likelihood(spec: Spec, rows: Rows, trust: Array | float = 1.0) -> Array:
     """The triangle of a weighted least-squares problem that resembles the likelihood of the coefficients."""
     family = spec.family
     eta = family.start_eta(rows.y, rows.size)
@@ -148,7 +149,7 @@ def quadratic_likelihood(spec: Spec, rows: Rows) -> Array:
 
     def weighted(extras: Array) -> Array:
         return upper_triangle(
-            stacked * np.sqrt(rows.counts * family.information(eta, list(extras), rows.size))[:, None]
+            stacked * np.sqrt(trust * rows.counts * family.information(eta, list(extras), rows.size))[:, None]
         )
 
     triangle = weighted(np.array(family.neutral_extras()))
@@ -194,6 +195,10 @@ def _starts(spec: Spec, rows: Rows, target: Target) -> list[Whitening]:
 
     first, coefficients = start(1.0)
     others = []
+    if np.ndim(trust := spec.family.start_trust(rows.y)):
+        whitening, trusting = start(1.0, quadratic_likelihood(spec, rows, trust))
+        if np.abs(rows.matrix @ (trusting - coefficients)).max() > FAR_APART:
+            others.append(whitening)
     if spec.family.several_peaks:
         residuals = spec.family.start_eta(rows.y, rows.size) - rows.offset - rows.matrix @ coefficients
         for change in resistant_changes(rows.matrix, residuals, rows.size, rows.counts):

@@ -118,6 +118,10 @@ class Family:
         """A linear predictor that nearly reproduces each row."""
         return self.link.forward(y)
 
+    def start_trust(self, y: Array) -> Array | float:
+        """How much each row counts in a first fit by least squares."""
+        return 1.0
+
     def information(self, eta: Array, extras: Extras, size: Any) -> Array:
         """Each row's expected information about its linear predictor."""
         slope = self.link.slope(eta) * (size if self.takes_trials else 1)

@@ -13,6 +13,9 @@ ZERO_PROB = Extra(
 )
 
 
+_SURELY_EXTRA = 300.0  # Past this linear predictor a zero can only be an extra one, and its mean would overflow.
+
+
 class ZeroInflation(Family):
     """Comes before a count family among the bases; ``zero_prob`` is the last extra."""
 
@@ -23,6 +26,10 @@ class ZeroInflation(Family):
         zeros = float(np.average(y == 0, weights=counts))
         others = super().start_extras(y, eta, size, np.where(y > 0, counts, 1e-3 * counts))
         return [*others, min(max(zeros / 2, 0.01), 0.9)]
+
+    def start_trust(self, y: Array) -> Array | float:
+        """A zero may be an extra one, and far out among the predictors it would then flatten the first fit."""
+        return np.where(y > 0, 1.0, 1e-12)
 
     def mean(self, eta: Array, extras: Extras) -> Array:
         return (1 - extras[-1]) * self.link.inverse(eta)
@@ -35,6 +42,7 @@ class ZeroInflation(Family):
 
     def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
         log_zero = m.log(extras[-1])
+        eta = m.where((y <= 0) & (eta > _SURELY_EXTRA), _SURELY_EXTRA, eta)
         counted = m.log1p(-extras[-1]) + super().log_density(y, eta, extras, size, m)
         return m.where(y > 0, counted, log_zero + m.softplus(counted - log_zero))
 

@@ -10,14 +10,23 @@ from bayesreg.likelihood.free_scale import extras_to_free
 from bayesreg.likelihood.newton import Likelihoods, Maxima, maximize, weighted_gram
 from bayesreg.likelihood.resistant import resistant_fits, rests_on_few_rows
 
+FAR_APART = 3.0  # Two starts whose linear predictors differ by less in every row lead to one peak.
+
 
 def _starts(problem: Likelihoods) -> Array:
     family, basis, y = problem.family, problem.basis, problem.y[0]
     size, counts = np.broadcast_to(problem.size, len(y)), np.broadcast_to(problem.counts[0], len(y))
     response = family.start_eta(y, size)
     weights = family.information(response, family.neutral_extras(), size)
-    gram = weighted_gram(basis, weights[None])[0]
-    fits = [np.linalg.lstsq(gram, (weights * (response - problem.offset)) @ basis, rcond=None)[0]]
+
+    def least_squares(weights: Array) -> Array:
+        gram = weighted_gram(basis, weights[None])[0]
+        return np.linalg.lstsq(gram, (weights * (response - problem.offset)) @ basis, rcond=None)[0]
+
+    fits = [least_squares(weights)]
+    if np.ndim(trust := family.start_trust(y)):
+        trusting = least_squares(weights * trust)
+        fits = [trusting, *fits] if np.abs(basis @ (trusting - fits[0])).max() > FAR_APART else [trusting]
     if family.several_peaks:
         root = np.sqrt(size)
         fits += list(resistant_fits(basis * root[:, None], (response - problem.offset) * root))

@@ -4,6 +4,7 @@ Each problem has the same columns but its own outcome or its own counts for the 
 coefficients of an orthonormal basis, followed by the family's parameters on the log or logit scale.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 _MAX_STEPS = 200
 _DIFFERENCE = 1e-3
 _LARGEST_STEP = 3.0
+_FEW_CELLS = 10_000
 FAIR_SHARE = 0.1
 
 
@@ -85,27 +87,38 @@ class Likelihoods:
         if family.exponential:
             scores[0], curvature[0, 0] = _exponential_scores(family, self.y, eta, extras, self.size)
         axes = range(family.exponential, 1 + len(extras))
-        steps = [_DIFFERENCE if axis else _DIFFERENCE * self._eta_unit(eta, extras) for axis in range(1 + len(extras))]
+        steps = [
+            _DIFFERENCE if axis else _DIFFERENCE * _eta_unit(family, eta, extras, self.size)
+            for axis in range(1 + len(extras))
+        ]
 
-        def moved(sign: int, *along: int) -> Array:
-            shift = [sign * _DIFFERENCE * (axis in along) for axis in range(1, 1 + len(extras))]
-            return self.rows(eta + sign * steps[0] if 0 in along else eta, free + shift)
-
-        bends = {}
-        for a in axes:
-            ahead, behind = moved(1, a), moved(-1, a)
-            scores[a], bends[a] = (ahead - behind) / (2 * steps[a]), 2 * rows - ahead - behind
-            curvature[a, a] = bends[a] / steps[a] ** 2
-            for b in range(axes.start, a):
-                both = 2 * rows - moved(1, a, b) - moved(-1, a, b)
-                curvature[b, a] = (both - bends[a] - bends[b]) / (2 * steps[a] * steps[b])
+        directions = [(a,) for a in axes] + [(b, a) for a in axes for b in range(axes.start, a)]
+        moves = [(sign, along) for along in directions for sign in (1, -1)]
+        points = (
+            (
+                eta + sign * steps[0] if 0 in along else eta,
+                free + [sign * _DIFFERENCE * (axis in along) for axis in range(1, 1 + len(extras))],
+            )
+            for sign, along in moves
+        )
+        moved, bends = iter(self._rows_at(points, len(moves) * eta.size)), {}
+        for along in directions:
+            ahead, behind = next(moved), next(moved)
+            bend = 2 * rows - ahead - behind
+            if len(along) == 1:
+                (a,) = along
+                scores[a], bends[a], curvature[a, a] = (ahead - behind) / (2 * steps[a]), bend, bend / steps[a] ** 2
+            else:
+                b, a = along
+                curvature[along] = (bend - bends[a] - bends[b]) / (2 * steps[a] * steps[b])
         return Derivatives([scores[axis] for axis in sorted(scores)], curvature)
 
-    def _eta_unit(self, eta: Array, extras: list[Array]) -> Array | float:
-        """The linear predictor has a natural unit, unless it is in the outcome's."""
-        if any(extra.in_outcome_units for extra in self.family.extras):
-            return self.family.information(eta, extras, self.size) ** -0.5
-        return 1.0
+    def _rows_at(self, points: Iterable[tuple[Array, Array]], cells: int) -> Iterable[Array]:
+        """``rows`` at each point. With few rows, NumPy's cost is per call, so the points go in together."""
+        if not 0 < cells <= _FEW_CELLS or len(self.y) > 1:
+            return (self.rows(*point) for point in points)
+        etas, frees = zip(*points, strict=True)
+        return np.split(self.rows(np.vstack(etas), np.vstack(frees)), len(etas))
 
     def gradient_and_information(self, derivatives: Derivatives) -> tuple[Array, Array]:
         count = self.basis.shape[1]
@@ -143,6 +156,13 @@ class Likelihoods:
             return self.gradient_and_information(self.derivatives(eta, free, self.rows(eta, free)))[1][0]
 
 
+def _eta_unit(family: Family, eta: Array, extras: list[Array], size: Array | float) -> Array | float:
+    """The linear predictor has a natural unit, unless it is in the outcome's."""
+    if any(extra.in_outcome_units for extra in family.extras):
+        return family.information(eta, extras, size) ** -0.5
+    return 1.0
+
+
 def _exponential_scores(
     family: Family, y: Array, eta: Array, extras: list[Array], size: Array | float
 ) -> tuple[Array, Array]:
@@ -154,13 +174,12 @@ def _exponential_scores(
 
 def row_scores(family: Family, y: Array, eta: Array, extras: Array, size: Array) -> Array:
     """The slope of each row's log density in its linear predictor."""
-    if family.exponential:
-        with np.errstate(all="ignore"):
-            return np.nan_to_num(_exponential_scores(family, y, eta, list(extras), size)[0])
-    problem = Likelihoods(family, np.empty((len(y), 0)), eta, size, y[None], np.ones((1, 1)))
-    point = eta[None], extras_to_free(family, extras)[None]
     with np.errstate(all="ignore"):
-        return np.nan_to_num(problem.derivatives(*point, problem.rows(*point)).scores[0][0])
+        if family.exponential:
+            return np.nan_to_num(_exponential_scores(family, y, eta, list(extras), size)[0])
+        step = _DIFFERENCE * _eta_unit(family, eta, list(extras), size)
+        ahead, behind = (family.log_density(y, eta + move, list(extras), size) for move in (step, -step))
+        return np.nan_to_num((ahead - behind) / (2 * step))
 
 
 def inverse_root(information: Array, count: int) -> Array:

@@ -58,6 +58,9 @@ class Regression:
             residuals = self.y - eta
             far = np.abs(residuals) > self.family.spread(eta, list(extras), self.size)
             weights = np.where(far, np.clip(scores / np.where(far, residuals, 1.0), 0, weights), weights)
+        if np.ndim(trust := self.family.start_trust(self.y)):
+            written_off = (trust < 1) & (np.abs(scores) < 0.01 * weights)
+            weights = np.where(written_off, np.abs(scores), weights)
         return self.counts * weights, self.counts * scores
 
     def extras_at(self, eta: Array) -> Array:

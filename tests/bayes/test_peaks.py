@@ -45,6 +45,20 @@ def test_a_beta_likelihood_has_peaks_too(terms):
     assert abs(found.estimate - best) < found.std_error
 
 
+@TERMS
+@pytest.mark.parametrize("far", [60, 99_999])
+@pytest.mark.parametrize("family", ["zero_inflated_poisson", "zero_inflated_negative_binomial"])
+def test_a_far_zero_is_taken_for_an_extra_one(family, far, terms):
+    data = with_sites(simulated(family, rows=300)[["x", "y"]])
+    data.loc[0, ["x", "y"]] = far, 0
+    for fit in (
+        lambda rows: br.Model("y ~ x", rows, family).glm(),
+        lambda rows: br.Model(f"y ~ x{terms}", rows, family).sample(seed=1),
+    ):
+        found, without = (fit(rows).tidy().loc["x"] for rows in (data, data[1:]))
+        assert abs(found.estimate - without.estimate) < without.std_error / 2
+
+
 def test_leverage_points_inside_widely_spread_groups():
     rng, site = np.random.default_rng(2), np.arange(180) // 9
     x = rng.normal(size=180)
