@@ -13,7 +13,6 @@ from scipy.linalg import block_diag, solve_triangular
 
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.bayes.group_starts import other_places, rough_fits
-from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.bound_effects import BoundEffects, Pattern, Quadratic
 from bayesreg.bayes.kernel.target import Factor, Rivals, Target, Whitening
 from bayesreg.bayes.modes import climb
@@ -21,6 +20,7 @@ from bayesreg.bayes.problem import (
     Problem,
     extras_at,
     heavy_tailed_priors,
+    likelihood_factors,
     marginal_factors,
     quadratic_likelihood,
     sampling_marginals,
@@ -213,17 +213,13 @@ class _Grouped:
         factors = marginal_factors(own)
         if not self.exact:
             first = len(self.sampled) + self.pattern.size - len(self.outer_origin) - 1
-            likelihood = Factor(
-                densities.likelihood(spec.family, sized=rows.sized),
-                [rows.y, rows.size][: 1 + rows.sized],
+            factors += likelihood_factors(
+                spec.family,
+                replace(rows, matrix=self.columns, offset=self.offset),
                 first + self.count + np.arange(count),
-                matrix=self.columns,
-                offset=self.offset,
-                counts=rows.counts,
-                shared=len(self.outer_origin) + np.arange(len(spec.family.extras)),
+                len(self.outer_origin) + np.arange(len(spec.family.extras)),
                 sparse=(first + self.places, self.values),
             )
-            factors.append(likelihood)
         return factors, lower, upper
 
     def problem(self, start: Whitening, eta: Array) -> Problem:

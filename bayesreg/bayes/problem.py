@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Indices
 from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.target import Factor, Target, Whitening
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.rows import Rows, reduced_rows
 from bayesreg.design.factorization import upper_triangle
+from bayesreg.families.base import Family
 from bayesreg.likelihood.maxima import FAR_APART
 from bayesreg.likelihood.resistant import resistant_changes
 from bayesreg.priors.correlations import entries_from_root, root_from_shares, share_shapes
@@ -92,6 +94,33 @@ def marginal_factors(marginals: dict[int, Marginal]) -> list[Factor]:
     ]
 
 
+def likelihood_factors(
+    family: Family, rows: Rows, columns: Any, shared: Any, sparse: tuple[Indices, Array] | None = None
+) -> list[Factor]:
+    """``columns`` and ``shared`` are the places of the coefficients and of the family's own parameters."""
+    density = densities.likelihood(family, sized=rows.sized, whole=not family.has_outcome_term)
+    data = [rows.y, rows.size] if rows.sized else [rows.y]
+    factors = [
+        Factor(
+            density,
+            data,
+            columns,
+            matrix=rows.matrix,
+            offset=rows.offset,
+            counts=rows.counts,
+            shared=shared,
+            sparse=sparse,
+        )
+    ]
+    if family.has_outcome_term:
+        outcomes, which = np.unique(rows.y, return_inverse=True)
+        counts, no_columns = np.bincount(which, rows.counts), np.empty((len(outcomes), 0))
+        factors.append(
+            Factor(densities.outcome_term(family), [outcomes], (), matrix=no_columns, counts=counts, shared=shared)
+        )
+    return factors
+
+
 def _target(spec: Spec, likelihood: list[Factor]) -> Target:
     priors, marginals = spec.priors, sampling_marginals(spec)
     factors = [*likelihood, *marginal_factors(marginals)]
@@ -123,16 +152,8 @@ def prior_problem(spec: Spec) -> Problem:
 
 def posterior_problem(spec: Spec) -> Problem:
     rows, count = reduced_rows(spec), spec.coefficient_count
-    likelihood = Factor(
-        densities.likelihood(spec.family, sized=rows.sized),
-        [rows.y, rows.size][: 1 + rows.sized],
-        range(count),
-        matrix=rows.matrix,
-        offset=rows.offset,
-        counts=rows.counts,
-        shared=range(count, count + len(spec.family.extras)),
-    )
-    target = _target(spec, [likelihood])
+    shared = range(count, count + len(spec.family.extras))
+    target = _target(spec, likelihood_factors(spec.family, rows, range(count), shared))
     places = {k: k for k in range(target.dimension)}
     return Problem(target, _starts(spec, rows, target), places, heavy_tailed=heavy_tailed_priors(spec))
 

@@ -7,7 +7,7 @@ All three broadcast against each other and against ``y``.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -71,6 +71,7 @@ class Family:
     takes_trials: ClassVar[bool] = False
     # Whether the kernel compiles ``log_density`` because PyMC's own is slower or unstable in the tails.
     bare_kernel: ClassVar[bool] = False
+    has_outcome_term: ClassVar[bool] = False
 
     def __init__(self, link: Link) -> None:
         self.link = link
@@ -188,10 +189,14 @@ class Family:
         """The PyMC distribution and its parameters."""
         raise NotImplementedError
 
-    def kernel_density(self, y: Any, eta: Any, extras: Extras, size: Any) -> Any:
-        """The symbolic log density that the sampler compiles."""
+    def outcome_term(self, y: Any, extras: Extras, m: Math) -> Any:
+        """A costly part of the log density that is free of eta, which the kernel sums over the distinct outcomes."""
+        return 0.0
+
+    def kernel_density(self, y: Any, eta: Any, extras: Extras, size: Any, *, whole: bool = True) -> Any:
+        """The symbolic log density that the sampler compiles; unless ``whole``, without the ``outcome_term``."""
         if self.bare_kernel:
-            return self.log_density(y, eta, extras, size, symbolic())
+            return self.log_density(y, eta, extras, size, replace(symbolic(), with_outcome_term=whole))
         import pymc as pm
 
         distribution, parameters = self.pymc(eta, extras, size)

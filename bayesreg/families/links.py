@@ -27,6 +27,7 @@ class Math:
     gammaln: Callable[..., Any]
     gammaln_remainder: Callable[..., Any]
     where: Callable[..., Any]
+    with_outcome_term: bool = True  # False where the kernel adds that part of a density by itself.
 
 
 def _log1mexp(x: Array) -> Array:

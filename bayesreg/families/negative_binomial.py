@@ -19,7 +19,7 @@ THETA = Extra(
 _MODEST = 1e4
 
 
-def _log_density_without_cancelling(y: Any, eta: Any, theta: Any, m: Math) -> Any:
+def _all_but_the_remainders(y: Any, eta: Any, theta: Any, m: Math) -> Any:
     """The textbook form subtracts terms of size theta log(theta), which at 1e16 leave no digits.
 
     With Stirling's form for log gamma they cancel on paper, and what is left is no larger than y - mu.
@@ -27,14 +27,14 @@ def _log_density_without_cancelling(y: Any, eta: Any, theta: Any, m: Math) -> An
     log_y = m.log(y + 1)
     of_the_count = y * log_y - y - m.gammaln(y + 1)
     misfit = y * (eta - log_y) - (y + theta) * m.log1p((m.exp(eta) - (y + 8)) / (y + theta + 8))
-    of_theta = m.gammaln_remainder(theta) + theta * m.log1p(8 / theta)
-    return misfit + (m.gammaln_remainder(y + theta) - of_theta) + of_the_count
+    return misfit - theta * m.log1p(8 / theta) + of_the_count
 
 
 class NegativeBinomial(Poisson):
     name = "negative_binomial"
     extras: ClassVar[tuple[Extra, ...]] = (THETA,)
     equation = "negative_binomial(mu, theta)"
+    has_outcome_term = True
     remedies: ClassVar = {"zeros": "try family='zero_inflated_negative_binomial'"}
 
     def start_extras(self, y: Array, eta: Array, size: Array, counts: Array) -> list[float]:
@@ -46,10 +46,15 @@ class NegativeBinomial(Poisson):
         mu = self.link.inverse(eta)
         return mu + mu**2 / extras[0]
 
+    def outcome_term(self, y: Any, extras: Extras, m: Math) -> Any:
+        """It is zero at y = 0, so it stays apart under zero inflation too."""
+        return m.gammaln_remainder(y + extras[0]) - m.gammaln_remainder(extras[0])
+
     def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
         theta = extras[0]
         if m is not NUMERIC or max(np.max(theta), np.max(y, initial=0)) > _MODEST:
-            return _log_density_without_cancelling(y, eta, theta, m)
+            density = _all_but_the_remainders(y, eta, theta, m)
+            return density + self.outcome_term(y, extras, m) if m.with_outcome_term else density
         odds = eta - m.log(theta)
         return m.gammaln(y + theta) - m.gammaln(theta) - m.gammaln(y + 1) + y * odds - (y + theta) * m.softplus(odds)
 

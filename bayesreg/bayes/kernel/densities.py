@@ -9,6 +9,7 @@ from bayesreg.bayes.kernel.description import describe
 from bayesreg.bayes.kernel.native import NativeFunction, compiler_lock, native
 from bayesreg.bayes.libraries import prepare_for_pytensor
 from bayesreg.families.base import Family
+from bayesreg.families.links import symbolic
 from bayesreg.priors.distributions import Distribution
 
 
@@ -57,14 +58,26 @@ def _pymc_logp(name: str, parameters: dict[str, Any], value: Any) -> Any:
     return pm.logp(getattr(pm, name).dist(**parameters), value)
 
 
-def likelihood(family: Family, *, sized: bool) -> NativeFunction:
-    """A row's data are its outcome and, if ``sized``, its weight or trials."""
+def likelihood(family: Family, *, sized: bool, whole: bool = True) -> NativeFunction:
+    """A row's data are its outcome and, if ``sized``, its weight or trials.
+
+    Unless ``whole``, the family's ``outcome_term`` is left for the function of that name to add.
+    """
 
     def log_density(eta: Any, data: list[Any], extras: list[Any]) -> Any:
-        return family.kernel_density(data[0], eta, extras, data[1] if sized else 1.0)
+        return family.kernel_density(data[0], eta, extras, data[1] if sized else 1.0, whole=whole)
 
-    name = f"{family.key}-sized" if sized else family.key
+    name = f"{family.key}{'-sized' if sized else ''}{'' if whole else '-part'}"
     return _compiled(name, family, log_density, 1 + sized, len(family.extras))
+
+
+def outcome_term(family: Family) -> NativeFunction:
+    """A row is a distinct outcome."""
+
+    def log_density(_eta: Any, data: list[Any], extras: list[Any]) -> Any:
+        return family.outcome_term(data[0], extras, symbolic())
+
+    return _compiled(f"{family.key}-outcome", family, log_density, 1, len(family.extras))
 
 
 def prior(kind: type[Distribution]) -> NativeFunction:
