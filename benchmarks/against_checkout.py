@@ -15,7 +15,7 @@ from pathlib import Path
 from common import describe_machine, duration, header, hushed, row
 from sampling import CASES, smallest_ess
 
-SEEDS, SECONDS_FOR_A_CASE = 25, 12
+SEEDS, SECONDS_FOR_A_CASE = 100, 8  # The smallest ESS moves by a quarter from seed to seed.
 
 
 def serve():

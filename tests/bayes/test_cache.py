@@ -108,7 +108,7 @@ def test_a_family_from_elsewhere_is_not_taken_for_ours_of_the_same_name(monkeypa
     monkeypatch.setenv("BAYESREG_CACHE", str(tmp_path))
 
     class Tempered(type(poisson)):
-        def kernel_density(self, *arguments):
+        def kernel_density(self, *arguments, **options):
             return power * super().kernel_density(*arguments)
 
     assert_allclose(slope(Tempered(poisson.link)), 2 * (3 - 1))
