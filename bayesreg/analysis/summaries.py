@@ -93,9 +93,8 @@ def bayesian_r_squared(sample: Sample) -> Array:
     def shares(block: slice) -> Array:
         values = sample.values[block]
         extras = [extra[:, None] for extra in spec.extras(values)]
-        return explained_share(
-            spec.family, spec.outcome, spec.linear_predictor(spec.predictors, values).T, extras, spec.size
-        )
+        eta = spec.linear_predictor(spec.predictors, values).T
+        return explained_share(spec.family, spec.outcome, eta, extras, spec.size, fitted=sample.moments is None)
 
     parts = blocks(len(sample), len(spec), max(250_000, min(16 * len(spec), 4_000_000)))
     return np.concatenate(run_batches("Working out R²", shares, parts))

@@ -11,8 +11,17 @@ from bayesreg.arguments import Array
 from bayesreg.families.base import Extras, Family
 
 
-def explained_share(family: Family, y: Array | None, eta: Array, extras: Extras, size: Any, counts: Any = 1.0) -> Array:
+def _has_fixed_variance(family: Family) -> bool:
+    """A single trial's variance is right whatever the data, but a Poisson's is an assumption."""
+    return family.discrete and not family.takes_trials and all(extra.upper <= 1 for extra in family.extras)
+
+
+def explained_share(
+    family: Family, y: Array | None, eta: Array, extras: Extras, size: Any, counts: Any = 1.0, *, fitted: bool = True
+) -> Array:
     """``eta`` is draws by rows. Where the modelled noise has no variance, that of the residuals stands in.
+
+    It also does for ``fitted`` counts with no dispersion of their own: they often vary far more than the family allows.
 
     A row of several trials counts as that many rows of one, so that the model is not credited with their number.
     """
@@ -28,6 +37,8 @@ def explained_share(family: Family, y: Array | None, eta: Array, extras: Extras,
         expected = family.expected(eta, extras, size)
         signal = average((expected - average(expected)[:, None]) ** 2)
         noise = average(family.variance(eta, extras, size))
-        if y is not None and not np.isfinite(noise).all():
+        if y is not None and fitted and _has_fixed_variance(family):
+            noise = average((y - expected) ** 2)
+        elif y is not None and not np.isfinite(noise).all():
             noise = np.where(np.isfinite(noise), noise, average((y - expected) ** 2))
         return np.nan_to_num(signal / (signal + noise))

@@ -19,3 +19,15 @@ def test_a_binomials_r_squared_is_that_of_its_single_trials(right):
     assert gathered.glm().r_squared().estimate == pytest.approx(expected, abs=1e-9)
     posterior = gathered.sample(seed=1).r_squared()
     assert abs(posterior.estimate - expected) <= posterior.std_error + 1e-12
+
+
+@pytest.mark.parametrize("family", ["poisson", "zero_inflated_poisson"])
+def test_overdispersion_is_not_counted_as_explained(family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    y = rng.negative_binomial(0.7, 0.7 / (0.7 + np.exp(4 + 0.3 * x)))
+    fit = br.Model("y ~ x", {"x": x, "y": y}, family).glm()
+    means = fit.predict().estimate
+    assert fit.r_squared().estimate == pytest.approx(
+        means.var(ddof=0) / (means.var(ddof=0) + np.mean((y - means) ** 2))
+    )
