@@ -77,8 +77,22 @@ def predictive_spread(
         spread = _from_theory(uncertainty, predictors, size, quantity, point)
     fit = theory_behind(uncertainty)
     if fit is not None and fit.clusters is not None and quantity.kind == "prediction":
+        if isinstance(uncertainty, Sample):
+            spread = _holding_theory(spread, _from_theory(fit, predictors, size, quantity, point))
         spread = _holding_the_mean(spread, uncertainty, predictors, size, quantity)
     return spread.blanked(decided_rows(uncertainty, predictors))
+
+
+def _holding_theory(resampled: Spread, theory: Spread) -> Spread:
+    """A cluster bootstrap's limits, at least as wide as CR2's; and CR2's error, since its draws' tails have none."""
+
+    def quantile(probabilities: Array) -> Array:
+        ours, theirs = resampled.quantile(probabilities), theory.quantile(probabilities)
+        return np.where(
+            probabilities < 0.5, np.fmin(ours, theirs), np.where(probabilities > 0.5, np.fmax(ours, theirs), ours)
+        )
+
+    return replace(resampled, std_error=theory.std_error, quantile=quantile)
 
 
 def _holding_the_mean(

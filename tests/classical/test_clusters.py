@@ -198,3 +198,15 @@ def test_what_would_not_fit_in_memory_is_refused_at_once(monkeypatch):
     ):
         with pytest.raises(br.BayesregError, match="room for 0.1 GB"):
             call()
+
+
+@pytest.mark.parametrize(("formula", "family"), [("log(y) ~ x", "gaussian"), ("y ~ x", "gamma")])
+def test_a_bootstraps_new_observation_is_no_surer_than_theorys_and_its_error_is_of_its_size(formula, family):
+    rng, site = np.random.default_rng(3), np.arange(100) // 20
+    x = rng.normal(size=5)[site] + rng.normal(size=100) / 2
+    data = {"x": x, "site": site, "y": np.exp(x / 2 + rng.normal(size=5)[site] / 2 + rng.normal(size=100) / 2)}
+    model, options = br.Model(formula, data, family), {"kind": "prediction", "back_transform": family == "gaussian"}
+    fits = model.glm(cluster="site"), model.bootstrap(500, seed=1, cluster="site")
+    theory, resampled = (fit.predict({"x": [0]}, **options).iloc[0] for fit in fits)
+    assert resampled.lower <= theory.lower < theory.upper <= resampled.upper
+    assert resampled.std_error < resampled.upper - resampled.lower
