@@ -22,8 +22,8 @@ from bayesreg.design.partitions import is_partitioned
 from bayesreg.errors import BayesregError, ConvergenceWarning, DataWarning, warn
 from bayesreg.families import make_family
 from bayesreg.reduced import ReducedSpec, build_reduced_spec
+from bayesreg.report.audit import audit, priors_in_force
 from bayesreg.report.document import Block, Heading, Printable
-from bayesreg.results.audit import audit, priors_in_force
 from bayesreg.results.bayesian import Posterior, PriorDraws, run_sampler
 from bayesreg.results.calibration import Calibration
 from bayesreg.results.classical import ClassicalFit, classical_result

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Rules:
-    """The defaults are today's, and only ``results.migration`` sets others. Priors never inherit them."""
+    """The defaults are today's, and only ``storage.migration`` sets others. Priors never inherit them."""
 
     logicals_are_factors: bool = True  # Otherwise they are the numbers 0 and 1.
     double_bar_splits_columns: bool = True  # Otherwise a term's own columns stay correlated.

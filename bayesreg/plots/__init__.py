@@ -1,1 +1,1 @@
-"""Tables in, Matplotlib figures out. Nothing here knows of models."""
+"""``result.plot``: each module works out what some plots show, and ``figures`` draws it."""

@@ -46,7 +46,7 @@ class Calibration(Printable):
 
     def plot(self, level: float = 0.95) -> Any:
         """Each quantity's rank ECDF less the uniform's, in a band that holds a whole curve with chance ``level``."""
-        from bayesreg.plots import chains
+        from bayesreg.plots.figures import chains
 
         own, total = self._ranks, len(self._ranks.ranks)
         worst = sorted(own.p_values.argsort(kind="stable")[:_MOST_PANELS])

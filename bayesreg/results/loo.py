@@ -50,7 +50,7 @@ class CrossValidation(Printable):
 
     def plot(self, *, ax: Any = None) -> Any:
         """The held-out ``pit`` values against a uniform distribution."""
-        from bayesreg.plots import residuals, theme
+        from bayesreg.plots.figures import residuals, theme
 
         return residuals.uniform_qq(self._scores.pit, f"{self._scores.method} PIT", theme.BLUE, ax)
 
@@ -99,7 +99,7 @@ class LeaveOneOut(CrossValidation):
 
     def plot_pareto_k(self, *, ax: Any = None) -> Any:
         """Each row's Pareto k."""
-        from bayesreg.plots import residuals
+        from bayesreg.plots.figures import residuals
 
         return residuals.pareto_shapes(self.pareto_k.to_numpy(), self._scores.refitted, self._scores.threshold, ax)
 

@@ -20,8 +20,8 @@ from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_file import read_prior_file, to_text
 from bayesreg.priors.prior_set import PriorSet, read_entries
 from bayesreg.priors.resolve import parameter_marginal
+from bayesreg.report.audit import describe_source
 from bayesreg.report.document import Block, Heading, Note, Printable, Table
-from bayesreg.results.audit import describe_source
 from bayesreg.spec import Spec
 
 

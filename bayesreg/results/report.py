@@ -12,9 +12,9 @@ import numpy as np
 from bayesreg.errors import BayesregError, listing
 from bayesreg.files import PathLike
 from bayesreg.progress import stage
+from bayesreg.report.audit import audit, priors_in_force
 from bayesreg.report.document import Block, Document, Heading, Note, Picture, Table
 from bayesreg.report.page import write_page
-from bayesreg.results.audit import audit, priors_in_force
 from bayesreg.results.bayesian import Bayesian, Grouped, MarkovChains, PosteriorDraws, PriorDraws
 from bayesreg.results.checking import Fitted
 from bayesreg.results.classical import classical_result

@@ -10,15 +10,15 @@ from bayesreg.errors import BayesregError, DataWarning
 from bayesreg.files import PathLike
 from bayesreg.priors.prior_file import from_document, to_document
 from bayesreg.priors.resolve import complete, match
-from bayesreg.results.archive import read_archive, shaped, write_archive
 from bayesreg.results.bayesian import Bayesian, bayesian_result
 from bayesreg.results.classical import ClassicalFit, classical_result
 from bayesreg.results.comparison import Comparison
-from bayesreg.results.migration import migrate
 from bayesreg.results.resampled import Bootstrap, PermutationTest
 from bayesreg.results.result import Storable
-from bayesreg.results.stored_classical import pack_bootstrap, pack_theory, unpack_bootstrap, unpack_theory
-from bayesreg.results.stored_spec import pack_spec, unpack_spec
+from bayesreg.storage.archive import read_archive, shaped, write_archive
+from bayesreg.storage.classical import pack_bootstrap, pack_theory, unpack_bootstrap, unpack_theory
+from bayesreg.storage.migration import migrate
+from bayesreg.storage.spec import pack_spec, unpack_spec
 
 
 def save(result: Storable, path: PathLike) -> Path:

@@ -9,8 +9,8 @@ import pytest
 
 import bayesreg as br
 from bayesreg.analysis.new_rows import read_new_rows
-from bayesreg.results.migration import migrate
-from bayesreg.results.stored_spec import pack_spec, unpack_spec
+from bayesreg.storage.migration import migrate
+from bayesreg.storage.spec import pack_spec, unpack_spec
 
 pytestmark = pytest.mark.filterwarnings("ignore:Dropped")
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from support import simulated, unwarned
 
 import bayesreg as br
-from bayesreg.plots import residuals
+from bayesreg.plots.figures import residuals
 
 RNG = np.random.default_rng(0)
 MANY_ROWS = br.Model("y ~ x", simulated(rows=6000)).ols()

@@ -4,7 +4,7 @@ from typing import Any
 
 from bayesreg.analysis.new_rows import read_new_rows
 from bayesreg.arguments import check_count
-from bayesreg.plots import regression
+from bayesreg.plots.figures import regression
 from bayesreg.results import bayesian
 from bayesreg.results.classical import ClassicalFit
 from bayesreg.results.plotting import scenes

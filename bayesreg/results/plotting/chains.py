@@ -9,7 +9,7 @@ from bayesreg.analysis import arviz_stats
 from bayesreg.analysis.diagnostics import MAX_R_HAT, MIN_ESS
 from bayesreg.arguments import Array, check_count
 from bayesreg.errors import BayesregError
-from bayesreg.plots import chains, distributions, theme
+from bayesreg.plots.figures import chains, distributions, theme
 from bayesreg.results.bayesian import MarkovChains
 from bayesreg.results.drawn import Drawn
 from bayesreg.results.plotting import curves

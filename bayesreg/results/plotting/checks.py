@@ -11,7 +11,7 @@ from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, blocks, check_choice, check_level
 from bayesreg.design.columns import Labels
 from bayesreg.errors import BayesregError
-from bayesreg.plots import distributions, replicates, residuals, theme
+from bayesreg.plots.figures import distributions, replicates, residuals, theme
 from bayesreg.report.numbers import number, p_value
 from bayesreg.results.checking import Fitted, Simulating
 from bayesreg.results.classical import ClassicalFit

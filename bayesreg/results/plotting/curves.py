@@ -6,8 +6,8 @@ from scipy import special
 from bayesreg.analysis import arviz_stats
 from bayesreg.analysis.spread import Spread
 from bayesreg.arguments import Array
-from bayesreg.plots import theme
-from bayesreg.plots.distributions import Curve, Eye
+from bayesreg.plots.figures import theme
+from bayesreg.plots.figures.distributions import Curve, Eye
 
 _PROBABILITIES = special.ndtr(np.linspace(-3.2, 3.2, 81))
 INNER_LEVEL = 0.66

@@ -13,7 +13,7 @@ from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
 from bayesreg.arguments import check_count
 from bayesreg.errors import BayesregError
 from bayesreg.parameters import R_SQUARED
-from bayesreg.plots import distributions, regression, theme
+from bayesreg.plots.figures import distributions, regression, theme
 from bayesreg.results.comparison import interval_for
 from bayesreg.results.drawn import Drawn
 from bayesreg.results.plotting import curves, scenes

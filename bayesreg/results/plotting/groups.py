@@ -9,7 +9,7 @@ from bayesreg.analysis.group_totals import add_up, group_totals
 from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.spread import EQUAL_TAILED
 from bayesreg.errors import BayesregError, counted, listing
-from bayesreg.plots import groups, theme
+from bayesreg.plots.figures import groups, theme
 from bayesreg.results.bayesian import Grouped
 from bayesreg.results.plotting.estimates import Plots
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayesreg.analysis.data_alone import data_alone
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.errors import PriorError
-from bayesreg.plots import distributions, theme
+from bayesreg.plots.figures import distributions, theme
 from bayesreg.priors.marginal import Marginal
 from bayesreg.results.plotting import curves
 from bayesreg.results.plotting.estimates import DEFAULT_PANELS, Plots, Terms, chosen_terms, left_out

@@ -10,8 +10,8 @@ import pandas as pd
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.design.columns import Labels, as_labels, gaps_in, label, snapshot
 from bayesreg.errors import BayesregError, suggestion
-from bayesreg.plots import theme
-from bayesreg.plots.regression import Scene
+from bayesreg.plots.figures import theme
+from bayesreg.plots.figures.regression import Scene
 from bayesreg.results.plotting.own_values import own_values
 from bayesreg.spec import Spec
 

@@ -11,9 +11,9 @@ from matplotlib.lines import Line2D
 from scipy import special
 
 from bayesreg.arguments import Array, tails
-from bayesreg.plots import theme
-from bayesreg.plots.distributions import bin_edges
-from bayesreg.plots.regression import scatter
+from bayesreg.plots.figures import theme
+from bayesreg.plots.figures.distributions import bin_edges
+from bayesreg.plots.figures.regression import scatter
 
 PANEL_SETS = 8
 _MOST_INTERVALS = 400

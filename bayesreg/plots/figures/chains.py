@@ -9,8 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from bayesreg.arguments import Array, Indices, Mask
-from bayesreg.plots import theme
-from bayesreg.plots.regression import shown_rows
+from bayesreg.plots.figures import theme
+from bayesreg.plots.figures.regression import shown_rows
 
 # A trace is drawn in runs of draws, far finer than the screen, but few enough to keep in memory.
 _MOST_RUNS, _MOST_RUNS_IN_ALL = 5_000, 2_000_000

@@ -13,9 +13,9 @@ from bayesreg.classical.sandwich import choose_covariance, unit_scores
 from bayesreg.classical.weighted_rows import weighted_rows
 from bayesreg.classical.widening import leading_clusters
 from bayesreg.errors import BayesregError
-from bayesreg.results.archive import shaped
-from bayesreg.results.stored_spec import pack_spec
 from bayesreg.spec import Spec
+from bayesreg.storage.archive import shaped
+from bayesreg.storage.spec import pack_spec
 
 
 def pack_theory(fit: Estimates) -> dict[str, Any]:

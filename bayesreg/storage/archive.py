@@ -23,7 +23,7 @@ import pandas as pd
 
 from bayesreg.errors import BayesregError
 from bayesreg.files import PathLike, as_path, why_unopened, write_atomically
-from bayesreg.results.consistency import check_content, require
+from bayesreg.storage.consistency import check_content, require
 
 FORMAT = 2
 _MANIFEST = "bayesreg.json"

@@ -10,8 +10,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from bayesreg.arguments import Array
-from bayesreg.plots import theme
-from bayesreg.plots.regression import shortened
+from bayesreg.plots.figures import theme
+from bayesreg.plots.figures.regression import shortened
 
 _MOST_LABELS = 40
 _LABELS_AMONG_MANY = 15

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesreg.arguments import Array
-from bayesreg.plots import theme
+from bayesreg.plots.figures import theme
 
 
 @dataclass(frozen=True)

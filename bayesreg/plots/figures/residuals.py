@@ -10,8 +10,8 @@ from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.errors import counted
-from bayesreg.plots import theme
-from bayesreg.plots.regression import MAX_POINTS, jittered, label_levels, scatter, shortened
+from bayesreg.plots.figures import theme
+from bayesreg.plots.figures.regression import MAX_POINTS, jittered, label_levels, scatter, shortened
 
 _QUARTILES = (0.25, 0.5, 0.75)
 _NAMED_ROWS = 3

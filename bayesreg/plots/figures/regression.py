@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 
 from bayesreg.arguments import Array, Indices
 from bayesreg.errors import counted
-from bayesreg.plots import theme
+from bayesreg.plots.figures import theme
 
 MAX_POINTS = 5_000
 _MOST_LABELS = 30
