@@ -31,8 +31,8 @@ from bayesreg.reading.files import read_data
 from bayesreg.results.bayesian import compare_loo
 from bayesreg.results.classical import anova
 from bayesreg.results.comparison import compare
+from bayesreg.results.loading import load
 from bayesreg.results.priors import Priors
-from bayesreg.results.storage import load
 
 __version__ = "0.1.0"
 __all__ = [

@@ -27,6 +27,10 @@ class FitError(BayesregError):
     """The method has no answer for this model and these data."""
 
 
+class NotApplicableError(BayesregError, AttributeError):
+    """This result has no such verb or plot. Being an AttributeError too, it makes ``hasattr`` say no."""
+
+
 class BayesregWarning(UserWarning):
     """Base of every warning bayesreg gives."""
 

@@ -26,7 +26,7 @@ from bayesreg.report.audit import audit, priors_in_force
 from bayesreg.report.document import Block, Heading, Printable
 from bayesreg.results.bayesian import Posterior, PriorDraws, run_sampler
 from bayesreg.results.calibration import Calibration
-from bayesreg.results.classical import ClassicalFit, classical_result
+from bayesreg.results.classical import ClassicalFit
 from bayesreg.results.priors import Priors, as_prior_set
 from bayesreg.results.resampled import Bootstrap, PermutationTest
 from bayesreg.review import review
@@ -105,7 +105,7 @@ class Model(Printable):
             warn(fit.trouble, ConvergenceWarning if fit.unbounded else DataWarning)
         if fit.loses_intervals:
             warn(fit.describe_decided(), DataWarning)
-        return classical_result(fit)
+        return ClassicalFit(fit)
 
     def bootstrap(
         self,
@@ -148,7 +148,7 @@ class Model(Printable):
     ) -> PriorDraws:
         """Draw from the priors: exactly, or with ``sampler`` "nutpie" or "pymc" by NUTS with the likelihood off."""
         request = read_request(self._spec, sampler, draws, chains, seed, samplers=("direct", "nutpie", "pymc"))
-        return run_sampler(self._spec, request, likelihood=False)
+        return run_sampler(PriorDraws, self._spec, request)
 
     def sample(
         self,
@@ -172,7 +172,7 @@ class Model(Printable):
         request = read_request(
             self._spec, sampler, draws, chains, seed, tune, target_accept, step_size, init, precondition
         )
-        return run_sampler(self._spec, request, likelihood=True)
+        return run_sampler(Posterior, self._spec, request)
 
     def calibrate(
         self, simulations: int = 500, seed: int | None = None, *, executor: Executor | None = None, draws: int = 1000,

@@ -14,7 +14,7 @@ from bayesreg.arguments import choose_seed
 from bayesreg.errors import BayesregError, BayesregWarning, suggestion
 from bayesreg.model import Model
 from bayesreg.report.document import Block, Facts, Heading, Note, Printable, Table
-from bayesreg.results.bayesian import MarkovChains, Posterior
+from bayesreg.results.bayesian import BayesianResult, Posterior
 
 
 def _line() -> Model:
@@ -159,10 +159,11 @@ class RHatSteps(Printable):
         ]
 
 
-def r_hat_steps(result: MarkovChains, term: str) -> RHatSteps:
+def r_hat_steps(result: BayesianResult, term: str) -> RHatSteps:
     """Work R-hat out from the within- and between-chain variances, up to the value that ``diagnose()`` reports."""
-    if not isinstance(result, MarkovChains):
-        raise BayesregError(f"R-hat is for Markov chains, such as those of sample(); got a {type(result).__name__}.")
+    if not isinstance(result, BayesianResult) or not result._by_nuts:
+        got = "independent draws" if isinstance(result, BayesianResult) else f"a {type(result).__name__}"
+        raise BayesregError(f"R-hat is for Markov chains, such as those of sample(); got {got}.")
     indices = result._spec.names.select(term)
     if len(indices) > 1:
         raise BayesregError(

@@ -1,1 +1,1 @@
-"""Tables and figures in; plain text, notebook HTML, or one self-contained page out."""
+"""What models and results say about themselves: as plain text, notebook HTML, or one self-contained page."""

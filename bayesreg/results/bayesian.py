@@ -2,8 +2,7 @@
 
 from concurrent.futures import Executor
 from functools import cached_property
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import pandas as pd
 
@@ -15,6 +14,7 @@ from bayesreg.analysis.cross_validation.k_fold import DEFAULT_FOLD_SEED, assign_
 from bayesreg.analysis.cross_validation.leave_one_out import leave_one_out
 from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose, sample_and_diagnose
 from bayesreg.analysis.group_effects import effects_table, intraclass_correlation
+from bayesreg.analysis.inference import Inference, Method
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared, prior_moments
@@ -23,27 +23,43 @@ from bayesreg.analysis.unconverged import plainly_unconverged
 from bayesreg.arguments import Array, check_level
 from bayesreg.bayes.chains import Chains, RunRecord
 from bayesreg.bayes.request import Request
-from bayesreg.errors import BayesregError, ConvergenceWarning, FitError, PriorWarning, warn
+from bayesreg.errors import BayesregError, BayesregWarning, ConvergenceWarning, FitError, PriorWarning, warn
 from bayesreg.parallel import single_threaded_blas
 from bayesreg.progress import stage
-from bayesreg.results.checking import Fitted, Simulating
+from bayesreg.report.document import Block
 from bayesreg.results.diagnosis import Diagnosis
-from bayesreg.results.drawn import Drawn
+from bayesreg.results.drawn import DrawnResult
 from bayesreg.results.loo import CrossValidation, LeaveOneOut
 from bayesreg.results.priors import Priors
 from bayesreg.spec import Spec
+from bayesreg.storage.bayesian import pack_draws
 
-if TYPE_CHECKING:
-    from bayesreg.results.plotting import by_result
+# R² visits every row for every draw, unless the QR stands in for them. Past this many visits, printing leaves it out.
+_MOST_VISITS_TO_PRINT = 20_000_000
 
 
-class Bayesian(Drawn, Simulating):
-    """Draws of the parameters under the model's priors."""
+class Caution(NamedTuple):
+    text: str
+    category: type[BayesregWarning]
 
-    _interval_name = "credible"
 
-    def __init__(self, spec: Spec, chains: Chains, record: RunRecord) -> None:
+class BayesianResult(DrawnResult):
+    """Draws of the parameters under the model's priors: independent ones, or Markov chains to be diagnosed."""
+
+    _method: ClassVar[Method]
+
+    def __init__(self, spec: Spec, chains: Chains, record: RunRecord, diagnostics: Diagnostics | None = None) -> None:
         self._spec, self._chains, self._record = spec, chains, record
+        if diagnostics is not None:
+            self._diagnostics = diagnostics
+
+    @property
+    def _title(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def _by_nuts(self) -> bool:
+        return bool(self._chains.statistics)
 
     @cached_property
     def _uncertainty(self) -> Sample:
@@ -51,8 +67,17 @@ class Bayesian(Drawn, Simulating):
         return Sample(self._spec, self._chains.pooled(), self._spec.family, self._record.seed, moments=moments)
 
     @property
-    def _chain_count(self) -> int:
-        return len(self._chains.trace)
+    def _inference(self) -> Inference:
+        record, sample = self._record, self._uncertainty
+        if self._by_nuts:
+            draws = f"NUTS by {record.sampler}, {record.settings.chains} × {record.settings.draws:,} draws"
+        else:
+            draws = f"{len(sample):,} independent draws"
+        description = f"{draws}, seed {record.seed}"
+        return Inference(self._method, self._title, description, sample, self._r_squared_spread, chains=self._chains)
+
+    def _pack(self) -> dict[str, Any]:
+        return {"kind": self._method, **pack_draws(self._spec, self._chains, self._record)}
 
     @cached_property
     def _r_squared(self) -> Array:
@@ -62,14 +87,10 @@ class Bayesian(Drawn, Simulating):
         return drawn_spread(self._r_squared[None])
 
     def _facts(self) -> dict[str, str]:
-        # Printing must stay quick, and R² visits every row for every draw unless the QR stands in for them.
-        quick = (self._spec.family.least_squares and not self._spec.groups) or len(self._spec) * len(
-            self._uncertainty
-        ) <= 20_000_000
-        return super()._facts() if quick else {}
-
-    def _describe(self) -> str:
-        return f"{len(self._uncertainty):,} independent draws, seed {self.seed}"
+        uses_qr = self._spec.family.least_squares and not self._spec.groups
+        if uses_qr or len(self._spec) * len(self._uncertainty) <= _MOST_VISITS_TO_PRINT:
+            return super()._facts()
+        return {}
 
     @property
     def priors(self) -> Priors:
@@ -83,31 +104,34 @@ class Bayesian(Drawn, Simulating):
         """
         return to_arviz(self._uncertainty, self._chains, self._method, pointwise)
 
-
-class MarkovChains(Bayesian):
-    """Draws by NUTS, which have to be diagnosed."""
-
     @cached_property
     def _diagnostics(self) -> Diagnostics:
         return diagnose(self._spec, self._chains, self._record.modes)
 
     def diagnose(self) -> Diagnosis:
-        """R-hat, ESS, divergences, tree depth and E-BFMI, with the cause and remedy of any failure."""
+        """For NUTS: R-hat, ESS, divergences, tree depth and E-BFMI, with the cause and remedy of any failure."""
         return Diagnosis(self._diagnostics, self._record)
 
-    def _own_columns(self, spread: Any) -> dict[str, Any]:
+    def _diagnosis_blocks(self) -> list[Block]:
+        return self.diagnose()._blocks() if self._by_nuts else []
+
+    def _method_columns(self, spread: Spread) -> dict[str, Any]:
+        if not self._by_nuts:
+            return {}
         return dict(zip(CONVERGENCE_COLUMNS, self._diagnostics.convergence.T, strict=True))
 
-    def _describe(self) -> str:
-        settings = self._record.settings
-        return f"NUTS by {self._record.sampler}, {settings.chains} × {settings.draws:,} draws, seed {self.seed}"
+    def _warnings(self) -> list[Caution]:
+        """What is warned of when the draws are made, and shown with them ever after."""
+        if self._by_nuts and (failure := self.diagnose()._warning()):
+            return [Caution(failure, ConvergenceWarning)]
+        return []
 
     def _cautions(self) -> list[str]:
-        return [self.diagnose()._warning(), *super()._cautions()]
+        return [caution.text for caution in self._warnings()]
 
     def _doubt(self, verb: str) -> str:
-        diagnosis = self.diagnose()
-        if diagnosis.ok:
+        """What to say of a result built on these draws; or a refusal, if none should be built."""
+        if not self._by_nuts or (diagnosis := self.diagnose()).ok:
             return ""
         evidence = f"{diagnosis.problems[0]}. {diagnosis.advice}"
         if plainly_unconverged(self._diagnostics, diagnosis.cause):
@@ -122,11 +146,14 @@ class MarkovChains(Bayesian):
         return priors
 
 
-class PriorDraws(Bayesian):
+class PriorDraws(BayesianResult):
     """What ``Model.sample_prior()`` gives: what the priors say before the outcome is seen."""
 
     _method = "prior"
     _title = "Prior"
+
+    def _fit_with_residuals(self) -> None:
+        return None
 
     def predictive_summary(
         self,
@@ -136,47 +163,42 @@ class PriorDraws(Bayesian):
         seed: int | None = None,
     ) -> pd.Series:
         """The median and range of the outcomes the priors expect, and their share outside a ``plausible`` range."""
-        return prior_analysis.predictive_summary(self._uncertainty, plausible, check_level(level), self._seed(seed))
-
-    @property
-    def plot(self) -> "by_result.PriorPlots":
-        """The plots of these draws; each returns a Matplotlib figure."""
-        return _plots().PriorPlots(self)
+        return prior_analysis.predictive_summary(
+            self._uncertainty, plausible, check_level(level), self._inference.seed(seed)
+        )
 
 
-class PriorChains(MarkovChains, PriorDraws):
-    """What ``Model.sample_prior()`` gives when NUTS does the drawing."""
+class Posterior(BayesianResult):
+    """What ``Model.sample()`` gives: draws given the outcome.
 
-    @property
-    def plot(self) -> "by_result.PriorChainPlots":
-        """The plots of these draws; each returns a Matplotlib figure."""
-        return _plots().PriorChainPlots(self)
-
-
-class PosteriorDraws(Bayesian, Fitted):
-    """Draws given the outcome, however they were made."""
+    With ``sampler="laplace"`` they are independent draws from an approximation about the mode.
+    """
 
     _method = "posterior"
+
+    @property
+    def _title(self) -> str:
+        return "Posterior" if self._by_nuts else "Laplace approximation to the posterior"
 
     @cached_property
     def _conflict(self) -> str:
         return describe_conflict(self._spec, self._uncertainty.values)
 
-    def _cautions(self) -> list[str]:
-        aliases = self._spec.describe_aliases()
-        return [self._conflict, aliases and f"Only the priors tell some coefficients apart: {aliases}."]
-
-    def _doubt(self, verb: str) -> str:
-        """What to say of a result built on these draws; or a refusal, if none should be built."""
-        return ""
+    def _warnings(self) -> list[Caution]:
+        cautions = super()._warnings()
+        if self._conflict:
+            cautions.append(Caution(self._conflict, PriorWarning))
+        if aliases := self._spec.describe_aliases():
+            cautions.append(Caution(f"Only the priors tell some coefficients apart: {aliases}.", PriorWarning))
+        return cautions
 
     def loo(
         self, *, refit: bool | None = None, seed: int | None = None, executor: Executor | None = None
     ) -> LeaveOneOut:
         """Leave-one-out cross-validation. Rows with a high Pareto k are refitted; past 100, only if ``refit``."""
         doubt = self._doubt("loo()")
-        fit = Fit(self._uncertainty, self._chain_count, converged=isinstance(self, MarkovChains) and not doubt)
-        result = LeaveOneOut(leave_one_out(fit, refit, self._seed(seed), executor), doubt)
+        fit = Fit(self._uncertainty, self._inference.chain_count, converged=self._by_nuts and not doubt)
+        result = LeaveOneOut(leave_one_out(fit, refit, self._inference.seed(seed), executor), doubt)
         _warn_of(result._caution())
         return result
 
@@ -195,8 +217,12 @@ class PosteriorDraws(Bayesian, Fitted):
         past 100 in a fold, only if ``refit``.
         """
         doubt = self._doubt("kfold()")
-        assigned = assign_folds(self._spec, folds, by, DEFAULT_FOLD_SEED if seed is None else self._seed(seed))
-        result = CrossValidation(k_fold(self._uncertainty, assigned, by, refit, self._seed(seed), executor), doubt)
+        assigned = assign_folds(
+            self._spec, folds, by, DEFAULT_FOLD_SEED if seed is None else self._inference.seed(seed)
+        )
+        result = CrossValidation(
+            k_fold(self._uncertainty, assigned, by, refit, self._inference.seed(seed), executor), doubt
+        )
         _warn_of(result._caution())
         return result
 
@@ -207,93 +233,44 @@ class PosteriorDraws(Bayesian, Fitted):
         _warn_of(doubt)
         return table
 
+    def group_effects(
+        self, group: str | None = None, level: float = 0.95, *, total: bool = False, interval: str = EQUAL_TAILED
+    ) -> pd.DataFrame:
+        """With group terms: how each group differs from a typical one.
+
+        ``total`` gives each group's own coefficients instead, as ``predict`` has them.
+        """
+        return effects_table(self._uncertainty, group, self._inference.summary(level, interval), total=total)
+
+    def icc(self, level: float = 0.95, *, interval: str = EQUAL_TAILED) -> pd.DataFrame:
+        """With group terms: each grouping's share of the variance that the predictors leave.
+
+        This is the intraclass correlation.
+        """
+        return intraclass_correlation(self._uncertainty, self._inference.summary(level, interval))
+
 
 def _warn_of(caution: str) -> None:
     if caution:
         warn(caution, ConvergenceWarning)
 
 
-class LaplaceApproximation(PosteriorDraws):
-    """What ``Model.sample(sampler="laplace")`` gives: a normal at the mode, with scales on the log scale."""
-
-    _title = "Laplace approximation to the posterior"
-
-    @property
-    def plot(self) -> "by_result.LaplacePlots":
-        """The plots of these draws; each returns a Matplotlib figure."""
-        return _plots().LaplacePlots(self)
+Sampled = TypeVar("Sampled", bound=BayesianResult)
 
 
-class Posterior(MarkovChains, PosteriorDraws):
-    """What ``Model.sample()`` gives."""
-
-    _title = "Posterior"
-
-    @property
-    def plot(self) -> "by_result.PosteriorPlots":
-        """The plots of this posterior; each returns a Matplotlib figure."""
-        return _plots().PosteriorPlots(self)
-
-
-class Grouped(PosteriorDraws):
-    """The verbs of a posterior with group terms."""
-
-    def group_effects(
-        self, group: str | None = None, level: float = 0.95, *, total: bool = False, interval: str = EQUAL_TAILED
-    ) -> pd.DataFrame:
-        """How each group differs from a typical one; with ``total``, its own coefficients, as ``predict`` has them."""
-        return effects_table(self._uncertainty, group, self._summary(level, interval), total=total)
-
-    def icc(self, level: float = 0.95, *, interval: str = EQUAL_TAILED) -> pd.DataFrame:
-        """The intraclass correlation: each grouping's share of the variance that the predictors leave."""
-        return intraclass_correlation(self._uncertainty, self._summary(level, interval))
-
-
-class GroupedLaplaceApproximation(LaplaceApproximation, Grouped):
-    """What ``Model.sample(sampler="laplace")`` gives for a formula with group terms."""
-
-    @property
-    def plot(self) -> "by_result.GroupedLaplacePlots":
-        """The plots of these draws; each returns a Matplotlib figure."""
-        return _plots().GroupedLaplacePlots(self)
-
-
-class GroupedPosterior(Posterior, Grouped):
-    """What ``Model.sample()`` gives for a formula with group terms."""
-
-    @property
-    def plot(self) -> "by_result.GroupedPosteriorPlots":
-        """The plots of this posterior; each returns a Matplotlib figure."""
-        return _plots().GroupedPosteriorPlots(self)
-
-
-def _plots() -> Any:
-    return import_module("bayesreg.results.plotting.by_result")
-
-
-def run_sampler(spec: Spec, request: Request, *, likelihood: bool) -> Any:
+def run_sampler(kind: type[Sampled], spec: Spec, request: Request) -> Sampled:
     """Sample, diagnose, and warn of anything that printing the result would."""
     with stage("Preparing to sample"), single_threaded_blas():
-        chains, record, diagnostics = sample_and_diagnose(spec, request, likelihood=likelihood)
-        result = bayesian_result(spec, chains, record, likelihood=likelihood)
-        if diagnostics is not None:
-            result._diagnostics = diagnostics
-        cautions = list(filter(None, result._cautions()))
-    failure = result.diagnose()._warning() if chains.statistics else ""
+        result = kind(spec, *sample_and_diagnose(spec, request, likelihood=kind._method == "posterior"))
+        cautions = result._warnings()
     for caution in cautions:
-        warn(caution, ConvergenceWarning if caution == failure else PriorWarning)
+        warn(caution.text, caution.category)
     return result
 
 
-def bayesian_result(spec: Spec, chains: Chains, record: RunRecord, *, likelihood: bool) -> Any:
-    posteriors = (GroupedLaplaceApproximation, GroupedPosterior) if spec.groups else (LaplaceApproximation, Posterior)
-    kinds = posteriors if likelihood else (PriorDraws, PriorChains)
-    return kinds[bool(chains.statistics)](spec, chains, record)
-
-
-def compare_loo(**models: PosteriorDraws | CrossValidation) -> pd.DataFrame:
+def compare_loo(**models: Posterior | CrossValidation) -> pd.DataFrame:
     """Rank posteriors, or their ``loo()`` or ``kfold()`` results, with their differences and stacking weights."""
-    if len(models) < 2 or not all(isinstance(model, PosteriorDraws | CrossValidation) for model in models.values()):
+    if len(models) < 2 or not all(isinstance(model, Posterior | CrossValidation) for model in models.values()):
         got = ", ".join(type(model).__name__ for model in models.values()) or "nothing"
         raise BayesregError(
             f"compare_loo takes two or more named posteriors, as in compare_loo(a=post_a, b=post_b); got {got}."

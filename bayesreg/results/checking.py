@@ -1,17 +1,13 @@
-"""Verbs that ask whether a model fits, and what they give back."""
+"""What ``predictive_check()`` and ``check_residuals()`` give."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.predictive_checks import CheckedStatistic, check_statistic, read_statistic
-from bayesreg.analysis.residual_checks import FLAG_BELOW, Finding, check_residuals
-from bayesreg.analysis.residuals import PlugIn, plug_in
-from bayesreg.analysis.sample import Sample, as_sample
-from bayesreg.arguments import check_count, choose_seed
+from bayesreg.analysis.predictive_checks import CheckedStatistic
+from bayesreg.analysis.residual_checks import FLAG_BELOW, Finding
 from bayesreg.report.document import Block, Heading, Note, Printable, Table
-from bayesreg.results.result import Result
 
 
 class PredictiveCheck(Printable):
@@ -43,7 +39,7 @@ class PredictiveCheck(Printable):
 
     def plot(self, *, bins: int | None = None, ax: Any = None) -> Any:
         """The simulated statistics, with the data's marked."""
-        from bayesreg.results.plotting.checks import plot_statistic
+        from bayesreg.plots.checks import plot_statistic
 
         return plot_statistic(self._checked, self._method, bins, ax)
 
@@ -105,47 +101,3 @@ class ResidualChecks(Printable):
             Note(f"No test has a p-value below {FLAG_BELOW}.")
         ]
         return [Heading("Residual checks"), Table(table), *verdicts, *map(Note, self._untested)]
-
-
-class Simulating(Result):
-    """A result that can simulate data sets."""
-
-    def _seed(self, seed: int | None) -> int:
-        """A fit that needed no seed has none, and then uses 0, so that its checks repeat too."""
-        own = self._uncertainty
-        return choose_seed(seed) if seed is not None else own.seed if isinstance(own, Sample) else 0
-
-    def _simulator(self, draws: int, seed: int) -> Sample:
-        return as_sample(self._uncertainty, check_count("draws", draws, most=100_000), seed)
-
-    def predictive_check(
-        self, stat: Any, by: str | None = None, *, draws: int = 1000, seed: int | None = None
-    ) -> PredictiveCheck:
-        """Compare a statistic of the data with its values in simulated data, optionally ``by`` a column's groups.
-
-        ``stat`` is "mean", "sd", "median", "min", "max", "zeros" or "dispersion"; a number, for the share of
-        rows equal to it; or a function of ``y``, or of ``y`` and the mean.
-        """
-        statistic, seed = read_statistic(stat), self._seed(seed)
-        return PredictiveCheck(check_statistic(self._simulator(draws, seed), statistic, by, seed), self._method, by)
-
-
-class Fitted(Simulating):
-    """A result that was fitted to the outcome, and so has residuals."""
-
-    def _plug_in(self, seed: int | None = None) -> PlugIn:
-        """``seed`` is given where the residuals must follow their nominal distribution."""
-        return plug_in(self._uncertainty, seed)
-
-    def residuals(self, kind: str = "response", *, seed: int | None = None) -> pd.Series:
-        """Of kind "response", "pearson", "deviance", or "quantile", which are uniform under a true model."""
-        seed = self._seed(seed)
-        values = self._plug_in(seed if kind == "quantile" else None).residuals(kind, seed)
-        return pd.Series(values, index=self._spec.table.index, name=f"{kind} residual")
-
-    def check_residuals(self, *, simulations: int = 1000, seed: int | None = None) -> ResidualChecks:
-        """Test the residuals for uniformity, dispersion, extra zeros, outliers, curvature and serial correlation."""
-        count, seed = check_count("simulations", simulations, 200, 100_000), self._seed(seed)
-        own = self._uncertainty
-        clusters = None if isinstance(own, Sample) or own.sandwich is None else own.sandwich.clusters
-        return ResidualChecks(*check_residuals(self._plug_in(seed), clusters, count, seed))

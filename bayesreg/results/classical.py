@@ -1,13 +1,14 @@
 """Least-squares and maximum-likelihood fits, and ``br.anova``."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.hypothesis import classical_test, read_restrictions
+from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.sample import as_sample
-from bayesreg.analysis.spread import drawn_spread
+from bayesreg.analysis.spread import EQUAL_TAILED, Spread, drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared
 from bayesreg.arguments import check_level, tails
 from bayesreg.classical import influence, quality
@@ -16,27 +17,28 @@ from bayesreg.classical.clustered_r_squared import r_squared_quantiles
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import sums_of_squares
 from bayesreg.errors import BayesregError
-from bayesreg.results.checking import Fitted
+from bayesreg.results.result import Result
+from bayesreg.storage.classical import pack_theory
 
-if TYPE_CHECKING:
-    from bayesreg.results.plotting.by_result import ClassicalPlots
+_R_SQUARED_DRAWS = 2000
 
 
-class ClassicalFit(Fitted):
-    """Estimates whose uncertainty comes from theory."""
-
-    _method = "theory"
+class ClassicalFit(Result):
+    """What ``Model.ols()`` and ``Model.glm()`` give: estimates whose uncertainty comes from theory."""
 
     def __init__(self, fit: Estimates) -> None:
         self._fit, self._spec = fit, fit.spec
 
     @property
-    def _uncertainty(self) -> Estimates:
-        return self._fit
-
-    def _describe(self) -> str:
+    def _inference(self) -> Inference:
+        title = "Least-squares fit" if self._spec.family.least_squares else "Maximum-likelihood fit"
         errors = self._fit.errors
-        return f"errors {errors}" if errors.startswith("clustered") else f"{errors} errors"
+        # Format 1 kept no clusters, so only the errors' name is sure to tell.
+        description = f"errors {errors}" if errors.startswith("clustered") else f"{errors} errors"
+        return Inference("theory", title, description, self._fit)
+
+    def _pack(self) -> dict[str, Any]:
+        return {"kind": "theory", **pack_theory(self._fit)}
 
     def _cautions(self) -> list[str]:
         return [self._fit.trouble, self._fit.describe_decided()]
@@ -44,7 +46,7 @@ class ClassicalFit(Fitted):
     def _facts(self) -> dict[str, str]:
         return {name: text for name, text in super()._facts().items() if text}
 
-    def _own_columns(self, spread: Any) -> dict[str, Any]:
+    def _method_columns(self, spread: Spread) -> dict[str, Any]:
         fit, count = self._fit, self._spec.coefficient_count
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = fit.values[:count] / fit.std_errors[:count]
@@ -57,11 +59,21 @@ class ClassicalFit(Fitted):
         columns["p_value"] = reference.p_value(statistic)
         return {name: np.append(column, np.full(len(fit.values) - count, np.nan)) for name, column in columns.items()}
 
-    def _r_squared_with(self, lower: float, upper: float) -> pd.Series:
-        return pd.Series({"estimate": quality.r_squared(self._fit), "lower": lower, "upper": upper}, name="r_squared")
+    def r_squared(self, level: float = 0.95, *, seed: int | None = None) -> pd.Series:
+        """R², the share of variance that the fitted means explain, with limits for the population's.
 
-    def _clustered_r_squared(self, level: float) -> pd.Series:
-        return self._r_squared_with(*r_squared_quantiles(self._fit, np.array(tails(check_level(level)))))
+        For least squares the limits are exact under normal predictors and errors. For other families they are
+        simulated from the estimates' normal approximation, with ``seed``. With clusters they come from a jackknife.
+        """
+        fit, level = self._fit, check_level(level)
+        if fit.clusters is not None:
+            lower, upper = r_squared_quantiles(fit, np.array(tails(level)))
+        elif self._spec.family.least_squares:
+            lower, upper = quality.r_squared_interval(fit, level)
+        else:
+            draws = bayesian_r_squared(as_sample(fit, _R_SQUARED_DRAWS, self._inference.seed(seed)))
+            lower, upper = drawn_spread(draws[None]).limits(level, EQUAL_TAILED)[0]
+        return pd.Series({"estimate": quality.r_squared(fit), "lower": lower, "upper": upper}, name="r_squared")
 
     def glance(self) -> pd.Series:
         """Rows, degrees of freedom, R², the overall F test, deviance, log likelihood, AIC and BIC, as apply."""
@@ -98,51 +110,12 @@ class ClassicalFit(Fitted):
         root = np.where(np.isnan(self._fit.std_errors[:count, None]), np.nan, self._fit.reported_root[:count])
         return pd.DataFrame(root @ root.T, self._coefficient_index, self._coefficient_index)
 
-    @property
-    def plot(self) -> "ClassicalPlots":
-        """The plots of this fit; each returns a Matplotlib figure."""
-        from bayesreg.results.plotting.by_result import ClassicalPlots
-
-        return ClassicalPlots(self)
-
-
-class LeastSquaresFit(ClassicalFit):
-    """What ``Model.ols()`` gives."""
-
-    _title = "Least-squares fit"
-
-    def r_squared(self, level: float = 0.95) -> pd.Series:
-        """R², with limits for the population's: exact under normal predictors and errors, or by cluster jackknife."""
-        if self._fit.clusters is not None:
-            return self._clustered_r_squared(level)
-        return self._r_squared_with(*quality.r_squared_interval(self._fit, check_level(level)))
-
     def sums_of_squares(self) -> pd.DataFrame:
-        """The model's, the residual and the total sum of squares, with degrees of freedom and mean squares."""
+        """For least squares: the model's, residual and total sums, with degrees of freedom and mean squares."""
         explained, df_model, residual, df = sums_of_squares(self._spec)
         columns = {"df": [df_model, df, df_model + df], "sum_sq": [explained, residual, explained + residual]}
         table = pd.DataFrame(columns, index=pd.Index(["model", "residual", "total"], name="source"))
         return table.assign(mean_sq=table["sum_sq"] / table["df"].where(table["df"] > 0))
-
-
-class MaximumLikelihoodFit(ClassicalFit):
-    """What ``Model.glm()`` gives for a family other than the Gaussian."""
-
-    _title = "Maximum-likelihood fit"
-
-    def r_squared(self, level: float = 0.95, *, seed: int | None = None) -> pd.Series:
-        """The share of variance that the fitted means explain.
-
-        Its limits come from the estimates' normal approximation, or from a jackknife of the clusters.
-        """
-        if self._fit.clusters is not None:
-            return self._clustered_r_squared(level)
-        shares = bayesian_r_squared(as_sample(self._fit, 2000, self._seed(seed)))
-        return self._r_squared_with(*drawn_spread(shares[None]).limits(check_level(level), "equal-tailed")[0])
-
-
-def classical_result(fit: Estimates) -> ClassicalFit:
-    return (LeastSquaresFit if fit.spec.family.least_squares else MaximumLikelihoodFit)(fit)
 
 
 def anova(*fits: ClassicalFit) -> pd.DataFrame:

@@ -9,27 +9,19 @@ from bayesreg.analysis.hypothesis import read_restrictions, summarize_restrictio
 from bayesreg.analysis.prediction import prediction_draws
 from bayesreg.analysis.sample import Sample, decided_rows
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
-from bayesreg.arguments import Array, check_count, choose_seed
+from bayesreg.arguments import Array, check_count
 from bayesreg.errors import BayesregError
 from bayesreg.memory import check_memory
 from bayesreg.parameters import R_SQUARED
 from bayesreg.results.result import Result
 
 
-class Drawn(Result):
+class DrawnResult(Result):
     """A result whose uncertainty is a set of draws."""
 
     @property
     def _uncertainty(self) -> Sample:
         raise NotImplementedError
-
-    @property
-    def _intervals(self) -> tuple[str, ...]:
-        return EQUAL_TAILED, "hdi"
-
-    @property
-    def _chain_count(self) -> int:
-        return 1
 
     def _r_squared_spread(self) -> Spread:
         raise NotImplementedError
@@ -42,9 +34,8 @@ class Drawn(Result):
     def draws(self, r_squared: bool = False) -> pd.DataFrame:
         """A column for each parameter, indexed by ``chain`` and ``draw``."""
         values, names = self._uncertainty.values, self._spec.labels
-        index = pd.MultiIndex.from_product(
-            [range(self._chain_count), range(len(values) // self._chain_count)], names=["chain", "draw"]
-        )
+        chains = self._inference.chain_count
+        index = pd.MultiIndex.from_product([range(chains), range(len(values) // chains)], names=["chain", "draw"])
         table = pd.DataFrame(values[:, : len(names)], index=index, columns=pd.Index(names, name="term"), copy=True)
         if r_squared:
             table[R_SQUARED] = np.array(self._r_squared_spread().draws).ravel()
@@ -52,13 +43,13 @@ class Drawn(Result):
 
     def r_squared(self, level: float = 0.95, *, interval: str = EQUAL_TAILED) -> pd.Series:
         """The bootstrap or Bayesian R², with its interval."""
-        return self._r_squared_spread().table(self._summary(level, interval), pd.Index([R_SQUARED])).iloc[0]
+        return self._r_squared_spread().table(self._inference.summary(level, interval), pd.Index([R_SQUARED])).iloc[0]
 
     def glance(self) -> pd.Series:
         """The rows, the family's own parameters and R²."""
         spec = self._spec
-        own = list(range(spec.coefficient_count, len(spec.parameters)))
-        estimates: Array = self._parameter_spread(own).estimate
+        others = list(range(spec.coefficient_count, len(spec.parameters)))
+        estimates: Array = self._inference.parameter_spread(others).estimate
         entries = {"n": len(spec)} | dict(zip(spec.labels[spec.coefficient_count :], estimates, strict=True))
         return pd.Series(entries | {R_SQUARED: self._r_squared_spread().estimate[0]}, dtype=float)
 
@@ -69,14 +60,14 @@ class Drawn(Result):
         """The draws behind ``predict``, as an xarray DataArray of draws by rows."""
         import xarray
 
-        sample, quantity = self._uncertainty, self._quantity(kind, back_transform)
+        sample, quantity = self._uncertainty, self._inference.quantity(kind, back_transform)
         if draws is not None and check_count("draws", draws) > len(sample):
             raise BayesregError(f"draws={draws:,} is more than the {len(sample):,} that this result has.")
-        rows = self._rows(new, quantity, groups)
+        rows = self._inference.new_rows(new, quantity, groups)
         thinned = sample.thinned(None if draws is None else int(draws))
         remedy = "Pass draws= or fewer rows; predict() has no such limit."
         check_memory("The draws", len(thinned), len(rows.index), 2, remedy)
-        values = prediction_draws(thinned, rows, quantity, sample.seed if seed is None else choose_seed(seed))
+        values = prediction_draws(thinned, rows, quantity, self._inference.seed(seed))
         values[:, rows.spread_out(decided_rows(sample, rows.predictors), False)] = np.nan
         coords = {"draw": np.arange(len(values)), "row": rows.index.to_flat_index().rename("row")}
         return xarray.DataArray(values, coords, ("draw", "row"), name=kind)
@@ -84,4 +75,4 @@ class Drawn(Result):
     def hypothesis(self, statement: str | list[str], level: float = 0.95, *, interval: str = EQUAL_TAILED) -> Any:
         """The interval of the left side less the right; for ``<`` or ``>``, also its ``probability``."""
         restrictions = read_restrictions(self._spec, statement)
-        return summarize_restrictions(self._uncertainty, restrictions, self._summary(level, interval))
+        return summarize_restrictions(self._uncertainty, restrictions, self._inference.summary(level, interval))

@@ -124,7 +124,7 @@ class Priors(Printable):
 
     def plot(self, level: float = 0.95, *, ax: Any = None) -> Any:
         """Each prior's density, with its central intervals."""
-        from bayesreg.results.plotting.priors import plot_priors
+        from bayesreg.plots.priors import plot_priors
 
         return plot_priors(self._marginals(), check_level(level), ax)
 

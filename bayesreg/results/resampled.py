@@ -1,10 +1,11 @@
 """What the bootstrap and the permutation test give."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import Spread, drawn_spread
 from bayesreg.arguments import Array
@@ -15,51 +16,58 @@ from bayesreg.classical.permutation import permutation_p_value
 from bayesreg.classical.widening import rank_probabilities
 from bayesreg.report.document import Block, Facts, Heading
 from bayesreg.report.numbers import number, p_value
-from bayesreg.results.drawn import Drawn
+from bayesreg.results.classical import ClassicalFit
+from bayesreg.results.drawn import DrawnResult
 from bayesreg.results.result import Storable
 from bayesreg.spec import Spec
+from bayesreg.storage.classical import pack_bootstrap
+from bayesreg.storage.spec import pack_spec
 
-if TYPE_CHECKING:
-    from bayesreg.results.plotting.by_result import BootstrapPlots
 
-
-class Bootstrap(Drawn):
+class Bootstrap(DrawnResult):
     """What ``Model.bootstrap()`` gives. Its estimates are those of the original fit."""
-
-    _method = "bootstrap"
-    _title = "Bootstrap"
 
     def __init__(self, resamples: Resamples) -> None:
         self._resamples, self._spec = resamples, resamples.fit.spec
 
     @property
     def _uncertainty(self) -> Sample:
-        own = self._resamples
-        values = own.table[:, :-1] if own.widening is None else own.widening.values
+        resamples = self._resamples
         return Sample(
-            self._spec, values, own.noise, own.plan.seed, own.fit.values, lambda: own.jackknife[:, :-1],
-            widening=own.widening,
-        )  # fmt: skip
+            self._spec,
+            resamples.table[:, :-1] if resamples.widening is None else resamples.widening.values,
+            resamples.noise,
+            resamples.plan.seed,
+            original=resamples.fit.values,
+            jackknife=lambda: resamples.jackknife[:, :-1],
+            widening=resamples.widening,
+        )
 
     @property
-    def _intervals(self) -> tuple[str, ...]:
-        return super()._intervals + ("bca",) * (self._resamples.plan.method == "cases")
+    def _inference(self) -> Inference:
+        plan = self._resamples.plan
+        clusters = f" by {plan.clusters.name} ({plan.clusters.count:,} clusters)" if plan.clusters else ""
+        description = f"{plan.resamples:,} {plan.method.removesuffix('s')} resamples{clusters}, seed {plan.seed}"
+        return Inference(
+            "bootstrap", "Bootstrap", description, self._uncertainty, self._r_squared_spread, resamples=self._resamples
+        )
+
+    def _pack(self) -> dict[str, Any]:
+        return {"kind": "bootstrap", **pack_bootstrap(self._resamples)}
 
     @property
     def failed(self) -> int:
         """How many resamples had no fit and were left out."""
         return self._resamples.failed
 
-    def _describe(self) -> str:
-        plan = self._resamples.plan
-        clusters = f" by {plan.clusters.name} ({plan.clusters.count:,} clusters)" if plan.clusters else ""
-        return f"{plan.resamples:,} {plan.method.removesuffix('s')} resamples{clusters}, seed {plan.seed}"
+    def _fit_with_residuals(self) -> ClassicalFit:
+        return ClassicalFit(self._resamples.fit)
 
     def _cautions(self) -> list[str]:
         fit = self._resamples.fit
         return [fit.trouble, fit.describe_decided(), self._resamples.describe_failures()]
 
-    def _own_columns(self, spread: Any) -> dict[str, Any]:
+    def _method_columns(self, spread: Any) -> dict[str, Any]:
         return {"bias": spread.draws.mean(axis=1) - spread.estimate if spread.bias is None else spread.bias}
 
     @cached_property
@@ -75,20 +83,13 @@ class Bootstrap(Drawn):
         return np.clip(widened, 0, 1)
 
     def _r_squared_spread(self) -> Spread:
-        own = self._resamples
+        resamples = self._resamples
         return drawn_spread(
             self._r_squared_draws[None],
-            original=np.array([quality.r_squared(own.fit)]),
-            jackknife=lambda: own.jackknife[:, -1:].T,
-            widened=own.fit.clusters is not None,
+            original=np.array([quality.r_squared(resamples.fit)]),
+            jackknife=lambda: resamples.jackknife[:, -1:].T,
+            widened=resamples.fit.clusters is not None,
         )
-
-    @property
-    def plot(self) -> "BootstrapPlots":
-        """The plots of this bootstrap; each returns a Matplotlib figure."""
-        from bayesreg.results.plotting.by_result import BootstrapPlots
-
-        return BootstrapPlots(self)
 
 
 class PermutationTest(Storable):
@@ -112,12 +113,29 @@ class PermutationTest(Storable):
 
     def plot(self, *, bins: int | None = None, ax: Any = None) -> Any:
         """The null distribution, with the observed statistic marked."""
-        from bayesreg.results.plotting.checks import plot_null
+        from bayesreg.plots.checks import plot_null
 
-        return plot_null(self, bins, ax)
+        words = (
+            f"{len(self._null):,} permutations, as if {self.term} had no effect. The line is the data's "
+            f"{self._name} = {number(self.statistic)}; p = {p_value(self.p_value)} ({self.alternative})."
+        )
+        return plot_null(self._null, self.statistic, self._name, words, bins, ax)
+
+    def _pack(self) -> dict[str, Any]:
+        return {
+            "kind": "permutation",
+            "model": pack_spec(self._spec),
+            "term": self.term,
+            "name": self._name,
+            "statistic": self.statistic,
+            "null": self._null,
+            "alternative": self.alternative,
+            "seed": self.seed,
+        }
 
     def _blocks(self) -> list[Block]:
-        smallest = " (the smallest that this many permutations can give)" * (self.p_value * (1 + len(self._null)) < 1.5)
+        as_extreme = round(self.p_value * (1 + len(self._null)))  # The observed order is always one of them.
+        smallest = " (the smallest that this many permutations can give)" if as_extreme == 1 else ""
         facts = {
             "statistic": f"{self._name} = {number(self.statistic)}",
             "p_value": p_value(self.p_value) + smallest,

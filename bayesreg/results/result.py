@@ -1,93 +1,77 @@
-"""The verbs that every kind of result shares."""
+"""The verbs that every kind of result shares.
+
+There is one class for each method: ``ClassicalFit``, ``Bootstrap``, ``PriorDraws`` and ``Posterior``. The sampler, the
+family and the terms make no class of their own; ``verbs.py`` says which verbs need what.
+"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.derived_priors import derive_priors
-from bayesreg.analysis.heavy_tails import with_median_where_unstable
+from bayesreg.analysis.inference import MAX_SIMULATIONS, Inference
 from bayesreg.analysis.marginal_effects import marginal_effects
-from bayesreg.analysis.negation import negated_table
-from bayesreg.analysis.new_rows import NewRows, read_new_rows
-from bayesreg.analysis.prediction import in_portions, prediction_table
-from bayesreg.analysis.quantities import Quantity, make_quantity
-from bayesreg.analysis.sample import Sample, Uncertainty
-from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
-from bayesreg.analysis.summaries import parameter_spread
-from bayesreg.arguments import check_choice, check_level, check_number
-from bayesreg.errors import BayesregError, counted, listing
+from bayesreg.analysis.predictive_checks import check_statistic, read_statistic
+from bayesreg.analysis.requirements import explain_absence
+from bayesreg.analysis.residual_checks import check_residuals
+from bayesreg.analysis.residuals import plug_in
+from bayesreg.analysis.sample import Sample
+from bayesreg.analysis.spread import EQUAL_TAILED, Spread
+from bayesreg.arguments import check_count, check_level, check_number
+from bayesreg.errors import BayesregError, NotApplicableError, counted
 from bayesreg.files import PathLike
+from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, Table
 from bayesreg.report.numbers import number, p_value
+from bayesreg.results.checking import PredictiveCheck, ResidualChecks
 from bayesreg.results.priors import Priors
+from bayesreg.results.verbs import REQUIREMENTS
 from bayesreg.spec import Spec
+from bayesreg.storage.archive import write_archive
 
 if TYPE_CHECKING:
-    from bayesreg.results.plotting.estimates import Plots
+    from bayesreg.plots.menu import Plots
 
 
 class Storable(Printable):
     """Something that ``br.load`` can bring back."""
 
+    def _pack(self) -> dict[str, Any]:
+        """All that it holds, as plain values, arrays and frames, with its ``kind``."""
+        raise NotImplementedError
+
     def save(self, path: PathLike) -> Path:
         """Write one file, without pickle, that holds the columns used and all else needed to carry on."""
-        from bayesreg.results.storage import save
-
-        return save(self, path)
+        return write_archive(path, self._pack())
 
 
 class Result(Storable):
-    """A model with one kind of uncertainty on it."""
+    """A model with one kind of uncertainty on it. A verb that does not apply is absent, and says why if asked for."""
 
-    _method: ClassVar[str]  # theory, bootstrap, prior or posterior: it fixes the colour.
-    _interval_name: ClassVar[str] = "confidence"
     _spec: Spec
 
     @property
-    def _title(self) -> str:
+    def _inference(self) -> Inference:
         raise NotImplementedError
 
-    @property
-    def _uncertainty(self) -> Uncertainty:
-        raise NotImplementedError
+    def _why_absent(self, name: str) -> str | None:
+        return explain_absence(name, REQUIREMENTS[name], self._inference) if name in REQUIREMENTS else None
 
-    @property
-    def _intervals(self) -> tuple[str, ...]:
-        return (EQUAL_TAILED,)
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if not self._why_absent(name)]
+
+    if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt attribute.
+
+        def __getattribute__(self, name: str) -> Any:
+            if name in REQUIREMENTS and (reason := self._why_absent(name)):
+                raise NotApplicableError(reason)
+            return super().__getattribute__(name)
 
     @property
     def formula(self) -> str:
         """The formula, as written."""
         return self._spec.design.formula
-
-    def _summary(self, level: object, interval: object = EQUAL_TAILED, point: object = None) -> Summary:
-        if interval in ("prediction", "confidence"):
-            kind = "prediction" if interval == "prediction" else "mean"
-            raise BayesregError(
-                f"For R's interval={interval!r}, write kind={kind!r}. Here interval= chooses how ends are placed."
-            )
-        if interval not in self._intervals:
-            raise BayesregError(
-                f"For this {self._title.lower()}, interval must be {listing(self._intervals)}; got {interval!r}. "
-                "'hdi' needs draws, and 'bca' a case bootstrap."
-            )
-        return Summary(
-            check_level(level),
-            str(interval),
-            None if point is None else check_choice("point", point, ("mean", "median")),
-        )
-
-    def _quantity(self, kind: object, back_transform: bool) -> Quantity:
-        uncertainty = self._uncertainty
-        noise = uncertainty.noise if isinstance(uncertainty, Sample) else self._spec.family
-        return make_quantity(self._spec, noise, kind, back_transform)
-
-    def _rows(self, new: Any, quantity: Quantity, groups: object = True) -> NewRows:
-        own = self._uncertainty
-        seed = own.seed if isinstance(own, Sample) else 0
-        return read_new_rows(self._spec, new, sized=quantity.sized, groups=groups, seed=seed)
 
     def tidy(
         self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None, exponentiate: bool = False
@@ -103,16 +87,13 @@ class Result(Storable):
                 f"With the {spec.family.link.name} link, the exponential of a coefficient is not a ratio of anything. "
                 "marginal_effects() gives effects on the outcome's scale."
             )
-        summary = self._summary(level, interval, point)
-        spread = self._parameter_spread(list(range(len(spec.parameters))), summary.point, exponentiate=exponentiate)
-        return spread.table(summary, pd.Index(spec.labels, name="term")).assign(**self._own_columns(spread))
+        inference = self._inference
+        summary = inference.summary(level, interval, point)
+        spread = inference.parameter_spread(list(range(len(spec.parameters))), summary.point, exponentiate=exponentiate)
+        return spread.table(summary, pd.Index(spec.labels, name="term")).assign(**self._method_columns(spread))
 
-    def _parameter_spread(self, indices: list[int], point: str | None = None, *, exponentiate: bool = False) -> Spread:
-        spread = parameter_spread(self._uncertainty, indices, exponentiate=exponentiate)
-        ratios = (np.array(indices) < self._spec.coefficient_count) & exponentiate
-        return with_median_where_unstable(spread, self._uncertainty, point, ratios)
-
-    def _own_columns(self, spread: Any) -> dict[str, Any]:
+    def _method_columns(self, spread: Spread) -> dict[str, Any]:
+        """The columns that this method adds to ``tidy``."""
         return {}
 
     def glance(self) -> pd.Series:
@@ -146,13 +127,9 @@ class Result(Storable):
         The estimate from draws is their mean. Where a few draws would decide it, it is their median, and the
         ``std_error`` of an unbounded outcome is then infinite. ``point`` may insist on "mean" or "median".
         """
-        summary, quantity = self._summary(level, interval, point), self._quantity(kind, back_transform)
-        tables = [
-            prediction_table(self._uncertainty, self._rows(rows, quantity, groups), quantity.rising(), summary)
-            for rows in in_portions(self._spec, new)
-        ]
-        table = tables[0] if len(tables) == 1 else pd.concat(tables)
-        return quantity.labelled(negated_table(table) if quantity.falls else table)
+        inference = self._inference
+        summary = inference.summary(level, interval, point)
+        return inference.predict(new, inference.quantity(kind, back_transform), summary, groups)
 
     def marginal_effects(
         self,
@@ -176,35 +153,72 @@ class Result(Storable):
         ``groups=False`` gives the effect in a typical group of the population, whose effects are zero: use it to
         generalise beyond these groups. ``groups="school"`` keeps only the groupings named.
         """
-        summary, quantity = self._summary(level, interval, point), self._quantity("mean", back_transform)
-        return quantity.labelled(marginal_effects(self._uncertainty, columns, values, quantity, summary, groups))
+        inference = self._inference
+        summary, quantity = inference.summary(level, interval, point), inference.quantity("mean", back_transform)
+        return quantity.labelled(marginal_effects(inference.uncertainty, columns, values, quantity, summary, groups))
+
+    def predictive_check(
+        self, stat: Any, by: str | None = None, *, draws: int = 1000, seed: int | None = None
+    ) -> PredictiveCheck:
+        """Compare a statistic of the data with its values in simulated data, optionally ``by`` a column's groups.
+
+        ``stat`` is "mean", "sd", "median", "min", "max", "zeros" or "dispersion"; a number, for the share of
+        rows equal to it; or a function of ``y``, or of ``y`` and the mean. Not for a bootstrap.
+        """
+        inference = self._inference
+        statistic, seed = read_statistic(stat), inference.seed(seed)
+        checked = check_statistic(inference.simulation_draws(draws, seed), statistic, by, seed)
+        return PredictiveCheck(checked, inference.method, by)
+
+    def residuals(self, kind: str = "response", *, seed: int | None = None) -> pd.Series:
+        """The residuals of a classical fit or a posterior, one for each row used.
+
+        ``kind`` is "response", "pearson", "deviance", or "quantile", which are uniform under a true model.
+        """
+        return pd.Series(self._inference.residuals(kind, seed), index=self._spec.table.index, name=f"{kind} residual")
+
+    def check_residuals(self, *, simulations: int = 1000, seed: int | None = None) -> ResidualChecks:
+        """Test the residuals for uniformity, dispersion, extra zeros, outliers, curvature and serial correlation.
+
+        For a classical fit or a posterior.
+        """
+        inference = self._inference
+        count, seed = check_count("simulations", simulations, 200, MAX_SIMULATIONS), inference.seed(seed)
+        fit = inference.uncertainty
+        clusters = None if isinstance(fit, Sample) or fit.sandwich is None else fit.sandwich.clusters
+        return ResidualChecks(*check_residuals(plug_in(fit, seed), clusters, count, seed))
 
     def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:
         """Priors on every parameter, for a later analysis. ``widen`` multiplies each standard deviation."""
-        factor = check_number("widen", widen, positive=True)
-        derived = derive_priors(self._uncertainty, self._title.lower(), joint=joint)
+        factor, inference = check_number("widen", widen, positive=True), self._inference
+        derived = derive_priors(inference.uncertainty, inference.title.lower(), joint=joint)
         return Priors._of(derived if factor == 1 else derived.widen(factor), self._spec)
 
     @property
     def plot(self) -> "Plots":
         """The plots of this result; each returns a Matplotlib figure."""
-        raise NotImplementedError
+        from bayesreg.plots.menu import Plots  # Matplotlib is slow to import.
+
+        return Plots(self._inference)
 
     def report(self, path: PathLike) -> Path:
         """Write one self-contained HTML page of the audit, estimates, checks and plots."""
-        from bayesreg.results.report import write_report
-
-        return write_report(path, {self._method: self})
+        return write_report(path, {self._inference.method: self})
 
     def summary(self, level: float = 0.95) -> Document:
         """What printing the result shows, at any level."""
         return Document(self._blocks(check_level(level)))
 
-    def _describe(self) -> str:
-        """How the uncertainty was found, in a few words."""
-        raise NotImplementedError
+    def _fit_with_residuals(self) -> "Result | None":
+        """The result whose residuals stand for this one's in a report."""
+        return self
+
+    def _diagnosis_blocks(self) -> list[Block]:
+        """What a report says of the sampler's convergence."""
+        return []
 
     def _cautions(self) -> list[str]:
+        """What to warn of whenever the result is shown. Empty texts are skipped."""
         return []
 
     def _facts(self) -> dict[str, str]:
@@ -212,16 +226,18 @@ class Result(Storable):
         return {str(name): p_value(value) if name == "p_value" else number(value) for name, value in shown.items()}
 
     def _blocks(self, level: float = 0.95) -> list[Block]:
-        spec = self._spec
-        family = "" if spec.family.least_squares else f"{spec.family.name} with the {spec.family.link.name} link; "
-        event = f"models {spec.design.outcome_name} = {spec.event}; " * (spec.event is not None)
-        return [
-            Heading(f"{self._title}: {self.formula}"),
-            Note(
-                f"{counted(len(spec), 'row')}; {family}{event}{self._describe()}; {100 * level:g}% "
-                f"{self._interval_name} intervals"
-            ),
+        spec, inference = self._spec, self._inference
+        setting = [counted(len(spec), "row")]
+        if not spec.family.least_squares:
+            setting.append(f"{spec.family.name} with the {spec.family.link.name} link")
+        if spec.event is not None:
+            setting.append(f"models {spec.design.outcome_name} = {spec.event}")
+        setting += [inference.description, f"{100 * level:g}% {inference.interval_name} intervals"]
+        blocks: list[Block] = [
+            Heading(f"{inference.title}: {self.formula}"),
+            Note("; ".join(setting)),
             Table(self.tidy(level)),
-            *([Facts(facts)] if (facts := self._facts()) else []),
-            *(Note(caution, warning=True) for caution in self._cautions() if caution),
         ]
+        if facts := self._facts():
+            blocks.append(Facts(facts))
+        return blocks + [Note(caution, warning=True) for caution in self._cautions() if caution]

@@ -12,7 +12,7 @@ from bayesreg.design.columns import Labels, as_labels, gaps_in, label, snapshot
 from bayesreg.errors import BayesregError, suggestion
 from bayesreg.plots.figures import theme
 from bayesreg.plots.figures.regression import Scene
-from bayesreg.results.plotting.own_values import own_values
+from bayesreg.plots.group_values import own_values
 from bayesreg.spec import Spec
 
 _GRID_POINTS = 80

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from bayesreg.analysis.data_alone import data_alone
+from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.errors import PriorError
+from bayesreg.plots import curves
 from bayesreg.plots.figures import distributions, theme
+from bayesreg.plots.terms import DEFAULT_PANELS, Terms, chosen_terms, left_out
 from bayesreg.priors.marginal import Marginal
-from bayesreg.results.plotting import curves
-from bayesreg.results.plotting.estimates import DEFAULT_PANELS, Plots, Terms, chosen_terms, left_out
 
 
 def _spread(marginal: Marginal) -> Spread:
@@ -30,35 +31,31 @@ def plot_priors(marginals: Mapping[str, Marginal], level: float, ax: Any) -> Any
         for name, marginal in list(proper.items())[:DEFAULT_PANELS]
     }
     words = f"Priors, with their central {theme.percent(curves.inner_level(level))} and {theme.percent(level)}."
-    return distributions.halfeyes(
-        by_panel, words + f" {len(by_panel)} of {len(marginals):,} are shown." * (len(by_panel) < len(marginals)), ax
-    )
+    if len(by_panel) < len(marginals):
+        words += f" {len(by_panel)} of {len(marginals):,} are shown."
+    return distributions.halfeyes(by_panel, words, ax)
 
 
-class UpdatePlots(Plots):
-    """The plot of how the data changed the priors."""
-
-    def update(self, terms: Terms = None, *, ax: Any = None) -> Any:
-        """Each parameter's prior, likelihood and posterior together, on the scale its prior was stated on."""
-        spec, colors = self._spec, theme.METHOD_COLORS
-        priors, alone, by_panel = spec.priors, data_alone(spec), {}
-        draws = priors.own(self._result._uncertainty.values[:, : len(spec.parameters)])
-        narrowed = False
-        for index in chosen_terms(self._result, terms):
-            shown = [distributions.Curve("posterior", colors["posterior"], *curves.smooth(draws[:, index]))]
-            if alone is not None and index in alone.spreads:
-                shown[:0] = curves.curves(
-                    alone.spreads[index], "likelihood (the data alone)", colors["theory"], dashed=True
-                )
-            if priors.marginal(index).distribution.proper:
-                prior, is_part = _prior_near(priors.marginal(index), np.concatenate([curve.x for curve in shown]))
-                shown.insert(0, prior)
-                narrowed |= is_part
-            by_panel[priors.names[index]] = shown
-        words = "How the data moved each prior."
-        if narrowed:
-            words += " A far wider prior is drawn only near the other curves."
-        return distributions.densities(by_panel, words + left_out(self._result, terms), ax)
+def update(inference: Inference, terms: Terms, ax: Any) -> Any:
+    spec, colors = inference.spec, theme.METHOD_COLORS
+    priors, alone, by_panel = spec.priors, data_alone(spec), {}
+    draws = priors.own(inference.sample.values[:, : len(spec.parameters)])
+    narrowed = False
+    for index in chosen_terms(spec, terms):
+        shown = [distributions.Curve("posterior", colors["posterior"], *curves.smooth(draws[:, index]))]
+        if alone is not None and index in alone.spreads:
+            shown[:0] = curves.curves(
+                alone.spreads[index], "likelihood (the data alone)", colors["theory"], dashed=True
+            )
+        if priors.marginal(index).distribution.proper:
+            prior, is_part = _prior_near(priors.marginal(index), np.concatenate([curve.x for curve in shown]))
+            shown.insert(0, prior)
+            narrowed |= is_part
+        by_panel[priors.names[index]] = shown
+    words = "How the data moved each prior."
+    if narrowed:
+        words += " A far wider prior is drawn only near the other curves."
+    return distributions.densities(by_panel, words + left_out(spec, terms), ax)
 
 
 def _prior_near(prior: Marginal, others: Any) -> tuple[distributions.Curve, bool]:

@@ -5,28 +5,29 @@ from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesreg.analysis.group_effects import intraclass_correlation
+from bayesreg.analysis.inference import Inference
 from bayesreg.errors import BayesregError, listing
 from bayesreg.files import PathLike
 from bayesreg.progress import stage
 from bayesreg.report.audit import audit, priors_in_force
 from bayesreg.report.document import Block, Document, Heading, Note, Picture, Table
 from bayesreg.report.page import write_page
-from bayesreg.results.bayesian import Bayesian, Grouped, MarkovChains, PosteriorDraws, PriorDraws
-from bayesreg.results.checking import Fitted
-from bayesreg.results.classical import classical_result
-from bayesreg.results.comparison import Comparison
-from bayesreg.results.resampled import Bootstrap
-from bayesreg.results.result import Result
+from bayesreg.report.reportable import Reportable
+from bayesreg.report.side_by_side import side_by_side
 from bayesreg.spec import Spec
+
+if TYPE_CHECKING:
+    from bayesreg.plots.menu import Plots
 
 _MOST_PREDICTORS = 4
 
 
-def write_report(path: PathLike, results: Mapping[str, Result]) -> Path:
+def write_report(path: PathLike, results: Mapping[str, Reportable]) -> Path:
     with stage("Writing the report"):
         fits = _fits(results)
         drawn_as = _drawn_as(fits)
@@ -38,22 +39,18 @@ def write_report(path: PathLike, results: Mapping[str, Result]) -> Path:
             "Diagnostics": _diagnostics(results),
             "Checks": _checks(fits, drawn_as),
         }
-        title = " and ".join(dict.fromkeys(result.formula for result in results.values()))
+        title = " and ".join(dict.fromkeys(result._spec.design.formula for result in results.values()))
         return write_page(path, title, sections, f"Made with bayesreg {metadata.version('bayesreg')}.")
 
 
-def _fits(results: Mapping[str, Result]) -> dict[str, Fitted]:
+def _fits(results: Mapping[str, Reportable]) -> dict[str, Reportable]:
     """Every result that was fitted to the outcome. A bootstrap's residuals are those of the fit that it resampled."""
-    originals = {
-        name: classical_result(result._resamples.fit) if isinstance(result, Bootstrap) else result
-        for name, result in results.items()
-    }
-    return {name: result for name, result in originals.items() if isinstance(result, Fitted)}
+    return {name: fit for name, result in results.items() if (fit := result._fit_with_residuals()) is not None}
 
 
-def _drawn_as(fits: Mapping[str, Fitted]) -> dict[str, str]:
+def _drawn_as(fits: Mapping[str, Reportable]) -> dict[str, str]:
     """Each fit that needs no plots of its own, with the one whose plots stand for it. Every posterior has its own."""
-    drawn = [name for name, fit in fits.items() if isinstance(fit, PosteriorDraws)]
+    drawn = [name for name, fit in fits.items() if fit._inference.method == "posterior"]
     stand_ins = {}
     for name in [name for name in fits if name not in drawn]:
         if twins := [other for other in drawn if _same_model(fits[name]._spec, fits[other]._spec)]:
@@ -84,6 +81,12 @@ def _named(blocks: Sequence[Block], *names: str) -> list[Block]:
     return [replace(heading, words=f"{heading.words} ({', '.join(names)})"), *rest]
 
 
+def _plots(shown: Inference | Mapping[str, Inference]) -> "Plots":
+    from bayesreg.plots.menu import Plots  # Matplotlib is slow to import.
+
+    return Plots(shown)
+
+
 def _picture(draw: Callable[[], Any], caption: str) -> Block:
     """A plot that this model cannot have should not cost the rest of the page."""
     try:
@@ -96,7 +99,7 @@ def _shared_plots(name: str, other: str) -> Note:
     return Note(f"{name} has the same model and rows as {other}, and only {other} is plotted.")
 
 
-def _models(results: Mapping[str, Result]) -> list[Block]:
+def _models(results: Mapping[str, Reportable]) -> list[Block]:
     names_by_first: dict[str, list[str]] = {}
     for name, result in results.items():
         first = next((other for other in names_by_first if _same_model(results[other]._spec, result._spec)), name)
@@ -104,39 +107,41 @@ def _models(results: Mapping[str, Result]) -> list[Block]:
     return [block for first, names in names_by_first.items() for block in _named(audit(results[first]._spec), *names)]
 
 
-def _priors(results: Mapping[str, Result]) -> list[Block]:
+def _priors(results: Mapping[str, Reportable]) -> list[Block]:
     names_by_priors: dict[str, list[str]] = {}
     for name, result in results.items():
-        if isinstance(result, Bayesian):
+        if result._inference.is_bayesian:
             names_by_priors.setdefault(repr(Document(priors_in_force(result._spec))), []).append(name)
     blocks: list[Block] = []
     for names in names_by_priors.values():
         blocks += _named([Heading("Priors"), *priors_in_force(results[names[0]]._spec)], *names)
     for name, prior in results.items():
-        if isinstance(prior, PriorDraws) and prior._spec.design.predictor_columns:
-            blocks.append(_picture(prior.plot.lines, f"What the priors expect ({name})."))
+        if prior._inference.method == "prior" and prior._spec.design.predictor_columns:
+            blocks.append(_picture(_plots(prior._inference).lines, f"What the priors expect ({name})."))
     return blocks
 
 
-def _estimates(results: Mapping[str, Result]) -> list[Block]:
-    blocks = Comparison(results)._side_by_side() if len(results) > 1 else []
-    fitted = {name: result for name, result in results.items() if not isinstance(result, PriorDraws)} or results
+def _estimates(results: Mapping[str, Reportable]) -> list[Block]:
+    blocks = side_by_side(results) if len(results) > 1 else []
+    inferences = {name: result._inference for name, result in results.items()}
+    fitted = {name: each for name, each in inferences.items() if each.method != "prior"} or inferences
     caption = "Each parameter's uncertainty."
     if priors := [name for name in results if name not in fitted]:
         caption += f" Priors ({', '.join(priors)}) are left out, since a wide one would squeeze the rest into a sliver."
-    blocks.append(_picture(Comparison(fitted).plot.halfeye, caption))
-    for name, result in results.items():
-        blocks += _named(result._blocks(), name)
-        plots: Any = result.plot
-        if isinstance(result, PosteriorDraws):
-            blocks.append(_picture(plots.update, f"From prior to posterior ({name})."))
-        if isinstance(result, Grouped):
-            blocks += _named([Heading("Intraclass correlation"), Table(result.icc())], name)
-            blocks.append(_picture(plots.caterpillar, f"The groups' effects ({name})."))
+    blocks.append(_picture(_plots(fitted).halfeye, caption))
+    for name, inference in inferences.items():
+        blocks += _named(results[name]._blocks(), name)
+        if inference.method != "posterior":
+            continue
+        blocks.append(_picture(_plots(inference).update, f"From prior to posterior ({name})."))
+        if inference.spec.groups:
+            correlations = intraclass_correlation(inference.sample, inference.summary(0.95))
+            blocks += _named([Heading("Intraclass correlation"), Table(correlations)], name)
+            blocks.append(_picture(_plots(inference).caterpillar, f"The groups' effects ({name})."))
     return blocks
 
 
-def _curves(results: Mapping[str, Result], drawn_as: Mapping[str, str]) -> list[Block]:
+def _curves(results: Mapping[str, Reportable], drawn_as: Mapping[str, str]) -> list[Block]:
     blocks: list[Block] = []
     for name, result in results.items():
         predictors = result._spec.design.predictor_columns
@@ -144,7 +149,7 @@ def _curves(results: Mapping[str, Result], drawn_as: Mapping[str, str]) -> list[
             blocks.append(_shared_plots(name, drawn_as[name]))
             continue
         for x in predictors[:_MOST_PREDICTORS]:
-            blocks.append(_picture(partial(result.plot.fit, x), f"The fit along {x} ({name})."))
+            blocks.append(_picture(partial(_plots(result._inference).fit, x), f"The fit along {x} ({name})."))
         if rest := predictors[_MOST_PREDICTORS:]:
             blocks.append(
                 Note(
@@ -155,16 +160,15 @@ def _curves(results: Mapping[str, Result], drawn_as: Mapping[str, str]) -> list[
     return blocks
 
 
-def _diagnostics(results: Mapping[str, Result]) -> list[Block]:
+def _diagnostics(results: Mapping[str, Reportable]) -> list[Block]:
     blocks: list[Block] = []
     for name, result in results.items():
-        if isinstance(result, MarkovChains):
-            plots: Any = result.plot
-            blocks += [*_named(result.diagnose()._blocks(), name), _picture(plots.trace, f"The chains ({name}).")]
+        if diagnosis := result._diagnosis_blocks():
+            blocks += [*_named(diagnosis, name), _picture(_plots(result._inference).trace, f"The chains ({name}).")]
     return blocks
 
 
-def _checks(fits: Mapping[str, Fitted], drawn_as: Mapping[str, str]) -> list[Block]:
+def _checks(fits: Mapping[str, Reportable], drawn_as: Mapping[str, str]) -> list[Block]:
     blocks: list[Block] = []
     for name, fit in fits.items():
         if not fit._spec.in_memory:
@@ -172,7 +176,7 @@ def _checks(fits: Mapping[str, Fitted], drawn_as: Mapping[str, str]) -> list[Blo
             blocks += _named([Heading("Residual checks"), reason], name)
             continue
         blocks += _named(fit.check_residuals()._blocks(), name)
-        plots: Any = fit.plot
+        plots = _plots(fit._inference)
         if name in drawn_as:
             blocks.append(_shared_plots(name, drawn_as[name]))
         else:

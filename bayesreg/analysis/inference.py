@@ -1,0 +1,141 @@
+"""What one method found, as plain parts: all that tables, plots and pages are made from."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.heavy_tails import with_median_where_unstable
+from bayesreg.analysis.negation import negated_table
+from bayesreg.analysis.new_rows import NewRows, read_new_rows
+from bayesreg.analysis.prediction import in_portions, prediction_table
+from bayesreg.analysis.quantities import Quantity, make_quantity
+from bayesreg.analysis.residuals import plug_in
+from bayesreg.analysis.sample import Sample, Uncertainty, as_sample
+from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
+from bayesreg.analysis.summaries import parameter_spread
+from bayesreg.arguments import Array, check_choice, check_count, check_level, choose_seed
+from bayesreg.bayes.chains import Chains
+from bayesreg.classical.bootstrap import Resamples
+from bayesreg.errors import BayesregError, listing
+from bayesreg.spec import Spec
+
+Method = Literal["theory", "bootstrap", "prior", "posterior"]
+MAX_SIMULATIONS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """A model with one kind of uncertainty on it.
+
+    ``description`` says in a few words how the uncertainty was found. ``r_squared`` works out the draws of R², where
+    there are draws. ``resamples`` are a bootstrap's, and ``chains`` a prior's or a posterior's.
+    """
+
+    method: Method
+    title: str
+    description: str
+    uncertainty: Uncertainty
+    r_squared: Callable[[], Spread] | None = None
+    resamples: Resamples | None = None
+    chains: Chains | None = None
+
+    @property
+    def spec(self) -> Spec:
+        return self.uncertainty.spec
+
+    @property
+    def has_draws(self) -> bool:
+        return isinstance(self.uncertainty, Sample)
+
+    @property
+    def is_bayesian(self) -> bool:
+        return self.method in ("prior", "posterior")
+
+    @property
+    def has_markov_chains(self) -> bool:
+        return self.chains is not None and bool(self.chains.statistics)
+
+    @property
+    def sample(self) -> Sample:
+        assert isinstance(self.uncertainty, Sample)
+        return self.uncertainty
+
+    @property
+    def chain_count(self) -> int:
+        return 1 if self.chains is None else len(self.chains.trace)
+
+    @property
+    def interval_name(self) -> str:
+        return "credible" if self.is_bayesian else "confidence"
+
+    @property
+    def intervals(self) -> list[str]:
+        """The ways in which an interval's ends can be placed."""
+        intervals = [EQUAL_TAILED]
+        if self.has_draws:
+            intervals.append("hdi")
+        if self.resamples is not None and self.resamples.plan.method == "cases":
+            intervals.append("bca")
+        return intervals
+
+    def interval_among(self, compared: Iterable["Inference"], interval: str) -> str:
+        """An interval that only some of the ``compared`` have applies to those; the others stay equal-tailed."""
+        if interval not in self.intervals and any(interval in other.intervals for other in compared):
+            return EQUAL_TAILED
+        return interval
+
+    def summary(self, level: object, interval: object = EQUAL_TAILED, point: object = None) -> Summary:
+        """Check the user's choice of interval and point estimate."""
+        if interval in ("prediction", "confidence"):
+            kind = "prediction" if interval == "prediction" else "mean"
+            raise BayesregError(
+                f"For R's interval={interval!r}, write kind={kind!r}. Here interval= chooses how ends are placed."
+            )
+        if interval not in self.intervals:
+            raise BayesregError(
+                f"For this {self.title.lower()}, interval must be {listing(self.intervals)}; got {interval!r}. "
+                "'hdi' needs draws, and 'bca' a case bootstrap."
+            )
+        return Summary(
+            check_level(level),
+            str(interval),
+            None if point is None else check_choice("point", point, ("mean", "median")),
+        )
+
+    def seed(self, given: int | None = None) -> int:
+        """The ``given`` seed, or that of the draws. A fit that needed none uses 0, so that its checks repeat too."""
+        if given is not None:
+            return choose_seed(given)
+        return self.sample.seed if self.has_draws else 0
+
+    def parameter_spread(self, indices: list[int], point: str | None = None, *, exponentiate: bool = False) -> Spread:
+        spread = parameter_spread(self.uncertainty, indices, exponentiate=exponentiate)
+        ratios = (np.array(indices) < self.spec.coefficient_count) & exponentiate
+        return with_median_where_unstable(spread, self.uncertainty, point, ratios)
+
+    def quantity(self, kind: object, back_transform: bool) -> Quantity:
+        noise = self.sample.noise if self.has_draws else self.spec.family
+        return make_quantity(self.spec, noise, kind, back_transform)
+
+    def new_rows(self, new: Any, quantity: Quantity, groups: object = True) -> NewRows:
+        return read_new_rows(self.spec, new, sized=quantity.sized, groups=groups, seed=self.seed())
+
+    def predict(self, new: Any, quantity: Quantity, summary: Summary, groups: object) -> pd.DataFrame:
+        tables = [
+            prediction_table(self.uncertainty, self.new_rows(rows, quantity, groups), quantity.rising(), summary)
+            for rows in in_portions(self.spec, new)
+        ]
+        table = tables[0] if len(tables) == 1 else pd.concat(tables)
+        return quantity.labelled(negated_table(table) if quantity.falls else table)
+
+    def simulation_draws(self, count: int, seed: int) -> Sample:
+        """Parameters to simulate data sets from."""
+        return as_sample(self.uncertainty, check_count("draws", count, most=MAX_SIMULATIONS), seed)
+
+    def residuals(self, kind: str, seed: int | None = None) -> Array:
+        seed = self.seed(seed)
+        # Only quantile residuals must follow their nominal distribution, which is what a seed asks of plug_in.
+        return plug_in(self.uncertainty, seed if kind == "quantile" else None).residuals(kind, seed)

@@ -1,0 +1,79 @@
+"""What a verb or a plot may need of a result, and what to tell a user whose result lacks it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from bayesreg.analysis.inference import Inference
+
+
+@dataclass(frozen=True)
+class Requirement:
+    is_met: Callable[[Inference], bool]
+    cause: str
+    remedy: str
+
+
+def explain_absence(name: str, requirements: Iterable[Requirement], inference: Inference) -> str | None:
+    """Why ``name`` does not apply, by the first requirement that is not met; None if it does apply."""
+    for requirement in requirements:
+        if not requirement.is_met(inference):
+            title = inference.title.lower().replace("laplace", "Laplace")
+            return f"This {title} has no {name}: {requirement.cause}. {requirement.remedy}."
+    return None
+
+
+CLASSICAL_FIT = Requirement(
+    lambda inference: inference.method == "theory",
+    "it belongs to a classical fit",
+    "Use the model's ols() or glm()",
+)
+LEAST_SQUARES = Requirement(
+    lambda inference: inference.spec.family.least_squares,
+    "it needs a fit by least squares",
+    "glance() gives the deviance, and br.anova(fit) divides it among the terms",
+)
+DRAWS = Requirement(
+    lambda inference: inference.has_draws,
+    "it needs draws, and this uncertainty comes from theory",
+    "Use the model's bootstrap() or sample()",
+)
+RESAMPLES = Requirement(
+    lambda inference: inference.method == "bootstrap",
+    "it needs resamples of the data",
+    "Use the model's bootstrap()",
+)
+BAYESIAN = Requirement(
+    lambda inference: inference.is_bayesian,
+    "it needs draws from a prior or a posterior",
+    "Use the model's sample() or sample_prior()",
+)
+PRIOR = Requirement(
+    lambda inference: inference.method == "prior",
+    "it needs draws from the priors alone",
+    "Use the model's sample_prior()",
+)
+POSTERIOR = Requirement(
+    lambda inference: inference.method == "posterior",
+    "it needs draws from a posterior",
+    "Use the model's sample()",
+)
+MARKOV_CHAINS = Requirement(
+    lambda inference: inference.has_markov_chains,
+    "it is for Markov chains, and these draws are independent",
+    "For chains, draw with sampler='nutpie'",
+)
+GROUP_TERMS = Requirement(
+    lambda inference: bool(inference.spec.groups),
+    "the formula has no group terms",
+    "Add one, such as (1 | school), and use the model's sample()",
+)
+NOT_RESAMPLED = Requirement(
+    lambda inference: inference.method != "bootstrap",
+    "it checks one fit, and a bootstrap is many",
+    "Check the fit that was resampled, which is the model's ols() or glm()",
+)
+FITTED_TO_OUTCOME = Requirement(
+    lambda inference: inference.method != "prior",
+    "it needs residuals, and the priors have not seen the outcome",
+    "Use the model's sample(), or check the priors with predictive_check() and plot.ppc()",
+)

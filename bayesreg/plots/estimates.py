@@ -1,0 +1,105 @@
+"""Plots of the uncertainty of parameters, and of predictions at a point."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.negation import negated_spread
+from bayesreg.analysis.prediction import predictive_spread
+from bayesreg.analysis.spread import Spread
+from bayesreg.arguments import check_count
+from bayesreg.errors import BayesregError
+from bayesreg.plots import curves, scenes
+from bayesreg.plots.figures import distributions, theme
+from bayesreg.plots.layers import Layer, interval_words, make_layers, shared_outcome
+from bayesreg.plots.terms import Terms, left_out, term_spreads, terms_of_each
+
+_MAX_BINS = 1000
+
+
+def halfeye(
+    by_name: Mapping[str, Inference], terms: Terms, at: Any, level: float, interval: str, back_transform: bool, ax: Any
+) -> Any:
+    layers = make_layers(by_name, level, interval)
+    levels = f"{theme.percent(curves.inner_level(level))} and {theme.percent(level)}"
+    words = f"Estimates with {levels} {interval_words(interval, *by_name.values())}s."
+    if at is None:
+        return distributions.halfeyes(_eyes_of_terms(layers, terms), words + _describe_left_out(layers, terms), ax)
+    if terms is not None:
+        raise BayesregError("halfeye shows either terms or the prediction at a point; give terms= or at=, not both.")
+    outcome, by_panel = shared_outcome(by_name, back_transform), _eyes_at(layers, at, back_transform)
+    return distributions.halfeyes(by_panel, words + _describe_at(layers, at, back_transform), ax, outcome)
+
+
+def _eyes_of_terms(layers: list[Layer], terms: Terms) -> dict[str, list[distributions.Eye]]:
+    by_panel: dict[str, list[distributions.Eye]] = {}
+    for layer, its_terms in zip(layers, terms_of_each([layer.inference for layer in layers], terms), strict=True):
+        if its_terms == []:
+            continue
+        for names, spread in term_spreads(layer.inference, its_terms):
+            eyes = curves.eyes(spread, layer.name, layer.color, layer.summary.level, layer.summary.interval)
+            for name, eye in zip(names, eyes, strict=True):
+                by_panel.setdefault(name, []).append(eye)
+    return by_panel
+
+
+def _describe_left_out(layers: list[Layer], terms: Terms) -> str:
+    if len(layers) == 1:
+        return left_out(layers[0].inference.spec, terms)
+    return "".join(f" For {layer.name},{cut}" for layer in layers if (cut := left_out(layer.inference.spec, terms)))
+
+
+def _eyes_at(layers: list[Layer], at: Any, back_transform: bool) -> dict[str, list[distributions.Eye]]:
+    by_panel: dict[str, list[distributions.Eye]] = {}
+    for kind, shown in (("mean", "mean"), ("prediction", "new observation")):
+        for layer in (layer for layer in layers if kind in layer.kinds):
+            rows, filled = scenes.held_rows(layer.inference.spec, at)
+            theme.check_panels(len(rows))
+            names = [name for name in rows.columns if name not in filled or len(layers) == 1]
+            name = shown if len(layers) == 1 else f"{layer.name}: {shown}"
+            for place, (_, row) in enumerate(rows.astype(object).iterrows()):
+                spread = _predicted(layer.inference, rows.iloc[[place]], kind, back_transform)
+                eyes = curves.eyes(spread, name, layer.color, layer.summary.level, layer.interval(kind))
+                by_panel.setdefault(scenes.describe_point(row, list(row[names].dropna().index)), []).extend(eyes)
+    return by_panel
+
+
+def _predicted(inference: Inference, rows: pd.DataFrame, kind: str, back_transform: bool) -> Spread:
+    quantity = inference.quantity(kind, back_transform)
+    rows, groups = scenes.with_groups(inference.spec, rows, kind)
+    new = inference.new_rows(rows, quantity, groups)
+    spread = predictive_spread(inference.uncertainty, new.predictors, new.size, quantity.rising())
+    return negated_spread(spread) if quantity.falls else spread
+
+
+def _describe_at(layers: list[Layer], at: Any, back_transform: bool) -> str:
+    sentences = []
+    for layer in layers:
+        spec, quantity = layer.inference.spec, layer.inference.quantity("mean", back_transform)
+        rows, filled = scenes.held_rows(spec, at)
+        if filled and len(layers) > 1:
+            sentences.append(" Other columns are held at typical values, or at a named group's own.")
+        sentences += [scenes.describe_groups(spec, rows.iloc[[k]], quantity) for k in range(len(rows))]
+    return "".join(dict.fromkeys(sentences))
+
+
+def histogram(inference: Inference, terms: Terms, level: float, interval: str, bins: int | None, ax: Any) -> Any:
+    summary = inference.summary(level, interval)
+    by_panel: dict[str, distributions.Tally] = {}
+    for names, spread in term_spreads(inference, terms):
+        parts = zip(
+            np.array(spread.draws), spread.limits(summary.level, summary.interval), spread.estimate, strict=True
+        )
+        by_panel |= {name: distributions.Tally(*each) for name, each in zip(names, parts, strict=True)}
+    words = (
+        f"{inference.title}, with the estimate and its {theme.percent(level)} {interval_words(interval, inference)}."
+    )
+    words += left_out(inference.spec, terms)
+    return distributions.histograms(by_panel, theme.METHOD_COLORS[inference.method], words, check_bins(bins), ax)
+
+
+def check_bins(bins: int | None) -> int | None:
+    return None if bins is None else check_count("bins", bins, most=_MAX_BINS)

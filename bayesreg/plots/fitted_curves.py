@@ -1,0 +1,117 @@
+"""Plots of the fitted mean along one column, over the data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.new_rows import read_new_rows
+from bayesreg.analysis.sample import Sample
+from bayesreg.arguments import check_count
+from bayesreg.plots import scenes
+from bayesreg.plots.figures import regression, theme
+from bayesreg.plots.layers import Layer, interval_words, make_layers, shared_outcome
+
+MAX_LINES = 5_000
+_MAX_RESAMPLES = 36
+
+
+def fit(
+    by_name: Mapping[str, Inference], x: str | None, at: Any, by: str | None, level: float, interval: str,
+    prediction: bool, back_transform: bool, ax: Any,
+) -> Any:  # fmt: skip
+    shared_outcome(by_name, back_transform)
+    layers = make_layers(by_name, level, interval)
+    by_panel, held = {}, {}
+    for layer in layers:
+        sweep = scenes.sweep(layer.inference.spec, x, at, by, layer.inference.quantity("mean", back_transform))
+        held[layer.name] = sweep.held
+        kinds = layer.kinds if prediction else ["mean"]
+        by_panel[layer.name if len(layers) > 1 else ""] = [
+            _band(layer, sweep, frame, color, kinds, back_transform)
+            for frame, color in zip(sweep.frames, layer.colors(len(sweep.frames)), strict=False)
+        ]
+    names = (
+        f"{theme.percent(level)} {interval_words(interval, *by_name.values())} of the mean",
+        f"{theme.percent(level)} of new observations",
+    )
+    words = f"{layers[0].inference.title if len(layers) == 1 else 'Fits'} along {sweep.x}.{_describe_held(held)}"
+    if sweep.marked is not None:
+        words += f" Bars mark {sweep.x} = {sweep.marked:g}."
+    if any(band.is_median for bands in by_panel.values() for band in bands):
+        words += " A curve whose mean would rest on a few draws shows their median."
+    return regression.bands(sweep.scene, by_panel, names, words, ax)
+
+
+def _describe_held(held: Mapping[str, str]) -> str:
+    """What each result's curve is held at, said once if they agree."""
+    if len(distinct := set(held.values())) == 1:
+        return distinct.pop()
+    return "".join(f" {name}:{words}" for name, words in held.items() if words)
+
+
+def _band(
+    layer: Layer, sweep: scenes.Sweep, frame: pd.DataFrame, color: str, kinds: list[str], back_transform: bool
+) -> regression.Band:
+    inference = layer.inference
+    if sweep.marked is not None:  # The marked point is predicted with the grid, as its last row.
+        frame = frame.iloc[[*range(len(frame)), 0]].assign(**{sweep.x: [*frame[sweep.x], sweep.marked]})
+
+    def predicted(kind: str, point: str | None = None) -> pd.DataFrame:
+        rows, groups = scenes.with_groups(inference.spec, frame, kind)
+        summary = inference.summary(layer.summary.level, layer.interval(kind), point)
+        return inference.predict(rows, inference.quantity(kind, back_transform), summary, groups)
+
+    mean, new = predicted("mean"), predicted("prediction") if "prediction" in kinds else None
+    # One curve must not jump between the mean and the median.
+    if is_median := bool(np.isinf(mean["std_error"]).any()):
+        mean = predicted("mean", "median")
+    if sweep.marked is None:
+        return regression.Band(color, mean, new, is_median=is_median)
+    point = sweep.marked, mean.iloc[-1], None if new is None else new.iloc[-1]
+    return regression.Band(color, mean.iloc[:-1], None if new is None else new.iloc[:-1], point, is_median)
+
+
+def lines(
+    by_name: Mapping[str, Inference], x: str | None, draws: int, at: Any, by: str | None, back_transform: bool, ax: Any
+) -> Any:
+    count = check_count("draws", draws, most=MAX_LINES)
+    shared_outcome(by_name, back_transform)
+    layers = make_layers(by_name)
+    by_panel, held, most_drawn = {}, {}, 0
+    for layer in layers:
+        inference = layer.inference
+        spec, quantity = inference.spec, inference.quantity("mean", back_transform)
+        sweep = scenes.sweep(spec, x, at, by, quantity)
+        if inference.has_draws:
+            sample = inference.sample.thinned(count)
+        else:  # A classical fit in a comparison shows its one line.
+            sample = Sample(spec, inference.uncertainty.values[None], spec.family, 0)
+        theme.check_values(len(sample), sum(map(len, sweep.frames)))
+        held[layer.name], most_drawn = sweep.held, max(most_drawn, len(sample))
+        bundles = []
+        for frame, color in zip(sweep.frames, layer.colors(len(sweep.frames)), strict=False):
+            rows = inference.new_rows(frame, quantity, scenes.with_groups(spec, frame, "mean")[1])
+            bundles.append((color, quantity(sample.eta(rows.predictors), sample.extras, rows.size[:, None]).T))
+        by_panel[layer.name if len(layers) > 1 else ""] = bundles
+    source = f"draws from the {layers[0].inference.title.lower()}" if len(layers) == 1 else "draws"
+    words = f"The mean under each of {most_drawn:,} {source}.{_describe_held(held)}"
+    return regression.lines(sweep.scene, by_panel, words, ax)
+
+
+def resamples(inference: Inference, x: str | None, count: int, at: Any) -> Any:
+    spec, bootstrap, quantity = inference.spec, inference.resamples, inference.quantity("mean", False)
+    assert bootstrap is not None
+    sweep = scenes.sweep(spec, x, at, None, quantity)
+    y, counts = bootstrap.first_data(check_count("count", count, most=_MAX_RESAMPLES))
+    predictors = read_new_rows(spec, sweep.frames[0], sized=False).predictors
+    curves, original = (
+        quantity(spec.linear_predictor(predictors, values), spec.extras(values), 1.0).T
+        for values in (bootstrap.table[: len(y), :-1], bootstrap.fit.values[None])
+    )
+    heights = y / spec.size if spec.family.takes_trials else y
+    words = f"The first {len(y)} of {inference.description}.{sweep.held}"
+    color = theme.METHOD_COLORS[inference.method]
+    return regression.resamples(sweep.scene, heights, counts, curves, original[0], color, words)

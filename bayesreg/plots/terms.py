@@ -1,0 +1,57 @@
+"""Choose the terms that a plot gives a panel to."""
+
+from collections.abc import Iterator, Sequence
+
+from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.spread import Spread
+from bayesreg.parameters import R_SQUARED
+from bayesreg.plots.figures import theme
+from bayesreg.spec import Spec
+
+Terms = str | list[str] | None
+DEFAULT_PANELS = 36
+
+
+def chosen_terms(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS) -> list[int]:
+    """By default all parameters; of very many, the first coefficients and those that are not coefficients."""
+    if terms is not None:
+        indices = spec.names.select(terms)
+        theme.check_panels(len(indices))
+        return indices
+    others = list(range(spec.coefficient_count, len(spec.parameters)))[: most - 1]
+    return [*range(min(spec.coefficient_count, most - len(others))), *others]
+
+
+def left_out(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS) -> str:
+    """The caption's sentence on what ``chosen_terms`` did not choose."""
+    count = len(spec.parameters)
+    return f" {most} of {count:,} terms are shown; terms= chooses others." if terms is None and count > most else ""
+
+
+def term_spreads(inference: Inference, terms: Terms) -> Iterator[tuple[list[str], Spread]]:
+    """Names and spreads of the terms, which for draws may include R²."""
+    names = [terms] if isinstance(terms, str) else terms
+    if inference.r_squared is not None and isinstance(names, list | tuple) and R_SQUARED in names:
+        if parameters := [name for name in names if name != R_SQUARED]:
+            yield from term_spreads(inference, parameters)
+        yield [R_SQUARED], inference.r_squared()
+    else:
+        indices = chosen_terms(inference.spec, names)
+        yield [inference.spec.labels[index] for index in indices], inference.parameter_spread(indices)
+
+
+def terms_of_each(inferences: Sequence[Inference], terms: Terms) -> list[Terms]:
+    """Models under comparison may differ in their terms; a name need only belong to one of them."""
+    if terms is None:
+        return [None] * len(inferences)
+    names = list(terms) if isinstance(terms, list | tuple) and terms else [str(terms)]
+    for name in names:
+        if not any(_has_term(inference, str(name)) for inference in inferences):
+            inferences[0].spec.names.select(name)  # This refuses it, and suggests a name.
+    return [[name for name in names if _has_term(inference, name)] for inference in inferences]
+
+
+def _has_term(inference: Inference, name: str) -> bool:
+    if name == R_SQUARED and inference.has_draws:
+        return True
+    return inference.spec.names.find(name) is not None or bool(inference.spec.names.find_term(name))

@@ -1,0 +1,57 @@
+"""Several results' estimates in one table, with what makes them hard to compare."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from bayesreg.analysis.spread import COLUMNS
+from bayesreg.errors import counted, listing
+from bayesreg.report.document import Block, Facts, Heading, Note, Table
+from bayesreg.report.reportable import Reportable
+from bayesreg.spec import Spec
+
+
+def side_by_side(results: Mapping[str, Reportable]) -> list[Block]:
+    """The estimates term by term, after whatever differs between the results besides their method."""
+    table = pd.concat({name: result.tidy()[COLUMNS] for name, result in results.items()}, names=["method"]).swaplevel()
+    by_term = table.iloc[pd.factorize(table.index.get_level_values("term"))[0].argsort(kind="stable")]
+    traits = {name: _traits(result._spec) for name, result in results.items()}
+    first = next(iter(traits.values()))
+    differing = [trait for trait in first if any(each[trait] != first[trait] for each in traits.values())]
+    blocks: list[Block] = [Heading("Comparison" if "formula" in differing else f"Comparison: {first['formula']}")]
+    if differing:
+        described = {name: "; ".join(each[trait] for trait in differing) for name, each in traits.items()}
+        blocks.append(Facts(described))
+    blocks += [Note("95% intervals"), Table(by_term)]
+    if recoded := _coded_differently([result._spec for result in results.values()]):
+        words = (
+            f"The results code {listing(recoded)} differently, by another baseline, centre or basis, so rows with "
+            "one name estimate different things. Compare predict() or marginal_effects() instead."
+        )
+        blocks.append(Note(words, warning=True))
+    return blocks
+
+
+def _traits(spec: Spec) -> dict[str, str]:
+    return {
+        "formula": spec.design.formula,
+        "family": f"{spec.family.name} with the {spec.family.link.name} link",
+        "event": "no event" if spec.event is None else f"models {spec.design.outcome_name} = {spec.event}",
+        "weights": f"weighted by {spec.weights}" if spec.weights else "unweighted",
+        "rows": counted(len(spec), "row"),
+    }
+
+
+def _coded_differently(specs: list[Spec]) -> list[str]:
+    """The factors and transforms whose coefficients have one name in several models, but not one meaning."""
+    codings: dict[str, list[Any]] = {}
+    for spec in specs:
+        for key, learnt in spec.design.layout.state.items():
+            if key.startswith("compared:"):  # The labels that a comparison has seen; they code nothing.
+                continue
+            # Under treatment contrasts a coefficient depends on no level but its own and the baseline.
+            meaning = learnt["levels"][0] if learnt.get("contrast") == "treatment" else learnt
+            codings.setdefault(key, []).append(meaning)
+    differing = (key for key, meanings in codings.items() if any(meaning != meanings[0] for meaning in meanings))
+    return list(dict.fromkeys(key.removeprefix("levels:") for key in differing))

@@ -1,0 +1,28 @@
+"""The verbs that only some results have, and what each needs. The others are absent, and say why if asked for."""
+
+from bayesreg.analysis import requirements as needs
+
+REQUIREMENTS: dict[str, list[needs.Requirement]] = {
+    "influence": [needs.CLASSICAL_FIT],
+    "vif": [needs.CLASSICAL_FIT],
+    "design_matrix": [needs.CLASSICAL_FIT],
+    "hat_matrix": [needs.CLASSICAL_FIT],
+    "covariance": [needs.CLASSICAL_FIT],
+    "sums_of_squares": [needs.CLASSICAL_FIT, needs.LEAST_SQUARES],
+    "predictive_check": [needs.NOT_RESAMPLED],
+    "residuals": [needs.NOT_RESAMPLED, needs.FITTED_TO_OUTCOME],
+    "check_residuals": [needs.NOT_RESAMPLED, needs.FITTED_TO_OUTCOME],
+    "seed": [needs.DRAWS],
+    "draws": [needs.DRAWS],
+    "predict_draws": [needs.DRAWS],
+    "failed": [needs.RESAMPLES],
+    "priors": [needs.BAYESIAN],
+    "to_arviz": [needs.BAYESIAN],
+    "diagnose": [needs.BAYESIAN, needs.MARKOV_CHAINS],
+    "predictive_summary": [needs.PRIOR],
+    "loo": [needs.POSTERIOR],
+    "kfold": [needs.POSTERIOR],
+    "sensitivity": [needs.POSTERIOR],
+    "group_effects": [needs.GROUP_TERMS, needs.POSTERIOR],
+    "icc": [needs.GROUP_TERMS, needs.POSTERIOR],
+}
