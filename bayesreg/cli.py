@@ -24,13 +24,15 @@ from bayesreg.results.priors import Priors
 from bayesreg.results.result import Result
 
 
-class _Parser(argparse.ArgumentParser):
+class _CommandParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"bayesreg: error: {message} (see {self.prog} --help)\n")
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="bayesreg", description="Theory, bootstrap, prior and posterior answers from one formula.")
+    parser = _CommandParser(
+        prog="bayesreg", description="Theory, bootstrap, prior and posterior answers from one formula."
+    )
     parser.add_argument("--version", action="version", version=f"bayesreg {metadata.version('bayesreg')}")
     commands = parser.add_subparsers(dest="command", required=True)
     show = commands.add_parser("demo", help="analyse bundled data, and write a page of plots")

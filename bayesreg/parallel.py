@@ -92,11 +92,11 @@ def run_batches(
     # Each task carries the data to its worker, so there should not be many.
     tasks = [batches[part] for part in blocks(len(batches), 1, -(-len(batches) // _MAX_TASKS))]
     with single_threaded_blas():
-        return [result for done in _gather(label, _Task(work), tasks, executor) for result in done]
+        return [result for done in _gather(label, _BatchTask(work), tasks, executor) for result in done]
 
 
 @dataclass(frozen=True)
-class _Task:
+class _BatchTask:
     work: Callable[[Any], Any]
 
     def __call__(self, batches: Sequence[Any]) -> list[Any]:

@@ -13,7 +13,7 @@ from bayesreg.analysis.diagnostics import r_hat_steps as steps_of
 from bayesreg.arguments import choose_seed
 from bayesreg.errors import BayesregError, BayesregWarning, suggestion
 from bayesreg.model import Model
-from bayesreg.report.document import Block, Facts, Heading, Note, Printable, Table
+from bayesreg.report.document import Block, Facts, Heading, Note, Printable, TableBlock
 from bayesreg.results.bayesian import BayesianResult, Posterior
 
 
@@ -154,8 +154,8 @@ class RHatSteps(Printable):
         return [
             Heading(f"R-hat for {self.term}, step by step"),
             Note("Split each chain in two, so that a drift within one shows as a disagreement between its halves."),
-            Table(self.chains),
-            Table(self.steps),
+            TableBlock(self.chains),
+            TableBlock(self.steps),
         ]
 
 

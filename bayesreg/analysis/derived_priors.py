@@ -19,7 +19,7 @@ from bayesreg.priors.added_terms import column_moments
 from bayesreg.priors.coding import record_coding
 from bayesreg.priors.distributions import LKJ, Beta, Distribution, Gamma, LogNormal
 from bayesreg.priors.marginal import Marginal
-from bayesreg.priors.prior_set import JointNormal, PriorSet, Rows, Source
+from bayesreg.priors.prior_set import FittedRows, JointNormal, PriorSet, Source
 from bayesreg.priors.shared_groups import hash_groups
 from bayesreg.review.groupings import groups_in_rows
 
@@ -113,7 +113,7 @@ def _source(uncertainty: Uncertainty, method: str) -> Source:
     moments = {}
     if spec.family.least_squares and not spec.groups:
         moments = dict(zip(spec.labels, column_moments(spec.factorization).tolist(), strict=False))
-    rows = Rows(len(spec), design.data_columns, spec.fingerprint(design.data_columns) or (), moments)
+    rows = FittedRows(len(spec), design.data_columns, spec.fingerprint(design.data_columns) or (), moments)
     fit = theory_behind(uncertainty)
     clusters = [fit.clusters.name] if fit is not None and fit.clusters is not None else list(groups)
     return Source(design.formula, method, 1.0, (rows, *fits), hash_groups(groups_in_rows(spec, clusters), groups))

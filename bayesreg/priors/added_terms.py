@@ -18,7 +18,7 @@ from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.design.factorization import Factorization, upper_triangle
-from bayesreg.priors.prior_set import JointNormal, Rows
+from bayesreg.priors.prior_set import FittedRows, JointNormal
 from bayesreg.priors.resolve import PriorsInForce
 
 _ROUNDING = 1e-10  # A variance this far below the mean square is that of a constant.
@@ -33,7 +33,7 @@ def column_moments(qr: Factorization) -> Array:
     return np.column_stack([means, np.sqrt(np.where(variances > _ROUNDING * squares, variances, 0))])
 
 
-def moved_column(earlier: Rows, names: Sequence[str], qr: Factorization, matrix: Array) -> str | None:
+def moved_column(earlier: FittedRows, names: Sequence[str], qr: Factorization, matrix: Array) -> str | None:
     """A column whose mean or spread differs from the earlier rows' by more than chance allows."""
     shared = [(index, name) for index, name in enumerate(names) if name in earlier.moments]
     limit = -special.ndtri(_FALSE_ALARMS / (4 * max(len(shared), 1)))  # Two figures a column, and two tails.

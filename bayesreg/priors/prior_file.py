@@ -12,7 +12,7 @@ from bayesreg.design.syntax import parse
 from bayesreg.errors import BayesregError, PriorError, listing
 from bayesreg.files import PathLike, as_path
 from bayesreg.priors.fingerprint import BINS
-from bayesreg.priors.prior_set import Coding, JointNormal, PriorSet, Rows, Source, read_entries
+from bayesreg.priors.prior_set import Coding, FittedRows, JointNormal, PriorSet, Source, read_entries
 from bayesreg.priors.shared_groups import HASH_BYTES
 
 FORMAT = 2
@@ -181,7 +181,7 @@ def _source_from_format_1(table: dict[str, Any]) -> dict[str, Any]:
     return {"new_groups": [], "by_hand": []} | table | {"fits": [fit], "groups": {}}
 
 
-def _rows(table: dict[str, Any]) -> Rows:
+def _rows(table: dict[str, Any]) -> FittedRows:
     count, bins = _field(table, "count", int), _field(table, "fingerprint", str).split()
     if not 0 <= count < 2**63 or len(bins) != BINS or not all(each.isdecimal() and len(each) < 12 for each in bins):
         raise PriorError(f"In [source], each fit must have a count of rows and a fingerprint of {BINS} counts.")
@@ -190,7 +190,7 @@ def _rows(table: dict[str, Any]) -> Rows:
         pair = _field(moments, name, list)
         if len(pair) != 2 or not all(type(value) in (int, float) and abs(value) < 1e300 for value in pair):
             raise PriorError(f"In [source], the moments of {name!r} must be a mean and a standard deviation.")
-    return Rows(count, _texts(_field(table, "columns", list | tuple), "columns"), tuple(map(int, bins)), moments)
+    return FittedRows(count, _texts(_field(table, "columns", list | tuple), "columns"), tuple(map(int, bins)), moments)
 
 
 def _hashes(text: str) -> frozenset[str]:

@@ -60,7 +60,7 @@ class Coding:
 
 
 @dataclass(frozen=True)
-class Rows:
+class FittedRows:
     """What is kept of the rows of one fit. The fingerprint counts them by the hash of ``columns``, and holds no data.
 
     ``moments`` has the mean and standard deviation of each column of the design, if terms can be added to the model.
@@ -84,7 +84,7 @@ class Source:
     formula: str
     method: str
     widen: float
-    fits: tuple[Rows, ...]
+    fits: tuple[FittedRows, ...]
     groups: Mapping[str, frozenset[str]]
     new_groups: tuple[str, ...] = ()
     by_hand: tuple[str, ...] = ()

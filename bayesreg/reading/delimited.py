@@ -10,7 +10,7 @@ from pyarrow import csv
 
 from bayesreg.errors import DataError, counted
 from bayesreg.reading.grid import tidy_grid
-from bayesreg.reading.layout import Layout, find_layout
+from bayesreg.reading.layout import TextLayout, find_layout
 from bayesreg.reading.quotes import (
     QUOTED,
     cell_pattern,
@@ -69,7 +69,7 @@ def _unpadded(body: str, separator: str, quoted: bool) -> str:
     return body
 
 
-def _split(body: str, layout: Layout, width: int) -> list[Any]:
+def _split(body: str, layout: TextLayout, width: int) -> list[Any]:
     """The rows below the header, as text, each with the header's number of cells."""
     try:
         return _read(body, layout.separator, width)

@@ -16,7 +16,7 @@ _DECLARED = re.compile(r'"?sep=([ -~\t])"? *\n', re.IGNORECASE)  # Excel's own h
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """``lines`` counts those down to the header's last. Above a ``short`` header's first column there is no cell."""
 
     separator: str
@@ -25,7 +25,7 @@ class Layout:
     short: bool
 
 
-def find_layout(text: str) -> Layout:
+def find_layout(text: str) -> TextLayout:
     declared = _DECLARED.match(text)
     lines = _first_lines(text)
     if declared:
@@ -33,7 +33,7 @@ def find_layout(text: str) -> Layout:
     separator = declared[1] if declared else _separator(lines)
     rows = _split(lines, separator)
     header = find_header(list(rows.values()))
-    return Layout(separator, list(rows)[header.row], header.names, header.short)
+    return TextLayout(separator, list(rows)[header.row], header.names, header.short)
 
 
 def _first_lines(text: str) -> list[str]:

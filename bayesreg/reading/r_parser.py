@@ -33,11 +33,11 @@ def parse(file: Path) -> Any:
         for start in _BINARY_STARTS:
             if content.startswith(start):
                 objects = memoryview(content)[len(start) :]
-                return _Parser(objects, expand_altrep=True, altrep_constructor_dict=_COMPACT_FORMS).parse_all()
+                return _RDataParser(objects, expand_altrep=True, altrep_constructor_dict=_COMPACT_FORMS).parse_all()
         return parse_data(content, altrep_constructor_dict=_COMPACT_FORMS)
 
 
-class _Parser(ParserXDR):
+class _RDataParser(ParserXDR):
     def parse_R_object(self, reference_list: Any = None, bytecode_rep_list: Any = None, info_int: Any = None) -> Any:
         """An object begins with four bytes, of which the last is its type; in byte code that was read already."""
         if info_int is not None and RObjectType(info_int) in BYTECODE_SPECIAL_SET:

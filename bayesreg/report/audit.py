@@ -8,7 +8,7 @@ from bayesreg.design.matrix import INTERCEPT
 from bayesreg.errors import counted, listing
 from bayesreg.parameters import CENTERED_INTERCEPT
 from bayesreg.priors.prior_set import Source
-from bayesreg.report.document import Block, Facts, Heading, Note, Table
+from bayesreg.report.document import Block, Facts, Heading, Note, TableBlock
 from bayesreg.spec import Spec
 
 _MOST_TERMS = 12
@@ -120,7 +120,7 @@ def priors_in_force(spec: Spec) -> list[Block]:
     notes = [f"{CENTERED_INTERCEPT} is the linear predictor at the predictors' means."] * (priors.centering is not None)
     notes += ["The joint priors are correlated; each row shows one margin."] * (priors.joint is not None)
     notes += [describe_source(spec.given.source)] if spec.given.source else []
-    table = Table(pd.DataFrame(rows, index=pd.Index(priors.names, name="parameter"), columns=["prior", "from"]))
+    table = TableBlock(pd.DataFrame(rows, index=pd.Index(priors.names, name="parameter"), columns=["prior", "from"]))
     return [table, *([Note(" ".join(notes))] if notes else [])]
 
 

@@ -15,7 +15,7 @@ from bayesreg.errors import BayesregError, listing
 from bayesreg.files import PathLike
 from bayesreg.progress import stage
 from bayesreg.report.audit import audit, priors_in_force
-from bayesreg.report.document import Block, Document, Heading, Note, Picture, Table
+from bayesreg.report.document import Block, Document, Heading, Note, Picture, TableBlock
 from bayesreg.report.page import write_page
 from bayesreg.report.reportable import Reportable
 from bayesreg.report.side_by_side import side_by_side
@@ -136,7 +136,7 @@ def _estimates(results: Mapping[str, Reportable]) -> list[Block]:
         blocks.append(_picture(_plots(inference).update, f"From prior to posterior ({name})."))
         if inference.spec.groups:
             correlations = intraclass_correlation(inference.sample, inference.summary(0.95))
-            blocks += _named([Heading("Intraclass correlation"), Table(correlations)], name)
+            blocks += _named([Heading("Intraclass correlation"), TableBlock(correlations)], name)
             blocks.append(_picture(_plots(inference).caterpillar, f"The groups' effects ({name})."))
     return blocks
 

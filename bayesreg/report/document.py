@@ -76,7 +76,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     frame: pd.DataFrame
 
     def _rows(self) -> tuple[list[list[str]], list[str]]:
@@ -142,7 +142,7 @@ class Picture:
         )
 
 
-Block = Heading | Note | Facts | Table | Picture
+Block = Heading | Note | Facts | TableBlock | Picture
 
 
 class Printable:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesreg.analysis.spread import COLUMNS
 from bayesreg.errors import counted, listing
-from bayesreg.report.document import Block, Facts, Heading, Note, Table
+from bayesreg.report.document import Block, Facts, Heading, Note, TableBlock
 from bayesreg.report.reportable import Reportable
 from bayesreg.spec import Spec
 
@@ -23,7 +23,7 @@ def side_by_side(results: Mapping[str, Reportable]) -> list[Block]:
     if differing:
         described = {name: "; ".join(each[trait] for trait in differing) for name, each in traits.items()}
         blocks.append(Facts(described))
-    blocks += [Note("95% intervals"), Table(by_term)]
+    blocks += [Note("95% intervals"), TableBlock(by_term)]
     if recoded := _coded_differently([result._spec for result in results.values()]):
         words = (
             f"The results code {listing(recoded)} differently, by another baseline, centre or basis, so rows with "

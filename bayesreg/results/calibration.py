@@ -7,7 +7,7 @@ import pandas as pd
 from bayesreg.analysis.calibration import DRAWS_RANKED, FALSE_ALARMS, POINTS, Ranks
 from bayesreg.arguments import check_level
 from bayesreg.errors import counted, listing
-from bayesreg.report.document import Block, Heading, Note, Printable, Table
+from bayesreg.report.document import Block, Heading, Note, Printable, TableBlock
 
 _MOST_PANELS = 36
 
@@ -67,6 +67,6 @@ class Calibration(Printable):
         return [
             Heading(f"Calibration: {self._formula}"),
             Note(verdict, warning=bool(failing)),
-            Table(self.table),
+            TableBlock(self.table),
             Note(details),
         ]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesreg.analysis.predictive_checks import CheckedStatistic
 from bayesreg.analysis.residual_checks import FLAG_BELOW, Finding
-from bayesreg.report.document import Block, Heading, Note, Printable, Table
+from bayesreg.report.document import Block, Heading, Note, Printable, TableBlock
 
 
 class PredictiveCheck(Printable):
@@ -59,7 +59,7 @@ class PredictiveCheck(Printable):
         blocks: list[Block] = [
             Heading(f"Predictive check of the {checked.name}"),
             Note(f"Median and central 95% of {len(checked.replicated):,} simulated data sets"),
-            Table(table),
+            TableBlock(table),
         ]
         if np.isfinite(checked.p_values).any():
             blocks.append(Note(verdict, warning=extreme))
@@ -100,4 +100,4 @@ class ResidualChecks(Printable):
         verdicts = [Note(words, warning=True) for words in self.advice] or [
             Note(f"No test has a p-value below {FLAG_BELOW}.")
         ]
-        return [Heading("Residual checks"), Table(table), *verdicts, *map(Note, self._untested)]
+        return [Heading("Residual checks"), TableBlock(table), *verdicts, *map(Note, self._untested)]

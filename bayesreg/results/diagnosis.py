@@ -8,7 +8,7 @@ import pandas as pd
 from bayesreg.analysis.causes import Cause, find_cause
 from bayesreg.analysis.diagnostics import Diagnostics
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, RunRecord
-from bayesreg.report.document import Block, Facts, Heading, Note, Printable, Table
+from bayesreg.report.document import Block, Facts, Heading, Note, Printable, TableBlock
 
 
 class Diagnosis(Printable):
@@ -88,7 +88,7 @@ class Diagnosis(Printable):
         }
         return [
             Heading("Diagnosis: the chains converged" if self.ok else "Diagnosis: do not trust these draws yet"),
-            Table(self.table),
+            TableBlock(self.table),
             Facts(facts),
             *(Note(f"{problem[0].upper()}{problem[1:]}.", warning=True) for problem in self.problems),
             *[Note(self.advice)] * (not self.ok),

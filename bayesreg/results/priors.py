@@ -21,7 +21,7 @@ from bayesreg.priors.prior_file import read_prior_file, to_text
 from bayesreg.priors.prior_set import PriorSet, read_entries
 from bayesreg.priors.resolve import parameter_marginal
 from bayesreg.report.audit import describe_source
-from bayesreg.report.document import Block, Heading, Note, Printable, Table
+from bayesreg.report.document import Block, Heading, Note, Printable, TableBlock
 from bayesreg.spec import Spec
 
 
@@ -137,7 +137,7 @@ class Priors(Printable):
             notes.append(describe_source(source))
             if source.new_groups:
                 notes.append(f"The groups of {listing(source.new_groups)} are taken as new, whatever their labels.")
-        return [Heading("Priors"), Table(table[["prior", *COLUMNS]]), Note(" ".join(notes))]
+        return [Heading("Priors"), TableBlock(table[["prior", *COLUMNS]]), Note(" ".join(notes))]
 
 
 def as_prior_set(priors: object) -> PriorSet:

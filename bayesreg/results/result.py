@@ -22,7 +22,7 @@ from bayesreg.arguments import check_count, check_level, check_number
 from bayesreg.errors import BayesregError, NotApplicableError, counted
 from bayesreg.files import PathLike
 from bayesreg.report.contents import write_report
-from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, Table
+from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, TableBlock
 from bayesreg.report.numbers import number, p_value
 from bayesreg.results.checking import PredictiveCheck, ResidualChecks
 from bayesreg.results.priors import Priors
@@ -236,7 +236,7 @@ class Result(Storable):
         blocks: list[Block] = [
             Heading(f"{inference.title}: {self.formula}"),
             Note("; ".join(setting)),
-            Table(self.tidy(level)),
+            TableBlock(self.tidy(level)),
         ]
         if facts := self._facts():
             blocks.append(Facts(facts))
