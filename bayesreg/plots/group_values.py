@@ -12,7 +12,7 @@ from bayesreg.design.expressions import columns_in
 from bayesreg.spec import Spec
 
 
-def own_values(spec: Spec, rows: pd.DataFrame, naming: Sequence[str], wanted: Sequence[str]) -> dict[str, list[Any]]:
+def group_values(spec: Spec, rows: pd.DataFrame, naming: Sequence[str], wanted: Sequence[str]) -> dict[str, list[Any]]:
     """Each row's value of those ``wanted`` columns that are constant within the groups that ``naming`` columns give.
 
     It is None for a row whose group the data lack.

@@ -12,18 +12,18 @@ from bayesreg.design.columns import Labels, as_labels, gaps_in, label, snapshot
 from bayesreg.errors import BayesregError, suggestion
 from bayesreg.plots.figures import theme
 from bayesreg.plots.figures.regression import Scene
-from bayesreg.plots.group_values import own_values
+from bayesreg.plots.group_values import group_values
 from bayesreg.spec import Spec
 
 _GRID_POINTS = 80
 _MOST_GROUPS = 36
+_MOST_NAMED = 6  # Columns whose values a caption gives.
 
 
 def _inputs(spec: Spec) -> list[str]:
     design = spec.design
-    return list(
-        dict.fromkeys([*design.predictor_columns, *design.offset_columns, *[spec.weights or ""] * bool(spec.weights)])
-    )
+    weights = [spec.weights] if spec.weights else []
+    return list(dict.fromkeys([*design.predictor_columns, *design.offset_columns, *weights]))
 
 
 def _is_factor(spec: Spec, name: str) -> bool:
@@ -65,21 +65,22 @@ def _given_rows(spec: Spec, at: Any) -> pd.DataFrame:
 
 
 def _completed(spec: Spec, rows: pd.DataFrame, moving: str | None = None) -> tuple[pd.DataFrame, list[str]]:
-    """With the own values of the groups that the rows name, and otherwise typical ones; and which are their own.
+    """Fill in the columns that ``rows`` lack, and list those that were taken from a group.
 
+    A column that is constant within a group that the row names gets that group's value; any other, a typical one.
     The column ``moving`` is about to be swept, so it neither names a group nor belongs to one.
     """
     inputs, groupings = _inputs(spec), spec.design.grouping_columns
     names = [name for name in dict.fromkeys([*inputs, *groupings]) if name != moving]
     naming = [name for name in names if name in rows.columns and (name in groupings or _is_factor(spec, name))]
-    own = own_values(spec, rows, naming, [name for name in names if name not in rows.columns])
+    of_groups = group_values(spec, rows, naming, [name for name in names if name not in rows.columns])
     filled = {name: _typical(spec, name) for name in inputs if name not in rows.columns}
-    for name, values in own.items():
+    for name, values in of_groups.items():
         typical = filled.get(name)
         filled[name] = pd.Series([typical if value is None else value for value in values], dtype=object)
         if not filled[name].isna().any():
             filled[name] = filled[name].infer_objects()
-    return rows.assign(**filled), list(own)
+    return rows.assign(**filled), list(of_groups)
 
 
 def held_rows(spec: Spec, at: Any) -> tuple[pd.DataFrame, list[str]]:
@@ -109,8 +110,10 @@ def describe_groups(spec: Spec, rows: pd.DataFrame, quantity: Quantity) -> str:
 
 
 def describe_point(row: pd.Series, names: list[str]) -> str:
-    shown = [f"{name} = {f'{row[name]:.6g}' if isinstance(row[name], float) else row[name]}" for name in names[:6]]
-    return ", ".join(shown) + (f" and {len(names) - 6:,} more" if len(names) > 6 else "")
+    shown = [
+        f"{name} = {f'{row[name]:.6g}' if isinstance(row[name], float) else row[name]}" for name in names[:_MOST_NAMED]
+    ]
+    return ", ".join(shown) + (f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else "")
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,8 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
     if not known:
         raise BayesregError("The model has no predictor to plot against; plot.halfeye() shows its parameters.")
     x = known[0] if x is None else x
-    for name in (x, *[by] * (by is not None and by not in spec.design.grouping_columns)):
+    must_be_predictors = [x] if by is None or by in spec.design.grouping_columns else [x, by]
+    for name in must_be_predictors:
         if name not in known:
             raise BayesregError(f"{name!r} is not a column among the predictors. {suggestion(str(name), known)}")
     at = at if at is None or isinstance(at, Mapping | pd.DataFrame | pd.Series) else {x: at}
@@ -161,10 +165,10 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
             )
         rows = rows.iloc[[0] * len(members)].reset_index(drop=True).assign(**{by: members})
         groups, names = spec.labels_of(by).codes, [f"{by} = {label(member)}" for member in members]
-    rows, own = _completed(spec, rows, x)
+    rows, from_groups = _completed(spec, rows, x)
     frames = [rows.iloc[[k] * len(values)].reset_index(drop=True).assign(**{x: values}) for k in range(len(rows))]
     y = None if spec.outcome is None else quantity.back(spec.y / spec.size if spec.family.takes_trials else spec.y)
-    differing = [name for name in own if rows[name].nunique(dropna=False) > 1]
+    differing = [name for name in from_groups if rows[name].nunique(dropna=False) > 1]
     same = [name for name in rows.columns if name not in (x, by, *differing)]
     words = f" Held at {describe_point(rows.astype(object).iloc[0], same)}." if same else ""
     if differing:

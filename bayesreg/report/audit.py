@@ -33,9 +33,10 @@ def audit(spec: Spec) -> list[Block]:
     if spec.event is not None:
         facts["event"] = f"mu is the probability that {spec.design.outcome_name} is {spec.event}"
     facts |= _codings(spec) | _groups(spec)
-    aliases = spec.describe_aliases()
-    warnings = [Note(f"The data cannot tell all coefficients apart: {aliases}.", warning=True)] * bool(aliases)
-    return [Heading(f"Model: {spec.design.formula}"), Facts(facts), *warnings]
+    blocks: list[Block] = [Heading(f"Model: {spec.design.formula}"), Facts(facts)]
+    if aliases := spec.describe_aliases():
+        blocks.append(Note(f"The data cannot tell all coefficients apart: {aliases}.", warning=True))
+    return blocks
 
 
 def _likelihood(spec: Spec) -> str:
@@ -54,7 +55,8 @@ def _predictor(spec: Spec) -> str:
     varying = [(term, name) for term in spec.design.groups for name in term.columns]
     if len(pieces) > _MOST_TERMS:
         pieces[_MOST_TERMS - 2 : -1] = ["..."]
-    pieces += [f"u{k}[{term.name}]" + f" * {name}" * (name != INTERCEPT) for k, (term, name) in enumerate(varying)]
+    for k, (term, name) in enumerate(varying):
+        pieces.append(f"u{k}[{term.name}]" if name == INTERCEPT else f"u{k}[{term.name}] * {name}")
     pieces += [offset.children[0].text for offset in spec.design.layout.terms.offsets]
     return f"{'mu' if link == 'identity' else f'{link}(mu)'} = {' + '.join(pieces)}"
 
@@ -77,7 +79,7 @@ def _codings(spec: Spec) -> dict[str, str]:
             )
         for part in node.walk():
             if words := _learnt(layout.state.get(part.key, {})):
-                found[part.text] = words + " (from the priors' data)" * (part.key in inherited)
+                found[part.text] = f"{words} (from the priors' data)" if part.key in inherited else words
     return found
 
 
@@ -85,11 +87,11 @@ def _groups(spec: Spec) -> dict[str, str]:
     found: dict[str, str] = {}
     for group in spec.groups:
         term, sizes = group.term, np.bincount(spec.group_rows(group).levels)
-        span = f"{sizes.min():,}" if sizes.min() == sizes.max() else f"{sizes.min():,} to {sizes.max():,}"
-        before = found.get(f"groups {term.name}", f"{len(sizes):,} of {span} row{'s' * (span != '1')}")
-        found[f"groups {term.name}"] = f"{before}; varying {' and '.join(term.columns)}" + ", correlated" * (
-            term.width > 1
-        )
+        fewest, most = int(sizes.min()), int(sizes.max())
+        span = counted(most, "row") if fewest == most else f"{fewest:,} to {most:,} rows"
+        before = found.get(f"groups {term.name}", f"{len(sizes):,} of {span}")
+        correlated = ", correlated" if term.width > 1 else ""
+        found[f"groups {term.name}"] = f"{before}; varying {' and '.join(term.columns)}{correlated}"
     return found
 
 
@@ -102,7 +104,7 @@ def _learnt(state: dict[str, object]) -> str:
         case {"shifts": _}:
             return "orthogonal polynomials"
         case {"center": center, "scale": scale}:
-            return f"centred at {center:.6g}" + f", divided by {scale:.6g}" * (scale != 1)
+            return f"centred at {center:.6g}" if scale == 1 else f"centred at {center:.6g}, divided by {scale:.6g}"
         case {"value": value}:
             return f"fixed at {value:.6g}"
     return ""
@@ -117,13 +119,17 @@ def priors_in_force(spec: Spec) -> list[Block]:
         )
         for index in range(len(priors.names))
     ]
-    notes = [f"{CENTERED_INTERCEPT} is the linear predictor at the predictors' means."] * (priors.centering is not None)
-    notes += ["The joint priors are correlated; each row shows one margin."] * (priors.joint is not None)
-    notes += [describe_source(spec.given.source)] if spec.given.source else []
+    notes = []
+    if priors.centering is not None:
+        notes.append(f"{CENTERED_INTERCEPT} is the linear predictor at the predictors' means.")
+    if priors.joint is not None:
+        notes.append("The joint priors are correlated; each row shows one margin.")
+    if spec.given.source:
+        notes.append(describe_source(spec.given.source))
     table = TableBlock(pd.DataFrame(rows, index=pd.Index(priors.names, name="parameter"), columns=["prior", "from"]))
     return [table, *([Note(" ".join(notes))] if notes else [])]
 
 
 def describe_source(source: Source) -> str:
-    widened = f", widened {source.widen:g} times" * (source.widen != 1)
+    widened = f", widened {source.widen:g} times" if source.widen != 1 else ""
     return f"Derived from the {source.method} of {source.formula} on {counted(source.rows, 'row')}{widened}."

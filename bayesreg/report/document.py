@@ -19,14 +19,14 @@ _CELL = "padding:0.15em 0.7em;border:0;background:none;"
 _RULE = "border-bottom:1px solid rgba(128,128,128,0.5);"
 
 
-def _plain(text: str) -> str:
+def _printable(text: str) -> str:
     """Control characters in a user's labels must not reach a terminal."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 
 def _html(text: str) -> str:
     # Notebooks typeset whatever lies between two dollar signs, unless they are in separate elements.
-    return escape(_plain(text)).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+    return escape(_printable(text)).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Heading:
     words: str
 
     def text(self) -> str:
-        return _plain(self.words)
+        return _printable(self.words)
 
     def html(self) -> str:
         return f'<p style="margin:0.6em 0 0.3em"><strong>{_html(self.words)}</strong></p>'
@@ -47,8 +47,8 @@ class Note:
 
     def text(self) -> str:
         if self.warning:
-            return textwrap.fill(_plain(f"! {self.words}"), _WIDTH, subsequent_indent="  ")
-        return textwrap.fill(_plain(self.words), _WIDTH)
+            return textwrap.fill(_printable(f"! {self.words}"), _WIDTH, subsequent_indent="  ")
+        return textwrap.fill(_printable(self.words), _WIDTH)
 
     def html(self) -> str:
         mark = "border-left:3px solid #D55E00;padding-left:0.6em;" if self.warning else ""
@@ -60,12 +60,12 @@ class Facts:
     entries: Mapping[str, str]
 
     def text(self) -> str:
-        width = max(len(_plain(name)) for name in self.entries) + 2
+        width = max(len(_printable(name)) for name in self.entries) + 2
         return "\n".join(
             textwrap.fill(
-                _plain(words),
+                _printable(words),
                 _WIDTH + width,
-                initial_indent=f"  {_plain(name):<{width}}",
+                initial_indent=f"  {_printable(name):<{width}}",
                 subsequent_indent=" " * (width + 2),
             )
             for name, words in self.entries.items()
@@ -94,7 +94,7 @@ class TableBlock:
 
     def text(self) -> str:
         rows, sides = self._rows()
-        rows = [[_plain(cell).replace("\n", " ") for cell in row] for row in rows]
+        rows = [[_printable(cell).replace("\n", " ") for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         forms = [f"{'<' if side == 'left' else '>'}{width}" for side, width in zip(sides, widths, strict=True)]
         return "\n".join(("  " + "  ".join(map(format, row, forms))).rstrip() for row in rows)
@@ -129,7 +129,7 @@ class Picture:
     caption: str
 
     def text(self) -> str:
-        return f"[{_plain(self.caption)}]"
+        return f"[{_printable(self.caption)}]"
 
     def html(self) -> str:
         image = io.BytesIO()

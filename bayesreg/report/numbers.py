@@ -36,15 +36,11 @@ def number(value: object, error: float | None = None) -> str:
 
 
 def p_value(value: float) -> str:
-    return (
-        ""
-        if math.isnan(value)
-        else "<1e-300"
-        if value < 1e-300
-        else f"{value:#.3g}"
-        if value >= 1e-4
-        else f"{value:.1e}"
-    )
+    if math.isnan(value):
+        return ""
+    if value < 1e-300:
+        return "<1e-300"
+    return f"{value:#.3g}" if value >= 1e-4 else f"{value:.1e}"
 
 
 def formatted(table: pd.DataFrame) -> pd.DataFrame:

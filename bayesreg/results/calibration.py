@@ -48,21 +48,22 @@ class Calibration(Printable):
         """Each quantity's rank ECDF less the uniform's, in a band that holds a whole curve with chance ``level``."""
         from bayesreg.plots.figures import chains
 
-        own, total = self._ranks, len(self._ranks.ranks)
-        worst = sorted(own.p_values.argsort(kind="stable")[:_MOST_PANELS])
-        curves = {own.names[k]: (own.counts[k] / total - POINTS, bool(own.failing[k])) for k in worst}
+        ranks, total = self._ranks, len(self._ranks.ranks)
+        worst = sorted(ranks.p_values.argsort(kind="stable")[:_MOST_PANELS])
+        curves = {ranks.names[k]: (ranks.counts[k] / total - POINTS, bool(ranks.failing[k])) for k in worst}
         return chains.rank_ecdfs(
-            POINTS, curves, own.band(check_level(level)) / total - POINTS, level, total=len(own.names)
+            POINTS, curves, ranks.band(check_level(level)) / total - POINTS, level, total=len(ranks.names)
         )
 
     def _blocks(self) -> list[Block]:
-        own = self._ranks
-        failing = [name for name, failed in zip(own.names, own.failing, strict=True) if failed]
+        ranks = self._ranks
+        failing = [name for name, failed in zip(ranks.names, ranks.failing, strict=True) if failed]
         verdict = f"Not calibrated for {listing(failing)}." if failing else "Calibrated: the ranks are uniform."
         details = (
-            f"{counted(len(own.ranks), 'simulation')}, seed {self.seed}; each truth ranked among {DRAWS_RANKED} draws. "
+            f"{counted(len(ranks.ranks), 'simulation')}, seed {self.seed}; "
+            f"each truth ranked among {DRAWS_RANKED} draws. "
             f"Fits that failed their diagnostics: {self.flagged:,}; refused: {self.refused:,}. "
-            f"A quantity fails below p = {FALSE_ALARMS / len(own.names):.2g}."
+            f"A quantity fails below p = {FALSE_ALARMS / len(ranks.names):.2g}."
         )
         return [
             Heading(f"Calibration: {self._formula}"),

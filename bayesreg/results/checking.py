@@ -50,7 +50,8 @@ class PredictiveCheck(Printable):
         table = pd.DataFrame(
             columns | {"share_above": checked.p_values}, ["all rows"] if self._index is None else self._index
         )
-        extreme = bool(np.any(np.abs(checked.p_values - 0.5) > 0.5 - 0.025 / len(table)))
+        tail = 0.025 / len(table)  # Bonferroni's allowance for the number of groups.
+        extreme = bool(np.any(np.abs(checked.p_values - 0.5) > 0.5 - tail))
         verdict = (
             "The model rarely produces a value like the data's."
             if extreme

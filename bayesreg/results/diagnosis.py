@@ -71,25 +71,29 @@ class Diagnosis(Printable):
         return f"Do not trust these draws yet: {self.problems[0]}. {self.advice} diagnose() has the details."
 
     def _blocks(self) -> list[Block]:
-        own, record = self._diagnostics, self._record
+        diagnostics, record = self._diagnostics, self._record
         settings = record.settings
-        step = (
-            f"target acceptance {settings.target_accept:g}"
-            if settings.step_size is None
-            else f"step size {settings.step_size:g}"
-        )
+        described = [f"{settings.tune:,} warm-up draws"]
+        if settings.step_size is None:
+            described.append(f"target acceptance {settings.target_accept:g}")
+        else:
+            described.append(f"step size {settings.step_size:g}")
+        if settings.thin > 1:
+            described.append(f"one draw in {settings.thin} kept")
+        attempt = f" (try {record.attempts})" if record.attempts > 1 else ""
+        at_limit = f"{diagnostics.depth_hits:,} draws reached the limit of {MAX_TREE_DEPTH}"
         facts = {
-            "settings": f"{settings.tune:,} warm-up draws, {step}"
-            + f", one draw in {settings.thin} kept" * (settings.thin > 1)
-            + f" (try {record.attempts})" * (record.attempts > 1),
-            "divergences": f"{self.divergences:,} of {own.draws:,} draws",
-            "tree depth": f"at most {self.tree_depth}; {own.depth_hits:,} draws reached the limit of {MAX_TREE_DEPTH}",
-            "E-BFMI": f"at least {np.nan_to_num(own.bfmi).min():.2f}",
+            "settings": ", ".join(described) + attempt,
+            "divergences": f"{self.divergences:,} of {diagnostics.draws:,} draws",
+            "tree depth": f"at most {self.tree_depth}; {at_limit}",
+            "E-BFMI": f"at least {np.nan_to_num(diagnostics.bfmi).min():.2f}",
         }
-        return [
+        blocks: list[Block] = [
             Heading("Diagnosis: the chains converged" if self.ok else "Diagnosis: do not trust these draws yet"),
             TableBlock(self.table),
             Facts(facts),
             *(Note(f"{problem[0].upper()}{problem[1:]}.", warning=True) for problem in self.problems),
-            *[Note(self.advice)] * (not self.ok),
         ]
+        if not self.ok:
+            blocks.append(Note(self.advice))
+        return blocks

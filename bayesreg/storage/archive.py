@@ -152,8 +152,8 @@ def _table(member: bytes, unpacked_size: int) -> pd.DataFrame:
     groups = [layout.row_group(number) for number in range(layout.num_row_groups)]
     chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
     cells = max(layout.num_rows, sum(group.num_rows for group in groups), sum(chunk.num_values for chunk in chunks))
-    plain = all(chunk.compression == "UNCOMPRESSED" for chunk in chunks)
-    require(plain and cells <= _MAX_EXPANSION * unpacked_size, "a table claims to be far larger than the file")
+    uncompressed = all(chunk.compression == "UNCOMPRESSED" for chunk in chunks)
+    require(uncompressed and cells <= _MAX_EXPANSION * unpacked_size, "a table claims to be far larger than the file")
     return pd.read_parquet(io.BytesIO(member))
 
 

@@ -51,7 +51,7 @@ def traces(by_term: Mapping[str, Array], diverging: Mask, warm_up: int, left_out
         marks = steps[np.unique(np.flatnonzero(diverging.any(axis=0)) // run) * run]
         panel.plot(marks, np.zeros(len(marks)), "|", color=theme.RED, ms=10, transform=panel.get_xaxis_transform())
         panel.margins(x=0.01)
-        theme.label(panel, x="draw" * panel.get_subplotspec().is_last_row(), title=term)
+        theme.label(panel, x="draw" if panel.get_subplotspec().is_last_row() else "", title=term)
     entries = _chain_entries(axes[0], len(diverging))
     if diverging.any():
         entries.append((Line2D([], [], color=theme.RED, marker="|", ls=""), "divergence"))
@@ -74,7 +74,7 @@ def by_chain(
         if band:
             panel.axhspan(*band, color=theme.GREY, alpha=0.15, lw=0)
             panel.set_ylim(0, max(panel.get_ylim()[1], 2 * reference))
-        theme.label(panel, labels[0], labels[1] * (panel is axes[0]), term)
+        theme.label(panel, labels[0], labels[1] if panel is axes[0] else "", term)
     theme.legend(axes, _chain_entries(axes[0], len(values)))
     theme.caption(axes, words)
     return figure
@@ -90,7 +90,8 @@ def running(draws: Array, by_term: Mapping[str, Array], thresholds: Sequence[flo
             (line,) = panel.plot(
                 draws, values[:, column], color=chain_color(k) if few else theme.BLUE, lw=1.3, alpha=1 if few else 0.4
             )
-            entries += [(line, term)] * (few and column == 0)
+            if few and column == 0:
+                entries.append((line, term))
         line = panel.axhline(thresholds[column], color=theme.INK, lw=0.8, ls="--")
         theme.label(panel, "draws in each chain", title=name)
     theme.legend(axes, [*entries, (line, "threshold")])
@@ -124,8 +125,8 @@ def pairs(by_term: Mapping[str, Array], diverging: Mask, color: str, left_out: s
             axis.set_major_locator(MaxNLocator(3))
             if 0 < 30 * values.min() < values.max():  # A funnel's neck shows only on the log scale.
                 set_scale("log")
-        panel.set_xlabel(theme.literal(terms[column], 24) * (row == side - 1), fontsize=9)
-        panel.set_ylabel(theme.literal(terms[row + 1], 24) * (column == 0), fontsize=9)
+        panel.set_xlabel(theme.literal(terms[column], 24) if row == side - 1 else "", fontsize=9)
+        panel.set_ylabel(theme.literal(terms[row + 1], 24) if column == 0 else "", fontsize=9)
     theme.caption(axes, f"Draws of each pair of terms, with divergent ones ({len(divergent):,}) in red.{left_out}")
     return figure
 
@@ -142,8 +143,7 @@ def rank_ecdfs(
         panel.fill_between(x, *np.pad(band, ((0, 0), (1, 1))), color=theme.GREY, alpha=0.22, lw=0)
         panel.plot(x, np.pad(curve, 1), color=theme.RED if failed else theme.BLUE, lw=1.5)
         place = panel.get_subplotspec()
-        theme.label(
-            panel, "rank of the true value" * place.is_last_row(), "ECDF less uniform" * place.is_first_col(), term
-        )
+        x_label = "rank of the true value" if place.is_last_row() else ""
+        theme.label(panel, x_label, "ECDF less uniform" if place.is_first_col() else "", term)
     theme.caption(axes, f"A right sampler's curve stays wholly inside the band {theme.percent(level)} of the time.")
     return figure

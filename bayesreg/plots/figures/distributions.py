@@ -40,7 +40,7 @@ class Eye:
 def halfeyes(by_panel: Mapping[str, Sequence[Eye]], words: str, ax: Axes | None, x_label: str = "") -> Any:
     """A panel for each quantity, with a row in it for each eye. Panels have their own scales."""
     rows = max(map(len, by_panel.values()))
-    size = (3.3 + 0.5 * (rows > 1), 0.85 + 0.5 * rows)
+    size = (3.8 if rows > 1 else 3.3, 0.85 + 0.5 * rows)
     figure, axes = theme.panels(len(by_panel), ax, size=size)
     for panel, (title, eyes) in zip(axes, by_panel.items(), strict=True):
         for row, eye in enumerate(eyes):
@@ -87,13 +87,12 @@ def bin_edges(values: Array, bins: int | None, also: float = np.nan, *, whole: b
         first, last = max(first, low - (high - low)), min(last, high + (high - low))
     count = bins or int(np.clip(np.sqrt(len(values)), 8, 45))
     distinct = np.unique(values)
-    step = (
-        np.diff(distinct).min()
-        if len(distinct) > 1
-        else max(abs(also - first) / 40, 1e-6 * abs(first))
-        if np.isfinite(also)
-        else 1.0
-    )
+    if len(distinct) > 1:
+        step = np.diff(distinct).min()
+    elif np.isfinite(also):  # One value alone gets a bar that is narrow beside its distance from the marked one.
+        step = max(abs(also - first) / 40, 1e-6 * abs(first))
+    else:
+        step = 1.0
     step = step or 1.0
     with np.errstate(over="ignore"):
         places = (distinct - distinct[0]) / step
@@ -122,7 +121,7 @@ def histograms(
         if np.isfinite(tally.marked):
             panel.axvline(tally.marked, color=theme.INK, lw=1.6)
         panel.locator_params(axis="x", nbins=4)
-        theme.label(panel, x=" ".join(filter(None, [x_label, tally.note])), y="count" * (panel is axes[0]), title=title)
+        theme.label(panel, " ".join(filter(None, [x_label, tally.note])), "count" if panel is axes[0] else "", title)
     theme.note_tails(axes[0], beyond, "a panel's draws")
     theme.caption(axes, words)
     return figure

@@ -39,12 +39,14 @@ def caterpillars(by_panel: Mapping[str, pd.DataFrame], words: str, ax: Axes | No
     return figure
 
 
-def shrinkage(own: Array, pooled: Array, center: Array, labels: Sequence[str], words: str, ax: Axes | None) -> Any:
-    """``own`` and ``pooled`` are groups by the two axes. ``center`` is NaN on an axis where the groups share none."""
+def shrinkage(unpooled: Array, pooled: Array, center: Array, labels: Sequence[str], words: str, ax: Axes | None) -> Any:
+    """``unpooled`` and ``pooled`` are groups by the two axes. ``center`` is NaN on an axis where groups share none."""
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 4.2))
-    small = len(own) > 100
-    panel.add_collection(LineCollection(np.stack([own, pooled], axis=1), colors=theme.GREY, linewidths=0.8, alpha=0.6))
-    (alone,) = panel.plot(*own.T, "o", mfc="none", color=theme.ORANGE, ms=2.5 if small else 5)
+    small = len(unpooled) > 100
+    panel.add_collection(
+        LineCollection(np.stack([unpooled, pooled], axis=1), colors=theme.GREY, linewidths=0.8, alpha=0.6)
+    )
+    (alone,) = panel.plot(*unpooled.T, "o", mfc="none", color=theme.ORANGE, ms=2.5 if small else 5)
     (partial,) = panel.plot(*pooled.T, "o", color=theme.BLUE, ms=2.5 if small else 5)
     for line, value in zip((panel.axvline, panel.axhline), center, strict=True):
         if np.isfinite(value):

@@ -17,6 +17,7 @@ from bayesreg.plots.figures import theme
 
 MAX_POINTS = 5_000
 _MOST_LABELS = 30
+_MOST_LEVEL_CHARACTERS = 50  # That fit side by side along an axis.
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,10 @@ def label_levels(ax: Axes, levels: Sequence[str]) -> None:
         every = -(-len(levels) // _MOST_LABELS)
         if every > 1:
             theme.note(ax, f"Of {len(levels):,} levels, one in {every:,} is named.")
-        crowded = sum(map(len, levels)) > 50
+        slanted = sum(map(len, levels)) > _MOST_LEVEL_CHARACTERS
         names = [theme.literal(shortened(level)) for level in levels[::every]]
-        ax.set_xticks(range(0, len(levels), every), names, rotation=45 * crowded, ha="right" if crowded else "center")
+        rotation, alignment = (45, "right") if slanted else (0, "center")
+        ax.set_xticks(range(0, len(levels), every), names, rotation=rotation, ha=alignment)
 
 
 def _set_scene(ax: Axes, scene: Scene, title: str, first: bool) -> None:
@@ -109,11 +111,11 @@ def _lay_out(
     figure, axes = theme.panels(
         len(panels), ax, columns=6 if many else 3, size=size, sharey=sharey or many, sharex=many
     )
-    for panel, (title, _, own) in zip(axes, panels, strict=True):
+    for panel, (title, _, shown) in zip(axes, panels, strict=True):
         place = panel.get_subplotspec()
         _set_scene(
             panel,
-            own if not many or place.is_last_row() else replace(own, x_label=""),
+            shown if not many or place.is_last_row() else replace(shown, x_label=""),
             title,
             ax is not None or place.is_first_col(),
         )
@@ -179,7 +181,8 @@ def bands(
         if scene.levels
         else [Patch(color=color, alpha=a, lw=0) for a in (0.45, 0.16)]
     )
-    theme.legend(axes, [*_group_entries(scene), *zip(marks, names[: 1 + (first.new is not None)], strict=False)])
+    drawn = names[:1] if first.new is None else names
+    theme.legend(axes, [*_group_entries(scene), *zip(marks, drawn, strict=False)])
     theme.caption(axes, words)
     return figure
 

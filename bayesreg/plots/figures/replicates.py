@@ -23,7 +23,20 @@ Line = tuple[Array, Array, float]
 
 
 @dataclass(frozen=True)
-class DataSets:
+class DataSet:
+    """``number`` counts the simulated sets from 1, and is None for the observed data."""
+
+    values: Array
+    color: str
+    number: int | None = None
+
+    @property
+    def title(self) -> str:
+        return "data" if self.number is None else f"simulated {self.number}"
+
+
+@dataclass(frozen=True)
+class Replicates:
     """The observed outcome beside simulated ones.
 
     ``expected`` is each row's mean, and ``smooth`` turns values into a grid, a density and the share off it.
@@ -37,10 +50,10 @@ class DataSets:
     level: float
     smooth: Callable[[Array], Line]
 
-    def sets(self, most: int | None = None) -> list[tuple[str, Array, str]]:
-        """Title, values and colour of the data and of the first simulated sets."""
-        data = [] if self.observed is None else [("data", self.observed, theme.INK)]
-        return data + [(f"simulated {k + 1}", values, self.color) for k, values in enumerate(self.simulated[:most])]
+    def sets(self, most: int | None = None) -> list[DataSet]:
+        """The data, if there are any, and the first simulated sets."""
+        data = [] if self.observed is None else [DataSet(self.observed, theme.INK)]
+        return data + [DataSet(values, self.color, k + 1) for k, values in enumerate(self.simulated[:most])]
 
     @cached_property
     def limits(self) -> tuple[float, float]:
@@ -54,56 +67,57 @@ class DataSets:
         return float(low - margin), float(high + margin)
 
     def edges(self) -> Array:
-        pooled = np.concatenate([values for _, values, _ in self.sets(PANEL_SETS)])
+        pooled = np.concatenate([each.values for each in self.sets(PANEL_SETS)])
         low, high = self.limits
         inside = pooled[(pooled >= low) & (pooled <= high)]
         edges = bin_edges(inside, None, whole=True)
         return edges if len(edges) < 32 or np.all(inside == np.round(inside)) else np.linspace(low, high, 26)
 
 
-def _note_tails(ax: Axes, data_sets: DataSets, sets: list[tuple[str, Array, str]], cut: list[float]) -> None:
+def _note_tails(ax: Axes, replicates: Replicates, sets: list[DataSet], cut: list[float]) -> None:
     """``cut`` is the share of each set that its own curve leaves out, whatever the axis shows."""
-    low, high = data_sets.limits
-    off_axis = [float(np.mean((values < low) | (values > high))) for _, values, _ in sets]
+    low, high = replicates.limits
+    off_axis = [float(np.mean((each.values < low) | (each.values > high))) for each in sets]
     theme.note_tails(ax, max(*off_axis, *cut), "a data set")
 
 
-def _caption(axes: list[Axes], data_sets: DataSets, words: str) -> None:
-    if np.abs([data_sets.simulated.min(), data_sets.simulated.max()]).max() >= theme.LARGEST:
+def _caption(axes: list[Axes], replicates: Replicates, words: str) -> None:
+    if np.abs([replicates.simulated.min(), replicates.simulated.max()]).max() >= theme.LARGEST:
         theme.note(axes[0], theme.CAPPED)
     theme.caption(axes, words)
 
 
-def _finish(axes: list[Axes], data_sets: DataSets, words: str) -> None:
-    entries = [(Line2D([], [], color=theme.INK, lw=2), "data")] * (data_sets.observed is not None)
-    theme.legend(axes, [*entries, (Line2D([], [], color=data_sets.color, lw=2), "simulated")])
-    _caption(axes, data_sets, words)
+def _finish(axes: list[Axes], replicates: Replicates, words: str) -> None:
+    entries = [] if replicates.observed is None else [(Line2D([], [], color=theme.INK, lw=2), "data")]
+    theme.legend(axes, [*entries, (Line2D([], [], color=replicates.color, lw=2), "simulated")])
+    _caption(axes, replicates, words)
 
 
-def _overlay(data_sets: DataSets, ax: Axes | None, y_label: str, line: Callable[[Array], Line], **style: Any) -> Any:
+def _overlay(replicates: Replicates, ax: Axes | None, y_label: str, line: Callable[[Array], Line], **style: Any) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    sets, peaks, cut = data_sets.sets(), [], []
-    for title, values, color in reversed(sets):
-        x, y, beyond = line(values)
-        panel.plot(x, y, color=color, lw=2 if title == "data" else 0.7, alpha=1 if title == "data" else 0.3, **style)
+    sets, peaks, cut = replicates.sets(), [], []
+    for each in reversed(sets):
+        x, y, beyond = line(each.values)
+        width, alpha = (2, 1) if each.number is None else (0.7, 0.3)
+        panel.plot(x, y, color=each.color, lw=width, alpha=alpha, **style)
         peaks.append(y.max(initial=0))
         cut.append(beyond)
-    panel.set_xlim(data_sets.limits)
+    panel.set_xlim(replicates.limits)
     top = 1.05 * min(max(peaks), 2 * max(peaks[-1], float(np.median(peaks)))) or 1
     panel.set_ylim(0, top)
-    _note_tails(panel, data_sets, sets, cut)
+    _note_tails(panel, replicates, sets, cut)
     if tall := sum(peak > top for peak in peaks):
         theme.note(panel, f"Curves that run off the top: {tall:,}.")
-    theme.label(panel, data_sets.name, y_label)
-    _finish([panel], data_sets, f"The data beside {len(data_sets.simulated)} data sets simulated from the model.")
+    theme.label(panel, replicates.name, y_label)
+    _finish([panel], replicates, f"The data beside {len(replicates.simulated)} data sets simulated from the model.")
     return figure
 
 
-def density(data_sets: DataSets, ax: Axes | None) -> Any:
-    return _overlay(data_sets, ax, "density", data_sets.smooth)
+def density(replicates: Replicates, ax: Axes | None) -> Any:
+    return _overlay(replicates, ax, "density", replicates.smooth)
 
 
-def ecdf(data_sets: DataSets, ax: Axes | None) -> Any:
+def ecdf(replicates: Replicates, ax: Axes | None) -> Any:
     def steps(values: Array) -> Line:
         points, counts = np.unique(values, return_counts=True)
         shares = np.cumsum(counts) / len(values)
@@ -111,37 +125,37 @@ def ecdf(data_sets: DataSets, ax: Axes | None) -> Any:
         kept = np.unique(np.searchsorted(shares, np.linspace(0, shares[-1], 1001)))
         return np.append(points[0], points[kept]), np.append(0, shares[kept]), 0.0
 
-    return _overlay(data_sets, ax, "share at or below", steps, drawstyle="steps-post")
+    return _overlay(replicates, ax, "share at or below", steps, drawstyle="steps-post")
 
 
-def _panel_sets(data_sets: DataSets) -> tuple[list[tuple[str, Array, str]], str]:
+def _panel_sets(replicates: Replicates) -> tuple[list[DataSet], str]:
     """The sets that get a place of their own, and words for any that do not."""
-    count = len(data_sets.simulated)
+    count = len(replicates.simulated)
     words = f" The first {PANEL_SETS} of {count:,} simulated sets are shown." if count > PANEL_SETS else ""
-    return data_sets.sets(PANEL_SETS), words
+    return replicates.sets(PANEL_SETS), words
 
 
-def _small_multiples(data_sets: DataSets, ax: Axes | None, draw: Callable[[Axes, Array, str], float]) -> Any:
+def _small_multiples(replicates: Replicates, ax: Axes | None, draw: Callable[[Axes, Array, str], float]) -> Any:
     """``draw`` returns the share of the values that it left out."""
-    (sets, left_out), cut = _panel_sets(data_sets), []
+    (sets, left_out), cut = _panel_sets(replicates), []
     figure, axes = theme.panels(len(sets), ax, size=(2.8, 1.8), sharex=True, sharey=True)
-    for panel, (title, values, color) in zip(axes, sets, strict=True):
-        cut.append(draw(panel, values, color))
-        panel.set_xlim(data_sets.limits)
+    for panel, each in zip(axes, sets, strict=True):
+        cut.append(draw(panel, each.values, each.color))
+        panel.set_xlim(replicates.limits)
         theme.hide_heights(panel)
-        theme.label(panel, data_sets.name * panel.get_subplotspec().is_last_row(), title=title)
-    _note_tails(axes[0], data_sets, sets, cut)
-    _caption(axes, data_sets, f"If the model is right, the data look like any other panel.{left_out}")
+        theme.label(panel, replicates.name if panel.get_subplotspec().is_last_row() else "", title=each.title)
+    _note_tails(axes[0], replicates, sets, cut)
+    _caption(axes, replicates, f"If the model is right, the data look like any other panel.{left_out}")
     return figure
 
 
-def densities(data_sets: DataSets, ax: Axes | None) -> Any:
+def densities(replicates: Replicates, ax: Axes | None) -> Any:
     def draw(panel: Axes, values: Array, color: str) -> float:
-        x, height, beyond = data_sets.smooth(values)
+        x, height, beyond = replicates.smooth(values)
         panel.fill_between(x, height, color=color, alpha=0.6, lw=0)
         return beyond
 
-    return _small_multiples(data_sets, ax, draw)
+    return _small_multiples(replicates, ax, draw)
 
 
 def _binned(values: Array, edges: Array) -> Line:
@@ -149,30 +163,30 @@ def _binned(values: Array, edges: Array) -> Line:
     return (edges[1:] + edges[:-1]) / 2, counts * 1.0, 1 - counts.sum() / len(values)
 
 
-def histograms(data_sets: DataSets, ax: Axes | None) -> Any:
-    edges = data_sets.edges()
+def histograms(replicates: Replicates, ax: Axes | None) -> Any:
+    edges = replicates.edges()
 
     def draw(panel: Axes, values: Array, color: str) -> float:
         _, counts, beyond = _binned(values, edges)
         panel.stairs(counts, edges, fill=True, color=color, alpha=0.7)
         return beyond
 
-    return _small_multiples(data_sets, ax, draw)
+    return _small_multiples(replicates, ax, draw)
 
 
-def frequency_polygons(data_sets: DataSets, ax: Axes | None) -> Any:
-    edges = data_sets.edges()
-    return _overlay(data_sets, ax, "rows", lambda values: _binned(values, edges))
+def frequency_polygons(replicates: Replicates, ax: Axes | None) -> Any:
+    edges = replicates.edges()
+    return _overlay(replicates, ax, "rows", lambda values: _binned(values, edges))
 
 
-def box_plots(data_sets: DataSets, ax: Axes | None) -> Any:
+def box_plots(replicates: Replicates, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    sets, left_out = _panel_sets(data_sets)
-    for position, (_, values, color) in enumerate(sets):
-        pen = {"color": color}
-        dots = {"marker": ".", "markersize": 3, "markeredgecolor": color, "alpha": 0.5}
+    sets, left_out = _panel_sets(replicates)
+    for position, each in enumerate(sets):
+        pen = {"color": each.color}
+        dots = {"marker": ".", "markersize": 3, "markeredgecolor": each.color, "alpha": 0.5}
         panel.boxplot(
-            values,
+            each.values,
             positions=[position],
             widths=0.6,
             boxprops=pen,
@@ -181,32 +195,32 @@ def box_plots(data_sets: DataSets, ax: Axes | None) -> Any:
             medianprops=pen,
             flierprops=dots,
         )
-    panel.set_xticks(range(len(sets)), [title.removeprefix("simulated ") for title, _, _ in sets])
-    theme.label(panel, "data set", data_sets.name)
-    _finish([panel], data_sets, f"If the model is right, the data's box looks like any other.{left_out}")
+    panel.set_xticks(range(len(sets)), ["data" if each.number is None else str(each.number) for each in sets])
+    theme.label(panel, "data set", replicates.name)
+    _finish([panel], replicates, f"If the model is right, the data's box looks like any other.{left_out}")
     return figure
 
 
-def intervals(data_sets: DataSets, ax: Axes | None) -> Any:
+def intervals(replicates: Replicates, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    count = len(data_sets.expected)
-    rows = np.argsort(data_sets.expected)[np.linspace(0, count - 1, min(count, _MOST_INTERVALS)).round().astype(int)]
+    count = len(replicates.expected)
+    rows = np.argsort(replicates.expected)[np.linspace(0, count - 1, min(count, _MOST_INTERVALS)).round().astype(int)]
     if len(rows) < count:
         theme.note(panel, f"Of {count:,} rows, {len(rows):,} evenly spaced in that order are drawn.")
     places = np.arange(len(rows))
-    for level, alpha in ((data_sets.level, 0.3), (0.5, 0.7)):
-        ends = np.quantile(data_sets.simulated[:, rows], tails(level), axis=0)
-        panel.vlines(places, *ends, color=data_sets.color, alpha=alpha, lw=float(np.clip(300 / len(rows), 0.8, 4)))
-    if data_sets.observed is not None:
-        panel.plot(places, data_sets.observed[rows], ".", color=theme.INK, ms=4)
-    theme.label(panel, "rows, in order of their prediction", data_sets.name)
-    _finish([panel], data_sets, f"Each row's 50% and {theme.percent(data_sets.level)} predictive intervals.")
+    for level, alpha in ((replicates.level, 0.3), (0.5, 0.7)):
+        ends = np.quantile(replicates.simulated[:, rows], tails(level), axis=0)
+        panel.vlines(places, *ends, color=replicates.color, alpha=alpha, lw=float(np.clip(300 / len(rows), 0.8, 4)))
+    if replicates.observed is not None:
+        panel.plot(places, replicates.observed[rows], ".", color=theme.INK, ms=4)
+    theme.label(panel, "rows, in order of their prediction", replicates.name)
+    _finish([panel], replicates, f"Each row's 50% and {theme.percent(replicates.level)} predictive intervals.")
     return figure
 
 
-def rootogram(data_sets: DataSets, ax: Axes | None) -> Any:
+def rootogram(replicates: Replicates, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    reference = data_sets.simulated if data_sets.observed is None else data_sets.observed
+    reference = replicates.simulated if replicates.observed is None else replicates.observed
     top = max(5.0, np.floor(np.quantile(reference, 0.97)) + 2)
     if reference.max() <= max(_MOST_BARS, 1.5 * top):  # A short tail costs little room.
         top = max(top, reference.max())
@@ -214,39 +228,39 @@ def rootogram(data_sets: DataSets, ax: Axes | None) -> Any:
     # Zero keeps a bin of its own, since it is so often where a model of counts fails.
     edges = np.append(-0.5, 0.5 + width * np.arange(np.ceil(top / width) + 1))
     centers, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-    roots = np.sqrt([np.histogram(values, edges)[0] / widths for values in data_sets.simulated])
-    if data_sets.observed is not None:
+    roots = np.sqrt([np.histogram(values, edges)[0] / widths for values in replicates.simulated])
+    if replicates.observed is not None:
         panel.bar(
             centers,
-            np.sqrt(np.histogram(data_sets.observed, edges)[0] / widths),
+            np.sqrt(np.histogram(replicates.observed, edges)[0] / widths),
             widths * 0.85,
             color=theme.INK,
             alpha=0.4,
         )
     panel.fill_between(
-        centers, *np.quantile(roots, tails(data_sets.level), axis=0), color=data_sets.color, alpha=0.3, lw=0, zorder=3
+        centers, *np.quantile(roots, tails(replicates.level), axis=0), color=replicates.color, alpha=0.3, lw=0, zorder=3
     )
-    panel.plot(centers, np.sqrt((roots**2).mean(axis=0)), ".-", color=data_sets.color, lw=1.3, ms=4, zorder=4)
-    theme.label(panel, data_sets.name, "√(rows with this count)")
+    panel.plot(centers, np.sqrt((roots**2).mean(axis=0)), ".-", color=replicates.color, lw=1.3, ms=4, zorder=4)
+    theme.label(panel, replicates.name, "√(rows with this count)")
     if width > 1:
         theme.note(panel, f"Past zero, each step averages {width:,.6g} counts.")
-    _note_large_counts(panel, data_sets, np.floor(edges[-1]))
+    _note_large_counts(panel, replicates, np.floor(edges[-1]))
     _finish(
         [panel],
-        data_sets,
-        f"How often each count occurs, with the model's expectation and its {theme.percent(data_sets.level)} band.",
+        replicates,
+        f"How often each count occurs, with the model's expectation and its {theme.percent(replicates.level)} band.",
     )
     return figure
 
 
-def _note_large_counts(ax: Axes, data_sets: DataSets, top: float) -> None:
-    rows = data_sets.simulated.shape[1]
-    expected = np.count_nonzero(data_sets.simulated > top) / len(data_sets.simulated)
+def _note_large_counts(ax: Axes, replicates: Replicates, top: float) -> None:
+    rows = replicates.simulated.shape[1]
+    expected = np.count_nonzero(replicates.simulated > top) / len(replicates.simulated)
     words = f"the model expects {float(f'{expected:.3g}'):,g} of {rows:,} rows there"
     observed = 0
-    if data_sets.observed is not None and (observed := int(np.sum(data_sets.observed > top))):
-        words += f", and the data have {observed:,}, up to {data_sets.observed.max():,.10g}"
-    elif data_sets.observed is not None:
+    if replicates.observed is not None and (observed := int(np.sum(replicates.observed > top))):
+        words += f", and the data have {observed:,}, up to {replicates.observed.max():,.10g}"
+    elif replicates.observed is not None:
         words += ", and the data have none"
     if expected or observed:
         theme.note(ax, f"Counts above {top:,.10g} are not drawn: {words}.")

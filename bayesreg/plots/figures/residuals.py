@@ -155,7 +155,7 @@ def quantile_panels(
         panel.set_yticks([0, *_QUARTILES, 1])
         panel.set_ylim(-0.03, 1.03)
         label_levels(panel, levels)
-        theme.label(panel, x_label, "quantile residual" * (panel is axes[0]), title)
+        theme.label(panel, x_label, "quantile residual" if panel is axes[0] else "", title)
     theme.caption(axes, "Under the model, the residuals' quartiles follow the dashed lines.")
     return figure
 
