@@ -14,7 +14,8 @@ from scipy.linalg import block_diag, solve_triangular
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.bayes.group_starts import other_places, rough_fits
 from bayesreg.bayes.kernel.bound_effects import BoundEffects, Pattern, Quadratic
-from bayesreg.bayes.kernel.target import Factor, Rivals, Target, Whitening
+from bayesreg.bayes.kernel.layout import ThetaLayout, VarianceSplit
+from bayesreg.bayes.kernel.target import Factor, Target, Whitening
 from bayesreg.bayes.modes import climb
 from bayesreg.bayes.problem import (
     Problem,
@@ -67,7 +68,7 @@ def _with_other_scales(spec: Spec, problem: Problem) -> Problem:
     scales = np.flatnonzero((target.lower == 0) & np.isinf(target.upper))
     sds = [place for index, place in problem.places.items() if spec.parameters[index].role == "sd"]
     moves: list[tuple[Indices, float]] = []
-    if spec.coefficient_count > 1 and target.rivals == Rivals():
+    if spec.coefficient_count > 1 and target.split is None:
         moves += [(np.intersect1d(scales, sds), sign * _SCALE_JUMP) for sign in (1, -1)]
     if len(spec.priors.defaults) < len(spec.parameters):
         moves += [(place, _SCALE_JUMP) for place in scales[:, None]]
@@ -96,7 +97,7 @@ class _Grouped:
         self._choose_basis()
         self._lay_out_effects()
         self.factors, self.lower, self.upper = self._factors()
-        self.bounds = Target([], self.lower, self.upper, rivals=self._rivals(self.upper))
+        self.bounds = Target([], self.lower, self.upper, split=self._variance_split(self.upper))
 
     def _choose_basis(self) -> None:
         """Coefficients are ``origin + basis @ a``, where data and priors together make a roughly standard normal."""
@@ -212,13 +213,13 @@ class _Grouped:
         )
         factors = marginal_factors(own)
         if not self.exact:
-            first = len(self.sampled) + self.pattern.size - len(self.outer_origin) - 1
+            layout = ThetaLayout(len(self.sampled), latent=self.pattern.size - len(self.outer_origin) - 1)
             factors += likelihood_factors(
                 spec.family,
                 replace(rows, matrix=self.columns, offset=self.offset),
-                first + self.count + np.arange(count),
+                layout.x(self.count + np.arange(count)),
                 len(self.outer_origin) + np.arange(len(spec.family.extras)),
-                sparse=(first + self.places, self.values),
+                sparse=(layout.x(self.places), self.values),
             )
         return factors, lower, upper
 
@@ -249,7 +250,7 @@ class _Grouped:
             target,
             [start],
             settable,
-            lambda values, rng: self.complete(target.groups, values, rng),
+            lambda values, rng: self.complete(target, values, rng),
             {place_of[index]: prior for index, prior in heavy_tailed_priors(spec).items()},
             None if self.exact else suited_to,
             with_groups_moved,
@@ -264,14 +265,14 @@ class _Grouped:
     def _at(self, target: Target, whitening: Whitening) -> tuple[Array, Array, Array]:
         """The parameters at the centre, the best effects for them, and the linear predictor."""
         theta = self._theta(whitening)
-        x = target.groups.solve(theta[None], np.zeros((1, target.groups.latent)))[0]
+        x = target.solve_effects(theta[None], np.zeros((1, target.layout.latent)))[0]
         return theta, x[: self.count], self.z @ x[: self.count] + self.columns @ x[self.count : -1] + self.offset
 
     def _refined(self, start: Whitening, eta: Array) -> tuple[Target, Whitening]:
         """Alternate between the variances' mode and the likelihood's quadratic there, until that settles."""
         theta, family = self._theta(start), self.spec.family
         # Where the noise may shrink to nothing, each row's effect ends at the row itself, so the quadratic goes there.
-        at_the_rows = self.bounds.rivals != Rivals() and not (family.discrete or family.resists_outliers)
+        at_the_rows = self.bounds.split is not None and not (family.discrete or family.resists_outliers)
         if at_the_rows:
             eta = family.link.forward(self.rows.y)
         for _ in range(_REFINEMENTS):
@@ -299,7 +300,7 @@ class _Grouped:
         groups = BoundEffects(
             self.pattern, data, self.prior_values, self.terms, self.outer_origin, self.mixing, len(theta)
         )
-        return Target(self.factors, self.lower, self.upper, groups, self.bounds.rivals)
+        return Target(self.factors, self.lower, self.upper, groups, self.bounds.split)
 
     def _scaling(self, eta: Array, extras: Array) -> tuple[float, float]:
         """How the data's information follows the family's first parameter: a ``Quadratic``'s power and floor."""
@@ -342,20 +343,21 @@ class _Grouped:
             change += other.change_in_eta(column, untouched & (other.log_odds > least_log_odds))
         return eta + change if change.any() else None
 
-    def _rivals(self, upper: Array) -> Rivals:
+    def _variance_split(self, upper: Array) -> VarianceSplit | None:
         """With hardly more rows than groups, the dispersion and the groups' spread explain the same scatter."""
         spec, rows, (_, levels, _, sd), dispersion = self.spec, self.rows, self.terms[0], len(self.outer_origin)
         family = spec.family
         if not family.extras or self.plain or levels <= 0.7 * len(spec) or np.isfinite(upper[[dispersion, sd]]).any():
-            return Rivals()
+            return None
         if family.extras[0].in_outcome_units:
-            return Rivals(dispersion, sd)
+            return VarianceSplit(dispersion, sd)
         # A precision p adds about c / p to the variance on the link scale.
         noise = [
             np.median(1 / family.information(self.offset, [p, *family.neutral_extras()[1:]], rows.size))
             for p in (20, 40)
         ]
-        return Rivals(dispersion, sd, shift=float(np.log(np.clip(40 * (noise[0] - noise[1]), 1e-6, 1e6))), power=-2.0)
+        shift = float(np.log(np.clip(40 * (noise[0] - noise[1]), 1e-6, 1e6)))
+        return VarianceSplit(dispersion, sd, shift, power=-2.0)
 
     def rough_starts(self) -> list[tuple[Whitening, Array]]:
         """Where to climb from, each with its linear predictor."""
@@ -389,13 +391,13 @@ class _Grouped:
         root = block_diag(np.linalg.inv(self.mixing) if outer else np.eye(0), np.diag(theta[outer:]) / 5)
         return start_at(self.bounds, theta, root)
 
-    def complete(self, groups: BoundEffects, values: Array, rng: np.random.Generator) -> Array:
+    def complete(self, target: Target, values: Array, rng: np.random.Generator) -> Array:
         spec, shape = self.spec, values.shape[:-1]
         values = values.reshape(-1, values.shape[-1])
         whole = np.empty((len(values), spec.value_count))
         for part in blocks(len(values), spec.value_count, _CELLS_AT_ONCE):
-            parameters, z = np.hsplit(values[part], [groups.dimension])
-            x = groups.solve(parameters, z if z.size else rng.standard_normal((len(z), groups.latent)))
+            parameters, z = np.hsplit(values[part], [target.dimension])
+            x = target.solve_effects(parameters, z if z.size else rng.standard_normal((len(z), target.layout.latent)))
             whole[part, self.effect_places] = x[:, : self.count]
             whole[part, : spec.coefficient_count] = self.origin + x[:, self.count : -1] @ self.basis.T
             whole[part, self.sampled] = parameters

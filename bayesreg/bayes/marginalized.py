@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.kernel import densities
-from bayesreg.bayes.kernel.target import Factor, Target
+from bayesreg.bayes.kernel.target import Factor, LinearInput, Target
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.problem import Problem, marginal_factors, start_at
 from bayesreg.bayes.rows import reduced_rows
@@ -41,7 +41,11 @@ def marginalized_problem(spec: Spec) -> Problem:
 
     sigma = spec.priors.marginal(count)
     likelihood = Factor(
-        densities.marginal_normal(), [y, variances], (), matrix=np.empty((len(y), 0)), counts=rows.counts, shared=[0]
+        densities.marginal_normal(),
+        [y, variances],
+        [LinearInput((), np.empty((len(y), 0)))],
+        counts=rows.counts,
+        shared=[0],
     )
     target = Target([likelihood, *marginal_factors({0: sigma})], *np.transpose([sigma.bounds]))
 

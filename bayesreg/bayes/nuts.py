@@ -34,7 +34,7 @@ def _as_nutpie_model(kernel: Kernel, start: Callable[[int], Array]) -> Any:
         "compiled_logp_func": kernel.log_density,
         "compiled_expand_func": kernel.expand,
         "initial_point_func": start,
-        "user_data": kernel.table,
+        "user_data": kernel.table.words,
         "shared_data": {"kernel": kernel},  # The sampler keeps this alive, and with it every array.
         "n_expanded": size,
         "shape_info": (["theta"], [slice(0, size)], [(size,)]),

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array, Indices
 from bayesreg.bayes.kernel import densities
-from bayesreg.bayes.kernel.target import Factor, Target, Whitening
+from bayesreg.bayes.kernel.target import Factor, LinearInput, Target, Whitening
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.rows import Rows, reduced_rows
 from bayesreg.design.factorization import upper_triangle
@@ -88,7 +88,9 @@ def marginal_factors(marginals: dict[int, Marginal]) -> list[Factor]:
             by_kind.setdefault(type(marginal.distribution), []).append(index)
     return [
         Factor(
-            densities.prior(kind), list(np.transpose([marginals[k].distribution.arguments for k in indices])), indices
+            densities.prior(kind),
+            list(np.transpose([marginals[k].distribution.arguments for k in indices])),
+            [LinearInput(indices)],
         )
         for kind, indices in by_kind.items()
     ]
@@ -100,23 +102,15 @@ def likelihood_factors(
     """``columns`` and ``shared`` are the places of the coefficients and of the family's own parameters."""
     density = densities.likelihood(family, sized=rows.sized, whole=not family.has_outcome_term)
     data = [rows.y, rows.size] if rows.sized else [rows.y]
-    factors = [
-        Factor(
-            density,
-            data,
-            columns,
-            matrix=rows.matrix,
-            offset=rows.offset,
-            counts=rows.counts,
-            shared=shared,
-            sparse=sparse,
-        )
-    ]
+    inputs = [LinearInput(columns, rows.matrix, rows.offset, sparse)]
+    factors = [Factor(density, data, inputs, counts=rows.counts, shared=shared)]
     if family.has_outcome_term:
         outcomes, which = np.unique(rows.y, return_inverse=True)
         counts, no_columns = np.bincount(which, rows.counts), np.empty((len(outcomes), 0))
         factors.append(
-            Factor(densities.outcome_term(family), [outcomes], (), matrix=no_columns, counts=counts, shared=shared)
+            Factor(
+                densities.outcome_term(family), [outcomes], [LinearInput((), no_columns)], counts=counts, shared=shared
+            )
         )
     return factors
 
@@ -127,7 +121,7 @@ def _target(spec: Spec, likelihood: list[Factor]) -> Target:
     if priors.joint is not None:
         whitener = priors.joint_whitener
         offset = -whitener @ priors.joint.mean
-        factors.append(Factor(densities.prior(Normal), [0, 1], priors.joint_indices, matrix=whitener, offset=offset))
+        factors.append(Factor(densities.prior(Normal), [0, 1], [LinearInput(priors.joint_indices, whitener, offset)]))
     lower, upper = np.transpose([(marginals.get(k) or priors.marginal(k)).bounds for k in range(len(priors.names))])
     return Target(factors, lower, upper)
 

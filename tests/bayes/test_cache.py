@@ -11,7 +11,7 @@ from support import ROOT, run_python
 
 from bayesreg.bayes.kernel import cache, densities, sources
 from bayesreg.bayes.kernel.description import describe
-from bayesreg.bayes.kernel.target import _Rows
+from bayesreg.bayes.kernel.target import Factor, LinearInput, Target, Whitening
 from bayesreg.families import FAMILIES, make_family
 from bayesreg.priors.distributions import Distribution
 
@@ -31,7 +31,7 @@ def build():
     import numba
     from bayesreg.bayes.kernel import late
     value = layout.EARLY + late.LATE
-    return numba.cfunc("int64()")(lambda: value), 0
+    return numba.cfunc("int64()")(lambda: value), None
 
 def probe(build=build):
     return ctypes.CFUNCTYPE(ctypes.c_int64)(native.native("probe", build).address)()
@@ -94,12 +94,9 @@ def test_our_own_families_and_priors_are_told_apart_without_tracing():
 
 def slope(family):
     """The compiled derivative for a count of 3 at eta = 0."""
-    density = densities.likelihood(family, sized=False)
-    data, eta = np.ones(density.data_lines), np.zeros(1)
-    data[1] = 3
-    for prepare in (1, 0):
-        _Rows(density.address)(prepare, 1, 1, eta.ctypes.data, data.ctypes.data, None, None)
-    return eta[0]
+    factor = Factor(densities.likelihood(family, sized=False), [3], [LinearInput([0])])
+    kernel = Target([factor], [-np.inf], [np.inf]).whitened(Whitening(np.zeros(1), np.eye(1)))
+    return kernel.evaluate(np.zeros((1, 1)))[1].item()
 
 
 def test_a_family_from_elsewhere_is_not_taken_for_ours_of_the_same_name(monkeypatch, tmp_path):

@@ -10,7 +10,7 @@ from scipy import special, stats
 from support import ERRORS, FAMILY_LINKS, TRUE_EXTRAS
 
 from bayesreg.bayes.kernel import densities
-from bayesreg.bayes.kernel.target import Factor, Target, Whitening
+from bayesreg.bayes.kernel.target import Factor, LinearInput, Target, Whitening
 from bayesreg.families import FAMILIES, make_family
 
 pytestmark = pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_the_kernel_is_the_same_with_a_true_gradient_even_at_extremes(family):
     count = 1 + len(extras)
     for y, eta in zip(*grid(family, [-200, -40, -3, 0, 1.2, 40, 200]), strict=True):
         data = [y, size][: 1 + (size != 1)]
-        factor = Factor(densities.likelihood(family, sized=size != 1), data, [0], shared=range(1, count))
+        factor = Factor(densities.likelihood(family, sized=size != 1), data, [LinearInput([0])], shared=range(1, count))
         kernel = Target([factor], np.full(count, -np.inf), np.full(count, np.inf)).whitened(
             Whitening(np.zeros(count), np.eye(count))
         )

@@ -1,17 +1,20 @@
 """Bind a grouped model's arrays to the compiled change of variables in ``effects``."""
 
-import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesreg.arguments import Array, Indices, blocks
-from bayesreg.bayes.kernel import layout as at
-from bayesreg.bayes.kernel.target import fixed_function
+from bayesreg.bayes.kernel.layout import FORWARD, NO_PLACE, EffectsCall, EffectsRecord, TermRecord, ThetaLayout
+from bayesreg.bayes.kernel.native import fixed_function
+from bayesreg.bayes.kernel.tables import Table, call_from_python
 from bayesreg.parallel import run_batches
 
-_Effects = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4, ctypes.c_int64)
+_CELLS_IN_A_BATCH = 1_000_000
+# The scratch space of ``effects``: arrays on the pattern, and square matrices as wide as a term.
+_WORK_PATTERNS, _WORK_SQUARES = 3, 5
 
 
 @dataclass(frozen=True)
@@ -38,60 +41,76 @@ class Quadratic:
 
     values: Array
     rows: int
-    dispersion: int = -1
+    dispersion: int = NO_PLACE
     reference: float = 1.0
     power: float = 0.0
     floor: float = 0.0
 
 
 class BoundEffects:
-    """The first ``len(origin)`` parameters give x's last entries, as ``mixing @ (theta - origin)``.
+    """The effects of a target with ``dimension`` parameters. Each of ``terms`` has the fields of a ``TermRecord``.
 
-    ``terms`` has a row for each group term: its width, levels, first place in x, and first place in theta.
+    The outer entries of x, which come last before its constant 1, are ``mixing @ (theta[outer_places] - origin)``.
+    Those places may hold natural or free values. By default they are the first parameters.
     """
 
     def __init__(
-        self, pattern: Pattern, data: Quadratic, prior: Array, terms: Sequence[Sequence[int]], origin: Array,
-        mixing: Array, dimension: int,
-    ) -> None:  # fmt: skip
+        self,
+        pattern: Pattern,
+        data: Quadratic,
+        prior: Array,
+        terms: Sequence[Sequence[int]],
+        origin: Array,
+        mixing: Array,
+        dimension: int,
+        outer_places: ArrayLike | None = None,
+    ) -> None:
+        outer = len(origin)
         self.function = fixed_function("effects", "effects")
-        self.dimension, self.size, self.latent = dimension, pattern.size, pattern.size - len(origin) - 1
+        self.dimension, self.size, self.latent = dimension, pattern.size, pattern.size - outer - 1
+        self.layout = ThetaLayout(dimension, self.latent)
         self.sampled_z = 0 if data.rows else self.latent
-        self.theta_size = dimension + self.latent + self.size
-        self.arrays = {
-            at.STARTS: np.ascontiguousarray(pattern.starts, dtype=np.int64),
-            at.ROW_LIST: np.ascontiguousarray(pattern.rows, dtype=np.int64),
-            at.DATA_GRAM: np.ascontiguousarray(data.values),
-            at.PRIOR_GRAM: np.ascontiguousarray(prior),
-            at.ORIGIN: np.ascontiguousarray(origin),
-            at.MIXING: np.ascontiguousarray(mixing),
-            at.NUMBERS: np.array([data.power, data.reference, data.floor, data.rows], dtype=np.float64),
-        }
-        numbers = {
-            at.EFFECTS_FUNCTION: self.function.address,
-            at.WORK_SIZE: 3 * len(pattern.rows) + 5 * max(term[at.WIDTH] for term in terms) ** 2,
-            at.SIZE: self.size,
-            at.LATENT: self.latent,
-            at.FIRST_Z: dimension,
-            at.DISPERSION: data.dispersion,
-            at.INTEGRATED: data.rows > 0,
-            at.TERM_COUNT: len(terms),
-        } | {place: array.ctypes.data for place, array in self.arrays.items()}
-        self.record = np.array(
-            [*(numbers[place] for place in range(at.EFFECTS_HEADER)), *np.ravel(terms)], dtype=np.int64
+        self.outer_places = np.array(range(outer) if outer_places is None else outer_places, dtype=np.int64)
+        if len(self.outer_places) != outer or mixing.size != outer**2:
+            raise ValueError(f"An origin of {outer} values needs as many outer places, and a square mixing matrix.")
+        if np.any((self.outer_places < 0) | (self.outer_places >= self.layout.z(0))):
+            raise ValueError("The outer entries can read only the parameters' natural and free values.")
+        if not len(data.values) == len(prior) == len(pattern.rows):
+            raise ValueError("The data's and the priors' quadratics must lie on the pattern.")
+        term_records = [TermRecord(*term) for term in terms]
+        widest = max((term.width for term in term_records), default=0)
+        self._work_size = _WORK_PATTERNS * len(pattern.rows) + _WORK_SQUARES * widest**2
+        record = EffectsRecord(
+            function=self.function.address,
+            work_size=self._work_size,
+            first_z=self.layout.z(0),
+            latent=self.latent,
+            starts=pattern.starts,
+            rows=pattern.rows,
+            data_quadratic=data.values,
+            prior_quadratic=prior,
+            terms=Table(*term_records),
+            outer_places=self.outer_places,
+            origin=origin,
+            mixing=mixing.ravel(),
+            exact_rows=data.rows,
+            dispersion=data.dispersion,
+            reference=data.reference,
+            power=data.power,
+            floor=data.floor,
         )
+        self.table = Table(record)
 
-    def solve(self, parameters: Array, z: Array) -> Array:
-        """x for each row of ``parameters`` and ``z``."""
-        x, call, record = np.empty((len(z), self.size)), _Effects(self.function.address), self.record.ctypes.data
+    def solve(self, parameters: Array, free: Array, z: Array) -> Array:
+        """x for each row of the parameters, their free values and z. ``Target.solve_effects`` finds the free values."""
+        x, first_x = np.empty((len(z), self.size)), self.layout.x(0)
 
         def fill(part: slice) -> None:
-            theta, work = np.empty((part.stop - part.start, self.theta_size)), np.empty(self.record[at.WORK_SIZE])
-            theta[:, : self.dimension], theta[:, self.dimension : -self.size] = parameters[part], z[part]
-            first, scratch = theta.ctypes.data, work.ctypes.data
-            for row in range(first, first + theta.nbytes, 8 * self.theta_size):
-                call(record, row, None, scratch, at.FORWARD)
-            x[part] = theta[:, -self.size :]
+            thetas = np.empty((len(x[part]), first_x + self.size))
+            np.concatenate([parameters[part], free[part], z[part]], axis=1, out=thetas[:, :first_x])
+            arguments = EffectsCall(FORWARD, self.table, thetas.ravel(), np.empty(0), np.empty(self._work_size))
+            call_from_python(self.function.address, arguments)
+            x[part] = thetas[:, first_x:]
 
-        run_batches("Drawing the group effects", fill, blocks(len(z), self.theta_size, 1_000_000))
+        run_batches("Drawing the group effects", fill, blocks(len(z), first_x + self.size, _CELLS_IN_A_BATCH))
         return x

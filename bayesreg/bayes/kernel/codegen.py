@@ -2,17 +2,19 @@
 
 For ``pm.logp(pm.Normal.dist(eta, sigma), y)`` the loop is, in outline::
 
-    def rows(prepare, n, stride, eta, data, shared, shared_gradient):
+    def row_loop(calls):
+        prepare, rows, stride, etas, data, shared, shared_gradient = calls[0]
         if prepare:                      # once a fit: what depends on the data alone
             ...
         v1 = log(shared[0])              # once a call: what is the same in every row
-        for i in range(n):               # once a row: no calls, no branches, no allocation
-            v2 = (data[stride + i] - eta[i]) / shared[0]
+        for i in range(rows):            # once a row: no calls, no branches, no allocation
+            v2 = (data[stride + i] - etas[i]) / shared[0]
             ...
             total += data[i] * logp      # data's first line says how often a row counts
-            eta[i] = data[i] * slope
+            etas[i] = data[i] * slope
         return total
 
+A second predictor is ``etas[BLOCK + i]``. At a fixed distance in one buffer, LLVM can see that no two overlap.
 Compiling the same graph in PyTensor's own Numba mode allocates an array for each operation.
 """
 
@@ -29,6 +31,9 @@ from pytensor.graph import FunctionGraph, rewrite_graph
 from pytensor.graph.basic import Constant
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor.elemwise import Elemwise
+
+from bayesreg.bayes.kernel.layout import BLOCK, RowsCall
+from bayesreg.bayes.kernel.native import KernelUnavailable, RowShape
 
 _INFIX = {
     "Add": "+", "Sub": "-", "Mul": "*", "AND": "&", "OR": "|",
@@ -47,22 +52,24 @@ _FORMS = {
     "IsNan": "{0} != {0}", "IsInf": "abs({0}) == np.inf",
 }  # fmt: skip
 
-# What a value depends on, as bits; a value that mixes them, or uses eta, is computed in the row loop.
-_DATA, _SHARED, _ROW = 1, 2, 3
+# What a value depends on, as bits; a value that mixes them, or uses a predictor, is computed in the row loop.
+_CONSTANT, _DATA, _SHARED, _ROW = range(4)
 
 
-def loop_source(log_density: Callable[..., Any], data_count: int, shared_count: int) -> tuple[str, int]:
-    """Source of ``rows``, and how many lines of data it needs.
+def loop_source(
+    log_density: Callable[..., Any], predictor_count: int, data_count: int, shared_count: int
+) -> tuple[str, RowShape]:
+    """Source of ``row_loop``, and what it reads.
 
-    ``log_density(eta, data, shared)`` gets scalars: the row's linear predictor, a list of the
-    row's data, and a list of parameters that all rows share.
+    ``log_density(etas, data, shared)`` gets three lists of scalars: the row's linear predictors, the row's data, and
+    the parameters that all rows share.
     """
-    eta = pt.dscalar("eta")
-    data = [pt.dscalar() for _ in range(data_count)]
-    shared = [pt.dscalar() for _ in range(shared_count)]
+    etas, data, shared = ([pt.dscalar() for _ in range(count)] for count in (predictor_count, data_count, shared_count))
     with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"):  # Folding constants needs no compiler.
-        graph = _with_gradient(log_density(eta, data, shared), [eta, *shared], data)
-    return _Printer(data_count, shared_count).source(graph)
+        graph = _with_gradient(log_density(list(etas), list(data), list(shared)), [*etas, *shared], data)
+    printer = _Printer(predictor_count, data_count, shared_count)
+    source = printer.source(graph)
+    return source, RowShape(predictor_count, data_count, shared_count, data_lines=len(printer.stored) + 1)
 
 
 def _with_gradient(logp: Any, parameters: Sequence[Any], data: Sequence[Any]) -> FunctionGraph:
@@ -88,20 +95,21 @@ class _Value:
     """A Python name or literal, what it depends on, and whether it is true-or-false."""
 
     text: str
-    stage: int = 0
+    stage: int = _CONSTANT
     flag: bool = False
 
 
 class _Printer:
     """Sorts a graph's operations by how often they must run, and prints each once."""
 
-    def __init__(self, data_count: int, shared_count: int) -> None:
-        self.lines: dict[int, list[str]] = {0: [], _DATA: [], _SHARED: [], _ROW: []}
+    def __init__(self, predictor_count: int, data_count: int, shared_count: int) -> None:
+        self.lines: dict[int, list[str]] = {_CONSTANT: [], _DATA: [], _SHARED: [], _ROW: []}
         self.numbers = itertools.count()
         data = [self.define(_DATA, f"data[{line} * stride + i]") for line in range(1, data_count + 1)]
         self.stored = {value: line for line, value in enumerate(data, start=1)}
         shared = [self.define(_SHARED, f"shared[{index}]") for index in range(shared_count)]
-        self.inputs = [self.define(_ROW, "eta[i]"), *shared, *data]
+        self.etas = [f"etas[{index * BLOCK} + i]" for index in range(predictor_count)]
+        self.inputs = [*(self.define(_ROW, eta) for eta in self.etas), *shared, *data]
 
     def define(self, stage: int, expression: str, flag: bool = False) -> _Value:
         value = _Value(f"v{next(self.numbers)}", stage, flag)
@@ -109,6 +117,7 @@ class _Printer:
         return value
 
     def read(self, value: _Value, stage: int) -> str:
+        """How a line at ``stage`` names the value. What the row loop takes from the data alone gets a line of data."""
         if (value.stage, stage) != (_DATA, _ROW):
             return value.text
         if value not in self.stored:
@@ -140,26 +149,28 @@ class _Printer:
         expression = _expression(name, [self.read(argument, stage) for argument in arguments])
         return self.define(stage, f"({expression}) != 0.0" if flag and name in ("Switch", "Cast") else expression, flag)
 
-    def source(self, graph: FunctionGraph) -> tuple[str, int]:
-        logp, slope, *shared_slopes = (self.read(value, _ROW) for value in self.graph(graph, self.inputs))
+    def source(self, graph: FunctionGraph) -> str:
+        logp, *slopes = (self.read(value, _ROW) for value in self.graph(graph, self.inputs))
+        eta_slopes, shared_slopes = slopes[: len(self.etas)], slopes[len(self.etas) :]
         sums = [logp, *shared_slopes]
         row = [*self.lines[_ROW], "count = data[i]"]
         row += [f"sum{k} = accumulate(sum{k}, count * {term})" for k, term in enumerate(sums)]
+        row += [f"{eta} = count * {slope}" for eta, slope in zip(self.etas, eta_slopes, strict=True)]
         body = [
-            *self.lines[0],
+            f"{', '.join(RowsCall._fields)} = calls[0]",
+            *self.lines[_CONSTANT],
             "if prepare:",
-            "    for i in range(n):",
+            "    for i in range(rows):",
             *(f"        {line}" for line in self.lines[_DATA] or ["pass"]),
             "    return 0.0",
             *self.lines[_SHARED],
             *(f"sum{k} = 0.0" for k in range(len(sums))),
-            "for i in range(n):",
-            *(f"    {line}" for line in [*row, f"eta[i] = count * {slope}"]),
+            "for i in range(rows):",
+            *(f"    {line}" for line in row),
             *(f"shared_gradient[{k}] += sum{k + 1}" for k in range(len(shared_slopes))),
             "return sum0",
         ]
-        header = "def rows(prepare, n, stride, eta, data, shared, shared_gradient):"
-        return "\n    ".join([header, *body]), len(self.stored) + 1
+        return "\n    ".join(["def row_loop(calls):", *body])
 
 
 def _expression(operation: str, arguments: list[str]) -> str:
@@ -169,4 +180,4 @@ def _expression(operation: str, arguments: list[str]) -> str:
         return f"{_CALLS[operation]}({', '.join(arguments)})"
     if operation in _FORMS:
         return _FORMS[operation].format(*arguments)
-    raise NotImplementedError(f"The kernel has no form of PyTensor's {operation}; add one to {__name__}.")
+    raise KernelUnavailable(f"The density uses PyTensor's operation {operation}, which the kernel has no form of.")

@@ -1,36 +1,49 @@
-"""The two C functions that nutpie calls. They hold no density: only changes of variables and sums."""
+"""The two C functions that nutpie calls. They hold no density: only changes of variables and sums.
+
+    point  --whitening, variance split-->  free values  --bounds-->  parameters  --effects-->  x
+
+All but the point stand in the vector theta (see ``layout.ThetaLayout``), from which each factor reads what it needs.
+The gradient is then carried back along the same arrows.
+"""
 
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from bayesreg.bayes.kernel import layout as at
-from bayesreg.bayes.kernel.pointers import (
-    DOUBLES,
-    INTEGERS,
-    add_multiple,
-    advance,
-    c_function,
-    call_effects,
-    call_rows,
-    dot,
-    doubles_at,
-    free,
-    integers_at,
-    malloc,
+from bayesreg.bayes.kernel.layout import (
+    BACKWARD,
+    BLOCK,
+    FORWARD,
+    EffectsCall,
+    FactorRecord,
+    InputRecord,
+    KernelRecord,
+    RowsCall,
 )
+from bayesreg.bayes.kernel.pointers import add_multiple, c_function, call, dot, free, malloc, pointer_to, span_at
+from bayesreg.bayes.kernel.tables import Doubles, Integers, Table
 from bayesreg.bayes.kernel.vector_math import accumulate, exp, inlined, log, sigmoid, softplus
+
+_SUCCESS, _NOT_FINITE = 0, 3  # nutpie takes any positive status for a divergence.
+_BYTES_IN_A_DOUBLE = 8
 
 
 @inlined
 def constrain(value: float, lower: float, upper: float) -> tuple[float, float, float, float]:
-    """PyMC's map into the bounds: the result, its slope, the log Jacobian, and the log Jacobian's slope."""
-    if lower == -np.inf:
+    """PyMC's map into the bounds: the result, its slope, the log Jacobian, and the log Jacobian's slope.
+
+    A fixed parameter has no use for its free value, which gets a standard normal density in the Jacobian's stead.
+    """
+    if lower == upper:
+        return lower, 0.0, -0.5 * value * value, -value
+    if lower == -np.inf and upper == np.inf:
         return value, 1.0, 0.0, 0.0
-    if upper == np.inf:
+    if lower == -np.inf or upper == np.inf:
         distance = exp(value)
-        return lower + distance, distance, value, 1.0
+        if upper == np.inf:
+            return lower + distance, distance, value, 1.0
+        return upper - distance, -distance, value, 1.0
     share, width = sigmoid(value), upper - lower
     return (
         lower + width * share,
@@ -41,146 +54,175 @@ def constrain(value: float, lower: float, upper: float) -> tuple[float, float, f
 
 
 @inlined
-def unwhiten(table: Any, z: Any, unbounded: Any) -> float:
-    """Fill ``unbounded``. Two rival scales are given as their total and their log ratio; returns the second's share."""
-    size, first, second = table[at.DIMENSION], table[at.RIVAL], table[at.OTHER_RIVAL]
+def unwhiten(kernel: KernelRecord, point: Doubles, free_values: Doubles) -> float:
+    """Fill ``free_values``. Under a variance split, return the group term's share of the variance."""
+    size, splits = len(free_values), kernel.target[0].split
     for k in range(size):
-        unbounded[k] = doubles_at(table[at.CENTER])[k] + dot(advance(doubles_at(table[at.SCALE]), k * size), z, size)
-    if first == second:
+        free_values[k] = kernel.center[k] + dot(kernel.scale[k * size :], point, size)
+    if len(splits) == 0:
         return 0.0
-    ratio = unbounded[second]
-    unbounded[first] -= 0.5 * softplus(2.0 * ratio)
-    unbounded[second] += unbounded[first]
-    unbounded[first] = doubles_at(table[at.RIVAL_MAP])[0] + doubles_at(table[at.RIVAL_MAP])[1] * unbounded[first]
-    return sigmoid(2.0 * ratio)
+    split = splits[0]
+    log_ratio = free_values[split.group_sd]
+    log_noise = free_values[split.noise] - 0.5 * softplus(2.0 * log_ratio)  # s^2 = total^2 / (1 + ratio^2)
+    free_values[split.group_sd] = log_noise + log_ratio
+    free_values[split.noise] = split.shift + split.power * log_noise
+    return sigmoid(2.0 * log_ratio)
 
 
 @inlined
-def parameter(table: Any, unbounded: Any, k: int) -> tuple[float, float, float, float]:
-    return constrain(unbounded[k], doubles_at(table[at.LOWER])[k], doubles_at(table[at.UPPER])[k])
+def pull_back_whitening(kernel: KernelRecord, group_share: float, slopes: Doubles, point_gradient: Doubles) -> None:
+    """The reverse of ``unwhiten``: from the free values' ``slopes``, add the point's."""
+    size, splits = len(slopes), kernel.target[0].split
+    if len(splits):
+        split = splits[0]
+        slopes[split.noise] = split.power * slopes[split.noise] + slopes[split.group_sd]
+        slopes[split.group_sd] -= group_share * slopes[split.noise]
+    for k in range(size):
+        add_multiple(point_gradient, slopes[k], kernel.scale[k * size :], size)
 
 
 @inlined
-def add_product(eta: Any, block: Any, theta: Any, columns: Any, width: int, count: int) -> None:
-    """Four columns at a time, which quarters the traffic to ``eta``."""
+def add_product(eta: Doubles, block: Doubles, theta: Doubles, places: Integers) -> None:
+    """eta += block @ theta[places]. Four columns at a time, which quarters the traffic to ``eta``."""
+    count, width = len(eta), len(places)
     for j in range(0, width - 3, 4):
-        x, a, b = advance(block, j * count), theta[columns[j]], theta[columns[j + 1]]
-        c, d = theta[columns[j + 2]], theta[columns[j + 3]]
+        x, a, b = block[j * count :], theta[places[j]], theta[places[j + 1]]
+        c, d = theta[places[j + 2]], theta[places[j + 3]]
         for i in range(count):
             eta[i] += (a * x[i] + b * x[count + i]) + (c * x[2 * count + i] + d * x[3 * count + i])
     for j in range(width - width % 4, width):
-        add_multiple(eta, theta[columns[j]], advance(block, j * count), count)
+        add_multiple(eta, theta[places[j]], block[j * count :], count)
 
 
 @inlined
-def add_transposed_product(gradient: Any, block: Any, slopes: Any, columns: Any, width: int, count: int) -> None:
+def add_transposed_product(gradient: Doubles, block: Doubles, slopes: Doubles, places: Integers) -> None:
+    """gradient[places] += block' @ slopes."""
+    count, width = len(slopes), len(places)
     for j in range(0, width - 3, 4):
-        x, a, b, c, d = advance(block, j * count), 0.0, 0.0, 0.0, 0.0
+        x, a, b, c, d = block[j * count :], 0.0, 0.0, 0.0, 0.0
         for i in range(count):
             a, b = accumulate(a, slopes[i] * x[i]), accumulate(b, slopes[i] * x[count + i])
             c, d = accumulate(c, slopes[i] * x[2 * count + i]), accumulate(d, slopes[i] * x[3 * count + i])
-        gradient[columns[j]] += a
-        gradient[columns[j + 1]] += b
-        gradient[columns[j + 2]] += c
-        gradient[columns[j + 3]] += d
+        gradient[places[j]] += a
+        gradient[places[j + 1]] += b
+        gradient[places[j + 2]] += c
+        gradient[places[j + 3]] += d
     for j in range(width - width % 4, width):
-        gradient[columns[j]] += dot(advance(block, j * count), slopes, count)
+        gradient[places[j]] += dot(block[j * count :], slopes, count)
 
 
 @inlined
-def sparse_column(record: Any, first: int) -> tuple[Any, Any]:
-    return advance(integers_at(record[at.SPARSE_PLACES]), first), advance(doubles_at(record[at.SPARSE_VALUES]), first)
+def fill_predictor(linear: InputRecord, start: int, theta: Doubles, eta: Doubles) -> None:
+    """For the block of rows from ``start`` on."""
+    for i in range(len(eta)):
+        eta[i] = linear.offset[start + i]
+    add_product(eta, linear.matrix[start * len(linear.places) :], theta, linear.places)
+    for entry in range(linear.sparse_count):
+        first = entry * len(linear.offset) + start
+        for i in range(len(eta)):
+            eta[i] += linear.sparse_values[first + i] * theta[linear.sparse_places[first + i]]
 
 
 @inlined
-def add_factor(record: Any, theta: Any, gradient: Any, work: Any) -> float:
+def pull_back_predictor(linear: InputRecord, start: int, slopes: Doubles, gradient: Doubles) -> None:
+    add_transposed_product(gradient, linear.matrix[start * len(linear.places) :], slopes, linear.places)
+    for entry in range(linear.sparse_count):
+        first = entry * len(linear.offset) + start
+        for i in range(len(slopes)):
+            gradient[linear.sparse_places[first + i]] += linear.sparse_values[first + i] * slopes[i]
+
+
+@inlined
+def add_factor(factor: FactorRecord, theta: Doubles, gradient: Doubles, work: Doubles) -> float:
     """One factor's log density; its gradient is added to ``gradient``."""
-    rows, width = record[at.ROWS], record[at.COLUMN_COUNT]
-    columns, shared_at = integers_at(record[at.COLUMNS]), integers_at(record[at.SHARED])
-    shared, shared_gradient, eta = work, advance(work, at.MAX_SHARED), advance(work, 2 * at.MAX_SHARED)
-    for k in range(record[at.SHARED_COUNT]):
-        shared[k], shared_gradient[k] = theta[shared_at[k]], 0.0
+    scalars = len(factor.shared)
+    shared, shared_gradient, etas = work[:scalars], work[scalars : 2 * scalars], work[2 * scalars :]
+    for k in range(scalars):
+        shared[k], shared_gradient[k] = theta[factor.shared[k]], 0.0
     total, start = 0.0, 0
-    while start < rows:
-        count = min(at.BLOCK, rows - start)
-        block = advance(doubles_at(record[at.MATRIX]), start * width)
-        if record[at.MATRIX]:
-            offset = advance(doubles_at(record[at.OFFSET]), start)
-            for i in range(count):
-                eta[i] = offset[i]
-            add_product(eta, block, theta, columns, width, count)
-        else:
-            for i in range(count):
-                eta[i] = theta[columns[start + i]]
-        for k in range(record[at.SPARSE_COUNT]):
-            places, values = sparse_column(record, k * rows + start)
-            for i in range(count):
-                eta[i] += values[i] * theta[places[i]]
-        data = advance(doubles_at(record[at.DATA]), start)
-        total += call_rows(record[at.FUNCTION], (0, count, rows, eta, data, shared, shared_gradient))
-        if record[at.MATRIX]:
-            add_transposed_product(gradient, block, eta, columns, width, count)
-        else:
-            for i in range(count):
-                gradient[columns[start + i]] += eta[i]
-        for k in range(record[at.SPARSE_COUNT]):
-            places, values = sparse_column(record, k * rows + start)
-            for i in range(count):
-                gradient[places[i]] += values[i] * eta[i]
+    while start < factor.rows:
+        count = min(BLOCK, factor.rows - start)
+        for k in range(len(factor.inputs)):
+            fill_predictor(factor.inputs[k], start, theta, etas[k * BLOCK : k * BLOCK + count])
+        arguments = RowsCall(0, count, factor.rows, etas, factor.data[start:], shared, shared_gradient)
+        total += call(factor.function, arguments)
+        for k in range(len(factor.inputs)):
+            pull_back_predictor(factor.inputs[k], start, etas[k * BLOCK : k * BLOCK + count], gradient)
         start += count
-    for k in range(record[at.SHARED_COUNT]):
-        gradient[shared_at[k]] += shared_gradient[k]
+    for k in range(scalars):
+        gradient[factor.shared[k]] += shared_gradient[k]
     return total
 
 
-def log_density(_dimension: int, z: Any, z_gradient: Any, result: Any, table: Any) -> int:
-    size, whole, sampled = table[at.DIMENSION], table[at.THETA_SIZE], table[at.DIMENSION] + table[at.SAMPLED_Z]
-    groups = integers_at(table[at.GROUPS])
-    # The chains share the table, so each call has its own scratch space.
-    own = 2 * whole + 2 * size + 2 * at.MAX_SHARED + at.BLOCK
-    theta = malloc(8 * (own + (groups[at.WORK_SIZE] if table[at.GROUPS] else 0)))
-    gradient, slope, jacobian_slope = advance(theta, whole), advance(theta, 2 * whole), advance(theta, 2 * whole + size)
+def log_density(
+    dimension: int, point_at: Doubles, gradient_at: Doubles, result_at: Doubles, kernels: Table[KernelRecord]
+) -> int:
+    """The arguments are nutpie's: bare pointers, which get their lengths here."""
+    point, point_gradient = span_at(point_at, dimension), span_at(gradient_at, dimension)
+    kernel = kernels[0]
+    target = kernel.target[0]
+    size, whole, grouped = len(target.lower), target.theta_size, len(target.effects) > 0
+
+    # The chains share the records, so each call has scratch space to itself.
+    first_work = 2 * whole + size
+    first_effects_work = first_work + target.work_size
+    needed = first_effects_work + (target.effects[0].work_size if grouped else 0)
+    memory = malloc(_BYTES_IN_A_DOUBLE * needed)
+    scratch = span_at(memory, needed)
+    theta, gradient, bound_slopes = scratch[:whole], scratch[whole : 2 * whole], scratch[2 * whole : first_work]
+    work, effects_work = scratch[first_work:first_effects_work], scratch[first_effects_work:]
+    for k in range(2 * whole):
+        scratch[k] = 0.0
+    free_values, free_gradient = theta[size : 2 * size], gradient[size : 2 * size]
+
     total = 0.0
-    for k in range(whole):
-        theta[k], gradient[k] = z[k] if k < sampled else 0.0, 0.0
-    share = unwhiten(table, z, theta)
+    group_share = unwhiten(kernel, point, free_values)
     for k in range(size):
-        theta[k], slope[k], log_jacobian, jacobian_slope[k] = parameter(table, theta, k)
-        total += log_jacobian
-    if table[at.GROUPS]:
-        total += call_effects(groups[at.EFFECTS_FUNCTION], (groups, theta, gradient, advance(theta, own), at.FORWARD))
-    for factor in range(table[at.FACTOR_COUNT]):
-        record = advance(table, at.HEADER + factor * at.RECORD)
-        total += add_factor(record, theta, gradient, advance(jacobian_slope, size))
-    if table[at.GROUPS]:
-        call_effects(groups[at.EFFECTS_FUNCTION], (groups, theta, gradient, advance(theta, own), at.BACKWARD))
-    for k in range(sampled):
-        z_gradient[k] = 0.0 if k < size else gradient[k]
+        theta[k], bound_slopes[k], log_jacobian, slope = constrain(free_values[k], target.lower[k], target.upper[k])
+        if target.takes_jacobian[k]:
+            total += log_jacobian
+            free_gradient[k] = slope
+    for k in range(size, dimension):
+        theta[size + k] = point[k]  # z follows the parameters in the point, and the free values in theta.
+    if grouped:
+        total += call(target.effects[0].function, EffectsCall(FORWARD, target.effects, theta, gradient, effects_work))
+
+    for k in range(len(target.factors)):
+        total += add_factor(target.factors[k], theta, gradient, work)
+
+    if grouped:
+        call(target.effects[0].function, EffectsCall(BACKWARD, target.effects, theta, gradient, effects_work))
+    for k in range(dimension):
+        point_gradient[k] = 0.0 if k < size else gradient[size + k]
     for k in range(size):
-        gradient[k] = gradient[k] * slope[k] + jacobian_slope[k]
-    if table[at.RIVAL] != table[at.OTHER_RIVAL]:
-        gradient[table[at.RIVAL]] *= doubles_at(table[at.RIVAL_MAP])[1]
-        gradient[table[at.RIVAL]] += gradient[table[at.OTHER_RIVAL]]
-        gradient[table[at.OTHER_RIVAL]] -= share * gradient[table[at.RIVAL]]
-    for k in range(size):
-        add_multiple(z_gradient, gradient[k], advance(doubles_at(table[at.SCALE]), k * size), size)
-    free(theta)
-    result[0] = total
-    # nutpie takes a positive status for a divergence.
-    return 0 if abs(total) < np.inf and dot(z_gradient, z_gradient, sampled) < np.inf else 3
+        if target.lower[k] != target.upper[k]:  # Fixed at the edge of its range, a parameter may have no slope.
+            free_gradient[k] += gradient[k] * bound_slopes[k]
+    pull_back_whitening(kernel, group_share, free_gradient, point_gradient)
+    free(memory)
+
+    result_at[0] = total
+    finite = abs(total) < np.inf and dot(point_gradient, point_gradient, dimension) < np.inf
+    return _SUCCESS if finite else _NOT_FINITE
 
 
-def expand(_dimension: int, _expanded: int, z: Any, theta: Any, table: Any) -> int:
-    unwhiten(table, z, theta)
-    for k in range(table[at.DIMENSION] + table[at.SAMPLED_Z]):
-        theta[k] = parameter(table, theta, k)[0] if k < table[at.DIMENSION] else z[k]
-    table[at.DRAWS_DONE] += 1  # Only for the progress line, so a lost update between threads is harmless.
-    return 0
+def expand(dimension: int, expanded: int, point_at: Doubles, draw_at: Doubles, kernels: Table[KernelRecord]) -> int:
+    """Turn a point into a draw: the parameters, then z."""
+    point, draw = span_at(point_at, dimension), span_at(draw_at, expanded)
+    kernel = kernels[0]
+    target = kernel.target[0]
+    size = len(target.lower)
+    unwhiten(kernel, point, draw[:size])
+    for k in range(len(point)):
+        draw[k] = constrain(draw[k], target.lower[k], target.upper[k])[0] if k < size else point[k]
+    kernel.draws_done[0] += 1  # Only for the progress line, so a lost update between threads is harmless.
+    return _SUCCESS
 
 
-def compile_log_density() -> tuple[Any, int]:
-    return c_function(types.int64(types.uint64, DOUBLES, DOUBLES, DOUBLES, INTEGERS))(log_density), 0
+def compile_log_density() -> tuple[Any, None]:
+    doubles = pointer_to(float)
+    return c_function(types.int64(types.int64, doubles, doubles, doubles, pointer_to(KernelRecord)))(log_density), None
 
 
-def compile_expand() -> tuple[Any, int]:
-    return c_function(types.int64(types.uint64, types.uint64, DOUBLES, DOUBLES, INTEGERS))(expand), 0
+def compile_expand() -> tuple[Any, None]:
+    doubles = pointer_to(float)
+    return c_function(types.int64(types.int64, types.int64, doubles, doubles, pointer_to(KernelRecord)))(expand), None

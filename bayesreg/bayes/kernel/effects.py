@@ -1,54 +1,98 @@
 """Group effects without a funnel: the change of variables that the driver applies before the factors.
 
-Let x hold the effects, then the coefficients, then a constant 1. Given the variance parameters, the log
-posterior of x is near -x'Kx / 2, with K = precision * (data's quadratic) + (priors' quadratic), and
-exactly that for a Gaussian outcome. With K = LL', set L'x = z. Then z is about standard normal whatever
-the variances are: a group with few rows comes out non-centred, and one with many centred.
+Take one effect u ~ normal(0, sd), and n rows of its group with mean m and noise sigma. Given sd and sigma, u is normal
+with precision k = n / sigma^2 + 1 / sd^2 and mean (n m / sigma^2) / k. So the sampler is handed z, and
 
-For a Gaussian outcome z is exactly standard normal, so NUTS leaves it at 0, which integrates x out.
-Entries of x past ``LATENT`` are not solved for: they are linear in parameters that NUTS samples itself.
+    u = (n m / sigma^2) / k + z / sqrt(k),    with the log Jacobian -log sqrt(k).
+
+With n = 0 that is u = sd * z, the non-centred form; with many rows it is u = m + z * sigma / sqrt(n), the centred one.
+Either way z is standard normal whatever sd is. With x = (u, 1), the same thing in matrices is
+
+    K = | k               -n m / sigma^2  |      L = | sqrt(k)                     . |      (L'x)[0] = z.
+        | -n m / sigma^2  y'y / sigma^2   |          | -n m / (sigma^2 sqrt(k))    . |
+
+In general x holds the effects, then the coefficients, then the constant 1. Given the variance parameters, the log
+posterior of x is near -x'Kx / 2, with K = precision * (data's quadratic) + (priors' quadratic). Factor K = LL', and
+solve L'x = z for the first ``latent`` entries of x. The "outer" entries after them are not solved for: they are linear
+in values that NUTS samples itself.
+
+For a Gaussian outcome the quadratic is exact and z exactly standard normal, so NUTS leaves z at 0, which integrates
+the latent entries out.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from bayesreg.bayes.kernel import layout as at
 from bayesreg.bayes.kernel import sparse_cholesky as sparse
-from bayesreg.bayes.kernel.pointers import EFFECTS, advance, c_function, doubles_at, integers_at
+from bayesreg.bayes.kernel.layout import FORWARD, NO_PLACE, EffectsCall, EffectsRecord, TermRecord
+from bayesreg.bayes.kernel.pointers import record_function
+from bayesreg.bayes.kernel.tables import Doubles, Integers, Table
 from bayesreg.bayes.kernel.vector_math import exp, inlined, log, sqrt
 
 
+class _Work(NamedTuple):
+    """Scratch space, which ``forward`` leaves for ``backward``. The first three lie on K's pattern."""
+
+    factor: Doubles  # L.
+    counted: Doubles  # The part of K whose -x'Kx / 2 is added here: the priors', and the data's if that is exact.
+    slopes: Doubles  # Of the log density, with respect to L's entries and then to K's.
+    squares: Doubles  # Room for one term's five small matrices.
+
+
 @inlined
-def covariance_root(term: Any, theta: Any, root: Any) -> None:
-    """From the standard deviations and the partial correlations' shares, as in ``priors.correlations``."""
-    width, share = term[at.WIDTH], term[at.FIRST_SD] + term[at.WIDTH]
+def _divide_work(effects: EffectsRecord, work: Doubles) -> _Work:
+    entries = len(effects.rows)
+    return _Work(work[:entries], work[entries : 2 * entries], work[2 * entries : 3 * entries], work[3 * entries :])
+
+
+@inlined
+def _square(squares: Doubles, number: int, width: int) -> Doubles:
+    return squares[number * width * width : (number + 1) * width * width]
+
+
+_ROOT, _INVERSE_ROOT, _PRECISION, _SLOPES, _PRODUCT = range(5)
+
+
+@inlined
+def covariance_root(term: TermRecord, theta: Doubles, root: Doubles) -> None:
+    """The Cholesky factor of a term's covariance, from its standard deviations and its correlations' shares.
+
+    Row i has length sd[i]. Each entry takes the fraction r = 2 * share - 1, a partial correlation, of the length that
+    remains, and leaves sqrt(1 - r^2) of it to the later ones.
+    """
+    width, place = term.width, term.first_sd + term.width
     for i in range(width):
-        left = theta[term[at.FIRST_SD] + i]
+        remaining = theta[term.first_sd + i]
         for j in range(width):
-            root[i * width + j] = left if j == i else 0.0
+            root[i * width + j] = remaining if j == i else 0.0
             if j < i:
-                root[i * width + j] = left * (2.0 * theta[share] - 1.0)
-                left *= 2.0 * sqrt(theta[share] * (1.0 - theta[share]))
-                share += 1
+                share = theta[place]
+                root[i * width + j] = remaining * (2.0 * share - 1.0)
+                remaining *= 2.0 * sqrt(share * (1.0 - share))
+                place += 1
 
 
 @inlined
-def pull_back_root(term: Any, theta: Any, root: Any, root_slopes: Any, gradient: Any) -> None:
-    width, share = term[at.WIDTH], term[at.FIRST_SD] + term[at.WIDTH]
+def pull_back_root(term: TermRecord, theta: Doubles, root: Doubles, root_slopes: Doubles, gradient: Doubles) -> None:
+    width, place = term.width, term.first_sd + term.width
     for i in range(width):
-        left, later = theta[term[at.FIRST_SD] + i], 0.0
+        # ``later`` is the slope with respect to the log of a factor common to the row's later entries.
+        remaining, later = theta[term.first_sd + i], 0.0
         for j in range(i + 1):
             later += root_slopes[i * width + j] * root[i * width + j]
-        gradient[term[at.FIRST_SD] + i] += later / left
+        gradient[term.first_sd + i] += later / remaining
         for j in range(i):
-            room = theta[share] * (1.0 - theta[share])
+            share = theta[place]
+            room = share * (1.0 - share)
             later -= root_slopes[i * width + j] * root[i * width + j]
-            gradient[share] += 2.0 * left * root_slopes[i * width + j] + later * (0.5 - theta[share]) / room
-            left *= 2.0 * sqrt(room)
-            share += 1
+            gradient[place] += 2.0 * remaining * root_slopes[i * width + j] + later * (0.5 - share) / room
+            remaining *= 2.0 * sqrt(room)
+            place += 1
 
 
 @inlined
-def multiply(result: Any, first: Any, first_transposed: bool, second: Any, second_transposed: bool, n: int) -> None:
+def multiply(
+    result: Doubles, first: Doubles, first_transposed: bool, second: Doubles, second_transposed: bool, n: int
+) -> None:
     for i in range(n):
         for j in range(n):
             total = 0.0
@@ -61,10 +105,10 @@ def multiply(result: Any, first: Any, first_transposed: bool, second: Any, secon
 
 
 @inlined
-def invert_covariance(term: Any, theta: Any, small: Any) -> float:
-    """Fill ``small`` with the root, its inverse and the precision matrix; return the root's log determinant."""
-    width = term[at.WIDTH]
-    root, inverse, log_determinant = small, advance(small, width * width), 0.0
+def invert_covariance(term: TermRecord, theta: Doubles, squares: Doubles) -> float:
+    """Fill in the term's root, its inverse and the precision matrix; return the root's log determinant."""
+    width, log_determinant = term.width, 0.0
+    root, inverse = _square(squares, _ROOT, width), _square(squares, _INVERSE_ROOT, width)
     covariance_root(term, theta, root)
     for i in range(width):
         log_determinant += log(root[i * width + i])
@@ -73,143 +117,138 @@ def invert_covariance(term: Any, theta: Any, small: Any) -> float:
             for k in range(j, i):
                 total -= root[i * width + k] * inverse[k * width + j]
             inverse[i * width + j] = total / root[i * width + i]
-    multiply(advance(small, 2 * width * width), inverse, True, inverse, False, width)
+    multiply(_square(squares, _PRECISION, width), inverse, True, inverse, False, width)
     return log_determinant
 
 
 @inlined
-def data_precision(record: Any, theta: Any) -> float:
-    """How the data's quadratic scales with the family's first parameter: 1 / sigma^2 for a Gaussian."""
-    numbers = doubles_at(record[at.NUMBERS])
-    if record[at.DISPERSION] < 0:
+def data_precision(effects: EffectsRecord, theta: Doubles) -> float:
+    """What multiplies the data's quadratic: 1 / sigma^2 for a Gaussian. ``bound_effects.Quadratic`` has the rule."""
+    if effects.dispersion == NO_PLACE:
         return 1.0
-    noise = exp(-numbers[at.POWER] * log(theta[record[at.DISPERSION]] / numbers[at.REFERENCE]))
-    return 1.0 / (numbers[at.FLOOR] + (1.0 - numbers[at.FLOOR]) * noise)
+    noise = exp(-effects.power * log(theta[effects.dispersion] / effects.reference))
+    return 1.0 / (effects.floor + (1.0 - effects.floor) * noise)
 
 
 @inlined
-def forward(record: Any, theta: Any, work: Any) -> float:
-    """Fill x from z, and return x's log prior with the log Jacobian; if integrated, with the log likelihood."""
-    size, latent, starts, rows = (
-        record[at.SIZE],
-        record[at.LATENT],
-        integers_at(record[at.STARTS]),
-        integers_at(record[at.ROW_LIST]),
-    )
-    entries, data, prior = starts[size], doubles_at(record[at.DATA_GRAM]), doubles_at(record[at.PRIOR_GRAM])
-    factor, explicit, small = work, advance(work, entries), advance(work, 3 * entries)
-    z, x = advance(theta, record[at.FIRST_Z]), advance(theta, record[at.FIRST_Z] + latent)
+def add_term_precision(term: TermRecord, starts: Integers, precision: Doubles, values: Doubles) -> None:
+    """Add a term's precision matrix to each level's block on the diagonal."""
+    width = term.width
+    for level in range(term.levels):
+        for j in range(width):
+            diagonal = starts[term.first_effect + level * width + j]
+            for i in range(j, width):
+                values[diagonal + i - j] += precision[i * width + j]
 
-    precision = data_precision(record, theta)
-    total = 0.5 * doubles_at(record[at.NUMBERS])[at.INTEGRATED_ROWS] * log(precision)
-    counted = precision if record[at.INTEGRATED] else 0.0
-    for a in range(entries):
-        explicit[a] = prior[a] + counted * data[a]
-    for t in range(record[at.TERM_COUNT]):
-        term = advance(record, at.EFFECTS_HEADER + t * at.TERM_RECORD)
-        width = term[at.WIDTH]
-        total -= term[at.LEVELS] * invert_covariance(term, theta, small)
-        for level in range(term[at.LEVELS]):
-            for j in range(width):
-                first = starts[term[at.FIRST_EFFECT] + level * width + j]
-                for i in range(j, width):
-                    explicit[first + i - j] += small[(2 * width + i) * width + j]
-    for a in range(entries):
-        factor[a] = explicit[a] + (precision - counted) * data[a]
-    total -= sparse.factorize(starts, rows, size, latent, factor)
 
-    outer, origin, mixing = size - latent - 1, doubles_at(record[at.ORIGIN]), doubles_at(record[at.MIXING])
+@inlined
+def forward(effects: EffectsRecord, theta: Doubles, work: _Work) -> float:
+    """Fill x from z, and return x's log prior with the log Jacobian; if that is exact, with the log likelihood."""
+    starts, rows, latent, data = effects.starts, effects.rows, effects.latent, effects.data_quadratic
+    size, outer, counted = len(starts) - 1, len(effects.origin), work.counted
+    z, x = theta[effects.first_z : effects.first_z + latent], theta[effects.first_z + latent :]
+
+    precision = data_precision(effects, theta)
+    total = 0.5 * effects.exact_rows * log(precision)
+    counted_precision = precision if effects.exact_rows else 0.0
+    for a in range(len(rows)):
+        counted[a] = effects.prior_quadratic[a] + counted_precision * data[a]
+    for t in range(len(effects.terms)):
+        term = effects.terms[t]
+        total -= term.levels * invert_covariance(term, theta, work.squares)
+        add_term_precision(term, starts, _square(work.squares, _PRECISION, term.width), counted)
+    for a in range(len(rows)):
+        work.factor[a] = counted[a] + (precision - counted_precision) * data[a]
+    total -= sparse.factorize(starts, rows, latent, work.factor)
+
     for i in range(outer):
-        x[latent + i] = 0.0
+        entry = 0.0
         for k in range(outer):
-            x[latent + i] += mixing[i * outer + k] * (theta[k] - origin[k])
+            entry += effects.mixing[i * outer + k] * (theta[effects.outer_places[k]] - effects.origin[k])
+        x[latent + i] = entry
     x[size - 1] = 1.0
-    sparse.solve_transposed(starts, rows, latent, factor, z, x)
-    for j in range(size):
-        own = 0.5 * explicit[starts[j]] * x[j]
+    sparse.solve_transposed(starts, rows, latent, work.factor, z, x)
+    for j in range(size):  # x'Kx / 2, from the lower triangle.
+        column_sum = 0.5 * counted[starts[j]] * x[j]
         for a in range(starts[j] + 1, starts[j + 1]):
-            own += explicit[a] * x[rows[a]]
-        total -= own * x[j]
+            column_sum += counted[a] * x[rows[a]]
+        total -= column_sum * x[j]
     return total
 
 
 @inlined
-def backward(record: Any, theta: Any, gradient: Any, work: Any) -> None:
+def backward(effects: EffectsRecord, theta: Doubles, gradient: Doubles, work: _Work) -> None:
     """Given the factors' slopes with respect to x, add all slopes with respect to the parameters and z."""
-    size, latent, starts, rows = (
-        record[at.SIZE],
-        record[at.LATENT],
-        integers_at(record[at.STARTS]),
-        integers_at(record[at.ROW_LIST]),
-    )
-    entries, data = starts[size], doubles_at(record[at.DATA_GRAM])
-    factor, explicit, slopes, small = (
-        work,
-        advance(work, entries),
-        advance(work, 2 * entries),
-        advance(work, 3 * entries),
-    )
-    x, x_slopes = advance(theta, record[at.FIRST_Z] + latent), advance(gradient, record[at.FIRST_Z] + latent)
+    starts, rows, latent, data = effects.starts, effects.rows, effects.latent, effects.data_quadratic
+    size, outer, counted, slopes = len(starts) - 1, len(effects.origin), work.counted, work.slopes
+    x, x_slopes = theta[effects.first_z + latent :], gradient[effects.first_z + latent :]
 
-    data_slope = 0.0
+    misfit = 0.0  # x'(data's quadratic)x / 2
     for j in range(size):
-        own, fit = explicit[starts[j]] * x[j], 0.5 * data[starts[j]] * x[j]
+        counted_sum, data_sum = counted[starts[j]] * x[j], 0.5 * data[starts[j]] * x[j]
         for a in range(starts[j] + 1, starts[j + 1]):
-            own += explicit[a] * x[rows[a]]
-            fit += data[a] * x[rows[a]]
-            x_slopes[rows[a]] -= explicit[a] * x[j]
-        x_slopes[j] -= own
-        data_slope -= fit * x[j] * record[at.INTEGRATED]
-    for a in range(starts[latent], entries):
+            counted_sum += counted[a] * x[rows[a]]
+            data_sum += data[a] * x[rows[a]]
+            x_slopes[rows[a]] -= counted[a] * x[j]
+        x_slopes[j] -= counted_sum
+        misfit += data_sum * x[j]
+    for a in range(starts[latent], len(rows)):
         slopes[a] = 0.0
-    sparse.pull_back_solution(starts, rows, latent, factor, x, x_slopes, slopes)
-    sparse.pull_back(starts, rows, size, latent, factor, slopes)
+    sparse.pull_back_solution(starts, rows, latent, work.factor, x, x_slopes, slopes)
+    sparse.pull_back(starts, rows, latent, work.factor, slopes)
 
     for j in range(latent):
-        gradient[record[at.FIRST_Z] + j] = x_slopes[j]
-    outer, mixing, numbers = size - latent - 1, doubles_at(record[at.MIXING]), doubles_at(record[at.NUMBERS])
+        gradient[effects.first_z + j] += x_slopes[j]
     for i in range(outer):
         for k in range(outer):
-            gradient[k] += mixing[i * outer + k] * x_slopes[latent + i]
-    if record[at.DISPERSION] >= 0:
-        for a in range(entries):
-            data_slope += slopes[a] * data[a]
-        precision = data_precision(record, theta)
-        log_slope = (data_slope * precision + 0.5 * numbers[at.INTEGRATED_ROWS]) * (1.0 - numbers[at.FLOOR] * precision)
-        gradient[record[at.DISPERSION]] += log_slope * numbers[at.POWER] / theta[record[at.DISPERSION]]
-    for t in range(record[at.TERM_COUNT]):
-        pull_back_term(
-            advance(record, at.EFFECTS_HEADER + t * at.TERM_RECORD), starts, slopes, x, theta, gradient, small
-        )
+            gradient[effects.outer_places[k]] += effects.mixing[i * outer + k] * x_slopes[latent + i]
+    if effects.dispersion != NO_PLACE:
+        precision_slope = -misfit if effects.exact_rows else 0.0
+        for a in range(len(rows)):
+            precision_slope += slopes[a] * data[a]
+        precision = data_precision(effects, theta)
+        # d log(precision) / d log(dispersion) = power * (1 - floor * precision)
+        log_slope = (precision_slope * precision + 0.5 * effects.exact_rows) * (1.0 - effects.floor * precision)
+        gradient[effects.dispersion] += log_slope * effects.power / theta[effects.dispersion]
+    for t in range(len(effects.terms)):
+        pull_back_term(effects.terms[t], starts, x, theta, gradient, work)
 
 
 @inlined
-def pull_back_term(term: Any, starts: Any, slopes: Any, x: Any, theta: Any, gradient: Any, small: Any) -> None:
-    width = term[at.WIDTH]
-    area = width * width
-    invert_covariance(term, theta, small)
-    pulls, product = advance(small, 3 * area), advance(small, 4 * area)
-    # pulls = -2 * the slope with respect to the precision matrix Q; the root's is then Q pulls root^-T.
+def pull_back_term(
+    term: TermRecord, starts: Integers, x: Doubles, theta: Doubles, gradient: Doubles, work: _Work
+) -> None:
+    """With S = -2 * (the slope with respect to the term's precision matrix Q), its root R has the slope Q S R^-T."""
+    width, squares = term.width, work.squares
+    invert_covariance(term, theta, squares)
+    root, slopes = _square(squares, _ROOT, width), _square(squares, _SLOPES, width)
     for j in range(width):
         for i in range(j, width):
-            total = 0.0
-            for level in range(term[at.LEVELS]):
-                column = term[at.FIRST_EFFECT] + level * width + j
-                total += x[column] * x[column + i - j] - slopes[starts[column] + i - j] * (2.0 if i == j else 1.0)
-            pulls[i * width + j], pulls[j * width + i] = total, total
-    multiply(product, advance(small, 2 * area), False, pulls, False, width)
-    multiply(pulls, product, False, advance(small, area), True, width)
+            total, copies = 0.0, 2.0 if i == j else 1.0  # An entry below the diagonal also stands for its mirror.
+            for level in range(term.levels):
+                column = term.first_effect + level * width + j
+                total += x[column] * x[column + i - j] - copies * work.slopes[starts[column] + i - j]
+            slopes[i * width + j], slopes[j * width + i] = total, total
+    product = _square(squares, _PRODUCT, width)
+    multiply(product, _square(squares, _PRECISION, width), False, slopes, False, width)
+    multiply(slopes, product, False, _square(squares, _INVERSE_ROOT, width), True, width)
     for i in range(width):
-        pulls[i * width + i] -= term[at.LEVELS] / small[i * width + i]
-    pull_back_root(term, theta, small, pulls, gradient)
+        slopes[i * width + i] -= term.levels / root[i * width + i]  # From the log determinant.
+    pull_back_root(term, theta, root, slopes, gradient)
 
 
-def effects(record: Any, theta: Any, gradient: Any, work: Any, direction: int) -> float:
-    if direction == at.FORWARD:
-        return forward(record, theta, work)
-    backward(record, theta, gradient, work)
-    return 0.0
+def change_variables(calls: Table[EffectsCall]) -> float:
+    call = calls[0]
+    effects = call.effects[0]
+    work, total = _divide_work(effects, call.work), 0.0
+    if call.direction == FORWARD:
+        theta_size = effects.first_z + effects.latent + len(effects.starts) - 1
+        for k in range(len(call.thetas) // theta_size):
+            total += forward(effects, call.thetas[k * theta_size : (k + 1) * theta_size], work)
+    else:
+        backward(effects, call.thetas, call.gradient, work)
+    return total
 
 
-def compile_effects() -> tuple[Any, int]:
-    return c_function(EFFECTS)(effects), 0
+def compile_effects() -> tuple[Any, None]:
+    return record_function(change_variables, EffectsCall), None

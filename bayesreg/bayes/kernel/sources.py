@@ -4,6 +4,7 @@ Python reads a module once, but the cache's key is read from the disk. After an 
 machine code stored then would answer for the new files for good.
 """
 
+import os
 import sys
 from importlib import metadata
 from importlib.util import find_spec
@@ -22,6 +23,8 @@ LIBRARIES = {
     "scipy": (),
 }
 _OUR_FILES = ("bayes/kernel/*.py", "families/*.py", "priors/distributions.py")
+# For development: compile a check into every read and write. See ``pointers``.
+CHECK_BOUNDS = os.environ.get("BAYESREG_CHECK_BOUNDS") == "1"
 
 
 def defining_files() -> list[Path]:

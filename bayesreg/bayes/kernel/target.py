@@ -1,80 +1,121 @@
 """Bind arrays to compiled densities, giving a log density that both Python and nutpie can call."""
 
 import ctypes
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesreg.arguments import Array
-from bayesreg.bayes.kernel import layout as at
-from bayesreg.bayes.kernel.native import NativeFunction, native
+from bayesreg.arguments import Array, Indices
+from bayesreg.bayes.kernel.bound_effects import BoundEffects
+from bayesreg.bayes.kernel.layout import (
+    BLOCK,
+    FactorRecord,
+    InputRecord,
+    KernelRecord,
+    RowsCall,
+    TargetRecord,
+    ThetaLayout,
+    VarianceSplit,
+)
+from bayesreg.bayes.kernel.native import NativeFunction, fixed_function
+from bayesreg.bayes.kernel.tables import Table, call_from_python
 
 _POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
 _LogDensity = ctypes.CFUNCTYPE(_INTEGER, _INTEGER, *[_POINTER] * 4)
 _Expand = ctypes.CFUNCTYPE(_INTEGER, _INTEGER, _INTEGER, *[_POINTER] * 3)
-_Rows = ctypes.CFUNCTYPE(ctypes.c_double, *[_INTEGER] * 3, *[_POINTER] * 4)
+_CACHE_LINE_BYTES = 64
 
 
-def fixed_function(module: str, name: str) -> NativeFunction:
-    """One of the functions that no model changes. Its module imports Numba, so only if it must be compiled."""
-    return native(name, lambda: getattr(import_module(f"bayesreg.bayes.kernel.{module}"), f"compile_{name}")())
+@dataclass(frozen=True)
+class LinearInput:
+    """One linear predictor: in row i, ``matrix[i] @ theta[places] + offset[i]``.
 
-
-class Factor:
-    """A density summed over rows, row i counting ``counts[i]`` times.
-
-    Row i's linear predictor is ``matrix[i] @ theta[columns] + offset[i]``, or without a matrix
-    ``theta[columns[i]]``. ``shared`` are the parameters that every row also depends on.
-    ``sparse`` holds places and values, each rows by k, and adds ``values[i] @ theta[places[i]]``.
+    Without a matrix there is a place for each row, and the predictor is ``theta[places[i]] + offset[i]``.
+    ``sparse`` holds further places and their values, each rows by k, and adds ``values[i] @ theta[places[i]]``.
     """
 
-    def __init__(
-        self,
-        density: NativeFunction,
-        data: Sequence[Any],
-        columns: Any,
-        *,
-        matrix: Array | None = None,
-        offset: Any = 0.0,
-        counts: Any = 1.0,
-        shared: Any = (),
-        sparse: tuple[Any, Array] | None = None,
-    ) -> None:
-        self.density = density
-        self.columns, self.shared = np.array(columns, dtype=np.int64), np.array(shared, dtype=np.int64)
-        rows = len(self.columns if matrix is None else matrix)
-        self.data = np.empty((density.data_lines, rows))
-        for line, values in zip(self.data, [counts, *data], strict=False):
-            line[:] = values
-        _Rows(density.address)(1, rows, rows, None, self.data.ctypes.data, None, None)
-        self.offset = np.empty(rows)
-        self.offset[:] = offset
-        self.blocks = None if matrix is None else _in_blocks(matrix)
-        self.record = np.zeros(at.RECORD, dtype=np.int64)
-        self.record[[at.FUNCTION, at.ROWS]] = density.address, rows
-        self.record[[at.COLUMN_COUNT, at.SHARED_COUNT]] = len(self.columns), len(self.shared)
-        places, values = sparse or (np.empty((rows, 0)), np.empty((rows, 0)))
-        self.places, self.values = np.ascontiguousarray(places.T, dtype=np.int64), np.ascontiguousarray(values.T)
-        self.record[[at.SPARSE_COUNT, at.SPARSE_PLACES]] = len(self.places), self.places.ctypes.data
-        arrays = {at.SPARSE_VALUES: self.values, at.DATA: self.data, at.MATRIX: self.blocks, at.OFFSET: self.offset}
-        for place, array in (arrays | {at.COLUMNS: self.columns, at.SHARED: self.shared}).items():
-            self.record[place] = 0 if array is None else array.ctypes.data
+    places: ArrayLike
+    matrix: Array | None = None
+    offset: ArrayLike = 0.0
+    sparse: tuple[Indices, Array] | None = None
+
+    def record(self) -> InputRecord:
+        places = np.array(self.places, dtype=np.int64)
+        matrix = np.empty((len(places), 0)) if self.matrix is None else self.matrix
+        rows = len(matrix)
+        sparse_places, sparse_values = self.sparse or (np.empty((rows, 0), dtype=np.int64), np.empty((rows, 0)))
+        if self.matrix is None:  # Each row's place is one more sparse entry, of value 1.
+            sparse_places = np.column_stack([places, sparse_places])
+            sparse_values = np.column_stack([np.ones(rows), sparse_values])
+            places = places[:0]
+        if places.shape != matrix.shape[1:]:
+            raise ValueError(f"A matrix of shape {matrix.shape} cannot multiply {places.size} places.")
+        if sparse_places.shape != sparse_values.shape or len(sparse_places) != rows:
+            raise ValueError(f"The sparse places and values must have the same shape, with {rows} rows.")
+        return InputRecord(
+            places=places,
+            matrix=_in_blocks(matrix),
+            offset=np.full(rows, self.offset, dtype=np.float64),
+            sparse_count=sparse_places.shape[1],
+            sparse_places=sparse_places.T.ravel(),
+            sparse_values=sparse_values.T.ravel(),
+        )
 
 
 def _in_blocks(matrix: Array) -> Array:
     """Each block of rows, column by column, in one run of memory."""
     rows, width = matrix.shape
-    whole = rows - rows % at.BLOCK
-    spare = np.empty(rows * width + 9)
-    packed = spare[-spare.ctypes.data % 64 // 8 :][: rows * width + 1]  # Vector loads should not straddle cache lines.
-    head = matrix[:whole].reshape(whole // at.BLOCK, at.BLOCK, width)
-    packed[: whole * width].reshape(len(head), width, at.BLOCK)[...] = head.transpose(0, 2, 1)
-    packed[whole * width : -1] = matrix[whole:].T.ravel()
+    whole = rows - rows % BLOCK
+    # Vector loads should not straddle cache lines, so the run starts where one does.
+    spare = np.empty(rows * width + _CACHE_LINE_BYTES)
+    packed = spare[-spare.ctypes.data % _CACHE_LINE_BYTES // spare.itemsize :][: rows * width]
+    head = matrix[:whole].reshape(whole // BLOCK, BLOCK, width)
+    packed[: whole * width].reshape(len(head), width, BLOCK)[...] = head.transpose(0, 2, 1)
+    packed[whole * width :] = matrix[whole:].T.ravel()
     return packed
+
+
+class Factor:
+    """A density summed over rows, row i counting ``counts[i]`` times.
+
+    The density gets, for each row, a value from each of ``data``, a linear predictor from each of ``inputs``, and the
+    scalars ``theta[shared]``. A number among the data or as the counts stands for every row.
+    """
+
+    def __init__(
+        self,
+        density: NativeFunction,
+        data: Sequence[ArrayLike],
+        inputs: Sequence[LinearInput],
+        *,
+        counts: ArrayLike = 1.0,
+        shared: ArrayLike = (),
+    ) -> None:
+        self.density = density  # Its machine code lives as long as it does.
+        shared, shape = np.array(shared, dtype=np.int64), density.shape
+        given = (len(inputs), len(data), len(shared))
+        if shape is None or given != (shape.predictors, shape.data, shape.shared):
+            raise ValueError(f"The density was compiled for {shape}, but the inputs, data and shared number {given}.")
+        records = [linear.record() for linear in inputs]
+        lengths = {len(record.offset) for record in records} or {max(np.size(line) for line in [counts, *data])}
+        if len(lengths) > 1:
+            raise ValueError(f"A factor's inputs must have the same number of rows, not {sorted(lengths)}.")
+        rows = lengths.pop()
+
+        lines, nothing = np.empty((shape.data_lines, rows)), np.empty(0)
+        for number, values in enumerate([counts, *data]):
+            lines[number] = values
+        call_from_python(density.address, RowsCall(True, rows, rows, nothing, lines.ravel(), nothing, nothing))
+
+        self.record = FactorRecord(density.address, rows, lines.ravel(), Table(*records), shared)
+        self.work_size = 2 * shape.shared + shape.predictors * BLOCK
+        places = [shared, *(record.places for record in records), *(record.sparse_places for record in records)]
+        # Counting is linear in the rows, where sorting is not. It also refuses a negative place.
+        self.places_read = np.flatnonzero(np.bincount(np.concatenate([np.asarray(each) for each in places])))
 
 
 @dataclass(frozen=True)
@@ -89,53 +130,89 @@ class Whitening:
         return float(np.linalg.norm(np.linalg.solve(self.scale, free - self.center)))
 
 
-@dataclass(frozen=True)
-class Rivals:
-    """Two parameters of which the data tell mainly a sum of variances: the noise's, and that of a group term.
-
-    Sampling the total and the ratio straightens the bend between them. The log of the ``first`` is
-    ``shift + power * log(the noise's standard deviation)``. If the two are the same, there are no rivals.
-    """
-
-    first: int = 0
-    second: int = 0
-    shift: float = 0.0
-    power: float = 1.0
-
-
 class Target:
-    """A sum of factors over parameters that lie between ``lower`` and ``upper``.
+    """A sum of factors over parameters that lie between ``lower`` and ``upper``; ``layout`` says where each value is.
 
-    ``groups`` is a ``BoundEffects``, if the model has group effects.
+    A parameter whose bounds are equal is that constant. It keeps its coordinate, which is standard normal and changes
+    nothing else. The parameters ``without_jacobian`` have their prior stated on the free scale, so the map into their
+    bounds adds nothing to the density.
     """
 
     def __init__(
         self,
         factors: Sequence[Factor],
-        lower: Array,
-        upper: Array,
-        groups: Any = None,
-        rivals: Rivals | None = None,
+        lower: ArrayLike,
+        upper: ArrayLike,
+        groups: BoundEffects | None = None,
+        split: VarianceSplit | None = None,
+        *,
+        without_jacobian: Iterable[int] = (),
     ) -> None:
-        self.factors, self.groups, self.rivals = factors, groups, rivals or Rivals()
+        self.factors, self.groups, self.split = factors, groups, split
         self.lower, self.upper = np.array(lower, dtype=np.float64), np.array(upper, dtype=np.float64)
-        self.dimension = len(lower)
+        self.dimension, self.fixed = len(self.lower), self.lower == self.upper
+        self.layout = groups.layout if groups else ThetaLayout(self.dimension)
+        theta_size = self.layout.x(groups.size if groups else 0)
+        self._check_places(theta_size)
+        takes_jacobian = np.ones(self.dimension, dtype=bool)
+        takes_jacobian[list(without_jacobian)] = False
+        record = TargetRecord(
+            theta_size=theta_size,
+            work_size=max((factor.work_size for factor in factors), default=0),
+            lower=self.lower,
+            upper=self.upper,
+            takes_jacobian=takes_jacobian | self.fixed,
+            split=Table(split) if split else Table(),
+            effects=groups.table if groups else Table(),
+            factors=Table(*(factor.record for factor in factors)),
+        )
+        self.table = Table(record)
 
-    def unconstrain(self, theta: Array) -> tuple[Array, Array]:
-        """The free values of parameters strictly within their bounds, and the slope of the map back."""
+    def _check_places(self, theta_size: int) -> None:
+        """Compiled code checks nothing, and would take a wrong place for a number."""
+        if self.layout.dimension != self.dimension or self.upper.shape != self.lower.shape:
+            raise ValueError("The lower bounds, the upper bounds and the effects disagree on the number of parameters.")
+        readable = np.ones(theta_size, dtype=bool)
+        readable[self.layout.free(np.flatnonzero(self.fixed))] = False
+        places_read = [factor.places_read for factor in self.factors]
+        if self.groups:
+            places_read.append(self.groups.outer_places)
+        for places in places_read:
+            if np.any(places >= theta_size):
+                raise ValueError(f"Place {places.max()} is read, but theta holds {theta_size} values.")
+            if not readable[places].all():
+                raise ValueError("A fixed parameter's free value is read, but that has no meaning.")
+
+    def _to_free(self, theta: Array) -> tuple[Array, Array]:
         free, slope = theta.copy(), np.ones_like(theta)
-        above, between = np.isfinite(self.lower), np.isfinite(self.upper)
+        above, between = np.isfinite(self.lower) & ~self.fixed, np.isfinite(self.upper) & ~self.fixed
         slope[..., above] = theta[..., above] - self.lower[above]
         free[..., above] = np.log(slope[..., above])
         share = slope[..., between] / (self.upper - self.lower)[between]
         free[..., between] = special.logit(share)
         slope[..., between] *= 1 - share
-        first, second = self.rivals.first, self.rivals.second
-        if first != second:
-            free[..., first] = (free[..., first] - self.rivals.shift) / self.rivals.power
-            free[..., second] -= free[..., first]
-            free[..., first] += np.logaddexp(0, 2 * free[..., second]) / 2
+        free[..., self.fixed] = 0.0
         return free, slope
+
+    def unconstrain(self, theta: Array) -> tuple[Array, Array]:
+        """The sampler's coordinates, before whitening, of parameters strictly within their bounds.
+
+        They are the free values, but for a variance split. Also gives the slope of the map into the bounds.
+        """
+        free, slope = self._to_free(theta)
+        if split := self.split:
+            log_noise = (free[..., split.noise] - split.shift) / split.power
+            log_sd = free[..., split.group_sd].copy()
+            free[..., split.noise] = np.logaddexp(2 * log_noise, 2 * log_sd) / 2
+            free[..., split.group_sd] = log_sd - log_noise
+        return free, slope
+
+    def solve_effects(self, parameters: Array, z: Array) -> Array:
+        """The effects' x for each row of ``parameters`` and ``z``."""
+        assert self.groups is not None
+        with np.errstate(divide="ignore"):  # A draw may have been rounded onto its bound.
+            free = self._to_free(parameters)[0]
+        return self.groups.solve(parameters, free, z)
 
     def whitened(self, whitening: Whitening, *, with_effects: bool = False) -> "Kernel":
         """Without ``with_effects`` the groups' z stays at zero, which is Laplace's approximation or better."""
@@ -143,44 +220,45 @@ class Target:
 
 
 class Kernel:
-    """A target in whitened coordinates. It holds every array that its table points to."""
+    """A target in whitened coordinates. Through its table it holds every array that the compiled code reads."""
 
     def __init__(self, target: Target, whitening: Whitening, sampled_z: int) -> None:
+        if (whitening.center.shape, whitening.scale.shape) != ((target.dimension,), (target.dimension,) * 2):
+            raise ValueError(f"The whitening is not one of {target.dimension} parameters.")
         self.target, self.dimension = target, target.dimension + sampled_z
-        self.center = np.ascontiguousarray(whitening.center, dtype=np.float64)
-        self.scale = np.ascontiguousarray(whitening.scale, dtype=np.float64)
         self.log_density, self.expand = fixed_function("driver", "log_density"), fixed_function("driver", "expand")
-        self.table = np.concatenate([np.zeros(at.HEADER, dtype=np.int64), *(f.record for f in target.factors)])
-        self.table[[at.DIMENSION, at.SAMPLED_Z, at.FACTOR_COUNT]] = target.dimension, sampled_z, len(target.factors)
-        self.table[[at.RIVAL, at.OTHER_RIVAL]] = target.rivals.first, target.rivals.second
-        self.rival_map = np.array([target.rivals.shift, target.rivals.power])
-        self.table[at.THETA_SIZE] = target.groups.theta_size if target.groups else target.dimension
-        self.table[at.GROUPS] = target.groups.record.ctypes.data if target.groups else 0
-        arrays = {at.CENTER: self.center, at.SCALE: self.scale, at.LOWER: target.lower, at.UPPER: target.upper}
-        for place, array in (arrays | {at.RIVAL_MAP: self.rival_map}).items():
-            self.table[place] = array.ctypes.data
+        self._draws_done = np.zeros(1, dtype=np.int64)
+        self.table = Table(KernelRecord(target.table, whitening.center, whitening.scale.ravel(), self._draws_done))
 
     @property
     def draws_done(self) -> int:
-        return int(self.table[at.DRAWS_DONE])
+        return int(self._draws_done[0])
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         """The log density and its gradient at each row of ``points``; minus infinity where either fails."""
-        points = np.ascontiguousarray(points, dtype=np.float64)
+        points = self._checked(points)
         values, gradients = np.empty(len(points)), np.empty_like(points)
-        call, step, table = _LogDensity(self.log_density.address), 8 * self.dimension, self.table.ctypes.data
-        z, gradient, value = points.ctypes.data, gradients.ctypes.data, values.ctypes.data
-        for k in range(len(points)):
-            if call(self.dimension, z + k * step, gradient + k * step, value + 8 * k, table):
+        call = _LogDensity(self.log_density.address)
+        for k, addresses in enumerate(_row_addresses(points, gradients, values)):
+            if call(self.dimension, *addresses, self.table.address):
                 values[k], gradients[k] = -np.inf, np.nan
         return values, gradients
 
     def parameters(self, points: Array) -> Array:
         """The parameters at each row of ``points``."""
-        points = np.ascontiguousarray(points, dtype=np.float64)
-        theta = np.empty_like(points)
-        call, step, table = _Expand(self.expand.address), 8 * self.dimension, self.table.ctypes.data
-        z, out = points.ctypes.data, theta.ctypes.data
-        for k in range(len(points)):
-            call(self.dimension, self.dimension, z + k * step, out + k * step, table)
-        return theta
+        points = self._checked(points)
+        draws, call = np.empty_like(points), _Expand(self.expand.address)
+        for point, draw in _row_addresses(points, draws):
+            call(self.dimension, self.dimension, point, draw, self.table.address)
+        return draws
+
+    def _checked(self, points: Array) -> Array:
+        if points.shape[1:] != (self.dimension,):
+            raise ValueError(f"Points must be rows of {self.dimension} numbers, not of shape {points.shape}.")
+        return np.ascontiguousarray(points, dtype=np.float64)
+
+
+def _row_addresses(*arrays: Array) -> Iterator[tuple[int, ...]]:
+    """Row by row, the address in each of some contiguous arrays of the same length."""
+    addresses = [itertools.count(array.ctypes.data, array[:1].nbytes) for array in arrays]
+    return itertools.islice(zip(*addresses, strict=False), len(arrays[0]))
