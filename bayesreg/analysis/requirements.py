@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from bayesreg.analysis.inference import Inference
+from bayesreg.errors import NotApplicableError
+
+Class = TypeVar("Class", bound=type)
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,24 @@ def explain_absence(name: str, requirements: Iterable[Requirement], inference: I
             title = inference.title.lower().replace("laplace", "Laplace")
             return f"This {title} has no {name}: {requirement.cause}. {requirement.remedy}."
     return None
+
+
+def hide_absent_verbs(cls: Class) -> Class:
+    """Decorate a class whose ``_why_absent(name)`` gives the reason that a verb does not apply, or None.
+
+    Such a verb is left out of ``dir``, and so of tab completion, and asking for it raises the reason.
+    """
+
+    def offered(self: Any) -> list[str]:
+        return [name for name in object.__dir__(self) if not self._why_absent(name)]
+
+    def look_up(self: Any, name: str) -> Any:
+        if not name.startswith("_") and (reason := self._why_absent(name)):
+            raise NotApplicableError(reason)
+        return object.__getattribute__(self, name)
+
+    cls.__dir__, cls.__getattribute__ = offered, look_up  # type: ignore[method-assign, assignment]
+    return cls
 
 
 CLASSICAL_FIT = Requirement(

@@ -1,12 +1,11 @@
 """``result.plot``: every plot's name, arguments and help, and what it needs of the result."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bayesreg.analysis import requirements as needs
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import EQUAL_TAILED
-from bayesreg.errors import NotApplicableError
 from bayesreg.plots import checks, estimates, fitted_curves, group_effects, priors
 from bayesreg.plots import draws as draw_plots
 from bayesreg.plots.terms import Terms
@@ -38,6 +37,7 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
 _FOR_COMPARISONS = ("halfeye", "fit", "lines")
 
 
+@needs.hide_absent_verbs
 class Plots:
     """The plots of a result, or of a comparison. Each returns a Matplotlib figure.
 
@@ -64,16 +64,6 @@ class Plots:
         return (
             f"A comparison has no plot.{name}: it draws one result. Choose one, as in comparison[name].plot.{name}()."
         )
-
-    def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if not self._why_absent(name)]
-
-    if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt attribute.
-
-        def __getattribute__(self, name: str) -> Any:
-            if name in REQUIREMENTS and (reason := self._why_absent(name)):
-                raise NotApplicableError(reason)
-            return super().__getattribute__(name)
 
     def halfeye(
         self, terms: Terms = None, *, at: Any = None, level: float = 0.95, interval: str = EQUAL_TAILED,

@@ -13,13 +13,13 @@ from bayesreg.analysis.derived_priors import derive_priors
 from bayesreg.analysis.inference import MAX_SIMULATIONS, Inference
 from bayesreg.analysis.marginal_effects import marginal_effects
 from bayesreg.analysis.predictive_checks import check_statistic, read_statistic
-from bayesreg.analysis.requirements import explain_absence
+from bayesreg.analysis.requirements import explain_absence, hide_absent_verbs
 from bayesreg.analysis.residual_checks import check_residuals
 from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.arguments import check_count, check_level, check_number
-from bayesreg.errors import BayesregError, NotApplicableError, counted
+from bayesreg.errors import BayesregError, counted
 from bayesreg.files import PathLike
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, TableBlock
@@ -46,6 +46,7 @@ class Storable(Printable):
         return write_archive(path, self._pack())
 
 
+@hide_absent_verbs
 class Result(Storable):
     """A model with one kind of uncertainty on it. A verb that does not apply is absent, and says why if asked for."""
 
@@ -57,16 +58,6 @@ class Result(Storable):
 
     def _why_absent(self, name: str) -> str | None:
         return explain_absence(name, REQUIREMENTS[name], self._inference) if name in REQUIREMENTS else None
-
-    def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if not self._why_absent(name)]
-
-    if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt attribute.
-
-        def __getattribute__(self, name: str) -> Any:
-            if name in REQUIREMENTS and (reason := self._why_absent(name)):
-                raise NotApplicableError(reason)
-            return super().__getattribute__(name)
 
     @property
     def formula(self) -> str:
