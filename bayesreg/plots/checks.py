@@ -71,7 +71,7 @@ def ppc(inference: Inference, kind: str | None, draws: int | None, level: float,
         raise BayesregError(f"kind={kind!r} draws a curve for each data set, so draws must be at most {MAX_LINES:,}.")
     simulated = over_replicates(sample, seed, lambda each: np.clip(each.y, -theme.LARGEST, theme.LARGEST))
     expected = np.median(simulated, axis=0) if sample.moments is not None else plug_in(sample).expected
-    data_sets = replicates.Replicates(spec.outcome, simulated, expected, name, color, level, curves.smooth)
+    data_sets = replicates.DataSets(spec.outcome, simulated, expected, name, color, level, curves.smooth)
     return replicates.BY_KIND[kind](data_sets, ax)
 
 

@@ -36,7 +36,7 @@ class DataSet:
 
 
 @dataclass(frozen=True)
-class Replicates:
+class DataSets:
     """The observed outcome beside simulated ones.
 
     ``expected`` is each row's mean, and ``smooth`` turns values into a grid, a density and the share off it.
@@ -74,50 +74,50 @@ class Replicates:
         return edges if len(edges) < 32 or np.all(inside == np.round(inside)) else np.linspace(low, high, 26)
 
 
-def _note_tails(ax: Axes, replicates: Replicates, sets: list[DataSet], cut: list[float]) -> None:
+def _note_tails(ax: Axes, data_sets: DataSets, sets: list[DataSet], cut: list[float]) -> None:
     """``cut`` is the share of each set that its own curve leaves out, whatever the axis shows."""
-    low, high = replicates.limits
+    low, high = data_sets.limits
     off_axis = [float(np.mean((each.values < low) | (each.values > high))) for each in sets]
     theme.note_tails(ax, max(*off_axis, *cut), "a data set")
 
 
-def _caption(axes: list[Axes], replicates: Replicates, words: str) -> None:
-    if np.abs([replicates.simulated.min(), replicates.simulated.max()]).max() >= theme.LARGEST:
+def _caption(axes: list[Axes], data_sets: DataSets, words: str) -> None:
+    if np.abs([data_sets.simulated.min(), data_sets.simulated.max()]).max() >= theme.LARGEST:
         theme.note(axes[0], theme.CAPPED)
     theme.caption(axes, words)
 
 
-def _finish(axes: list[Axes], replicates: Replicates, words: str) -> None:
-    entries = [] if replicates.observed is None else [(Line2D([], [], color=theme.INK, lw=2), "data")]
-    theme.legend(axes, [*entries, (Line2D([], [], color=replicates.color, lw=2), "simulated")])
-    _caption(axes, replicates, words)
+def _finish(axes: list[Axes], data_sets: DataSets, words: str) -> None:
+    entries = [] if data_sets.observed is None else [(Line2D([], [], color=theme.INK, lw=2), "data")]
+    theme.legend(axes, [*entries, (Line2D([], [], color=data_sets.color, lw=2), "simulated")])
+    _caption(axes, data_sets, words)
 
 
-def _overlay(replicates: Replicates, ax: Axes | None, y_label: str, line: Callable[[Array], Line], **style: Any) -> Any:
+def _overlay(data_sets: DataSets, ax: Axes | None, y_label: str, line: Callable[[Array], Line], **style: Any) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    sets, peaks, cut = replicates.sets(), [], []
+    sets, peaks, cut = data_sets.sets(), [], []
     for each in reversed(sets):
         x, y, beyond = line(each.values)
         width, alpha = (2, 1) if each.number is None else (0.7, 0.3)
         panel.plot(x, y, color=each.color, lw=width, alpha=alpha, **style)
         peaks.append(y.max(initial=0))
         cut.append(beyond)
-    panel.set_xlim(replicates.limits)
+    panel.set_xlim(data_sets.limits)
     top = 1.05 * min(max(peaks), 2 * max(peaks[-1], float(np.median(peaks)))) or 1
     panel.set_ylim(0, top)
-    _note_tails(panel, replicates, sets, cut)
+    _note_tails(panel, data_sets, sets, cut)
     if tall := sum(peak > top for peak in peaks):
         theme.note(panel, f"Curves that run off the top: {tall:,}.")
-    theme.label(panel, replicates.name, y_label)
-    _finish([panel], replicates, f"The data beside {len(replicates.simulated)} data sets simulated from the model.")
+    theme.label(panel, data_sets.name, y_label)
+    _finish([panel], data_sets, f"The data beside {len(data_sets.simulated)} data sets simulated from the model.")
     return figure
 
 
-def density(replicates: Replicates, ax: Axes | None) -> Any:
-    return _overlay(replicates, ax, "density", replicates.smooth)
+def density(data_sets: DataSets, ax: Axes | None) -> Any:
+    return _overlay(data_sets, ax, "density", data_sets.smooth)
 
 
-def ecdf(replicates: Replicates, ax: Axes | None) -> Any:
+def ecdf(data_sets: DataSets, ax: Axes | None) -> Any:
     def steps(values: Array) -> Line:
         points, counts = np.unique(values, return_counts=True)
         shares = np.cumsum(counts) / len(values)
@@ -125,37 +125,37 @@ def ecdf(replicates: Replicates, ax: Axes | None) -> Any:
         kept = np.unique(np.searchsorted(shares, np.linspace(0, shares[-1], 1001)))
         return np.append(points[0], points[kept]), np.append(0, shares[kept]), 0.0
 
-    return _overlay(replicates, ax, "share at or below", steps, drawstyle="steps-post")
+    return _overlay(data_sets, ax, "share at or below", steps, drawstyle="steps-post")
 
 
-def _panel_sets(replicates: Replicates) -> tuple[list[DataSet], str]:
+def _panel_sets(data_sets: DataSets) -> tuple[list[DataSet], str]:
     """The sets that get a place of their own, and words for any that do not."""
-    count = len(replicates.simulated)
+    count = len(data_sets.simulated)
     words = f" The first {PANEL_SETS} of {count:,} simulated sets are shown." if count > PANEL_SETS else ""
-    return replicates.sets(PANEL_SETS), words
+    return data_sets.sets(PANEL_SETS), words
 
 
-def _small_multiples(replicates: Replicates, ax: Axes | None, draw: Callable[[Axes, Array, str], float]) -> Any:
+def _small_multiples(data_sets: DataSets, ax: Axes | None, draw: Callable[[Axes, Array, str], float]) -> Any:
     """``draw`` returns the share of the values that it left out."""
-    (sets, left_out), cut = _panel_sets(replicates), []
+    (sets, left_out), cut = _panel_sets(data_sets), []
     figure, axes = theme.panels(len(sets), ax, size=(2.8, 1.8), sharex=True, sharey=True)
     for panel, each in zip(axes, sets, strict=True):
         cut.append(draw(panel, each.values, each.color))
-        panel.set_xlim(replicates.limits)
+        panel.set_xlim(data_sets.limits)
         theme.hide_heights(panel)
-        theme.label(panel, replicates.name if panel.get_subplotspec().is_last_row() else "", title=each.title)
-    _note_tails(axes[0], replicates, sets, cut)
-    _caption(axes, replicates, f"If the model is right, the data look like any other panel.{left_out}")
+        theme.label(panel, data_sets.name if panel.get_subplotspec().is_last_row() else "", title=each.title)
+    _note_tails(axes[0], data_sets, sets, cut)
+    _caption(axes, data_sets, f"If the model is right, the data look like any other panel.{left_out}")
     return figure
 
 
-def densities(replicates: Replicates, ax: Axes | None) -> Any:
+def densities(data_sets: DataSets, ax: Axes | None) -> Any:
     def draw(panel: Axes, values: Array, color: str) -> float:
-        x, height, beyond = replicates.smooth(values)
+        x, height, beyond = data_sets.smooth(values)
         panel.fill_between(x, height, color=color, alpha=0.6, lw=0)
         return beyond
 
-    return _small_multiples(replicates, ax, draw)
+    return _small_multiples(data_sets, ax, draw)
 
 
 def _binned(values: Array, edges: Array) -> Line:
@@ -163,25 +163,25 @@ def _binned(values: Array, edges: Array) -> Line:
     return (edges[1:] + edges[:-1]) / 2, counts * 1.0, 1 - counts.sum() / len(values)
 
 
-def histograms(replicates: Replicates, ax: Axes | None) -> Any:
-    edges = replicates.edges()
+def histograms(data_sets: DataSets, ax: Axes | None) -> Any:
+    edges = data_sets.edges()
 
     def draw(panel: Axes, values: Array, color: str) -> float:
         _, counts, beyond = _binned(values, edges)
         panel.stairs(counts, edges, fill=True, color=color, alpha=0.7)
         return beyond
 
-    return _small_multiples(replicates, ax, draw)
+    return _small_multiples(data_sets, ax, draw)
 
 
-def frequency_polygons(replicates: Replicates, ax: Axes | None) -> Any:
-    edges = replicates.edges()
-    return _overlay(replicates, ax, "rows", lambda values: _binned(values, edges))
+def frequency_polygons(data_sets: DataSets, ax: Axes | None) -> Any:
+    edges = data_sets.edges()
+    return _overlay(data_sets, ax, "rows", lambda values: _binned(values, edges))
 
 
-def box_plots(replicates: Replicates, ax: Axes | None) -> Any:
+def box_plots(data_sets: DataSets, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    sets, left_out = _panel_sets(replicates)
+    sets, left_out = _panel_sets(data_sets)
     for position, each in enumerate(sets):
         pen = {"color": each.color}
         dots = {"marker": ".", "markersize": 3, "markeredgecolor": each.color, "alpha": 0.5}
@@ -196,31 +196,31 @@ def box_plots(replicates: Replicates, ax: Axes | None) -> Any:
             flierprops=dots,
         )
     panel.set_xticks(range(len(sets)), ["data" if each.number is None else str(each.number) for each in sets])
-    theme.label(panel, "data set", replicates.name)
-    _finish([panel], replicates, f"If the model is right, the data's box looks like any other.{left_out}")
+    theme.label(panel, "data set", data_sets.name)
+    _finish([panel], data_sets, f"If the model is right, the data's box looks like any other.{left_out}")
     return figure
 
 
-def intervals(replicates: Replicates, ax: Axes | None) -> Any:
+def intervals(data_sets: DataSets, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    count = len(replicates.expected)
-    rows = np.argsort(replicates.expected)[np.linspace(0, count - 1, min(count, _MOST_INTERVALS)).round().astype(int)]
+    count = len(data_sets.expected)
+    rows = np.argsort(data_sets.expected)[np.linspace(0, count - 1, min(count, _MOST_INTERVALS)).round().astype(int)]
     if len(rows) < count:
         theme.note(panel, f"Of {count:,} rows, {len(rows):,} evenly spaced in that order are drawn.")
     places = np.arange(len(rows))
-    for level, alpha in ((replicates.level, 0.3), (0.5, 0.7)):
-        ends = np.quantile(replicates.simulated[:, rows], tails(level), axis=0)
-        panel.vlines(places, *ends, color=replicates.color, alpha=alpha, lw=float(np.clip(300 / len(rows), 0.8, 4)))
-    if replicates.observed is not None:
-        panel.plot(places, replicates.observed[rows], ".", color=theme.INK, ms=4)
-    theme.label(panel, "rows, in order of their prediction", replicates.name)
-    _finish([panel], replicates, f"Each row's 50% and {theme.percent(replicates.level)} predictive intervals.")
+    for level, alpha in ((data_sets.level, 0.3), (0.5, 0.7)):
+        ends = np.quantile(data_sets.simulated[:, rows], tails(level), axis=0)
+        panel.vlines(places, *ends, color=data_sets.color, alpha=alpha, lw=float(np.clip(300 / len(rows), 0.8, 4)))
+    if data_sets.observed is not None:
+        panel.plot(places, data_sets.observed[rows], ".", color=theme.INK, ms=4)
+    theme.label(panel, "rows, in order of their prediction", data_sets.name)
+    _finish([panel], data_sets, f"Each row's 50% and {theme.percent(data_sets.level)} predictive intervals.")
     return figure
 
 
-def rootogram(replicates: Replicates, ax: Axes | None) -> Any:
+def rootogram(data_sets: DataSets, ax: Axes | None) -> Any:
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
-    reference = replicates.simulated if replicates.observed is None else replicates.observed
+    reference = data_sets.simulated if data_sets.observed is None else data_sets.observed
     top = max(5.0, np.floor(np.quantile(reference, 0.97)) + 2)
     if reference.max() <= max(_MOST_BARS, 1.5 * top):  # A short tail costs little room.
         top = max(top, reference.max())
@@ -228,39 +228,39 @@ def rootogram(replicates: Replicates, ax: Axes | None) -> Any:
     # Zero keeps a bin of its own, since it is so often where a model of counts fails.
     edges = np.append(-0.5, 0.5 + width * np.arange(np.ceil(top / width) + 1))
     centers, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-    roots = np.sqrt([np.histogram(values, edges)[0] / widths for values in replicates.simulated])
-    if replicates.observed is not None:
+    roots = np.sqrt([np.histogram(values, edges)[0] / widths for values in data_sets.simulated])
+    if data_sets.observed is not None:
         panel.bar(
             centers,
-            np.sqrt(np.histogram(replicates.observed, edges)[0] / widths),
+            np.sqrt(np.histogram(data_sets.observed, edges)[0] / widths),
             widths * 0.85,
             color=theme.INK,
             alpha=0.4,
         )
     panel.fill_between(
-        centers, *np.quantile(roots, tails(replicates.level), axis=0), color=replicates.color, alpha=0.3, lw=0, zorder=3
+        centers, *np.quantile(roots, tails(data_sets.level), axis=0), color=data_sets.color, alpha=0.3, lw=0, zorder=3
     )
-    panel.plot(centers, np.sqrt((roots**2).mean(axis=0)), ".-", color=replicates.color, lw=1.3, ms=4, zorder=4)
-    theme.label(panel, replicates.name, "√(rows with this count)")
+    panel.plot(centers, np.sqrt((roots**2).mean(axis=0)), ".-", color=data_sets.color, lw=1.3, ms=4, zorder=4)
+    theme.label(panel, data_sets.name, "√(rows with this count)")
     if width > 1:
         theme.note(panel, f"Past zero, each step averages {width:,.6g} counts.")
-    _note_large_counts(panel, replicates, np.floor(edges[-1]))
+    _note_large_counts(panel, data_sets, np.floor(edges[-1]))
     _finish(
         [panel],
-        replicates,
-        f"How often each count occurs, with the model's expectation and its {theme.percent(replicates.level)} band.",
+        data_sets,
+        f"How often each count occurs, with the model's expectation and its {theme.percent(data_sets.level)} band.",
     )
     return figure
 
 
-def _note_large_counts(ax: Axes, replicates: Replicates, top: float) -> None:
-    rows = replicates.simulated.shape[1]
-    expected = np.count_nonzero(replicates.simulated > top) / len(replicates.simulated)
+def _note_large_counts(ax: Axes, data_sets: DataSets, top: float) -> None:
+    rows = data_sets.simulated.shape[1]
+    expected = np.count_nonzero(data_sets.simulated > top) / len(data_sets.simulated)
     words = f"the model expects {float(f'{expected:.3g}'):,g} of {rows:,} rows there"
     observed = 0
-    if replicates.observed is not None and (observed := int(np.sum(replicates.observed > top))):
-        words += f", and the data have {observed:,}, up to {replicates.observed.max():,.10g}"
-    elif replicates.observed is not None:
+    if data_sets.observed is not None and (observed := int(np.sum(data_sets.observed > top))):
+        words += f", and the data have {observed:,}, up to {data_sets.observed.max():,.10g}"
+    elif data_sets.observed is not None:
         words += ", and the data have none"
     if expected or observed:
         theme.note(ax, f"Counts above {top:,.10g} are not drawn: {words}.")
