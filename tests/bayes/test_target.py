@@ -91,13 +91,13 @@ def test_a_density_may_have_no_predictor():
     assert_density(unwhitened(target), lambda theta: -2 * (1 - theta[0]) ** 2 - 3 * (4 - theta[0]) ** 2)
 
 
-LOWER, UPPER = [-INF, 2.0, -1.0, -INF], [INF, INF, 3.0, 0.5]
+LOWER, UPPER = [-INF, 2.0, -1.0, 0.0], [INF, INF, 3.0, INF]
 
 
 def bounded(free):
     """The values within LOWER and UPPER, and their log Jacobians."""
     share = special.expit(free[2])
-    values = np.array([free[0], 2 + np.exp(free[1]), 4 * share - 1, 0.5 - np.exp(free[3])])
+    values = np.array([free[0], 2 + np.exp(free[1]), 4 * share - 1, np.exp(free[3])])
     return values, np.array([0, free[1], np.log(4 * share * (1 - share)), free[3]])
 
 
@@ -222,5 +222,7 @@ def test_what_compiled_code_would_misread_is_refused(normal):
         Target([standard_normal(normal, LinearInput([2]))], [0], [1])
     with pytest.raises(ValueError, match="fixed parameter's free value"):
         Target([standard_normal(normal, LinearInput([ThetaLayout(1).free(0)]))], [1], [1])
+    with pytest.raises(ValueError, match="must have a lower bound"):
+        Target([], [-INF], [1])
     with pytest.raises(ValueError, match="rows of 1 numbers"):
         unwhitened(Target([], [0], [1])).evaluate(np.zeros((3, 2)))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesreg.arguments import Array, Indices, blocks
-from bayesreg.bayes.kernel.layout import FORWARD, NO_PLACE, EffectsCall, EffectsRecord, TermRecord, ThetaLayout
+from bayesreg.bayes.kernel.layout import NO_PLACE, EffectsCall, EffectsRecord, TermRecord, ThetaLayout
 from bayesreg.bayes.kernel.native import fixed_function
 from bayesreg.bayes.kernel.tables import Table, call_from_python
 from bayesreg.parallel import run_batches
@@ -66,7 +66,7 @@ class BoundEffects:
         outer_places: ArrayLike | None = None,
     ) -> None:
         outer = len(origin)
-        self.function = fixed_function("effects", "effects")
+        self._forward, self._backward = fixed_function("effects", "forward"), fixed_function("effects", "backward")
         self.dimension, self.size, self.latent = dimension, pattern.size, pattern.size - outer - 1
         self.layout = ThetaLayout(dimension, self.latent)
         self.sampled_z = 0 if data.rows else self.latent
@@ -81,7 +81,8 @@ class BoundEffects:
         widest = max((term.width for term in term_records), default=0)
         self._work_size = _WORK_PATTERNS * len(pattern.rows) + _WORK_SQUARES * widest**2
         record = EffectsRecord(
-            function=self.function.address,
+            forward=self._forward.address,
+            backward=self._backward.address,
             work_size=self._work_size,
             first_z=self.layout.z(0),
             latent=self.latent,
@@ -108,8 +109,8 @@ class BoundEffects:
         def fill(part: slice) -> None:
             thetas = np.empty((len(x[part]), first_x + self.size))
             np.concatenate([parameters[part], free[part], z[part]], axis=1, out=thetas[:, :first_x])
-            arguments = EffectsCall(FORWARD, self.table, thetas.ravel(), np.empty(0), np.empty(self._work_size))
-            call_from_python(self.function.address, arguments)
+            arguments = EffectsCall(self.table, thetas.ravel(), np.empty(0), np.empty(self._work_size))
+            call_from_python(self._forward.address, arguments)
             x[part] = thetas[:, first_x:]
 
         run_batches("Drawing the group effects", fill, blocks(len(z), first_x + self.size, _CELLS_IN_A_BATCH))

@@ -18,7 +18,6 @@ A second predictor is ``etas[BLOCK + i]``. At a fixed distance in one buffer, LL
 Compiling the same graph in PyTensor's own Numba mode allocates an array for each operation.
 """
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -104,7 +103,7 @@ class _Printer:
 
     def __init__(self, predictor_count: int, data_count: int, shared_count: int) -> None:
         self.lines: dict[int, list[str]] = {_CONSTANT: [], _DATA: [], _SHARED: [], _ROW: []}
-        self.numbers = itertools.count()
+        self.defined: dict[tuple[int, str, bool], _Value] = {}  # PyTensor's rewrites leave some work in twice.
         data = [self.define(_DATA, f"data[{line} * stride + i]") for line in range(1, data_count + 1)]
         self.stored = {value: line for line, value in enumerate(data, start=1)}
         shared = [self.define(_SHARED, f"shared[{index}]") for index in range(shared_count)]
@@ -112,9 +111,10 @@ class _Printer:
         self.inputs = [*(self.define(_ROW, eta) for eta in self.etas), *shared, *data]
 
     def define(self, stage: int, expression: str, flag: bool = False) -> _Value:
-        value = _Value(f"v{next(self.numbers)}", stage, flag)
-        self.lines[stage].append(f"{value.text} = {expression}")
-        return value
+        if (stage, expression, flag) not in self.defined:
+            self.defined[stage, expression, flag] = value = _Value(f"v{len(self.defined)}", stage, flag)
+            self.lines[stage].append(f"{value.text} = {expression}")
+        return self.defined[stage, expression, flag]
 
     def read(self, value: _Value, stage: int) -> str:
         """How a line at ``stage`` names the value. What the row loop takes from the data alone gets a line of data."""

@@ -11,18 +11,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from bayesreg.bayes.kernel.layout import (
-    BACKWARD,
-    BLOCK,
-    FORWARD,
-    EffectsCall,
-    FactorRecord,
-    InputRecord,
-    KernelRecord,
-    RowsCall,
-)
+from bayesreg.bayes.kernel.layout import BLOCK, EffectsCall, FactorRecord, InputRecord, KernelRecord, RowsCall
 from bayesreg.bayes.kernel.pointers import add_multiple, c_function, call, dot, free, malloc, pointer_to, span_at
-from bayesreg.bayes.kernel.tables import Doubles, Integers, Table
+from bayesreg.bayes.kernel.tables import Doubles, Table
 from bayesreg.bayes.kernel.vector_math import accumulate, exp, inlined, log, sigmoid, softplus
 
 _SUCCESS, _NOT_FINITE = 0, 3  # nutpie takes any positive status for a divergence.
@@ -31,19 +22,17 @@ _BYTES_IN_A_DOUBLE = 8
 
 @inlined
 def constrain(value: float, lower: float, upper: float) -> tuple[float, float, float, float]:
-    """PyMC's map into the bounds: the result, its slope, the log Jacobian, and the log Jacobian's slope.
+    """The map of ``parts.transforms.Bounds``: the result, its slope, the log Jacobian, and the log Jacobian's slope.
 
     A fixed parameter has no use for its free value, which gets a standard normal density in the Jacobian's stead.
     """
     if lower == upper:
         return lower, 0.0, -0.5 * value * value, -value
-    if lower == -np.inf and upper == np.inf:
+    if lower == -np.inf:
         return value, 1.0, 0.0, 0.0
-    if lower == -np.inf or upper == np.inf:
+    if upper == np.inf:
         distance = exp(value)
-        if upper == np.inf:
-            return lower + distance, distance, value, 1.0
-        return upper - distance, -distance, value, 1.0
+        return lower + distance, distance, value, 1.0
     share, width = sigmoid(value), upper - lower
     return (
         lower + width * share,
@@ -82,22 +71,30 @@ def pull_back_whitening(kernel: KernelRecord, group_share: float, slopes: Double
 
 
 @inlined
-def add_product(eta: Doubles, block: Doubles, theta: Doubles, places: Integers) -> None:
-    """eta += block @ theta[places]. Four columns at a time, which quarters the traffic to ``eta``."""
-    count, width = len(eta), len(places)
-    for j in range(0, width - 3, 4):
+def fill_predictor(linear: InputRecord, start: int, theta: Doubles, eta: Doubles) -> None:
+    """eta = offset + matrix @ theta[places] + the sparse part, for the block of rows from ``start`` on."""
+    places, count, width = linear.places, len(eta), len(linear.places)
+    block = linear.matrix[start * width : (start + count) * width]
+    for i in range(count):
+        eta[i] = linear.offset[start + i]
+    for j in range(0, width - 3, 4):  # Four columns at a time, which quarters the traffic to eta.
         x, a, b = block[j * count :], theta[places[j]], theta[places[j + 1]]
         c, d = theta[places[j + 2]], theta[places[j + 3]]
         for i in range(count):
             eta[i] += (a * x[i] + b * x[count + i]) + (c * x[2 * count + i] + d * x[3 * count + i])
     for j in range(width - width % 4, width):
         add_multiple(eta, theta[places[j]], block[j * count :], count)
+    for entry in range(linear.sparse_count):
+        first = entry * len(linear.offset) + start
+        for i in range(count):
+            eta[i] += linear.sparse_values[first + i] * theta[linear.sparse_places[first + i]]
 
 
 @inlined
-def add_transposed_product(gradient: Doubles, block: Doubles, slopes: Doubles, places: Integers) -> None:
-    """gradient[places] += block' @ slopes."""
-    count, width = len(slopes), len(places)
+def pull_back_predictor(linear: InputRecord, start: int, slopes: Doubles, gradient: Doubles) -> None:
+    """The transpose of ``fill_predictor``: gradient[places] += matrix' @ slopes, and likewise the sparse part."""
+    places, count, width = linear.places, len(slopes), len(linear.places)
+    block = linear.matrix[start * width : (start + count) * width]
     for j in range(0, width - 3, 4):
         x, a, b, c, d = block[j * count :], 0.0, 0.0, 0.0, 0.0
         for i in range(count):
@@ -109,26 +106,9 @@ def add_transposed_product(gradient: Doubles, block: Doubles, slopes: Doubles, p
         gradient[places[j + 3]] += d
     for j in range(width - width % 4, width):
         gradient[places[j]] += dot(block[j * count :], slopes, count)
-
-
-@inlined
-def fill_predictor(linear: InputRecord, start: int, theta: Doubles, eta: Doubles) -> None:
-    """For the block of rows from ``start`` on."""
-    for i in range(len(eta)):
-        eta[i] = linear.offset[start + i]
-    add_product(eta, linear.matrix[start * len(linear.places) :], theta, linear.places)
     for entry in range(linear.sparse_count):
         first = entry * len(linear.offset) + start
-        for i in range(len(eta)):
-            eta[i] += linear.sparse_values[first + i] * theta[linear.sparse_places[first + i]]
-
-
-@inlined
-def pull_back_predictor(linear: InputRecord, start: int, slopes: Doubles, gradient: Doubles) -> None:
-    add_transposed_product(gradient, linear.matrix[start * len(linear.places) :], slopes, linear.places)
-    for entry in range(linear.sparse_count):
-        first = entry * len(linear.offset) + start
-        for i in range(len(slopes)):
+        for i in range(count):
             gradient[linear.sparse_places[first + i]] += linear.sparse_values[first + i] * slopes[i]
 
 
@@ -139,8 +119,9 @@ def add_factor(factor: FactorRecord, theta: Doubles, gradient: Doubles, work: Do
     shared, shared_gradient, etas = work[:scalars], work[scalars : 2 * scalars], work[2 * scalars :]
     for k in range(scalars):
         shared[k], shared_gradient[k] = theta[factor.shared[k]], 0.0
-    total, start = 0.0, 0
-    while start < factor.rows:
+    total = 0.0
+    for block in range((factor.rows + BLOCK - 1) // BLOCK):
+        start = block * BLOCK
         count = min(BLOCK, factor.rows - start)
         for k in range(len(factor.inputs)):
             fill_predictor(factor.inputs[k], start, theta, etas[k * BLOCK : k * BLOCK + count])
@@ -148,7 +129,6 @@ def add_factor(factor: FactorRecord, theta: Doubles, gradient: Doubles, work: Do
         total += call(factor.function, arguments)
         for k in range(len(factor.inputs)):
             pull_back_predictor(factor.inputs[k], start, etas[k * BLOCK : k * BLOCK + count], gradient)
-        start += count
     for k in range(scalars):
         gradient[factor.shared[k]] += shared_gradient[k]
     return total
@@ -185,13 +165,13 @@ def log_density(
     for k in range(size, dimension):
         theta[size + k] = point[k]  # z follows the parameters in the point, and the free values in theta.
     if grouped:
-        total += call(target.effects[0].function, EffectsCall(FORWARD, target.effects, theta, gradient, effects_work))
+        total += call(target.effects[0].forward, EffectsCall(target.effects, theta, gradient, effects_work))
 
     for k in range(len(target.factors)):
         total += add_factor(target.factors[k], theta, gradient, work)
 
     if grouped:
-        call(target.effects[0].function, EffectsCall(BACKWARD, target.effects, theta, gradient, effects_work))
+        call(target.effects[0].backward, EffectsCall(target.effects, theta, gradient, effects_work))
     for k in range(dimension):
         point_gradient[k] = 0.0 if k < size else gradient[size + k]
     for k in range(size):

@@ -23,10 +23,12 @@ the latent entries out.
 from typing import Any, NamedTuple
 
 from bayesreg.bayes.kernel import sparse_cholesky as sparse
-from bayesreg.bayes.kernel.layout import FORWARD, NO_PLACE, EffectsCall, EffectsRecord, TermRecord
+from bayesreg.bayes.kernel.layout import NO_PLACE, EffectsCall, EffectsRecord, TermRecord
 from bayesreg.bayes.kernel.pointers import record_function
 from bayesreg.bayes.kernel.tables import Doubles, Integers, Table
 from bayesreg.bayes.kernel.vector_math import exp, inlined, log, sqrt
+
+_ROOT, _INVERSE_ROOT, _PRECISION, _SLOPES, _PRODUCT = range(5)  # A term's square matrices.
 
 
 class _Work(NamedTuple):
@@ -47,9 +49,6 @@ def _divide_work(effects: EffectsRecord, work: Doubles) -> _Work:
 @inlined
 def _square(squares: Doubles, number: int, width: int) -> Doubles:
     return squares[number * width * width : (number + 1) * width * width]
-
-
-_ROOT, _INVERSE_ROOT, _PRECISION, _SLOPES, _PRODUCT = range(5)
 
 
 @inlined
@@ -142,7 +141,7 @@ def add_term_precision(term: TermRecord, starts: Integers, precision: Doubles, v
 
 
 @inlined
-def forward(effects: EffectsRecord, theta: Doubles, work: _Work) -> float:
+def fill_x(effects: EffectsRecord, theta: Doubles, work: _Work) -> float:
     """Fill x from z, and return x's log prior with the log Jacobian; if that is exact, with the log likelihood."""
     starts, rows, latent, data = effects.starts, effects.rows, effects.latent, effects.data_quadratic
     size, outer, counted = len(starts) - 1, len(effects.origin), work.counted
@@ -176,9 +175,20 @@ def forward(effects: EffectsRecord, theta: Doubles, work: _Work) -> float:
     return total
 
 
-@inlined
-def backward(effects: EffectsRecord, theta: Doubles, gradient: Doubles, work: _Work) -> None:
+def forward(calls: Table[EffectsCall]) -> float:
+    call = calls[0]
+    effects, total = call.effects[0], 0.0
+    theta_size = effects.first_z + effects.latent + len(effects.starts) - 1
+    for k in range(len(call.thetas) // theta_size):
+        total += fill_x(effects, call.thetas[k * theta_size : (k + 1) * theta_size], _divide_work(effects, call.work))
+    return total
+
+
+def backward(calls: Table[EffectsCall]) -> float:
     """Given the factors' slopes with respect to x, add all slopes with respect to the parameters and z."""
+    call = calls[0]
+    effects, theta, gradient = call.effects[0], call.thetas, call.gradient
+    work = _divide_work(effects, call.work)
     starts, rows, latent, data = effects.starts, effects.rows, effects.latent, effects.data_quadratic
     size, outer, counted, slopes = len(starts) - 1, len(effects.origin), work.counted, work.slopes
     x, x_slopes = theta[effects.first_z + latent :], gradient[effects.first_z + latent :]
@@ -212,6 +222,7 @@ def backward(effects: EffectsRecord, theta: Doubles, gradient: Doubles, work: _W
         gradient[effects.dispersion] += log_slope * effects.power / theta[effects.dispersion]
     for t in range(len(effects.terms)):
         pull_back_term(effects.terms[t], starts, x, theta, gradient, work)
+    return 0.0
 
 
 @inlined
@@ -237,18 +248,9 @@ def pull_back_term(
     pull_back_root(term, theta, root, slopes, gradient)
 
 
-def change_variables(calls: Table[EffectsCall]) -> float:
-    call = calls[0]
-    effects = call.effects[0]
-    work, total = _divide_work(effects, call.work), 0.0
-    if call.direction == FORWARD:
-        theta_size = effects.first_z + effects.latent + len(effects.starts) - 1
-        for k in range(len(call.thetas) // theta_size):
-            total += forward(effects, call.thetas[k * theta_size : (k + 1) * theta_size], work)
-    else:
-        backward(effects, call.thetas, call.gradient, work)
-    return total
+def compile_forward() -> tuple[Any, None]:
+    return record_function(forward, EffectsCall), None
 
 
-def compile_effects() -> tuple[Any, None]:
-    return record_function(change_variables, EffectsCall), None
+def compile_backward() -> tuple[Any, None]:
+    return record_function(backward, EffectsCall), None

@@ -11,7 +11,6 @@ from bayesreg.bayes.kernel.tables import Doubles, Integers, Table
 
 # Rows are taken a block at a time, so that X is read from memory once for both of its products.
 BLOCK = 256
-FORWARD, BACKWARD = range(2)
 NO_PLACE = -1
 
 Places = TypeVar("Places", int, Indices)
@@ -85,7 +84,8 @@ class TermRecord(NamedTuple):
 class EffectsRecord(NamedTuple):
     """A model's group effects, in the terms of ``effects`` and ``bound_effects``."""
 
-    function: int
+    forward: int  # The addresses of its two functions.
+    backward: int
     work_size: int
     first_z: int  # In theta.
     latent: int
@@ -105,9 +105,8 @@ class EffectsRecord(NamedTuple):
 
 
 class EffectsCall(NamedTuple):
-    direction: int
     effects: Table[EffectsRecord]  # Just one.
-    thetas: Doubles  # Going FORWARD, any number of vectors theta, one after another.
+    thetas: Doubles  # Going forward, any number of vectors theta, one after another.
     gradient: Doubles
     work: Doubles
 

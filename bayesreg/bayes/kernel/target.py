@@ -153,7 +153,7 @@ class Target:
         self.dimension, self.fixed = len(self.lower), self.lower == self.upper
         self.layout = groups.layout if groups else ThetaLayout(self.dimension)
         theta_size = self.layout.x(groups.size if groups else 0)
-        self._check_places(theta_size)
+        self._check(theta_size)
         takes_jacobian = np.ones(self.dimension, dtype=bool)
         takes_jacobian[list(without_jacobian)] = False
         record = TargetRecord(
@@ -168,10 +168,12 @@ class Target:
         )
         self.table = Table(record)
 
-    def _check_places(self, theta_size: int) -> None:
-        """Compiled code checks nothing, and would take a wrong place for a number."""
+    def _check(self, theta_size: int) -> None:
+        """Compiled code checks nothing, and would read a wrong place without a sign."""
         if self.layout.dimension != self.dimension or self.upper.shape != self.lower.shape:
             raise ValueError("The lower bounds, the upper bounds and the effects disagree on the number of parameters.")
+        if np.any(np.isinf(self.lower) & np.isfinite(self.upper)):
+            raise ValueError("A parameter with an upper bound must have a lower bound.")
         readable = np.ones(theta_size, dtype=bool)
         readable[self.layout.free(np.flatnonzero(self.fixed))] = False
         places_read = [factor.places_read for factor in self.factors]

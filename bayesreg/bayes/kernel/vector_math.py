@@ -14,7 +14,13 @@ from numba.extending import intrinsic
 from scipy import special
 
 inlined = numba.njit(
-    forceinline=True, error_model="numpy", fastmath={"contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True
+    forceinline=True,
+    error_model="numpy",
+    fastmath={"contract"},
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    no_rewrites=True,
+    _nrt=False,
 )
 
 
