@@ -1,4 +1,4 @@
-"""What happens where the kernel cannot be had, and the switch that checks its reads and writes."""
+"""Compiling and loading: what tells kernels apart, what happens where none can be had, and the bounds checks."""
 
 import os
 import signal
@@ -23,13 +23,20 @@ except native.KernelUnavailable as error:
 
 def test_without_numbas_compiler_only_cached_code_is_used(tmp_path):
     assert "NUMBA_DISABLE_JIT" in run_python(PRIOR, NUMBA_DISABLE_JIT="1", BAYESREG_CACHE=str(tmp_path)).stdout
-    exec(PRIOR, {})  # noqa: S102 - fills the usual cache
+    run_python(PRIOR)  # Fills the usual cache.
     assert run_python(PRIOR, NUMBA_DISABLE_JIT="1").stdout.split() == ["2"]
 
 
 def test_bayesreg_is_imported_without_llvm():
     printed = run_python(f"import sys; sys.modules['llvmlite.binding'] = None\n{PRIOR}").stdout
     assert printed.startswith("The kernel could not be compiled (ModuleNotFoundError")
+
+
+def test_one_name_with_other_counts_is_another_kernel(monkeypatch, tmp_path):
+    monkeypatch.setenv("BAYESREG_CACHE", str(tmp_path))
+    for counts in [(1, 0, 1), (2, 0, 0), (1, 1, 0)]:
+        density = densities._compiled("sum", None, lambda etas, data, shared: sum(etas + data + shared), *counts)
+        assert density.shape[:3] == counts
 
 
 def test_an_operation_with_no_form_is_named():

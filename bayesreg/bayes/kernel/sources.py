@@ -22,7 +22,7 @@ LIBRARIES = {
     "numpy": (),
     "scipy": (),
 }
-_OUR_FILES = ("bayes/kernel/*.py", "families/*.py", "priors/distributions.py")
+_OUR_FILES = ("bayes/kernel/*.py", "families/**/*.py", "priors/distributions.py")
 # For development: compile a check into every read and write. See ``pointers``.
 CHECK_BOUNDS = os.environ.get("BAYESREG_CHECK_BOUNDS") == "1"
 

@@ -70,7 +70,13 @@ def _polynomial(coefficients: Any) -> Any:
     return intrinsic(lambda _context, x: (numba.float64(numba.float64), emit))
 
 
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LN2, _LOG2_E = 0.6931471805599453, 1.4426950408889634
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # Their sum is log(2); k times the first is exact.
+_HALF_LOG_2PI, _SQRT2_LESS_ONE = 0.9189385332046727, 0.41421356237309503
+_MANTISSA_BITS, _EXPONENT_BIAS, _SMALLEST_NORMAL = 52, 1023, 2.2250738585072014e-308  # Of a double.
+_BITS_OF_SQRT_HALF = 0x3FE6A09E667F3BCD
+_EXP_IS_ZERO, _EXP_IS_INFINITE = -746.0, 710.0
+_SERIES_REACH = 0.34  # Just under log(2) / 2, up to which the series for exp is exact to rounding.
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves a small number's nearest integer in the low bits.
 _expm1_over_x = _polynomial([1 / math.factorial(k + 1) for k in range(13)])
 _atanh_over_x = _polynomial([1 / (2 * k + 1) for k in range(11)])
@@ -95,27 +101,31 @@ _flat_erfcx = _polynomial(_erfcx_coefficients())
 
 @inlined
 def exp(x: float) -> float:
-    x = select(x < -746.0, -746.0, select(x > 710.0, 710.0, x))
-    rounded = x * 1.4426950408889634 + _ROUNDER
+    """exp(x) = 2^k exp(r), where x = k log(2) + r for a whole k."""
+    x = select(x < _EXP_IS_ZERO, _EXP_IS_ZERO, select(x > _EXP_IS_INFINITE, _EXP_IS_INFINITE, x))
+    rounded = x * _LOG2_E + _ROUNDER
     k = rounded - _ROUNDER
     r = (x - k * _LN2_HIGH) - k * _LN2_LOW
     # 2**k in two halves, each a normal number, so that overflow and underflow come out right.
     power = _bits(rounded) - _bits(_ROUNDER)
     half = power >> 1
-    return (1.0 + r * _expm1_over_x(r)) * _from_bits((half + 1023) << 52) * _from_bits((power - half + 1023) << 52)
+    first_half = _from_bits((half + _EXPONENT_BIAS) << _MANTISSA_BITS)
+    second_half = _from_bits((power - half + _EXPONENT_BIAS) << _MANTISSA_BITS)
+    return (1.0 + r * _expm1_over_x(r)) * first_half * second_half
 
 
 @inlined
 def expm1(x: float) -> float:
-    return select(abs(x) < 0.34, x * _expm1_over_x(x), exp(x) - 1.0)
+    return select(abs(x) < _SERIES_REACH, x * _expm1_over_x(x), exp(x) - 1.0)
 
 
 @inlined
 def log(x: float) -> float:
-    subnormal = x < 2.2250738585072014e-308
+    """log(2^k m) = k log(2) + 2 atanh(s), where s = (m - 1) / (m + 1)."""
+    subnormal = x < _SMALLEST_NORMAL
     bits = _bits(select(subnormal, x * 2.0**54, x))
-    power = (bits - 0x3FE6A09E667F3BCD) >> 52  # Leaves a mantissa between sqrt(1/2) and sqrt(2).
-    mantissa = _from_bits(bits - (power << 52))
+    power = (bits - _BITS_OF_SQRT_HALF) >> _MANTISSA_BITS  # Leaves a mantissa between sqrt(1/2) and sqrt(2).
+    mantissa = _from_bits(bits - (power << _MANTISSA_BITS))
     k = _from_bits(_bits(_ROUNDER) + power) - _ROUNDER - select(subnormal, 54.0, 0.0)
     s = (mantissa - 1.0) / (mantissa + 1.0)
     value = k * _LN2_HIGH + (2.0 * s * _atanh_over_x(s * s) + k * _LN2_LOW)
@@ -133,9 +143,9 @@ def log1p(x: float) -> float:
 def softplus(x: float) -> float:
     small = exp(-abs(x))
     # log(1 + u) = 2 atanh(u / (2 + u)); above sqrt(2) - 1, halve 1 + u first to keep the series short.
-    halved = small > 0.41421356237309503
+    halved = small > _SQRT2_LESS_ONE
     s = select(halved, small - 1.0, small) / (small + select(halved, 3.0, 2.0))
-    return select(x > 0.0, x, 0.0) + (2.0 * s * _atanh_over_x(s * s) + select(halved, 0.6931471805599453, 0.0))
+    return select(x > 0.0, x, 0.0) + (2.0 * s * _atanh_over_x(s * s) + select(halved, _LN2, 0.0))
 
 
 @inlined
@@ -146,7 +156,7 @@ def sigmoid(x: float) -> float:
 
 @inlined
 def log1mexp(x: float) -> float:
-    return select(x < -0.6931471805599453, log1p(-exp(x)), log(-expm1(x)))
+    return select(x < -_LN2, log1p(-exp(x)), log(-expm1(x)))
 
 
 @inlined
@@ -163,7 +173,7 @@ def gammaln(x: float) -> float:
     small = x < 8.0
     z = select(small, x + 8.0, x)
     inverse = 1.0 / z
-    series = (z - 0.5) * (log(z) - 1.0) + 0.4189385332046727 + inverse * _stirling(inverse * inverse)
+    series = (z - 0.5) * (log(z) - 1.0) + (_HALF_LOG_2PI - 0.5) + inverse * _stirling(inverse * inverse)
     return select(x >= 0.0, series - log(select(small, _rising(x)[0], 1.0)), np.nan)
 
 
@@ -184,7 +194,7 @@ def gammaln_remainder(x: float) -> float:
     inverse = 1.0 / (x + 8.0)
     fourth = (inverse * inverse) * (inverse * inverse)
     steps = _rising(x)[0] * (fourth * fourth) * sqrt(x + 8.0)
-    return (0.9189385332046727 - 8.0) + inverse * _stirling(inverse * inverse) - log(steps)
+    return (_HALF_LOG_2PI - 8.0) + inverse * _stirling(inverse * inverse) - log(steps)
 
 
 @inlined
