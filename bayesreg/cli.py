@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayesreg import demo
 from bayesreg.arguments import check_number, choose_seed
-from bayesreg.design.terms import split_formula
+from bayesreg.design.syntax import parse_several
 from bayesreg.errors import BayesregError, BayesregWarning, FitError, warn
 from bayesreg.families import FAMILIES
 from bayesreg.files import as_path, output_target
@@ -63,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
 def _read(path: str, options: argparse.Namespace) -> pd.DataFrame:
     """The file, with a header that differs from the formula only in letter case spelt as in the formula."""
     frame = read_data(path, encoding=options.encoding, decimal=options.decimal, table=options.table)
-    wanted = {node.value for side in split_formula(options.formula) for node in side.walk() if node.kind == "name"}
+    wanted = {node.value for side in parse_several(options.formula) for node in side.walk() if node.kind == "name"}
     for name in sorted(wanted - set(frame.columns)):
         alike = [
             column for column in frame.columns if str(column).casefold() == name.casefold() and column not in wanted
@@ -93,7 +93,7 @@ def _analyse(options: argparse.Namespace) -> Comparison:
     results: dict[str, Result] = {}
     try:
         if not model._spec.groups:
-            results["ols" if model._spec.family.least_squares else "glm"] = model.glm()
+            results["ols" if model._spec.least_squares else "glm"] = model.glm()
             results["bootstrap"] = model.bootstrap(2000, seed=seed)
     except FitError as error:
         warn(f"The {'bootstrap' if results else 'classical fit'} is left out. {error}", BayesregWarning)

@@ -21,7 +21,6 @@ from bayesreg.design.columns import snapshot, with_weights
 from bayesreg.design.partitions import is_partitioned
 from bayesreg.errors import BayesregError, ConvergenceWarning, DataWarning, warn
 from bayesreg.families import make_family
-from bayesreg.reduced import ReducedSpec, build_reduced_spec
 from bayesreg.report.audit import audit, priors_in_force
 from bayesreg.report.document import Block, Heading, Printable
 from bayesreg.results.bayesian import Posterior, PriorDraws, run_sampler
@@ -30,7 +29,9 @@ from bayesreg.results.classical import ClassicalFit
 from bayesreg.results.priors import Priors, as_prior_set
 from bayesreg.results.resampled import Bootstrap, PermutationTest
 from bayesreg.review import review
-from bayesreg.spec import Spec, build_spec
+from bayesreg.spec import Spec
+from bayesreg.spec.building import build_spec
+from bayesreg.spec.reduced import ReducedSpec, build_reduced_spec
 
 
 class Model(Printable):
@@ -45,7 +46,7 @@ class Model(Printable):
 
     def __init__(
         self,
-        formula: str,
+        formula: str | Sequence[str],
         data: Any,
         family: str = "gaussian",
         link: str | None = None,
@@ -92,7 +93,7 @@ class Model(Printable):
 
         Clustered errors are CR2, with Satterthwaite's degrees of freedom, unless ``cov`` is "HC0" or "HC1".
         """
-        if not self._spec.family.least_squares:
+        if not self._spec.least_squares:
             raise BayesregError(
                 f"ols() is for the gaussian family; fit the {self._spec.family.name} family with glm()."
             )

@@ -24,7 +24,7 @@ def design(rows):
 
 
 def model(formula, rows, family="gaussian", link=None, priors=(), weights=None):
-    own = {extra.name: EXTRAS[extra.name] for extra in FAMILIES[family].extras if extra.name in EXTRAS}
+    own = {extra.name: EXTRAS[extra.name] for extra in FAMILIES[family].parameters if extra.name in EXTRAS}
     return br.Model(formula, design(rows), family, link, WEAK | own | dict(priors), weights)
 
 

@@ -109,7 +109,7 @@ def study_one(name, data, rng, counts):
     if not posterior.diagnose().ok:
         return note("failed its diagnosis", posterior.diagnose().advice[:130])
     table = posterior.tidy()
-    terms = table.index[: len(table) - len(FAMILIES[family].extras)]
+    terms = table.index[: len(table) - len(FAMILIES[family].parameters)]
     compare_with_glm(model, data, table.loc[terms], note)
     for change, (other_formula, other_data, factors) in changed_versions(data, rng).items():
         try:

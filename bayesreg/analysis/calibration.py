@@ -58,8 +58,7 @@ class _Simulation:
         for _ in range(200):
             truth = draw_from_priors(spec, (1,), rng)
             with np.errstate(all="ignore"):
-                eta = spec.linear_predictor(spec.predictors, truth)[:, 0]
-                y = spec.family.simulate(rng, eta, spec.extras(truth[0]), spec.size)
+                y = spec.distribution(truth[0]).simulate(rng)
             if spec.family.can_hold(y):
                 return truth, y
         raise PriorError(

@@ -24,7 +24,7 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
     ]
     if not given:
         return ""
-    alone, own, found = data_alone(spec), priors.own(posterior[:, : len(spec.parameters)]), []
+    alone, own, found = data_alone(spec), priors.centered(posterior[:, : len(spec.parameters)]), []
     for index in given:
         prior = priors.marginal(index)
         if alone is not None and index in alone.spreads:
@@ -70,11 +70,11 @@ def _chance_below(prior: Marginal, data: Spread, df: float | None) -> float:
 def _joint_conflict(spec: Spec, alone: DataAlone) -> list[str]:
     """Correlated priors can each look fine while their combination does not."""
     priors = spec.priors
-    if priors.joint is None:
+    if priors.joint is None or priors.joint_factor is None:
         return []
     places = list(priors.joint_indices)
-    gaps = priors.joint_whitener @ (alone.estimate[places] - priors.joint.mean)
-    axes, lengths, _ = np.linalg.svd(priors.joint_whitener @ alone.root[places], full_matrices=False)
+    gaps = priors.joint_factor.whitener @ (alone.estimate[places] - priors.joint.mean)
+    axes, lengths, _ = np.linalg.svd(priors.joint_factor.whitener @ alone.root[places], full_matrices=False)
     distance, count = float(np.sum((axes.T @ gaps) ** 2 / (1 + lengths**2))), len(places)
     if special.fdtrc(count, min(alone.df, 1e9), distance / count) > FALSE_ALARMS / 2:
         return []

@@ -43,9 +43,9 @@ def _coefficients(spec: Spec, estimate: Array, root: Array, df: float) -> dict[i
 
 def _maximum_likelihood(spec: Spec) -> DataAlone | None:
     fit = fit_maximum_likelihood(spec)
-    if fit.separated or (spec.family.least_squares and spec.factorization.fits_perfectly):
+    if fit.separated or (spec.least_squares and spec.factorization.fits_perfectly):
         return None
-    estimate, root = spec.priors.own(fit.values), spec.priors.own(fit.reported_root.T).T
+    estimate, root = spec.priors.centered(fit.values), spec.priors.centered(fit.reported_root.T).T
 
     def extra(index: int) -> Spread:
         return Spread(estimate[[index]], fit.std_errors[[index]], lambda p: fit.quantiles(p)[[index]])
@@ -59,7 +59,7 @@ def _under_defaults(spec: Spec) -> DataAlone:
     check_posterior_is_proper(weak)
     peak, rng = find_peaks(weak, Request("laplace", 1000, 1, 0), likelihood=True)[0], np.random.default_rng(0)
     values = weak.priors.reported(peak.values_at(rng.standard_normal((1000, peak.problem.target.dimension)), rng))
-    draws = spec.priors.own(values[:, : len(spec.parameters)])
+    draws = spec.priors.centered(values[:, : len(spec.parameters)])
     estimate = draws.mean(axis=0)
     root = upper_triangle(draws - estimate).T / np.sqrt(len(draws))
     df = max(3, min(len(group.term.levels) for group in spec.groups) - 1)

@@ -13,7 +13,7 @@ from bayesreg.arguments import Array, tails
 from bayesreg.classical.estimates import Estimates
 from bayesreg.errors import FitError
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
-from bayesreg.parameters import Parameter
+from bayesreg.parts.parameters import Parameter
 from bayesreg.priors.absent_levels import with_absent_levels
 from bayesreg.priors.added_terms import column_moments
 from bayesreg.priors.coding import record_coding
@@ -36,7 +36,7 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
     if isinstance(uncertainty, Estimates) and uncertainty.trouble:
         raise FitError(f"Priors cannot be made from this fit. {uncertainty.trouble}")
     mean, factor, others = _moments(uncertainty)
-    precisions = [extra.name for extra in spec.family.extras if extra.is_precision]
+    precisions = [extra.name for extra in spec.scalars if extra.is_precision]
     if fit is not None and fit.clusters is not None:
         factor, others = _as_wide_as_intervals(uncertainty, factor)
         precisions = []  # A lognormal can match both limits, where a gamma of the same moments would not.
@@ -111,7 +111,7 @@ def _source(uncertainty: Uncertainty, method: str) -> Source:
     if isinstance(uncertainty, Sample) and uncertainty.moments is not None:  # Draws from a prior have seen no outcome.
         return Source(design.formula, method, 1.0, fits, hash_groups({term.name: [] for term in design.groups}, groups))
     moments = {}
-    if spec.family.least_squares and not spec.groups:
+    if spec.least_squares and not spec.groups:
         moments = dict(zip(spec.labels, column_moments(spec.factorization).tolist(), strict=False))
     rows = FittedRows(len(spec), design.data_columns, spec.fingerprint(design.data_columns) or (), moments)
     fit = theory_behind(uncertainty)

@@ -7,13 +7,14 @@ from bayesreg.analysis.group_totals import add_up, effects_alone, group_totals
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import COLUMNS, Summary, drawn_spread
 from bayesreg.arguments import Array, blocks
-from bayesreg.effects import Effects
 from bayesreg.errors import BayesregError, suggestion
+from bayesreg.families.response import Response
 from bayesreg.likelihood.newton import row_scores
+from bayesreg.parts.terms import GroupEffects
 from bayesreg.spec import Spec
 
 
-def chosen_groups(spec: Spec, name: str | None) -> list[Effects]:
+def chosen_groups(spec: Spec, name: str | None) -> list[GroupEffects]:
     chosen = [group for group in spec.groups if name in (None, group.term.name)]
     if not chosen:
         known = dict.fromkeys(group.term.name for group in spec.groups)
@@ -50,30 +51,32 @@ def intraclass_correlation(sample: Sample, summary: Summary) -> pd.DataFrame:
         variance = np.einsum("sik,sjk,ij->s", root, root, rows.values.T @ rows.values / len(spec))
         between[group.term.name] = between.get(group.term.name, 0) + variance
     whole = np.sum(list(between.values()), axis=0)
-    typical = values[:, : spec.coefficient_count] @ spec.factorization.means[:-1] + spec.predictors.offset.mean()
-    weight = 1 / float(np.mean(1 / spec.size)) if spec.weights else 1.0
-    noise = spec.family.link_variance(typical, whole, sample.extras, weight)
+    typical = values[:, : spec.coefficient_count] @ spec.factorization.means[:-1] + spec.encoded.mean.offset.mean()
+    weight = 1 / float(np.mean(1 / spec.response.weights))
+    noise = spec.family.at(typical, list(values[:, spec.blocks.scalars].T), Response(weights=weight)).link_variance(
+        whole
+    )
     if len(between) > 1:
         between["all groups"] = whole
     shares = np.array(list(between.values())) / (whole + noise)
     return drawn_spread(shares).table(summary, pd.Index(list(between), name="group"))
 
 
-def unpooled_effects(spec: Spec, values: Array, group: Effects) -> Array:
+def unpooled_effects(spec: Spec, values: Array, group: GroupEffects) -> Array:
     """Levels by columns: what each group's rows alone make of its effects, with all else held at ``values``.
 
     It is NaN for a group whose rows are too few, or all at the edge of the outcome's range.
     """
-    family, extras, rows = spec.family, spec.extras(values), spec.group_rows(group)
-    eta, effects = spec.linear_predictor(spec.predictors, values[None])[:, 0], group.of(values).copy()
+    family, fit, rows = spec.family, spec.distribution(values), spec.group_rows(group)
+    eta, effects = fit.eta, group.of(values).copy()
     count, width = effects.shape
 
     def by_level(multipliers: Array) -> Array:
         return np.transpose([np.bincount(rows.levels, multipliers * column, count) for column in rows.values.T])
 
     for _ in range(30):
-        weights = family.information(eta, extras, spec.size)
-        scores = row_scores(family, spec.y, eta, np.array(extras), spec.size)
+        weights = fit.at(eta).information()
+        scores = row_scores(family, fit.at(eta), spec.y)
         information = np.stack([by_level(weights * column) for column in rows.values.T], axis=1)
         pull = by_level(scores)
         step = (np.linalg.pinv(information, hermitian=True) @ pull[:, :, None])[:, :, 0]

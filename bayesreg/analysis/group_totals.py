@@ -22,8 +22,8 @@ from bayesreg.design.expressions import columns_in
 from bayesreg.design.groups import GroupTerm
 from bayesreg.design.matrix import INTERCEPT, Column, Layout, Part
 from bayesreg.design.syntax import Node
-from bayesreg.effects import Effects
 from bayesreg.errors import BayesregError, listing
+from bayesreg.parts.terms import GroupEffects
 from bayesreg.spec import Spec
 
 _ROUNDING = 1e-12  # What is left of a dependent column, as a share of the columns that make it up.
@@ -59,17 +59,17 @@ def add_up(contributions: list[Contribution], values: Array, levels: slice) -> A
     return totals
 
 
-def effects_alone(group: Effects) -> Totals:
+def effects_alone(group: GroupEffects) -> Totals:
     return Totals(group.term.columns, _own_contributions(group, group.term.width))
 
 
-def _own_contributions(group: Effects, columns: int) -> list[Contribution]:
+def _own_contributions(group: GroupEffects, columns: int) -> list[Contribution]:
     count, width = len(group.term.levels), group.term.width
     starts = group.effects.start + width * np.arange(count)
     return [Contribution(starts + k, np.ones(count), np.eye(1, columns, k)[0]) for k in range(width)]
 
 
-def group_totals(spec: Spec, group: Effects) -> Totals:
+def group_totals(spec: Spec, group: GroupEffects) -> Totals:
     """The term's effects, the coefficients, and the effects of every group that its groups lie wholly within."""
     rows = _GroupedRows(spec, group)
     enclosing = [other for other in spec.groups if other is not group and rows.constant(spec.group_rows(other).levels)]
@@ -102,7 +102,7 @@ def group_totals(spec: Spec, group: Effects) -> Totals:
     return Totals(columns, contributions)
 
 
-def _further_columns(group: Effects, siblings: list[GroupTerm], curves: list[str], span: "_Span") -> list[str]:
+def _further_columns(group: GroupEffects, siblings: list[GroupTerm], curves: list[str], span: "_Span") -> list[str]:
     """The curves that no term of this grouping has, and an intercept to go with them. Its last term lists them."""
     listed = {name for term in siblings for name in term.columns}
     further = [name for name in dict.fromkeys(curves) if name not in listed]
@@ -111,7 +111,7 @@ def _further_columns(group: Effects, siblings: list[GroupTerm], curves: list[str
     return [INTERCEPT, *further] if INTERCEPT in span.names and INTERCEPT not in listed else further
 
 
-def _no_totals(group: Effects, cause: str) -> BayesregError:
+def _no_totals(group: GroupEffects, cause: str) -> BayesregError:
     return BayesregError(
         f"A group of {group.term.name!r} has no coefficients of its own to total: {cause}. Write the terms before the "
         "bar as they are written outside it, or use predict() for each group's curve."
@@ -166,7 +166,7 @@ def _product(layout: Layout, parts: tuple[Part, ...], atom_values: dict[int, Arr
 class _GroupedRows:
     """The training rows, as one term groups them. ``varying`` names the columns whose effects vary by that grouping."""
 
-    def __init__(self, spec: Spec, group: Effects) -> None:
+    def __init__(self, spec: Spec, group: GroupEffects) -> None:
         self.spec, self.levels = spec, spec.group_rows(group).levels
         self.examples = np.unique(self.levels, return_index=True)[1]
         self.siblings = [term for term in spec.design.groups if term.name == group.term.name]
@@ -190,9 +190,9 @@ class _GroupedRows:
         return self.constant(value) or all(self.constant(columns[name]) for name in columns_in([node], columns))
 
     def coefficient_pieces(self) -> list[_Piece]:
-        return self._pieces(self.spec.design.layout, np.zeros(len(self.examples), dtype=np.intp))
+        return self._pieces(self.spec.design.mean.layout, np.zeros(len(self.examples), dtype=np.intp))
 
-    def effect_pieces(self, other: Effects) -> list[_Piece]:
+    def effect_pieces(self, other: GroupEffects) -> list[_Piece]:
         """Last column first, so that of a factor's indicators it is the first level's that proves redundant."""
         enclosing_levels = self.spec.group_rows(other).levels[self.examples]
         return self._pieces(other.term.layout, other.effects.start + other.term.width * enclosing_levels)[::-1]
@@ -217,7 +217,7 @@ class _GroupedRows:
 class _Span:
     """A basis of the term's own columns, then of what enclosing terms add to them, and last of a constant."""
 
-    def __init__(self, group: Effects, own: Array, others: list[tuple[str, Array]]) -> None:
+    def __init__(self, group: GroupEffects, own: Array, others: list[tuple[str, Array]]) -> None:
         self.own_names, count = group.term.columns, len(own)
         others = sorted(others, key=lambda other: other[0] == INTERCEPT)
         candidates = [*own.T, *(column for _, column in others), np.ones(count)]

@@ -15,7 +15,7 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.quality import wald_test
 from bayesreg.design.syntax import MAX_LENGTH, Node, parse
 from bayesreg.errors import BayesregError, FitError, FormulaError, suggestion
-from bayesreg.parameters import squashed
+from bayesreg.parts.parameters import squashed
 from bayesreg.spec import Spec
 
 _ALTERNATIVE = {"=": "two-sided", "<": "less", ">": "greater"}

@@ -17,8 +17,9 @@ from bayesreg.analysis.spread import COLUMNS, Spread, Summary
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array, blocks
 from bayesreg.design.columns import Labels, label, read_column
-from bayesreg.design.design import Predictors
+from bayesreg.design.encoded import EncodedRows
 from bayesreg.errors import BayesregError, listing, suggestion
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.parallel import sum_over_rows
 from bayesreg.spec import Spec
 
@@ -36,7 +37,7 @@ def marginal_effects(
         raise BayesregError(
             "values= takes two or more values of one column, such as marginal_effects('x', values=[0, 10])."
         )
-    own_rows = read_new_rows(spec, None, sized=False, groups=groups).predictors
+    own_rows = read_new_rows(spec, None, sized=False, groups=groups).encoded
     averages = _Averages(spec, own_rows, quantity, uncertainty.seed if isinstance(uncertainty, Sample) else 0)
     rows = {}
     for name in names:
@@ -85,63 +86,61 @@ class _Averages:
     """
 
     spec: Spec
-    predictors: Predictors
+    encoded: EncodedRows
     quantity: Quantity
     seed: int
 
     @property
     def groupings(self) -> list[str]:
         """Those whose effects count."""
-        pairs = zip(self.spec.design.groups, self.predictors.groups, strict=True)
+        pairs = zip(self.spec.design.groups, self.encoded.groups, strict=True)
         return [term.name for term, rows in pairs if rows is not None]
 
     @cached_property
     def weights(self) -> Array:
         """A row of a binomial outcome stands for all its trials."""
-        share = self.spec.size if self.spec.family.takes_trials else np.ones(len(self.spec))
+        share = self.spec.response.trials
         return share / share.sum()
 
-    def slope(self, slopes: Predictors) -> Effect:
+    def slope(self, slopes: EncodedRows) -> Effect:
         """The mean of (d mean / d eta) (d eta / dx), where ``slopes`` gives the second factor."""
         spec = self.spec
         if self.quantity.is_linear:
             return _linear_effect(*self._linear_form(slopes))
 
         def by_row(block: slice, values: Array) -> Array:
-            eta = spec.linear_predictor(self.predictors[block], values)
-            steepness = self.quantity.slope(eta, spec.extras(values), spec.size[block, None])
-            return steepness * spec.linear_predictor(slopes[block], values)
+            steepness = self.quantity.slope(self._outcome(self.encoded, block, values))
+            return steepness * spec.mean.linear(slopes[block], values)
 
         return self._averaged(by_row)
 
-    def contrast(self, before: Predictors, after: Predictors) -> Effect:
-        spec = self.spec
+    def contrast(self, before: EncodedRows, after: EncodedRows) -> Effect:
         new_groups = any(rows is not None and (rows.levels < 0).any() for rows in (*before.groups, *after.groups))
         if self.quantity.is_linear and not new_groups:
             (first, first_offset), (second, second_offset) = self._linear_form(before), self._linear_form(after)
             return _linear_effect(second - first, second_offset - first_offset)
 
         def by_row(block: slice, values: Array) -> Array:
-            first, second = (
-                self.quantity(spec.linear_predictor(rows[block], values), spec.extras(values), spec.size[block, None])
-                for rows in (before, after)
-            )
+            first, second = (self.quantity(self._outcome(rows, block, values)) for rows in (before, after))
             return second - first
 
         return self._averaged(by_row)
 
-    def _linear_form(self, rows: Predictors) -> tuple[Array, float]:
+    def _outcome(self, rows: EncodedRows, block: slice, values: Array) -> OutcomeDistribution:
+        return self.spec.distribution(values, rows[block], self.spec.response[block], family=self.quantity.family)
+
+    def _linear_form(self, rows: EncodedRows) -> tuple[Array, float]:
         """The average linear predictor is that of the average row: a multiplier for each value, and a constant."""
         spec = self.spec
-        multipliers = np.zeros(spec.value_count)
-        multipliers[: spec.coefficient_count] = self.weights @ rows.matrix
+        multipliers = np.zeros(spec.blocks.size)
+        multipliers[: spec.coefficient_count] = self.weights @ rows.mean.matrix
         for group, part in zip(spec.groups, rows.groups, strict=True):
             if part is None:
                 continue
             count = len(group.term.levels)
             by_level = [np.bincount(part.levels, column * self.weights, count) for column in part.values.T]
             multipliers[group.effects] = np.transpose(by_level).ravel()
-        return multipliers, float(self.weights @ rows.offset)
+        return multipliers, float(self.weights @ rows.mean.offset)
 
     def _averaged(self, by_row: Callable[[slice, Array], Array]) -> Effect:
         def average(values: Array) -> Array:
@@ -166,7 +165,7 @@ def _effects(averages: _Averages, name: str, values: Any) -> Iterator[tuple[str,
     """Each effect of one column under its label; one at a time, since each holds a whole design matrix."""
     spec = averages.spec
 
-    def everywhere(value: Any) -> Predictors:
+    def everywhere(value: Any) -> EncodedRows:
         single, missing = read_column(pd.DataFrame({name: [value]}), name)
         if missing.any():
             raise BayesregError(f"values= cannot hold a missing value; got {values!r}.")
@@ -202,12 +201,16 @@ def _levels(spec: Spec, name: str) -> list[Any] | None:
     return None
 
 
-def _moving_slopes(spec: Spec, name: str, groupings: list[str]) -> Predictors:
+def _moving_slopes(spec: Spec, name: str, groupings: list[str]) -> EncodedRows:
     """A slope of exactly 0 would say that the column has no effect, where it only has no slope."""
     slopes = design_slopes(spec, name, groupings)
-    if slopes.matrix.any() or slopes.offset.any() or any(rows.values.any() for rows in filter(None, slopes.groups)):
+    if (
+        slopes.mean.matrix.any()
+        or slopes.mean.offset.any()
+        or any(rows.values.any() for rows in filter(None, slopes.groups))
+    ):
         return slopes
-    layouts = [spec.design.layout, *(term.layout for term in spec.design.groups if term.name in groupings)]
+    layouts = [spec.design.mean.layout, *(term.layout for term in spec.design.groups if term.name in groupings)]
     steps = {node.text: None for layout in layouts for node in layout.terms.nodes if reads(node, name)}
     if not steps:  # It acts only through group terms that were left out, so it truly has no effect.
         return slopes

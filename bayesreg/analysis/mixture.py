@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array, Indices
-from bayesreg.families.base import Family
+from bayesreg.families.distribution import OutcomeDistribution
 
 _LARGEST = 1e300  # The search stops here, just short of overflow, and calls what lies beyond infinite.
 _LARGEST_LOG = float(np.log(_LARGEST))
@@ -18,44 +18,43 @@ _SQUARE_OVERFLOWS = 1e150  # Past this, SciPy may have no CDF for a negative bin
 
 @dataclass(frozen=True)
 class Mixture:
-    """``eta`` is rows by components, each extra has one value a component, and ``size`` is rows by 1."""
+    """``components`` is rows by components."""
 
-    family: Family
-    eta: Array
-    extras: list[Array]
-    size: Array
+    components: OutcomeDistribution
+
+    def __len__(self) -> int:
+        return len(self.components.eta)
 
     def cdf(self, y: Array, rows: Indices | slice = slice(None)) -> Array:
         with np.errstate(all="ignore"):
-            return self.family.cdf(y[:, None], self.eta[rows], self.extras, self.size[rows]).mean(axis=1)
+            return self.components[rows].cdf(y[:, None]).mean(axis=1)
 
     def quantile(self, probabilities: Array) -> Array:
         """Rows by probabilities."""
-        wanted = np.broadcast_to(probabilities, (len(self.eta), probabilities.shape[-1]))
+        wanted = np.broadcast_to(probabilities, (len(self), probabilities.shape[-1]))
         center, scale = self._rough()
         return np.column_stack([self._solve(column, center, scale) for column in wanted.T])
 
     def _to_line(self, y: Array) -> Array:
         """A scale on which the outcome is unbounded and roughly normal."""
-        low, high = self.family.support
-        if self.family.discrete:
+        low, high = self.components.support
+        if self.components.discrete:
             return np.log(y + 1)
         return y if low == -np.inf else np.log(y) if high == np.inf else special.logit(y)
 
     def _from_line(self, x: Array) -> Array:
-        low, high = self.family.support
-        if self.family.discrete:
+        low, high = self.components.support
+        if self.components.discrete:
             return np.expm1(np.minimum(x, _LARGEST_LOG))
         return x if low == -np.inf else np.exp(x) if high == np.inf else special.expit(x)
 
     def _rough(self) -> tuple[Array, Array]:
         """Centre and scale on the line, from a few components."""
-        some = slice(None, None, max(1, self.eta.shape[1] // 64))
-        eta, extras = self.eta[:, some], [extra[some] for extra in self.extras]
+        some = self.components.only_draws(slice(None, None, max(1, self.components.eta.shape[1] // 64)))
         with np.errstate(all="ignore"):
-            expected = self.family.expected(eta, extras, self.size)
+            expected = some.expected()
             centers = np.clip(self._to_line(expected), -_LARGEST, _LARGEST)
-            step = 1e-3 * self.family.spread(eta, extras, self.size)
+            step = 1e-3 * some.spread()
             widths = np.nan_to_num(1e3 * (self._to_line(expected + step) - centers), nan=1.0, posinf=1.0)
             center = np.median(centers, axis=1)
             scale = np.hypot(np.median(widths, axis=1), 1.48 * np.median(np.abs(centers - center[:, None]), axis=1))
@@ -63,14 +62,14 @@ class Mixture:
 
     def _solve(self, probability: Array, center: Array, scale: Array) -> Array:
         """Secants on the probit of the CDF, which is nearly straight; bisection wherever they falter."""
-        discrete, goal = self.family.discrete, special.ndtri(probability)
+        discrete, goal = self.components.discrete, special.ndtri(probability)
         count = len(goal)
         x, slope = center + goal * scale, 1 / scale
         # The CDF is below the probability at ``low``, and has reached it at ``high``.
         low, high = np.full(count, -1.0 if discrete else -np.inf), np.full(count, np.inf)
         last_x, last_gap, answer = np.full(count, np.nan), np.full(count, np.nan), np.empty(count)
         rows = np.arange(count)
-        reach = np.inf if discrete or self.family.support[0] == -np.inf else _LARGEST_LOG
+        reach = np.inf if discrete or self.components.support[0] == -np.inf else _LARGEST_LOG
         with np.errstate(all="ignore"):
             for step in range(400):
                 x = np.clip(x, -reach, reach)

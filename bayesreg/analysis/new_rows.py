@@ -8,10 +8,13 @@ import pandas as pd
 
 from bayesreg.arguments import Array, Mask, blocks
 from bayesreg.design.columns import Table, snapshot
-from bayesreg.design.design import Predictors, zero_weights
+from bayesreg.design.design import zero_weights
+from bayesreg.design.encoded import EncodedRows
 from bayesreg.design.usable_rows import RowReader
 from bayesreg.errors import BayesregError, DataError, listing, suggestion
-from bayesreg.spec import Spec, read_size
+from bayesreg.families.response import Response
+from bayesreg.spec import Spec
+from bayesreg.spec.building import read_known_columns, unit_response
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,8 @@ class NewRows:
 
     index: pd.Index
     table: Table
-    predictors: Predictors
-    size: Array
+    encoded: EncodedRows
+    response: Response
 
     def spread_out(self, values: Array, filler: Any = np.nan) -> Array:
         """Values for the complete rows (first axis), among fillers for the others."""
@@ -36,11 +39,7 @@ def read_new_rows(spec: Spec, new: object, *, sized: bool, groups: object = True
     """``sized`` says whether the rows must bring their weights or trials, and ``groups`` whose effects count."""
     included = _groupings(spec, groups)
     if new is None:
-        own = zip(spec.design.groups, spec.predictors.groups, strict=True)
-        predictors = replace(
-            spec.predictors, groups=tuple(rows if term.name in included else None for term, rows in own)
-        )
-        return NewRows(spec.table.index, spec.table, predictors, spec.size)
+        return NewRows(spec.table.index, spec.table, _with_groupings(spec, included), spec.response)
     design, frame = spec.design, snapshot(new, copy=False)
     if not frame.shape[1] and not len(frame):
         frame = pd.DataFrame(index=[0])  # predict({}) of a model with no predictors
@@ -59,15 +58,24 @@ def read_new_rows(spec: Spec, new: object, *, sized: bool, groups: object = True
     if sized and len(design.outcome_parts) > 1:
         sizes += [name for name in design.outcome_columns if name in frame.columns and frame[name].notna().any()]
     reader = RowReader.of(design.input_nodes(included), [*names, *sizes], sizes, design.rules)
-    table = reader.read(frame, design.layout.state)
+    table = reader.read(frame, design.state)
     if sized and not spec.family.takes_trials:  # With a weight of zero, a new observation could be anything.
         table = table.without_weightless(zero_weights(table, spec.weights))
-    size = read_size(design, table, spec.weights, trials=spec.family.takes_trials) if sized else np.ones(len(table))
-    return NewRows(frame.index, table, design.encode(table, included, seed), size)
+    response = read_known_columns(design, table, spec.family, spec.weights) if sized else unit_response(len(table))
+    return NewRows(frame.index, table, design.encode(table, included, seed), response)
+
+
+def _with_groupings(spec: Spec, included: list[str]) -> EncodedRows:
+    """The training rows, without the group terms of other groupings."""
+    predictors = []
+    for design, rows in zip(spec.design.predictors, spec.encoded.predictors, strict=True):
+        terms = zip(design.groups, rows.groups, strict=True)
+        predictors.append(replace(rows, groups=tuple(part if term.name in included else None for term, part in terms)))
+    return EncodedRows(tuple(predictors))
 
 
 def _groupings(spec: Spec, groups: object) -> list[str]:
-    known = list(dict.fromkeys(term.name for term in spec.design.groups))
+    known = spec.design.groupings
     if isinstance(groups, bool | np.bool_):
         return known if groups else []
     names = list(groups) if isinstance(groups, list | tuple) else [groups]
@@ -84,7 +92,7 @@ def extrapolates(spec: Spec, rows: NewRows) -> Mask:
     outside = np.zeros(len(rows.table), dtype=bool)
     if spec.in_memory and rows.table is spec.table:
         return outside
-    for group in rows.predictors.groups:
+    for group in rows.encoded.groups:
         if group is not None:
             outside |= group.levels < 0
     for name, (low, high) in spec.numeric_ranges.items():
@@ -95,7 +103,7 @@ def extrapolates(spec: Spec, rows: NewRows) -> Mask:
         and spec.numeric_ranges
         and spec.factorization.rank == spec.coefficient_count
     ):
-        matrix = rows.predictors.matrix
+        matrix = rows.encoded.mean.matrix
         for block in blocks(len(matrix), spec.coefficient_count):
             outside[block] |= spec.factorization.distances(matrix[block]) > spec.largest_distance * (1 + 1e-6)
     return outside

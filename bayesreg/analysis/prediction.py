@@ -19,9 +19,11 @@ from bayesreg.analysis.spread import COLUMNS, Spread, Summary, drawn_spread, t_s
 from bayesreg.arguments import Array, Mask, blocks, check_cells, generator
 from bayesreg.classical.estimates import Estimates, Reference
 from bayesreg.design.columns import snapshot
-from bayesreg.design.design import Predictors
+from bayesreg.design.encoded import EncodedRows
 from bayesreg.errors import BayesregError
 from bayesreg.families.base import Family
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import Response
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
@@ -54,11 +56,11 @@ def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity
         width = len(uncertainty) + len(spec) * (summary.interval == "bca")
     else:
         width = spec.coefficient_count
-        if quantity.kind == "prediction" and not spec.family.least_squares:
+        if quantity.kind == "prediction" and not spec.least_squares:
             width += _node_count(uncertainty)
 
     def summarize(block: slice) -> Array:
-        spread = predictive_spread(uncertainty, rows.predictors[block], rows.size[block], quantity, summary.point)
+        spread = predictive_spread(uncertainty, rows.encoded[block], rows.response[block], quantity, summary.point)
         return spread.numbers(summary)
 
     parts = run_batches("Predicting", summarize, blocks(len(rows.table), width))
@@ -68,18 +70,18 @@ def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity
 
 
 def predictive_spread(
-    uncertainty: Uncertainty, predictors: Predictors, size: Array, quantity: Quantity, point: str | None = None
+    uncertainty: Uncertainty, predictors: EncodedRows, response: Response, quantity: Quantity, point: str | None = None
 ) -> Spread:
     """Unless ``point`` is "mean", the median stands in for a mean that would mislead."""
     if isinstance(uncertainty, Sample):
-        spread = _from_draws(uncertainty, predictors, size[:, None], quantity, point)
+        spread = _from_draws(uncertainty, predictors, response, quantity, point)
     else:
-        spread = _from_theory(uncertainty, predictors, size, quantity, point)
+        spread = _from_theory(uncertainty, predictors, response, quantity, point)
     fit = theory_behind(uncertainty)
     if fit is not None and fit.clusters is not None and quantity.kind == "prediction":
         if isinstance(uncertainty, Sample):
-            spread = _holding_theory(spread, _from_theory(fit, predictors, size, quantity, point))
-        spread = _holding_the_mean(spread, uncertainty, predictors, size, quantity)
+            spread = _holding_theory(spread, _from_theory(fit, predictors, response, quantity, point))
+        spread = _holding_the_mean(spread, uncertainty, predictors, response, quantity)
     return spread.blanked(decided_rows(uncertainty, predictors))
 
 
@@ -96,7 +98,7 @@ def _holding_theory(resampled: Spread, theory: Spread) -> Spread:
 
 
 def _holding_the_mean(
-    spread: Spread, uncertainty: Uncertainty, predictors: Predictors, size: Array, quantity: Quantity
+    spread: Spread, uncertainty: Uncertainty, predictors: EncodedRows, response: Response, quantity: Quantity
 ) -> Spread:
     """Wherever the noise alone would carry a limit past the fitted mean, carry it at least to the mean's own limit.
 
@@ -106,10 +108,9 @@ def _holding_the_mean(
     assert fit is not None
     if quantity.transform is not None or family.takes_trials:  # The mean is then on another scale than the outcome.
         return spread
-    mean = predictive_spread(uncertainty, predictors, size, replace(quantity, kind="mean"), "mean")
-    eta = fit.spec.linear_predictor(predictors, fit.values[None])
+    mean = predictive_spread(uncertainty, predictors, response, replace(quantity, kind="mean"), "mean")
     at_mean = np.floor(mean.estimate) if family.discrete else mean.estimate
-    rank_of_mean = Mixture(family, eta, [np.atleast_1d(extra) for extra in fit.extras], size[:, None]).cdf(at_mean)
+    rank_of_mean = Mixture(fit.spec.distribution(fit.values[None], predictors, response)).cdf(at_mean)
 
     def quantile(probabilities: Array) -> Array:
         limits, of_mean = spread.quantile(probabilities), mean.quantile(probabilities)
@@ -120,17 +121,21 @@ def _holding_the_mean(
     return replace(spread, quantile=quantile)
 
 
-def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: Quantity, point: str | None) -> Spread:
+def _from_theory(
+    fit: Estimates, predictors: EncodedRows, response: Response, quantity: Quantity, point: str | None
+) -> Spread:
     family, count = fit.spec.family, fit.spec.coefficient_count
-    eta = fit.spec.linear_predictor(predictors, fit.values[None])[:, 0]
-    root, reference = fit.eta_root(predictors.matrix), fit.eta_reference(predictors.matrix)
+    fitted = fit.spec.distribution(fit.values, predictors, response)
+    eta = fitted.eta
+    root, reference = fit.eta_root(predictors.mean.matrix), fit.eta_reference(predictors.mean.matrix)
     free = extras_to_free(family, fit.values[count:])
     if quantity.kind != "prediction":
         line = eta
-        if quantity.uses_extras:  # The delta method, on the scale where it works best.
+        if quantity.uses_parameters:  # The delta method, on the scale where it works best.
 
             def moved(step: Array) -> Array:
-                return quantity.to_line(quantity(eta + step[0], list(extras_from_free(family, free + step[1:])), size))
+                parameters = list(extras_from_free(family, free + step[1:]))
+                return quantity.to_line(quantity(family.at(eta + step[0], parameters, response)))
 
             slopes = [(moved(step) - moved(-step)) / (2 * _DIFFERENCE) for step in _DIFFERENCE * np.eye(1 + len(free))]
             line = moved(np.zeros(1 + len(free)))
@@ -139,15 +144,15 @@ def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: 
         return t_spread(line, error, reference).mapped(quantity.from_line, quantity.line_slope(line))
 
     error = np.sqrt(np.einsum("ij,ij->i", root, root))
-    if family.least_squares:
-        noise = family.spread(eta, fit.extras, size)
+    if fit.spec.least_squares:
+        noise = fitted.spread()
         spread = _plus_noise(eta, error, reference, noise, Reference(fit.df))
         if quantity.transform is None:
             return spread
         spread = spread.mapped(quantity.back, np.ones(1))
         with np.errstate(over="ignore", invalid="ignore"):
-            deviation = np.sqrt(quantity.noise_variance(eta, [spread.std_error], 1.0))
-        spread = replace(spread, estimate=quantity(eta, fit.extras, size), std_error=_or_infinite(deviation))
+            deviation = np.sqrt(quantity.noise_variance(family.at(eta, [spread.std_error], Response())))
+        spread = replace(spread, estimate=quantity(fitted), std_error=_or_infinite(deviation))
         if point == "mean":
             return spread
         return with_medians(spread, spread.estimate > spread.quantile(np.array(CENTRAL))[:, 1], unbounded=True)
@@ -157,13 +162,13 @@ def _from_theory(fit: Estimates, predictors: Predictors, size: Array, quantity: 
     # Under separation the normal approximation means nothing, so such rows keep their fitted value.
     error = np.where(error > 1e3, 0, error) if fit.separated else error
     reach = scores[0] * np.reshape(reference.widening * np.sqrt(1 + 2 / np.fmax(reference.df - 2, 1)), (-1, 1))
-    mixture = Mixture(family, eta[:, None] + error[:, None] * reach, list(extras.T.copy()), size[:, None])
+    mixture = Mixture(family.at(eta[:, None] + error[:, None] * reach, list(extras.T.copy()), response[:, None]))
     if fit.clusters is None:
-        return _new_observation(mixture, quantity, (eta, fit.extras), point)
+        return _new_observation(mixture, quantity, fitted, point)
     # The limits need the t's own tails. The standard error keeps the normal's, since the exponential of a t has none.
     reach = np.nan_to_num(reference.at_scores(normal_scores(len(extras))))
-    heavy = replace(mixture, eta=np.clip(eta[:, None] + error[:, None] * reach, *_eta_range(family)))
-    return _new_observation(mixture, quantity, (eta, fit.extras), point, heavy)
+    heavy = Mixture(mixture.components.at(np.clip(eta[:, None] + error[:, None] * reach, *_eta_range(family))))
+    return _new_observation(mixture, quantity, fitted, point, heavy)
 
 
 def _node_count(fit: Estimates) -> int:
@@ -191,51 +196,53 @@ def _plus_noise(eta: Array, error: Array, reference: Reference, noise: Array, no
     return Spread(eta, np.hypot(error, noise), quantile).blanked(reference.decided)
 
 
-def _from_draws(sample: Sample, predictors: Predictors, size: Array, quantity: Quantity, point: str | None) -> Spread:
+def _from_draws(
+    sample: Sample, predictors: EncodedRows, response: Response, quantity: Quantity, point: str | None
+) -> Spread:
     spec = sample.spec
     if sample.moments is not None and point is None:  # Priors are often too wide for a mean to say much.
         point = "median"
     original = None
     if sample.original is not None:
-        original = spec.linear_predictor(predictors, sample.original[None])[:, 0], spec.extras(sample.original)
+        original = spec.distribution(sample.original, predictors, response, family=sample.noise)
     if quantity.kind == "prediction":
-        mixture = Mixture(sample.noise, sample.eta(predictors), sample.extras, size)
+        mixture = Mixture(sample.distribution(predictors, response))
         return _new_observation(mixture, quantity, original, point)
 
     def at(values: Array) -> Array:
-        return quantity(spec.linear_predictor(predictors, values), spec.extras(values), size)
+        return quantity(spec.distribution(values, predictors, response, family=sample.noise))
 
     leave_one_out = sample.jackknife
     spread = drawn_spread(
-        quantity(sample.eta(predictors), sample.extras, size),
-        original=original and quantity(*original, size[:, 0]),
+        quantity(sample.distribution(predictors, response)),
+        original=None if original is None else quantity(original),
         jackknife=leave_one_out and (lambda: at(leave_one_out())),
         widened=sample.widened,
     )
     if not quantity.is_linear:
         spread = with_median_where_unstable(spread, sample, point, quantity.is_unbounded)
-    return with_medians(spread, np.full(len(size), point == "median"), unbounded=False)
+    return with_medians(spread, np.full(len(predictors), point == "median"), unbounded=False)
 
 
 def _new_observation(
-    mixture: Mixture, quantity: Quantity, fitted: tuple[Array, list[Array]] | None, point: str | None,
+    mixture: Mixture, quantity: Quantity, fitted: OutcomeDistribution | None, point: str | None,
     for_limits: Mixture | None = None,
 ) -> Spread:  # fmt: skip
     """``fitted`` is the estimate of a classical fit or a bootstrap; without it, the components are draws."""
-    limits = for_limits or mixture
+    limits = mixture if for_limits is None else for_limits
 
     def quantile(probabilities: Array) -> Array:
         return quantity.back(limits.quantile(probabilities))
 
-    count_cdf = (lambda row, y: limits.cdf(y, np.full(len(y), row))) if mixture.family.discrete else None
-    components = mixture.eta, mixture.extras, mixture.size
+    count_cdf = (lambda row, y: limits.cdf(y, np.full(len(y), row))) if mixture.components.discrete else None
+    components = mixture.components
     try:
         with np.errstate(over="ignore", invalid="ignore"):
-            means = quantity(*components)
-            deviation = np.sqrt(quantity.noise_variance(*components).mean(axis=1) + means.var(axis=1))
-            estimate = means.mean(axis=1) if fitted is None else quantity(*fitted, mixture.size[:, 0])
+            means = quantity(components)
+            deviation = np.sqrt(quantity.noise_variance(components).mean(axis=1) + means.var(axis=1))
+            estimate = means.mean(axis=1) if fitted is None else quantity(fitted)
     except BayesregError:  # The mean does not exist.
-        return Spread(quantile(np.array([0.5]))[:, 0], np.full(len(mixture.eta), np.inf), quantile, count_cdf=count_cdf)
+        return Spread(quantile(np.array([0.5]))[:, 0], np.full(len(mixture), np.inf), quantile, count_cdf=count_cdf)
     spread = Spread(estimate, _or_infinite(deviation), quantile, count_cdf=count_cdf)
     if quantity.is_unbounded and point != "mean":
         unstable = _above_its_interval(spread, mixture, quantity)
@@ -256,7 +263,7 @@ def _above_its_interval(spread: Spread, mixture: Mixture, quantity: Quantity) ->
     if quantity.transform is not None:
         with np.errstate(divide="ignore"):
             mean = quantity.transform.forward(mean)
-    above[rows] = mixture.cdf(np.floor(mean) - 1 if mixture.family.discrete else mean, rows) > CENTRAL[1]
+    above[rows] = mixture.cdf(np.floor(mean) - 1 if mixture.components.discrete else mean, rows) > CENTRAL[1]
     return above
 
 
@@ -268,15 +275,15 @@ def _or_infinite(deviation: Array) -> Array:
 def prediction_draws(sample: Sample, rows: NewRows, quantity: Quantity, seed: int) -> Array:
     """Draws by rows."""
     check_cells("The draws", len(sample), len(rows.index), "Pass draws= or fewer rows; predict() has no such limit.")
-    drawn, extras = np.empty((len(rows.table), len(sample))), sample.extras
+    drawn = np.empty((len(rows.table), len(sample)))
 
     def fill(batch: tuple[int, slice]) -> None:
         number, block = batch
-        eta, size = sample.eta(rows.predictors[block]), rows.size[block, None]
+        outcome = sample.distribution(rows.encoded[block], rows.response[block])
         if quantity.kind == "prediction":
-            drawn[block] = quantity.back(sample.noise.simulate(generator(seed, "predict", number), eta, extras, size))
+            drawn[block] = quantity.back(outcome.simulate(generator(seed, "predict", number)))
         else:
-            drawn[block] = quantity(eta, extras, size)
+            drawn[block] = quantity(outcome)
 
     run_batches("Predicting", fill, list(enumerate(blocks(len(drawn), len(sample)))))
     return rows.spread_out(drawn).T

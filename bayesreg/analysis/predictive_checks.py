@@ -13,23 +13,16 @@ from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import drawn_spread
 from bayesreg.arguments import Array, blocks, check_cells, check_choice, generator
 from bayesreg.errors import BayesregError
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.parallel import run_batches
 
 
 @dataclass(frozen=True)
 class Replicates:
-    """Some draws' simulated outcomes and linear predictors, draws by rows."""
+    """Some draws' simulated outcomes, and the distributions that they came from, as draws by rows."""
 
-    sample: Sample
     y: Array
-    eta: Array
-    extras: list[Array]
-
-    def expected(self) -> Array:
-        return self.sample.noise.expected(self.eta, self.extras, self.sample.spec.size)
-
-    def spread(self) -> Array:
-        return self.sample.noise.spread(self.eta, self.extras, self.sample.spec.size)
+    distribution: OutcomeDistribution
 
 
 def over_replicates(sample: Sample, seed: int, reduce: Callable[[Replicates], Array]) -> Array:
@@ -37,12 +30,10 @@ def over_replicates(sample: Sample, seed: int, reduce: Callable[[Replicates], Ar
     spec = sample.spec
 
     def run(batch: tuple[int, slice]) -> Array:
-        values = sample.values[batch[1]]
-        eta = np.ascontiguousarray(spec.linear_predictor(spec.predictors, values).T)
-        extras = [extra[:, None] for extra in spec.extras(values)]
-        y = sample.noise.simulate(generator(seed, "replicate", batch[0]), eta, extras, spec.size)
+        distribution = spec.distribution(sample.values[batch[1]], family=sample.noise).draws_first()
+        y = distribution.simulate(generator(seed, "replicate", batch[0]))
         with np.errstate(all="ignore"):
-            return reduce(Replicates(sample, y, eta, extras))
+            return reduce(Replicates(y, distribution))
 
     batches = blocks(len(sample), len(spec), max(250_000, min(8 * len(spec), 2_000_000)))
     return np.concatenate(run_batches("Simulating data", run, list(enumerate(batches))))
@@ -138,7 +129,7 @@ class CheckedStatistic:
 
 def check_statistic(sample: Sample, statistic: Statistic, by: str | None, seed: int) -> CheckedStatistic:
     spec = sample.spec
-    data = np.full((1, len(spec)), np.nan) if spec.outcome is None else spec.outcome[None]
+    data = np.full((1, len(spec)), np.nan) if spec.response.values is None else spec.response.values[None]
     members: list[Any] = [slice(None)]
     levels: tuple[str, ...] = ()
     if by is not None:
@@ -158,11 +149,11 @@ def check_statistic(sample: Sample, statistic: Statistic, by: str | None, seed: 
     def reduce(replicates: Replicates) -> Array:
         if not statistic.uses_parameters:
             return by_group(replicates.y)
-        fitted = replicates.expected(), replicates.spread()
+        fitted = replicates.distribution.expected(), replicates.distribution.spread()
         return np.hstack([by_group(y, *fitted) for y in (replicates.y, np.broadcast_to(data, replicates.y.shape))])
 
     replicated, observed = np.hsplit(over_replicates(sample, seed, reduce), [len(members)])
-    if spec.outcome is None:
+    if spec.response.values is None:
         observed = np.full((1, len(members)), np.nan)
     elif not statistic.uses_parameters:
         observed = by_group(data)

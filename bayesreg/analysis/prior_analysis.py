@@ -8,13 +8,11 @@ from bayesreg.analysis.data_alone import data_alone
 from bayesreg.analysis.predictive_checks import over_replicates
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, check_number, tails
-from bayesreg.bayes.rows import reduced_rows
-from bayesreg.design.design import Predictors
+from bayesreg.bayes.plan import reduced_rows
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError
 from bayesreg.parallel import sum_over_rows
-from bayesreg.priors.correlations import root_from_entries
 from bayesreg.spec import Spec
 
 SENSITIVE = 0.05  # Kallioinen et al.'s threshold.
@@ -34,9 +32,8 @@ def prior_worth(spec: Spec) -> pd.DataFrame:
     elif spec.factorization.rank == count and not spec.groups:
         # With no fit to go by, take the information that the rows would carry if the priors' centres were true.
         values = priors.reported(np.where(np.isfinite(scales) | (np.arange(len(scales)) < count), centers, 1.0))
-        eta = spec.predictors.matrix @ values[:count] + spec.predictors.offset
-        weights = spec.family.information(eta, spec.extras(values), spec.size)
-        triangle = upper_triangle(priors.columns(spec.predictors.matrix) * np.sqrt(weights)[:, None])
+        weights = spec.distribution(values).information()
+        triangle = upper_triangle(priors.columns(spec.encoded.mean.matrix) * np.sqrt(weights)[:, None])
         errors[:count] = np.linalg.norm(np.linalg.inv(triangle), axis=1)
     ratio = (errors / scales) ** 2
     columns = {"prior_sd": scales, "data_std_error": errors, "rows": len(spec) * ratio, "share": ratio / (1 + ratio)}
@@ -75,29 +72,13 @@ def _plausible_range(plausible: object) -> tuple[float, float] | None:
     )
 
 
-def log_prior(spec: Spec, values: Array) -> Array:
-    """Of the parameters. How effects vary about them is part of the model, and is not scaled."""
-    priors = spec.priors
-    own, total = priors.own(values[:, : len(spec.parameters)]), np.zeros(len(values))
-    for index, marginal in priors.marginals.items():
-        if spec.parameters[index].role != "cor":
-            total += marginal.log_density(own[:, index])
-    for group in (group for group in spec.groups if group.term.pairs):
-        eta = priors.marginals[group.correlations.start].distribution.arguments[0]
-        total += 2 * (eta - 1) * np.linalg.slogdet(root_from_entries(own[:, group.correlations], group.term.width))[1]
-    if priors.joint is not None:
-        total -= np.sum(((own[:, priors.joint_indices] - priors.joint.mean) @ priors.joint_whitener.T) ** 2, axis=1) / 2
-    return total
-
-
 def total_log_likelihood(spec: Spec, values: Array) -> Array:
     """Up to a constant, from the reduced rows."""
-    rows, own, extras = reduced_rows(spec), spec.priors.own(values), spec.extras(values)
-    predictors = Predictors(rows.matrix, rows.offset, rows.groups)
+    rows, centered = reduced_rows(spec), spec.priors.centered(values)
 
     def total(part: slice) -> Array:
-        eta = spec.linear_predictor(predictors[part], own)
-        return rows.counts[part] @ spec.family.log_density(rows.y[part, None], eta, extras, rows.size[part, None])
+        outcome = spec.distribution(centered, rows.encoded[part], rows.response[part])
+        return rows.counts[part] @ outcome.log_density(rows.y[part, None])
 
     return sum_over_rows("Weighing the likelihood", total, len(rows.y), len(values))
 
@@ -107,7 +88,7 @@ def sensitivity(posterior: Sample) -> pd.DataFrame:
     if len(values) < 100:
         raise BayesregError(f"sensitivity() reweights the draws, and needs at least 100; there are {len(values)}.")
     terms = values[:, : len(spec.parameters)]
-    prior = arviz_stats.power_scaling(terms, log_prior(spec, values))
+    prior = arviz_stats.power_scaling(terms, spec.priors.log_density(values))
     likelihood = arviz_stats.power_scaling(terms, total_log_likelihood(spec, values))
     reading = np.where(likelihood >= SENSITIVE, "prior and data both pull", "the prior decides")
     columns = {

@@ -1,7 +1,6 @@
-"""What can be asked of a model at given rows, as functions of the linear predictor and the extras."""
+"""What can be asked of a model at given rows, as functions of the outcome's distribution there."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,8 @@ import pandas as pd
 from bayesreg.arguments import Array, check_choice
 from bayesreg.design.transforms import OutcomeTransform, outcome_transform
 from bayesreg.errors import BayesregError
-from bayesreg.families.base import Extras, Family
+from bayesreg.families.base import Family
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.spec import Spec
 
 KINDS = ("link", "mean", "prediction")
@@ -30,8 +30,8 @@ class Quantity:
         return self.kind == "prediction" or (self.kind == "mean" and self.transform is not None)
 
     @property
-    def uses_extras(self) -> bool:
-        return self.kind != "link" and (self.family.mean_uses_extras or self.transform is not None)
+    def uses_parameters(self) -> bool:
+        return self.kind != "link" and (self.family.mean_uses_parameters or self.transform is not None)
 
     @property
     def is_linear(self) -> bool:
@@ -65,43 +65,42 @@ class Quantity:
     def back(self, values: Array) -> Array:
         return values if self.transform is None else self.transform.inverse(values)
 
-    def __call__(self, eta: Array, extras: Extras, size: Any) -> Array:
+    def __call__(self, outcome: OutcomeDistribution) -> Array:
         """The quantity; for a new observation, its mean."""
-        family, transform = self.family, self.transform
+        family, transform, eta = self.family, self.transform, outcome.eta
         if self.kind == "link":
             return self.back(eta)
         if family.link.name == "log":  # The link itself stops short of overflow, which suits fitting only.
             with np.errstate(over="ignore"):
                 mean = np.exp(eta)
-            if family.mean_uses_extras:
-                mean = mean * family.mean(np.zeros(()), extras)
+            if family.mean_uses_parameters:
+                mean = mean * outcome.at(np.zeros(())).mean()
         else:
-            mean = family.expected(eta, extras, size) if self.kind == "prediction" else family.mean(eta, extras)
+            mean = outcome.expected() if self.kind == "prediction" else outcome.mean()
         if transform is None:
             return mean
         if transform.rate is None:
-            return transform.from_argument(mean**2 + family.variance(eta, extras, size))
+            return transform.from_argument(mean**2 + outcome.variance())
         with np.errstate(over="ignore"):
-            moment = family.exponential_moment(transform.rate, extras, size)
-            return transform.from_argument(np.exp(transform.rate * eta) * moment)
+            return transform.from_argument(np.exp(transform.rate * eta) * outcome.exponential_moment(transform.rate))
 
-    def slope(self, eta: Array, extras: Extras, size: Any) -> Array:
+    def slope(self, outcome: OutcomeDistribution) -> Array:
         """The mean's derivative with respect to the linear predictor."""
+        eta = outcome.eta
         if self.transform is not None:
             step = _DIFFERENCE * (1 + np.abs(eta))
-            return (self(eta + step, extras, size) - self(eta - step, extras, size)) / (2 * step)
-        return self(eta, extras, size) if self.family.link.name == "log" else self.family.link.slope(eta)
+            return (self(outcome.at(eta + step)) - self(outcome.at(eta - step))) / (2 * step)
+        return self(outcome) if self.family.link.name == "log" else self.family.link.slope(eta)
 
-    def noise_variance(self, eta: Array, extras: Extras, size: Any) -> Array:
+    def noise_variance(self, outcome: OutcomeDistribution) -> Array:
         """The variance of a new observation about its mean."""
-        family, transform = self.family, self.transform
-        variance = family.variance(eta, extras, size)
+        transform, variance = self.transform, outcome.variance()
         if transform is None:
             return variance
         if transform.rate is None:
-            return (4 * family.expected(eta, extras, size) ** 2 * variance + 2 * variance**2) / transform.scale**2
-        first, second = (family.exponential_moment(k * transform.rate, extras, size) for k in (1, 2))
-        return np.exp(2 * transform.rate * eta) * (second - first**2) / transform.scale**2
+            return (4 * outcome.expected() ** 2 * variance + 2 * variance**2) / transform.scale**2
+        first, second = (outcome.exponential_moment(k * transform.rate) for k in (1, 2))
+        return np.exp(2 * transform.rate * outcome.eta) * (second - first**2) / transform.scale**2
 
     def to_line(self, values: Array) -> Array:
         """The scale on which a mean's estimate is nearest to normal."""

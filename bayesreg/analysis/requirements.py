@@ -50,7 +50,7 @@ CLASSICAL_FIT = Requirement(
     "Use the model's ols() or glm()",
 )
 LEAST_SQUARES = Requirement(
-    lambda inference: inference.spec.family.least_squares,
+    lambda inference: inference.spec.least_squares,
     "it needs a fit by least squares",
     "glance() gives the deviance, and br.anova(fit) divides it among the terms",
 )

@@ -48,7 +48,7 @@ def check_residuals(
     spec = model.spec
     uniform = model.uniform_residuals(seed)
     findings = [_uniformity(model, uniform)]
-    binary = spec.family.takes_trials and spec.size.max() == 1  # The mean of a 0/1 outcome fixes all else.
+    binary = spec.family.takes_trials and spec.response.trials.max() == 1  # The mean of a 0/1 outcome fixes all else.
     if not spec.family.discrete:
         findings.append(_score_dispersion(model, uniform))
     elif not binary:
@@ -102,7 +102,7 @@ def _two_sided(observed: float, simulated: Array) -> float:
 
 def _counts(model: PlugIn, simulations: int, seed: int) -> list[Finding]:
     spec = model.spec
-    precision = 1 / np.maximum(spec.family.variance(*model.arguments), 1e-300)
+    precision = 1 / np.maximum(model.distribution.variance(), 1e-300)
 
     def statistics(y: Array) -> Array:
         return np.column_stack([(y - model.expected) ** 2 @ precision, np.count_nonzero(y == 0, axis=1)])
@@ -112,7 +112,7 @@ def _counts(model: PlugIn, simulations: int, seed: int) -> list[Finding]:
 
     simulated = over_replicates(model.as_sample(simulations, seed), seed, of_replicates)
     pearson, zeros = statistics(spec.y[None])[0]
-    ratio, expected = pearson / _spare_rows(model), float(spec.family.cdf(np.zeros(len(spec)), *model.arguments).sum())
+    ratio, expected = pearson / _spare_rows(model), float(model.distribution.cdf(np.zeros(len(spec))).sum())
     words = f"{zeros:,.0f} zeros where {expected:,.1f} are expected"
     return [
         _dispersion(model, ratio, _two_sided(ratio, simulated[:, 0] / len(spec))),
@@ -131,7 +131,7 @@ def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
     spec, qr = model.spec, model.spec.factorization.full_rank
     candidates = {name: spec.table.columns[name] for name in list(spec.numeric_ranges)[:_MAX_CURVATURE_COLUMNS]}
     if len(spec.design.predictor_columns) > 1:
-        candidates[""] = model.eta - spec.predictors.offset
+        candidates[""] = model.eta - spec.encoded.mean.offset
     df = len(spec) - qr.rank - 1
     if not candidates or df < 1:
         return []

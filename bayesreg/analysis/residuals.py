@@ -8,6 +8,7 @@ from scipy import special
 
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.arguments import Array, check_choice, generator
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.spec import Spec
 
 KINDS = ("response", "pearson", "deviance", "quantile")
@@ -21,26 +22,28 @@ class PlugIn:
     values: Array
 
     @cached_property
-    def eta(self) -> Array:
-        return self.spec.linear_predictor(self.spec.predictors, self.values[None])[:, 0]
+    def distribution(self) -> OutcomeDistribution:
+        return self.spec.distribution(self.values)
 
     @property
-    def arguments(self) -> tuple[Array, list[Array], Array]:
-        return self.eta, self.spec.extras(self.values), self.spec.size
+    def eta(self) -> Array:
+        return self.distribution.eta
 
     @cached_property
     def expected(self) -> Array:
-        return self.spec.family.expected(*self.arguments)
+        return self.distribution.expected()
 
     @cached_property
     def root_information(self) -> Array:
-        return np.sqrt(self.spec.family.information(*self.arguments))
+        return np.sqrt(self.distribution.information())
 
     @cached_property
     def weighted_columns(self) -> Array:
         """The directions in which fitting has moved the residuals: the design's span, with rows weighted."""
         qr = self.spec.factorization
-        return qr.full_rank.orthonormal(self.spec.predictors.matrix[:, qr.independent]) * self.root_information[:, None]
+        return (
+            qr.full_rank.orthonormal(self.spec.encoded.mean.matrix[:, qr.independent]) * self.root_information[:, None]
+        )
 
     def as_sample(self, draws: int, seed: int) -> Sample:
         return Sample(self.spec, np.broadcast_to(self.values, (draws, len(self.values))), self.spec.family, seed)
@@ -51,25 +54,23 @@ class PlugIn:
         This is what simulating many data sets and ranking the data among them tends to (Dunn and Smyth, 1996).
         """
         family, y = self.spec.family, self.spec.y if y is None else y
-        upper = family.cdf(y, *self.arguments)
+        upper = self.distribution.cdf(y)
         if not family.discrete:
             return upper
-        lower = family.cdf(y - 1, *self.arguments)
+        lower = self.distribution.cdf(y - 1)
         return lower + generator(seed, "residuals").random(y.shape) * (upper - lower)
 
     def residuals(self, kind: object, seed: int) -> Array:
         kind = check_choice("kind", kind, KINDS)
-        spec, (eta, extras, size) = self.spec, self.arguments
+        spec = self.spec
         if kind == "quantile":
             return self.uniform_residuals(seed)
         gap = spec.y - self.expected
         if kind == "response":
-            return gap / size if spec.family.takes_trials else gap
+            return gap / spec.response.trials
         if kind == "deviance":
-            return np.sign(gap) * np.sqrt(spec.family.deviance(spec.y, eta, extras, size))
-        return gap / np.maximum(
-            spec.family.spread(eta, [1.0] if spec.family.pearson_dispersion else extras, size), 1e-300
-        )
+            return np.sign(gap) * np.sqrt(self.distribution.deviance(spec.y))
+        return gap / np.maximum(self.distribution.as_in_glm().spread(), 1e-300)
 
 
 def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
@@ -85,8 +86,7 @@ def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
     if spec.groups and seed is not None:
         return PlugIn(spec, uncertainty.values[generator(seed, "one draw").integers(len(uncertainty))].copy())
     values = uncertainty.values.mean(axis=0)
-    own = slice(spec.coefficient_count, spec.coefficient_count + len(spec.family.extras))
-    values[own] = np.median(uncertainty.values[:, own], axis=0)
+    values[spec.blocks.scalars] = np.median(uncertainty.values[:, spec.blocks.scalars], axis=0)
     return PlugIn(spec, values)
 
 

@@ -27,7 +27,7 @@ def outside_blocks(spec: Spec, succession: Succession) -> Succession:
     """
     if succession.time is not None:
         return succession
-    outcome = spec.y / spec.size if spec.family.takes_trials else spec.y
+    outcome = spec.y / spec.response.trials if spec.family.takes_trials else spec.y
     whole, confinements = succession, _confinements(succession, _predictor_steps(spec, succession))
     for value in dict.fromkeys([0.0, outcome.min(), outcome.max()]):
         tied = outcome == value
@@ -90,10 +90,10 @@ def _other_columns(spec: Spec) -> Iterator[Array | Labels]:
 
 def _sort_keys(spec: Spec) -> list[Array]:
     """The outcome; and the share or the rate, where there are trials or an offset."""
-    keys = [spec.y, spec.y / spec.size] if spec.family.takes_trials else [spec.y]
-    if spec.design.layout.terms.offsets:
+    keys = [spec.y, spec.y / spec.response.trials] if spec.family.takes_trials else [spec.y]
+    if spec.design.mean.layout.terms.offsets:
         with np.errstate(divide="ignore"):
-            keys.append(np.round(spec.family.link.forward(keys[-1]) - spec.predictors.offset, 10))
+            keys.append(np.round(spec.family.link.forward(keys[-1]) - spec.encoded.mean.offset, 10))
     return keys
 
 

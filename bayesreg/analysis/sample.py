@@ -9,8 +9,10 @@ from scipy import special
 from bayesreg.arguments import Array, Indices, Mask, generator
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.widening import Widening
-from bayesreg.design.design import Predictors
+from bayesreg.design.encoded import EncodedRows
 from bayesreg.families.base import Family
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import Response
 from bayesreg.spec import Spec
 
 
@@ -38,10 +40,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.values)
 
-    def eta(self, predictors: Predictors) -> Array:
+    def eta(self, predictors: EncodedRows) -> Array:
         """Rows by draws."""
         if self.widening is None:
-            return self.spec.linear_predictor(predictors, self.values)
+            return self.spec.mean.linear(predictors, self.values)
         eta = self.widening.eta(predictors)
         return eta if self.kept is None else eta[:, self.kept]
 
@@ -49,9 +51,10 @@ class Sample:
     def widened(self) -> bool:
         return self.widening is not None and self.widening.clustered
 
-    @property
-    def extras(self) -> list[Array]:
-        return [np.ascontiguousarray(extra) for extra in self.spec.extras(self.values)]
+    def distribution(self, encoded: EncodedRows, response: Response, eta: Array | None = None) -> OutcomeDistribution:
+        """Of a new observation, as rows by draws. ``eta`` may stand in for the mean's linear predictor."""
+        eta = self.eta(encoded) if eta is None else eta
+        return self.spec.distribution(self.values, encoded, response, family=self.noise, eta=eta)
 
     def thinned(self, count: int | None) -> "Sample":
         """At most ``count`` draws, spread evenly over the chains."""
@@ -71,12 +74,12 @@ def theory_behind(uncertainty: Uncertainty) -> Estimates | None:
     return uncertainty
 
 
-def decided_rows(uncertainty: Uncertainty, predictors: Predictors) -> Mask:
+def decided_rows(uncertainty: Uncertainty, predictors: EncodedRows) -> Mask:
     """The rows that can have no interval, since one cluster or one row of the data decides their prediction."""
     fit = theory_behind(uncertainty)
     if fit is None or not len(fit.decided):
         return np.zeros(len(predictors), dtype=bool)
-    return fit.is_decided(predictors.matrix - fit.spec.factorization.shift)
+    return fit.is_decided(predictors.mean.matrix - fit.spec.factorization.shift)
 
 
 def as_sample(uncertainty: Uncertainty, draws: int, seed: int) -> Sample:

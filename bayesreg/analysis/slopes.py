@@ -14,7 +14,8 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.design.design import Predictors
+from bayesreg.design.design import PredictorDesign
+from bayesreg.design.encoded import EncodedRows, PredictorRows
 from bayesreg.design.expressions import Evaluator
 from bayesreg.design.factor_functions import FACTOR_FUNCTIONS
 from bayesreg.design.function_arguments import Learn, numbers
@@ -57,20 +58,24 @@ def reads(node: Node, name: str) -> bool:
     return any(part.kind == "name" and part.value == name for part in node.walk())
 
 
-def design_slopes(spec: Spec, name: str, groupings: Collection[str]) -> Predictors:
+def design_slopes(spec: Spec, name: str, groupings: Collection[str]) -> EncodedRows:
     """The derivative of the training rows' predictors, with these groupings; and so of their linear predictor."""
-    design, evaluator = spec.design, spec.design.evaluator(spec.table)
-    offset = np.zeros(len(spec))
-    for term in design.layout.terms.offsets:
-        if reads(term, name):
-            offset += _slope(spec, term.children[0], name)
-    groups = tuple(
-        GroupRows(spec.group_rows(group).levels, _layout_slopes(spec, group.term.layout, evaluator, name))
-        if group.term.name in groupings
-        else None
-        for group in spec.groups
-    )
-    return Predictors(_layout_slopes(spec, design.layout, evaluator, name), offset, groups)
+    evaluator = spec.design.evaluator(spec.table)
+
+    def of_predictor(design: PredictorDesign, rows: PredictorRows) -> PredictorRows:
+        offset = np.zeros(len(spec))
+        for node in design.layout.terms.offsets:
+            if reads(node, name):
+                offset += _slope(spec, node.children[0], name)
+        groups = tuple(
+            GroupRows(part.levels, _layout_slopes(spec, term.layout, evaluator, name))
+            if part is not None and term.name in groupings
+            else None
+            for term, part in zip(design.groups, rows.groups, strict=True)
+        )
+        return PredictorRows(_layout_slopes(spec, design.layout, evaluator, name), offset, groups)
+
+    return EncodedRows(tuple(map(of_predictor, spec.design.predictors, spec.encoded.predictors)))
 
 
 def _layout_slopes(spec: Spec, layout: Layout, evaluator: Evaluator, name: str) -> Array:

@@ -71,15 +71,16 @@ def _sample_spread(
 def prior_moments(spec: Spec) -> Array:
     """For each reported parameter, the order from which its prior's moments stop existing."""
     moments = np.array([spec.priors.marginal(index).moments for index in range(len(spec.parameters))])
-    if (centering := spec.priors.centering) is not None:
-        moments[0] = min([moments[0], *moments[np.flatnonzero(centering)]])
+    for centering in spec.priors.centerings.values():
+        intercept = centering.places.start
+        moments[intercept] = min([moments[intercept], *moments[centering.places][centering.means != 0]])
     return moments
 
 
 def bayesian_r_squared(sample: Sample) -> Array:
     """One value a draw. For least squares it needs only the QR, so its cost does not grow with the rows."""
     spec, count = sample.spec, sample.spec.coefficient_count
-    if spec.family.least_squares and not spec.groups:
+    if spec.least_squares and not spec.groups:
         qr = spec.factorization
         fitted = sample.values[:, :count] @ qr.triangle[:, :-1].T
         if qr.constant.any():
@@ -88,13 +89,11 @@ def bayesian_r_squared(sample: Sample) -> Array:
         else:
             means = sample.values[:, :count] @ qr.means[:-1]
             signal = np.maximum(np.sum(fitted**2, axis=1) - qr.total_weight * means**2, 0)
-        return signal / (signal + len(spec) * sample.extras[0] ** 2)
+        return signal / (signal + len(spec) * sample.values[:, spec.blocks.scalars.start] ** 2)
 
     def shares(block: slice) -> Array:
-        values = sample.values[block]
-        extras = [extra[:, None] for extra in spec.extras(values)]
-        eta = spec.linear_predictor(spec.predictors, values).T
-        return explained_share(spec.family, spec.outcome, eta, extras, spec.size, fitted=sample.moments is None)
+        fits = spec.distribution(sample.values[block]).draws_first()
+        return explained_share(spec.family, spec.response.values, fits, fitted=sample.moments is None)
 
     parts = blocks(len(sample), len(spec), max(250_000, min(16 * len(spec), 4_000_000)))
     return np.concatenate(run_batches("Working out R²", shares, parts))

@@ -29,8 +29,8 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
 
     def parameters(trace: Array) -> Any:
         variables = dataset({name: trace[:, :, k] for k, name in enumerate(names)})
-        for number, group in enumerate(spec.groups):
-            name = effects_name(spec, number)
+        for group in spec.groups:
+            name = effects_name(group)
             coords = {f"{name}_level": group.term.level_names, f"{name}_column": group.term.columns}
             variables[name] = xarray.DataArray(group.of(trace).copy(), coords, ("chain", "draw", *coords))
         return variables
@@ -42,8 +42,10 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
         if chains.tune:
             groups[f"warmup_{group}"] = parameters(chains.trace[:, : chains.tune])
             groups[f"warmup_{statistics}"] = dataset({k: v[:, : chains.tune] for k, v in chains.statistics.items()})
-    if spec.in_memory and spec.outcome is not None:
-        groups["observed_data"] = xarray.Dataset({outcome: ("row", spec.outcome.copy())}, {"row": np.arange(len(spec))})
+    if spec.in_memory and spec.response.values is not None:
+        groups["observed_data"] = xarray.Dataset(
+            {outcome: ("row", spec.response.values.copy())}, {"row": np.arange(len(spec))}
+        )
     if pointwise or (pointwise is None and spec.in_memory and len(sample) * len(spec) <= AUTOMATIC_CELLS):
         check_cells("The pointwise groups", len(sample), len(spec), "Pass pointwise=False; loo() has no such limit.")
         by_row = {f"{group}_predictive": np.empty((len(sample), len(spec)))}
@@ -51,10 +53,10 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
             by_row["log_likelihood"] = np.empty((len(sample), len(spec)))
         rng = generator(sample.seed, "arviz")
         for block in blocks(len(spec), len(sample)):
-            row = sample.eta(spec.predictors[block]), sample.extras, spec.size[block, None]
-            by_row[f"{group}_predictive"][:, block] = sample.noise.simulate(rng, *row).T
+            rows = sample.distribution(spec.encoded[block], spec.response[block])
+            by_row[f"{group}_predictive"][:, block] = rows.simulate(rng).T
             if group == "posterior":
-                by_row["log_likelihood"][:, block] = spec.family.log_density(spec.y[block, None], *row).T
+                by_row["log_likelihood"][:, block] = rows.log_density(spec.y[block, None]).T
         groups |= {name: dataset({outcome: v.reshape(*chains.values.shape[:2], -1)}) for name, v in by_row.items()}
     return _container(groups)
 

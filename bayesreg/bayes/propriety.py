@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from bayesreg.arguments import Array
 from bayesreg.classical.maximum_likelihood import likelihood_of
 from bayesreg.design.factorization import factorize
 from bayesreg.errors import FitError, PriorError, counted, listing
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.likelihood.maxima import best_maximum
-from bayesreg.parameters import Parameter
+from bayesreg.parts.parameters import Parameter
+from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
 _NO_NOISE = 1e-5
@@ -26,19 +29,39 @@ def check_prior_is_proper(spec: Spec) -> None:
 
 def _separates(spec: Spec, columns: list[int]) -> bool:
     """Whether the likelihood never falls along some direction among these coefficients."""
-    basis = np.linalg.qr(spec.priors.columns(spec.predictors.matrix)[:, columns])[0]
+    basis = np.linalg.qr(spec.priors.columns(spec.encoded.mean.matrix)[:, columns])[0]
     return bool(best_maximum(likelihood_of(spec, basis))[0].separated[0])
 
 
-def noise_has_collapsed(spec: Spec, dispersion: float) -> bool:
-    """Whether this value of the family's first parameter leaves next to no noise, beside the outcome's own scatter."""
-    family = spec.family
-    if family.discrete or (family.least_squares and not spec.groups):  # Least squares is judged exactly, in advance.
-        return False
-    gaps = np.abs(spec.y - np.median(spec.y))
+def _noise_over_scatter(spec: Spec, dispersion: Array | float) -> Array:
+    """Each row's noise at this value of the family's first parameter, over the outcome's own scatter."""
+    family, gaps = spec.family, np.abs(spec.y - np.median(spec.y))
     scatter = np.median(gaps[gaps > 0]) if gaps.any() else abs(spec.y[0])
-    noise = family.spread(family.start_eta(spec.y, spec.size), [dispersion, *family.neutral_extras()[1:]], spec.size)
-    return bool(np.median(noise) < _NO_NOISE * scatter)
+    parameters = [dispersion, *family.neutral_parameters()[1:]]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return family.at(family.start_eta(spec.response), parameters, spec.response).spread() / scatter
+
+
+def noise_has_collapsed(spec: Spec, dispersion: Array | float) -> bool:
+    """Whether this value of the family's first parameter leaves most rows next to no noise."""
+    if spec.family.discrete or (spec.least_squares and not spec.groups):  # Least squares is judged exactly, in advance.
+        return False
+    return bool(np.median(_noise_over_scatter(spec, dispersion)) < _NO_NOISE)
+
+
+def check_each_row_has_noise(spec: Spec, outcome: OutcomeDistribution) -> None:
+    """Under a formula for the dispersion, it can run off in just those rows that the mean fits exactly."""
+    name, fitted_exactly = (
+        spec.family.parameters[0].name,
+        np.abs(spec.y - outcome.mean()) <= _NO_NOISE**2 * np.abs(spec.y).max(),
+    )
+    noiseless = fitted_exactly & (_noise_over_scatter(spec, outcome.parameters[0]) < _NO_NOISE)
+    if outcome.varies_by_row(outcome.parameters[0]) and noiseless.sum() > 1:
+        raise FitError(
+            f"The model fits {spec.table.locate(noiseless)} exactly, and the formula for {name} lets their noise "
+            f"shrink to nothing. Is the outcome the same throughout a level? Drop that term from the formula for "
+            f"{name}, merge the level with another, or give its coefficient a tight prior."
+        )
 
 
 def collapse_error(spec: Spec) -> FitError:
@@ -53,7 +76,7 @@ def collapse_error(spec: Spec) -> FitError:
         )
     else:
         cause = "Is the outcome computed from the predictors? Most rows show no noise"
-    name = spec.family.extras[0].name
+    name = spec.family.parameters[0].name
     other_family = ", or use family='gaussian' or a family for counts" if spec.family.resists_outliers else ""
     return FitError(
         f"{cause}. The {spec.family.name} family can fit those rows perfectly, so the posterior of {name} collapses. "
@@ -61,18 +84,23 @@ def collapse_error(spec: Spec) -> FitError:
     )
 
 
+def _among(indices: list[int], predictor: Predictor) -> list[int]:
+    """The columns of this predictor whose coefficients are among the ``indices``."""
+    return [column for column, index in enumerate(predictor.coefficients.indices) if index in indices]
+
+
 def _check_flat_scales(spec: Spec, flat: list[int]) -> None:
     """Under flat(), a scale needs a likelihood that falls faster than 1 / scale as it grows."""
-    count = spec.coefficient_count
+    family_parameters = {each.name: each for each in spec.family.parameters}
     for index in flat:
         parameter, cause = spec.parameters[index], ""
-        if (
-            parameter.role == "family"
-            and np.isfinite(spec.family.extras[index - count].edge[1])
-            and parameter.upper > 1
-        ):
-            cause = f"the likelihood levels off as {parameter.name} grows"
-        elif parameter.role == "sd" and _groups_to_spare(spec, parameter, [k for k in flat if k < count]) < 2:
+        described = family_parameters.get(parameter.describes)
+        if described and parameter.role == "family":
+            if np.isfinite(described.edge[1]) and described.upper > 1:
+                cause = f"the likelihood levels off as {parameter.name} grows"
+        elif described and described.at_edge:
+            cause = f"the likelihood levels off as {parameter.name} takes {described.name} to an end of its range"
+        elif parameter.role == "sd" and _groups_to_spare(spec, parameter, flat) < 2:
             cause = f"too few groups of {parameter.grouping} can bound {parameter.name}"
         if cause:
             raise FitError(
@@ -81,7 +109,7 @@ def _check_flat_scales(spec: Spec, flat: list[int]) -> None:
             )
 
 
-def _groups_to_spare(spec: Spec, sd: Parameter, flat_coefficients: list[int]) -> int:
+def _groups_to_spare(spec: Spec, sd: Parameter, flat: list[int]) -> int:
     """The groups whose effect the data bound on both sides, less one for each flat coefficient that can stand in."""
     rows = spec.group_rows(spec.groups[sd.group])
     values = rows.values[:, sd.position]
@@ -89,25 +117,35 @@ def _groups_to_spare(spec: Spec, sd: Parameter, flat_coefficients: list[int]) ->
     if spec.family.discrete:
         bounding &= np.bincount(rows.levels, spec.y) > 0
     if spec.family.takes_trials:
-        bounding &= np.bincount(rows.levels, spec.size - spec.y) > 0
+        bounding &= np.bincount(rows.levels, spec.response.trials - spec.y) > 0
     standing_in = 0
-    for column in spec.priors.columns(spec.predictors.matrix)[:, flat_coefficients].T:
+    predictor = spec.predictor(sd.describes)
+    matrix = spec.priors.columns(spec.encoded.predictors[predictor.number].matrix, sd.describes)
+    for column in matrix[:, _among(flat, predictor)].T:
         by_level = np.bincount(rows.levels, values * column) / np.maximum(np.bincount(rows.levels, values**2), 1e-300)
         standing_in += np.allclose(by_level[rows.levels] * values, column, atol=1e-9 * np.abs(column).max())
     return int(bounding.sum() - standing_in)
 
 
+def _first_of_dispersion(spec: Spec) -> int:
+    """The index of the family's first parameter, or of the first coefficient in its formula."""
+    return [parameter.describes for parameter in spec.parameters].index(spec.family.parameters[0].name)
+
+
 def _check_repeated_rows(spec: Spec) -> None:
     """With a coefficient for each distinct row, a repeated row says that there is no noise at all."""
-    count = spec.coefficient_count
+    count = spec.mean.coefficients.count
     if spec.family.discrete or not spec.in_memory or not 1 < len(spec) <= 2 * count:
         return
-    if count not in spec.priors.defaults and spec.priors.marginal(count).distribution.order_at_zero >= len(spec):
+    first_prior = _first_of_dispersion(spec)
+    if first_prior not in spec.priors.defaults and spec.priors.marginal(first_prior).distribution.order_at_zero >= len(
+        spec
+    ):
         return
-    rows = np.column_stack([spec.predictors.matrix, spec.predictors.offset, spec.y])
+    rows = np.column_stack([spec.encoded.mean.matrix, spec.encoded.mean.offset, spec.y])
     _, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[inverse] != np.arange(len(spec)))
-    distinct = spec.predictors.matrix[first]
+    distinct = spec.encoded.mean.matrix[first]
     if not len(repeats) or np.linalg.matrix_rank(distinct / (np.abs(distinct).max(axis=0) + 1e-300)) < len(first):
         return
     index = spec.table.index.tolist()
@@ -116,37 +154,38 @@ def _check_repeated_rows(spec: Spec) -> None:
     raise FitError(
         f"With {counted(count, 'coefficient')} the model can fit all {len(first):,} distinct rows perfectly, and "
         f"{', '.join(pairs)}{more}, outcome included. Exact repeats say that there is no noise, so the posterior of "
-        f"{spec.labels[count]} would collapse. Drop the repeats, as data.drop_duplicates() does."
+        f"{spec.family.parameters[0].name} would collapse. Drop the repeats, as data.drop_duplicates() does."
     )
 
 
 def _has_no_noise(spec: Spec) -> bool:
     """Whether the outcome is constant within groups, or is on the link's scale a function of the predictors."""
-    linked = spec.family.link.forward(spec.y) - spec.predictors.offset
-    for rows in map(spec.group_rows, spec.groups):
+    linked = spec.family.link.forward(spec.y) - spec.encoded.mean.offset
+    for rows in map(spec.group_rows, spec.mean.groups):
         by_level = np.empty(rows.levels.max() + 1)
         by_level[rows.levels] = linked
         has_intercept = np.all(rows.values == 1, axis=0).any()
         spare = len(spec) - np.count_nonzero(np.bincount(rows.levels))
-        if has_intercept and spare >= spec.coefficient_count and np.array_equal(by_level[rows.levels], linked):
+        if has_intercept and spare >= spec.mean.coefficients.count and np.array_equal(by_level[rows.levels], linked):
             return True
     if spec.family.link.name == "identity":  # The spec's own least squares tell.
         return False
-    fit = factorize(spec.predictors.matrix, linked, None, spec.factorization.constant)
+    fit = factorize(spec.encoded.mean.matrix, linked, None, spec.factorization.constant)
     return len(spec) > fit.rank and fit.residual_norm < _NO_NOISE**2 * np.sqrt(len(spec))
 
 
 def check_posterior_is_proper(spec: Spec) -> None:
     spec.require_outcome()
-    count, flat = spec.coefficient_count, _flat(spec)
-    unbounded = [index for index in flat if index < count]
-    if unbounded and spec.factorization.rank < count:
-        columns = spec.priors.columns(spec.factorization.raw_triangle[:, :-1])[:, unbounded]
-        if factorize(columns, np.zeros(len(columns)), None, np.zeros(len(unbounded))).rank < len(unbounded):
-            raise FitError(
-                f"The posterior is improper: {spec.describe_aliases()}, and their priors are flat(). "
-                "Drop a column, or give them proper priors."
-            )
+    flat = _flat(spec)
+    for predictor, factorization in zip(spec.predictors, spec.factorizations, strict=True):
+        if (chosen := _among(flat, predictor)) and factorization.rank < predictor.coefficients.count:
+            columns = spec.priors.columns(factorization.raw_triangle[:, :-1], predictor.parameter)[:, chosen]
+            if factorize(columns, np.zeros(len(columns)), None, np.zeros(len(chosen))).rank < len(chosen):
+                raise FitError(
+                    f"The posterior is improper: {spec.describe_aliases()}, and their priors are flat(). "
+                    "Drop a column, or give them proper priors."
+                )
+    unbounded = _among(flat, spec.mean)
     if unbounded and spec.family.discrete and _separates(spec, unbounded):
         raise FitError(
             "The posterior is improper: the data show separation, and the priors that would have to bound it are "
@@ -155,9 +194,13 @@ def check_posterior_is_proper(spec: Spec) -> None:
         )
     _check_flat_scales(spec, flat)
     _check_repeated_rows(spec)
-    if not spec.family.discrete and count in spec.priors.defaults and spec.in_memory and _has_no_noise(spec):
-        raise collapse_error(spec)
-    scales = [count + k for k, extra in enumerate(spec.family.extras) if extra.in_outcome_units]
+    if not spec.family.discrete and spec.in_memory and _first_of_dispersion(spec) in spec.priors.defaults:
+        exact_under_formula = (
+            len(spec.predictors) > 1 and spec.factorization.fits_perfectly and len(spec) > spec.factorization.rank
+        )
+        if exact_under_formula or _has_no_noise(spec):
+            raise collapse_error(spec)
+    scales = [spec.blocks.places(scalar.name).start for scalar in spec.scalars if scalar.in_outcome_units]
     spare = len(spec) - spec.factorization.rank
     for index in scales:
         name, prior = spec.labels[index], spec.priors.marginal(index)

@@ -37,7 +37,7 @@ class Request:
 
 
 def check_room_for_draws(spec: Spec, iterations: int) -> None:
-    check_memory("The draws", iterations, spec.value_count, _COPIES_OF_DRAWS, "Ask for fewer draws or chains.")
+    check_memory("The draws", iterations, spec.blocks.size, _COPIES_OF_DRAWS, "Ask for fewer draws or chains.")
 
 
 def draws_fit(spec: Spec, iterations: int) -> bool:
@@ -66,7 +66,7 @@ def read_request(
         bool(precondition),
     )
     check_room_for_draws(spec, chain_count * (request.draws + (request.tune or 0)))
-    if spec.in_memory and (spec.groups or not spec.family.least_squares):
+    if spec.in_memory and (spec.groups or not spec.least_squares):
         check_memory("The design", len(spec), spec.coefficient_count, _COPIES_OF_DESIGN, "Use fewer rows or terms.")
     if (request.target_accept or 0) >= 1:
         raise BayesregError(f"target_accept must be below 1, such as 0.95; got {target_accept!r}.")

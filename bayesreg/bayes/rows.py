@@ -1,72 +1,92 @@
-"""Shrink the data to as few rows as give the same likelihood."""
+"""Shrink the data to fewer rows with the same likelihood. ``plan`` says when each way is right."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.design.groups import GroupRows
+from bayesreg.design.encoded import EncodedRows, PredictorRows
 from bayesreg.families.base import Family
+from bayesreg.families.response import Response
 from bayesreg.likelihood.penalized import Regression
 from bayesreg.spec import Spec
 
+_WORTH_MERGING = 0.9  # The share of the rows that may be left.
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by it spreads a hash's bits.
+
 
 @dataclass(frozen=True)
-class Rows:
-    """Rows of a likelihood, row i counting ``counts[i]`` times. The matrix is in the priors' coordinates."""
+class ReducedRows:
+    """Rows of a likelihood, row i counting ``counts[i]`` times. The matrices are in the priors' coordinates."""
 
-    matrix: Array
-    offset: Array
-    y: Array
-    size: Array
+    encoded: EncodedRows
+    response: Response
     counts: Array
-    groups: tuple[GroupRows, ...] = ()
 
     @property
-    def sized(self) -> bool:
-        return bool(np.any(self.size != 1))
+    def y(self) -> Array:
+        return self.response.y
 
     def regression(self, family: Family) -> Regression:
-        return Regression(family, self.matrix, self.offset, self.y, self.size, self.counts)
+        """Of the mean alone, without its group terms."""
+        return Regression(family, self.encoded.mean.matrix, self.encoded.mean.offset, self.response, self.counts)
 
 
-def reduced_rows(spec: Spec) -> Rows:
-    return _rotated(spec) if spec.family.least_squares and not spec.groups else _collapsed(spec)
-
-
-def _rotated(spec: Spec) -> Rows:
+def rotated_rows(spec: Spec) -> ReducedRows:
     """Normal errors stay normal under rotation: all rows past the first p have mean zero, and count as one."""
     factorization, count = spec.factorization, spec.coefficient_count
-    triangle = factorization.raw_triangle
-    centering = spec.priors.centering
-    if centering is not None and np.array_equal(centering, factorization.shift):
+    spare = len(spec) - count
+    if spare <= 0:
+        root = np.sqrt(spec.response.weights)
+        matrix = spec.priors.columns(spec.encoded.mean.matrix) * root[:, None]
+        return _unweighted(matrix, (spec.y - spec.encoded.mean.offset) * root, np.ones(len(spec)))
+    centering = spec.priors.centerings.get(spec.mean.parameter)
+    if centering is not None and np.array_equal(centering.means, factorization.shift):
         matrix = factorization.triangle[:, :-1]  # The same columns, without subtracting the means twice.
     else:
-        matrix = spec.priors.columns(triangle[:, :-1])
-    y, spare = triangle[:, -1].copy(), len(spec) - count
-    if spare <= 0:
-        root = np.sqrt(spec.size)
-        matrix = spec.priors.columns(spec.predictors.matrix) * root[:, None]
-        y = (spec.y - spec.predictors.offset) * root
-        return Rows(matrix, np.zeros(len(y)), y, np.ones(len(y)), np.ones(len(y)))
+        matrix = spec.priors.columns(factorization.raw_triangle[:, :-1])
+    y = factorization.raw_triangle[:, -1].copy()
     y[-1] /= np.sqrt(spare)
-    return Rows(matrix, np.zeros(count + 1), y, np.ones(count + 1), np.append(np.ones(count), spare))
+    return _unweighted(matrix, y, np.append(np.ones(count), spare))
 
 
-def _collapsed(spec: Spec) -> Rows:
+def _unweighted(matrix: Array, y: Array, counts: Array) -> ReducedRows:
+    ones = np.ones(len(y))
+    return ReducedRows(EncodedRows((PredictorRows(matrix, np.zeros(len(y))),)), Response(y, ones, ones), counts)
+
+
+def merged_rows(spec: Spec) -> ReducedRows:
     """Identical rows become one."""
-    rows = spec.predictors
-    groups = tuple(term for term in rows.groups if term is not None)
-    columns = [*rows.matrix.T, rows.offset, spec.y, spec.size]
-    columns += [column for term in groups for column in (term.levels.astype(np.float64), *term.values.T)]
+    columns = [spec.y, *spec.response.known_columns().values()]
+    for rows in spec.encoded.predictors:
+        columns += [*rows.matrix.T, rows.offset]
+    for term in map(spec.group_rows, spec.groups):
+        columns += [term.levels.astype(np.float64), *term.values.T]
     key = np.zeros(len(spec), dtype=np.uint64)
     for column in columns:
-        key = (key ^ key >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15) + column.view(np.uint64)
+        key = (key ^ key >> np.uint64(31)) * _GOLDEN_RATIO + column.view(np.uint64)
     _, first, inverse, counts = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
     kept: Any = first
-    if len(first) > 0.9 * len(spec) or not all(np.array_equal(column[first][inverse], column) for column in columns):
+    few_repeats = len(first) > _WORTH_MERGING * len(spec)
+    if few_repeats or not all(np.array_equal(column[first][inverse], column) for column in columns):
         # Neighbours in one group would each wait for the other's update of its gradient, so scatter them.
-        kept, counts = np.argsort(key) if groups else slice(None), np.ones(len(spec), dtype=np.intp)
-    matrix = spec.priors.columns(rows.matrix[kept])
-    return Rows(matrix, rows.offset[kept], spec.y[kept], spec.size[kept], counts * 1.0, tuple(g[kept] for g in groups))
+        kept, counts = np.argsort(key) if spec.groups else slice(None), np.ones(len(spec), dtype=np.intp)
+    predictors = tuple(
+        replace(rows, matrix=spec.priors.columns(rows.matrix, predictor.parameter))
+        for predictor, rows in zip(spec.predictors, spec.encoded[kept].predictors, strict=True)
+    )
+    return ReducedRows(EncodedRows(predictors), spec.response[kept], counts * 1.0)
+
+
+def with_constants_in_offsets(spec: Spec, rows: ReducedRows) -> ReducedRows:
+    """The column of a coefficient that is ``constant()`` moves into the offset, and leaves zeros behind."""
+    bounds, predictors = spec.priors.bounds, []
+    for predictor, part in zip(spec.predictors, rows.encoded.predictors, strict=True):
+        values = bounds.lower[predictor.coefficients.places]
+        if (fixed := values == bounds.upper[predictor.coefficients.places]).any():
+            part = replace(
+                part, matrix=part.matrix * ~fixed, offset=part.offset + part.matrix[:, fixed] @ values[fixed]
+            )
+        predictors.append(part)
+    return replace(rows, encoded=EncodedRows(tuple(predictors)))

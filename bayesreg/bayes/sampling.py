@@ -80,7 +80,8 @@ def _fell_to_no_noise(spec: Spec, chains: Chains) -> bool:
     """Among many tied outcomes, a chain can find a bottomless well that the search for peaks passed by."""
     if not spec.family.resists_outliers or len(np.unique(spec.y)) == len(spec):
         return False
-    return noise_has_collapsed(spec, float(np.median(chains.values[:, :, spec.coefficient_count], axis=1).min()))
+    medians = np.median(chains.values, axis=1)
+    return any(noise_has_collapsed(spec, spec.distribution(values).parameters[0]) for values in medians)
 
 
 def _describe(spec: Spec, peaks: list[Peak]) -> Modes:
@@ -131,9 +132,13 @@ def _start(spec: Spec, peaks: list[Peak], chain: int, request: Request, rng: np.
         )
     values = spec.priors.reported(problem.complete(start, rng)[0])
     values[list(chosen)] = list(chosen.values())
-    start[0, list(problem.places.values())] = spec.priors.own(values)[list(problem.places)]
+    start[0, list(problem.places.values())] = spec.priors.centered(values)[list(problem.places)]
+    start[0, problem.target.fixed] = problem.target.lower[problem.target.fixed]
     for index, place in problem.places.items():
-        if not problem.target.lower[place] < start[0, place] < problem.target.upper[place]:
+        if (
+            not problem.target.fixed[place]
+            and not problem.target.lower[place] < start[0, place] < problem.target.upper[place]
+        ):
             raise BayesregError(
                 f"init puts {spec.priors.names[index]!r} at {start[0, place]:g}, but its prior allows only values "
                 f"strictly between {problem.target.lower[place]:g} and {problem.target.upper[place]:g}."
@@ -185,7 +190,7 @@ def _unwhitened(spec: Spec, target: Target) -> Whitening:
     """The parameters as reported, with the intercept at zero rather than at the predictors' means."""
     identity = np.eye(target.dimension)
     free_of_bounds = not spec.groups and not np.isfinite(target.lower[: spec.coefficient_count]).any()
-    return Whitening(np.zeros(target.dimension), spec.priors.own(identity).T if free_of_bounds else identity)
+    return Whitening(np.zeros(target.dimension), spec.priors.centered(identity).T if free_of_bounds else identity)
 
 
 def _whitened_by_draws(peak: Peak, parameters: Array) -> Peak:

@@ -7,13 +7,16 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.bayes import marginalized
-from bayesreg.bayes.grouped import grouped_problem, grouped_problems
+from bayesreg.bayes.few_rows import few_rows_problem
+from bayesreg.bayes.grouped.problems import grouped_problems
 from bayesreg.bayes.kernel.target import Kernel
 from bayesreg.bayes.modes import Mode, climb, find_modes, smoothed
-from bayesreg.bayes.problem import Problem, posterior_problem, prior_problem
-from bayesreg.bayes.propriety import collapse_error, noise_has_collapsed
+from bayesreg.bayes.plan import SamplingPlan, Unknowns, choose_plan, reduced_rows
+from bayesreg.bayes.problem import Problem
+from bayesreg.bayes.propriety import check_each_row_has_noise, collapse_error, noise_has_collapsed
 from bayesreg.bayes.request import Request
+from bayesreg.bayes.rows import with_constants_in_offsets
+from bayesreg.bayes.ungrouped import posterior_problem, prior_problem
 from bayesreg.errors import FitError
 from bayesreg.likelihood.resistant import rests_on_few_rows
 from bayesreg.spec import Spec
@@ -52,11 +55,12 @@ class Peak:
 
 def find_peaks(spec: Spec, request: Request, *, likelihood: bool) -> list[Peak]:
     """Each peak that holds more than a minor share of the mass, greatest first."""
-    if likelihood and spec.groups and request.sampler != "pymc" and not request.precondition:
-        problem = grouped_problem(spec, plain=True)  # It has no mode: the density is infinite in the funnel's neck.
+    plan = choose_plan(spec, request, likelihood=likelihood)
+    if plan.unknowns is Unknowns.RAW_EFFECTS:
+        (problem,) = problems_for(spec, plan)  # It has no mode: the density is infinite in the funnel's neck.
         return [Peak(problem, Mode(problem.starts[0], 0.0, regular=False))]
     with np.errstate(all="ignore"):
-        found = [peak for problem in _problems(spec, request, likelihood) for peak in _peaks_of(problem)]
+        found = [peak for problem in problems_for(spec, plan) for peak in _peaks_of(problem)]
         if likelihood:
             found = _without_collapses(spec, found)
         peaks = _with_shares(_distinct(spec, found))
@@ -66,14 +70,15 @@ def find_peaks(spec: Spec, request: Request, *, likelihood: bool) -> list[Peak]:
     return peaks
 
 
-def _problems(spec: Spec, request: Request, likelihood: bool) -> list[Problem]:
-    if not likelihood:
+def problems_for(spec: Spec, plan: SamplingPlan) -> list[Problem]:
+    if plan.unknowns is Unknowns.PRIOR:
         return [prior_problem(spec)]
-    if spec.groups:
-        return grouped_problems(spec)
-    if request.sampler != "pymc" and request.precondition and request.init is None and marginalized.suits(spec):
-        return [marginalized.marginalized_problem(spec)]
-    return [posterior_problem(spec)]
+    rows = with_constants_in_offsets(spec, reduced_rows(spec))
+    if plan.unknowns is Unknowns.PARAMETERS:
+        return [posterior_problem(spec, rows)]
+    if plan.unknowns is Unknowns.SIGMA_ALONE:
+        return [few_rows_problem(spec, rows)]
+    return grouped_problems(spec, rows, plan)
 
 
 def _peaks_of(problem: Problem) -> list[Peak]:
@@ -99,18 +104,21 @@ def _without_collapses(spec: Spec, peaks: list[Peak]) -> list[Peak]:
     """
     if spec.family.discrete or not spec.in_memory:
         return peaks
-    fitted_count = spec.factorization.rank + spec.value_count - len(spec.parameters)
+    fitted_count = spec.factorization.rank + sum(group.count for group in spec.mean.groups)
     kept = []
     for peak in peaks:
-        if peak.mode.level:
+        if peak.mode.level and len(spec.predictors) == 1:
             kept.append(peak)
             continue
         center = np.zeros((1, peak.kernel(with_effects=True).dimension))
-        values = spec.priors.reported(peak.values_at(center, np.random.default_rng(0)))
-        eta, extras = spec.linear_predictor(spec.predictors, values)[:, 0], spec.extras(values[0])
-        standardized = (spec.y - spec.family.mean(eta, extras)) / spec.family.spread(eta, extras, spec.size)
-        collapsed = noise_has_collapsed(spec, float(extras[0]))
-        if fitted_count >= len(spec):
+        outcome = spec.distribution(spec.priors.reported(peak.values_at(center, np.random.default_rng(0)))[0])
+        if len(spec.predictors) > 1:
+            check_each_row_has_noise(spec, outcome)
+        standardized = (spec.y - outcome.mean()) / outcome.spread()
+        collapsed = noise_has_collapsed(spec, outcome.parameters[0])
+        if peak.mode.level:
+            is_spike = collapsed = False
+        elif fitted_count >= len(spec):
             is_spike = collapsed
         else:
             is_spike = spec.family.resists_outliers and rests_on_few_rows(standardized, fitted_count)

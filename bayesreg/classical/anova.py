@@ -51,14 +51,14 @@ def check_same_rows(first: Spec, second: Spec, verb: str) -> None:
 
 def _check_nested(smaller: Spec, larger: Spec) -> None:
     names = f"{smaller.design.formula!r} and {larger.design.formula!r}"
-    if not np.array_equal(smaller.y, larger.y) or not np.array_equal(smaller.size, larger.size):
+    if not all(map(np.array_equal, vars(smaller.response).values(), vars(larger.response).values())):
         raise BayesregError(f"anova needs the same outcome and weights, and they differ between {names}.")
     if smaller.family.key != larger.family.key:
         raise BayesregError(f"anova needs one family and link; got {smaller.family.key} and {larger.family.key}.")
-    root = np.sqrt(larger.size if larger.weights else np.ones(len(larger)))[:, None]
-    basis = larger.factorization.orthonormal(larger.predictors.matrix) * root
-    spanned = smaller.factorization.orthonormal(smaller.predictors.matrix)
-    inner = np.column_stack([spanned, smaller.predictors.offset - larger.predictors.offset]) * root
+    root = np.sqrt(larger.response.weights)[:, None]
+    basis = larger.factorization.orthonormal(larger.encoded.mean.matrix) * root
+    spanned = smaller.factorization.orthonormal(smaller.encoded.mean.matrix)
+    inner = np.column_stack([spanned, smaller.encoded.mean.offset - larger.encoded.mean.offset]) * root
     outside = np.linalg.norm(inner - basis @ (basis.T @ inner), axis=0)
     if np.any(outside > 1e-6 * np.linalg.norm(inner, axis=0)):
         raise BayesregError(
@@ -74,12 +74,12 @@ def _misfit(fit: Estimates) -> float:
 
 
 def _uses_likelihood(spec: Spec) -> bool:
-    return bool(spec.family.extras) and not spec.family.pearson_dispersion
+    return bool(spec.scalars) and not spec.family.pearson_dispersion
 
 
 def _with_tests(table: pd.DataFrame, misfits: list[float], largest: Estimates) -> pd.DataFrame:
     spec = largest.spec
-    if spec.family.least_squares:
+    if spec.least_squares:
         table["rss"] = misfits
     elif _uses_likelihood(spec):
         table["log_lik"] = np.multiply(misfits, -0.5)
@@ -87,7 +87,7 @@ def _with_tests(table: pd.DataFrame, misfits: list[float], largest: Estimates) -
         table["deviance"] = misfits
     df, gain = -table["df_residual"].diff(), np.maximum(-np.diff(misfits, prepend=np.nan), 0)
     table["df"] = df
-    if spec.family.least_squares:
+    if spec.least_squares:
         table["sum_sq"] = gain
     if not spec.family.pearson_dispersion:
         return table.assign(statistic=gain, p_value=special.chdtrc(df, gain))
@@ -96,9 +96,9 @@ def _with_tests(table: pd.DataFrame, misfits: list[float], largest: Estimates) -
 
 
 def _sequential(fit: Estimates) -> pd.DataFrame:
-    spec, first = fit.spec, int(fit.spec.design.layout.terms.intercept)
+    spec, first = fit.spec, int(fit.spec.design.mean.layout.terms.intercept)
     terms = pd.Index([parameter.term for parameter in spec.parameters[first : spec.coefficient_count]], name="term")
-    if spec.family.least_squares:
+    if spec.least_squares:
         by_term = pd.Series(effects(spec)[first:] ** 2, index=terms).groupby("term", sort=False)
         table = pd.DataFrame({"df": by_term.size(), "sum_sq": by_term.sum()})
         _, _, residual, df_residual = sums_of_squares(spec)
@@ -109,15 +109,13 @@ def _sequential(fit: Estimates) -> pd.DataFrame:
         return table.rename_axis("term")
     sizes = pd.Series(1, index=terms).groupby("term", sort=False).size()
     widths = [first, *(first + sizes.cumsum())]
-    matrix = spec.predictors.matrix - spec.factorization.shift * first
+    matrix = spec.encoded.mean.matrix - spec.factorization.shift * first
     basis = np.linalg.qr(matrix)[0]
     misfits = []
     for width in widths:
         problem = likelihood_of(spec, basis[:, :width])
         maximum, height = best_maximum(problem)
         eta = problem.split(maximum.points)[0][0]
-        misfits.append(
-            -2 * height if _uses_likelihood(spec) else spec.family.deviance(spec.y, eta, [], spec.size).sum()
-        )
+        misfits.append(-2 * height if _uses_likelihood(spec) else fit.distribution.at(eta).deviance(spec.y).sum())
     index = pd.Index(["Intercept" if first else "Nothing", *sizes.index], name="term")
     return _with_tests(pd.DataFrame({"df_residual": len(spec) - np.array(widths)}, index=index), misfits, fit)

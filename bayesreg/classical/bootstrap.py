@@ -3,7 +3,6 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,39 +11,16 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.likelihood_bootstrap import LikelihoodBootstrap
 from bayesreg.classical.linear_bootstrap import LinearBootstrap
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
+from bayesreg.classical.resampled_errors import ResampledErrorsFamily
 from bayesreg.classical.resampling import Plan
 from bayesreg.classical.widening import LEADING_CLUSTERS, Widening, leading_clusters
 from bayesreg.errors import BayesregError, FitError
-from bayesreg.families.base import Extras, Family
-from bayesreg.families.gaussian import Gaussian
+from bayesreg.families.base import Family
 from bayesreg.memory import check_memory
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 
 _COPIES = 6  # The resamples, and what tidy() makes of them: widened, chosen, turned, sorted and centred.
-
-
-class ResampledErrors(Gaussian):
-    """Errors shaped like the residuals: what a bootstrap assumes of a new observation."""
-
-    def __init__(self, family: Family, pool: Array) -> None:
-        super().__init__(family.link)
-        self.heights = np.linspace(0, 1, min(len(pool), 2000) + 2)
-        # A new error falls between each pair of ranked residuals, and beyond each end, equally often.
-        inner = np.quantile(pool / max(float(pool.std()), 1e-300), self.heights[1:-1], method="weibull")
-        self.points = np.concatenate([[inner[0] - 0.5], inner, [inner[-1] + 0.5]])
-
-    def exponential_moment(self, rate: float, extras: Extras, size: Any) -> Array:
-        """Duan's smearing estimate."""
-        scales = rate * extras[0] / np.sqrt(size)
-        grid = np.linspace(np.min(scales), np.max(scales), 257)
-        return np.exp(np.interp(scales, grid, np.log(np.exp(np.outer(grid, self.points[1:-1])).mean(axis=1))))
-
-    def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
-        return np.interp((y - eta) * np.sqrt(size) / np.maximum(extras[0], 1e-300), self.points, self.heights)
-
-    def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        return eta + np.interp(rng.random(eta.shape), self.heights, self.points) * extras[0] / np.sqrt(size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +59,14 @@ class Resamples:
     def noise(self) -> Family:
         """The distribution of a new observation about its mean."""
         if self.plan.method != "parametric" and isinstance(self.engine, LinearBootstrap):
-            return ResampledErrors(self.fit.spec.family, self.engine.error_pool)
+            return ResampledErrorsFamily(self.engine.error_pool)
         return self.fit.spec.family
 
     def describe_failures(self) -> str:
         if not self.failed:
             return ""
         cause = "lost a level or were otherwise singular"
-        if not self.fit.spec.family.least_squares:
+        if not self.fit.spec.least_squares:
             cause = "lost a level, were singular, separated or did not converge"
         count = f"{self.failed:,} of {self.plan.resamples:,} resamples {cause}, and are left out."
         if self.widening is not None and self.widening.clustered:
@@ -106,15 +82,17 @@ class Resamples:
         drawn = self.engine.first_resamples(int(numbers[-1]) + 1)[numbers]
         if self.plan.method == "cases":
             return np.broadcast_to(spec.y, drawn.shape), drawn
-        return (self.fit.eta + drawn / np.sqrt(spec.size) if spec.family.least_squares else drawn), np.ones_like(drawn)
+        return (self.fit.eta + drawn / np.sqrt(spec.response.weights) if spec.least_squares else drawn), np.ones_like(
+            drawn
+        )
 
 
 def engine_for(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootstrap:
-    return (LinearBootstrap if fit.spec.family.least_squares else LikelihoodBootstrap)(fit, plan)
+    return (LinearBootstrap if fit.spec.least_squares else LikelihoodBootstrap)(fit, plan)
 
 
 def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> Resamples:
-    if plan.method in ("residual", "wild") and not spec.family.least_squares:
+    if plan.method in ("residual", "wild") and not spec.least_squares:
         raise BayesregError(
             f"The {plan.method} bootstrap is for the gaussian family; for {spec.family.name} use 'cases' or "
             "'parametric'."

@@ -25,7 +25,7 @@ _QUADRATURE_ERROR = 1e-10
 
 
 @dataclass(frozen=True)
-class Blocks:
+class ClusterBlocks:
     """Clusters of like size, each cut to at most one row a coefficient: ``plain`` is U'Q_g, and ``adjusted`` U'Z_g."""
 
     members: Indices
@@ -38,7 +38,7 @@ class Adjustment:
     """``basis`` is Z. The rows of ``decided`` are orthonormal directions, each decided by one of the ``deciders``."""
 
     basis: Array
-    blocks: list[Blocks]
+    blocks: list[ClusterBlocks]
     decided: Array
     deciders: Indices
 
@@ -65,7 +65,7 @@ def adjust(basis: Array, clusters: Clusters, variances: Array | None) -> Adjustm
                 stretched[uneven] = _uneven_root(left[uneven], leverages[uneven], relative[uneven])
         adjusted = stretched @ plain
         adjusted_basis[rows[real]] = adjusted[real]
-        blocks.append(Blocks(members, plain, left.mT @ adjusted))
+        blocks.append(ClusterBlocks(members, plain, left.mT @ adjusted))
     return Adjustment(adjusted_basis, blocks, np.vstack(decided), np.sort(np.concatenate(deciders)))
 
 

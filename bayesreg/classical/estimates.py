@@ -12,6 +12,7 @@ from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.sandwich import UNCORRECTED, Sandwich
 from bayesreg.errors import BayesregError, FitError, counted, listing
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.spec import Spec
 
@@ -100,7 +101,7 @@ class Estimates:
         """A root of the covariance of the parameters as reported; for extras by the delta method."""
         count = self.spec.coefficient_count
         extras = self.values[count:]
-        slopes = extras * (1 - extras / [extra.upper for extra in self.spec.family.extras])
+        slopes = extras * (1 - extras / [extra.upper for extra in self.spec.scalars])
         return np.vstack([self.spec.factorization.uncenter(self.root[:count].T).T, self.root[count:] * slopes[:, None]])
 
     @cached_property
@@ -129,7 +130,7 @@ class Estimates:
         """Whether any coefficient is decided other than the clusters' own fixed effects, which surprise no one."""
         if self.sandwich is None or self.sandwich.clusters is None:
             return bool(len(self.decided))
-        name, layout = self.sandwich.clusters.name, self.spec.design.layout
+        name, layout = self.sandwich.clusters.name, self.spec.design.mean.layout
         of_clusters = [
             any(node.kind == "name" and node.value == name for node in atom.walk()) for atom in layout.terms.atoms
         ]
@@ -167,19 +168,19 @@ class Estimates:
         if self.sandwich is None:
             return values[0], errors, None
         # A robust covariance may be singular, so the gradients come from steps along the model's own axes.
-        axes = self.sandwich.coordinates * _STEP * ((self.values[count] or 1) if self.spec.family.least_squares else 1)
+        axes = self.sandwich.coordinates * _STEP * ((self.values[count] or 1) if self.spec.least_squares else 1)
         steps = np.pad(self.spec.factorization.uncenter(axes.T), [(0, 0), (0, len(self.values) - count)])
         slopes = np.subtract(*np.split(function(self.values + np.vstack([steps, -steps])), 2)) / 2
         return values[0], errors, solve_triangular(axes, slopes, trans="T", check_finite=False).T
 
     @cached_property
-    def eta(self) -> Array:
-        """The fitted linear predictor of the training rows."""
-        return self.spec.linear_predictor(self.spec.predictors, self.values[None])[:, 0]
+    def distribution(self) -> OutcomeDistribution:
+        """The fitted distribution of the training rows."""
+        return self.spec.distribution(self.values)
 
     @property
-    def extras(self) -> list[Array]:
-        return self.spec.extras(self.values)
+    def eta(self) -> Array:
+        return self.distribution.eta
 
     def eta_root(self, matrix: Array) -> Array:
         """For each row, a vector whose length is the standard error of its linear predictor."""
@@ -194,11 +195,11 @@ class Estimates:
             limits[:count] = self.values[:count, None] + reach
         if self.sandwich is not None and (parts := self.sandwich.variance_parts) is not None:
             limits[count] = parts.sigma_quantiles(self.values[count], probabilities)
-        elif family.least_squares:
+        elif self.spec.least_squares:
             limits[count] = self.values[count] * np.sqrt(
                 self.df_residual / special.chdtri(self.df_residual, probabilities)
             )
-        elif family.extras:
+        elif self.spec.scalars:
             df = np.inf if self.sandwich is None else self.sandwich.extras_df
             reach = t_quantile(df, probabilities)[:, None] * np.linalg.norm(self.root[count:], axis=1)
             limits[count:] = extras_from_free(family, extras_to_free(family, self.values[count:]) + reach).T
@@ -232,8 +233,8 @@ def check_estimable(spec: Spec) -> None:
     spec.require_outcome()
     if aliases := spec.describe_aliases():
         raise FitError(f"The data cannot tell the coefficients apart: {aliases}. Drop a term, or use sample().")
-    if len(spec) == spec.coefficient_count and spec.family.extras:
+    if len(spec) == spec.coefficient_count and spec.scalars:
         raise FitError(
             f"With {counted(len(spec), 'row')} and as many coefficients, nothing is left to estimate "
-            f"{spec.family.extras[0].name} from. Drop a term, or use sample()."
+            f"{spec.scalars[0].name} from. Drop a term, or use sample()."
         )

@@ -15,8 +15,8 @@ from bayesreg.memory import check_memory
 def _weighted_basis(fit: Estimates) -> Array:
     """An orthonormal basis of the design, weighted by each row's information."""
     spec = fit.spec
-    basis, weights = spec.factorization.orthonormal(spec.predictors.matrix), _weights(fit)
-    if not spec.family.least_squares:  # Its QR was made with these very weights.
+    basis, weights = spec.factorization.orthonormal(spec.encoded.mean.matrix), _weights(fit)
+    if not spec.least_squares:  # Its QR was made with these very weights.
         basis = basis @ inverse_root(weighted_gram(basis, weights[None])[0], basis.shape[1])
     basis *= np.sqrt(weights)[:, None]
     return basis
@@ -24,7 +24,7 @@ def _weighted_basis(fit: Estimates) -> Array:
 
 def _weights(fit: Estimates) -> Array:
     spec = fit.spec
-    return spec.size if spec.family.least_squares else spec.family.information(fit.eta, fit.extras, spec.size)
+    return spec.response.weights if spec.least_squares else fit.distribution.information()
 
 
 def hat_matrix(fit: Estimates) -> Array:
@@ -40,11 +40,11 @@ def influence_table(fit: Estimates) -> pd.DataFrame:
     basis = _weighted_basis(fit)
     leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), 1.0)
     room = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
-    extras = [1.0] if family.pearson_dispersion else fit.extras
-    gap = spec.y - family.expected(fit.eta, extras, spec.size)
-    squared = gap**2 * spec.size if family.least_squares else family.deviance(spec.y, fit.eta, extras, spec.size)
+    fitted = fit.distribution.as_in_glm()
+    gap = spec.y - fitted.expected()
+    squared = gap**2 * spec.response.weights if spec.least_squares else fitted.deviance(spec.y)
     with np.errstate(divide="ignore", invalid="ignore"):
-        pearson = (gap / family.spread(fit.eta, extras, spec.size)) ** 2
+        pearson = (gap / fitted.spread()) ** 2
         dispersion, without_row = 1.0, np.ones(1)
         if family.pearson_dispersion:
             dispersion = pearson_dispersion(spec, fit.eta)
@@ -61,13 +61,13 @@ def influence_table(fit: Estimates) -> pd.DataFrame:
 def variance_inflation(fit: Estimates) -> pd.Series:
     """One factor a term; for a term of several columns the generalised one (Fox and Monette, 1992)."""
     spec = fit.spec
-    if not spec.design.layout.terms.intercept or spec.coefficient_count < 2:
+    if not spec.design.mean.layout.terms.intercept or spec.coefficient_count < 2:
         raise BayesregError(
             "Variance inflation compares predictors about their means: it needs an intercept and a term."
         )
     triangle = spec.factorization.triangle[1:-1, 1:-1]
-    if not spec.family.least_squares:
-        weighted = (spec.predictors.matrix - spec.factorization.shift) * np.sqrt(_weights(fit))[:, None]
+    if not spec.least_squares:
+        weighted = (spec.encoded.mean.matrix - spec.factorization.shift) * np.sqrt(_weights(fit))[:, None]
         triangle = upper_triangle(weighted)[1:, 1:]
     inverse = np.linalg.inv(triangle)
     terms = np.array([parameter.term for parameter in spec.parameters[1 : spec.coefficient_count]])

@@ -37,7 +37,7 @@ def fit_least_squares(spec: Spec, cov: str, clusters: Clusters | None) -> Estima
 def effects(spec: Spec) -> Array:
     """Q'y: the outcome's coordinates along each column in turn, given the earlier ones."""
     qr = spec.factorization
-    return (qr.triangle if spec.design.layout.terms.intercept else qr.raw_triangle)[:-1, -1]
+    return (qr.triangle if spec.design.mean.layout.terms.intercept else qr.raw_triangle)[:-1, -1]
 
 
 def sums_of_squares(spec: Spec) -> tuple[float, int, float, int]:
@@ -45,6 +45,6 @@ def sums_of_squares(spec: Spec) -> tuple[float, int, float, int]:
 
     As in R they are about the mean if there is an intercept and about zero if not. An offset is not explained.
     """
-    explained = effects(spec)[spec.design.layout.terms.intercept :]
+    explained = effects(spec)[spec.design.mean.layout.terms.intercept :]
     residual = spec.factorization.residual_norm**2
     return float(explained @ explained), len(explained), residual, len(spec) - spec.coefficient_count

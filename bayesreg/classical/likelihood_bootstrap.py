@@ -31,10 +31,10 @@ class LikelihoodBootstrap:
         return by_unit[:, self.plan.clusters.codes] if self.plan.clusters else by_unit
 
     def _drawn(self, batch: tuple[int, int]) -> Array:
-        rng, size, spec = self.plan.rng(batch[0]), batch[1], self.fit.spec
+        rng, size = self.plan.rng(batch[0]), batch[1]
         if self.plan.method == "cases":
             return self._by_row(resampling.case_counts(rng, size, self.units))
-        return spec.family.simulate(rng, np.tile(self.fit.eta, (size, 1)), self.fit.extras, self.problem.size)
+        return self.fit.distribution.at(np.tile(self.fit.eta, (size, 1))).simulate(rng)
 
     def __call__(self, batch: tuple[int, int]) -> Array:
         drawn = self._drawn(batch)
@@ -66,10 +66,9 @@ class LikelihoodBootstrap:
         usable = found.converged & ~found.separated
         if problems.counts.shape[1] > 1:
             gram = weighted_gram(problems.basis, problems.counts) + self.anchor
-            usable &= np.linalg.eigvalsh(gram)[:, 0] > 1e-11 / spec.size.max()
+            usable &= np.linalg.eigvalsh(gram)[:, 0] > 1e-11 / np.max(spec.response.weights * spec.response.trials)
         eta, free = problems.split(found.points)
         with np.errstate(all="ignore"):
-            extras = problems.extras(free)
-            r_squared = explained_share(spec.family, problems.y, eta, extras, problems.size, problems.counts)
+            r_squared = explained_share(spec.family, problems.y, problems.at(eta, free), problems.counts)
         summary = np.column_stack([reported_values(spec, found.points), r_squared])
         return np.where(usable[:, None], summary, np.nan)

@@ -28,7 +28,7 @@ class LinearBootstrap:
     def __init__(self, fit: Estimates, plan: Plan) -> None:
         spec = fit.spec
         self.plan, self.qr, self.estimate = plan, spec.factorization, fit.values
-        self.intercept, self.effects, self.df = spec.design.layout.terms.intercept, effects(spec), fit.df_residual
+        self.intercept, self.effects, self.df = spec.design.mean.layout.terms.intercept, effects(spec), fit.df_residual
         self.basis, self.residuals = rotated_rows(spec)
         self.rows, self.count = self.basis.shape
         self.units = plan.clusters.count if plan.clusters else self.rows

@@ -21,9 +21,10 @@ from bayesreg.spec import Spec
 def likelihood_of(spec: Spec, basis: Array | None = None) -> Likelihoods:
     """The spec's likelihood, over its own columns or over another orthonormal ``basis``."""
     if basis is None:
-        basis = spec.factorization.orthonormal(spec.predictors.matrix)
-    size = spec.size if np.any(spec.size != 1) else 1.0
-    return Likelihoods(spec.family, basis, spec.predictors.offset, size, spec.y[None], np.ones((1, 1)))
+        basis = spec.factorization.orthonormal(spec.encoded.mean.matrix)
+    return Likelihoods(
+        spec.family, basis, spec.encoded.mean.offset, spec.response.compact(), spec.y[None], np.ones((1, 1))
+    )
 
 
 def reported_values(spec: Spec, points: Array) -> Array:
@@ -40,14 +41,12 @@ def point_of(fit: Estimates) -> Array:
 
 
 def pearson_dispersion(spec: Spec, eta: Array) -> float:
-    residuals = spec.y - spec.family.expected(eta, [1.0], spec.size)
-    return float(np.sum(residuals**2 / spec.family.variance(eta, [1.0], spec.size))) / (
-        len(spec) - spec.coefficient_count
-    )
+    fit = spec.family.at(eta, [1.0], spec.response)
+    return float(np.sum((spec.y - fit.expected()) ** 2 / fit.variance())) / (len(spec) - spec.coefficient_count)
 
 
 def fit_maximum_likelihood(spec: Spec, cov: str = "classical", clusters: Clusters | None = None) -> Estimates:
-    fitter = fit_least_squares if spec.family.least_squares else _maximize
+    fitter = fit_least_squares if spec.least_squares else _maximize
     fit = fitter(spec, choose_covariance(cov, clusters), clusters)
     check_some_interval(fit)
     return fit
@@ -91,7 +90,7 @@ def _with_trouble(fit: Estimates, maximum: Maxima, at_edge: list[int]) -> Estima
     spec, count = fit.spec, fit.spec.coefficient_count
     causes = [
         f"{extra.name} has no estimate inside its range: {extra.at_edge}."
-        for extra in (spec.family.extras[index - count] for index in at_edge)
+        for extra in (spec.scalars[index - count] for index in at_edge)
     ]
     diverging: list[int] = []
     if maximum.separated[0]:

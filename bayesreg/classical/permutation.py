@@ -59,12 +59,12 @@ class _FreedmanLane:
 
 class _RegressorResiduals:
     def __init__(self, spec: Spec, columns: list[int]) -> None:
-        basis = spec.factorization.orthonormal(spec.predictors.matrix) @ rotation_putting_last(spec, columns)
+        basis = spec.factorization.orthonormal(spec.encoded.mean.matrix) @ rotation_putting_last(spec, columns)
         others, self.own = np.hsplit(basis, [spec.coefficient_count - len(columns)])
         problem = likelihood_of(spec, others)
         eta, free = problem.split(best_maximum(problem)[0].points)
         self.score = problem.derivatives(eta, free, problem.rows(eta, free)).scores[0][0]
-        self.weights = spec.family.information(eta, problem.extras(free), spec.size)[0]
+        self.weights = problem.at(eta, free).information()[0]
         gram = weighted_gram(others, self.weights[None])[0]
         self.adjustment = self.weights[:, None] * others @ inverse_root(gram, len(gram))
         self.name = "z" if len(columns) == 1 else "chi-squared"
@@ -94,14 +94,14 @@ def permutation_null(
 ) -> tuple[str, float, Array]:
     """The statistic's name, its observed value, and its value under each permutation."""
     check_estimable(spec)
-    if max(columns) >= spec.coefficient_count or spec.design.layout.constant[columns].any():
+    if max(columns) >= spec.coefficient_count or spec.design.mean.layout.constant[columns].any():
         raise BayesregError(
             "Shuffling rows changes neither the overall level nor the spread, so it cannot test them. "
             "Name a predictor, in a model with an intercept."
         )
     if len(columns) == spec.coefficient_count:
         raise BayesregError("A permutation test needs an intercept in the model: shuffling cannot test the mean level.")
-    test = (_FreedmanLane if spec.family.least_squares else _RegressorResiduals)(spec, columns)
+    test = (_FreedmanLane if spec.least_squares else _RegressorResiduals)(spec, columns)
     batches = list(enumerate(blocks(permutations, len(spec), max(400_000, 8 * len(spec)))))
     null = np.concatenate(run_batches("Permuting", _Batch(test, len(spec), seed), batches, executor))
     return test.name, float(test.statistics(np.arange(len(spec))[None])[0]), null

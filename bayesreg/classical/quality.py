@@ -15,23 +15,23 @@ from bayesreg.families.explained import explained_share
 
 def log_likelihood(fit: Estimates) -> float:
     spec = fit.spec
-    if not spec.family.least_squares:
-        return float(spec.family.log_density(spec.y, fit.eta, fit.extras, spec.size).sum())
+    if not spec.least_squares:
+        return float(fit.distribution.log_density(spec.y).sum())
     rows = len(spec)
     return (spec.log_weights - rows * (math.log(2 * math.pi * max(deviance(fit), 1e-300) / rows) + 1)) / 2
 
 
 def deviance(fit: Estimates) -> float:
     spec = fit.spec
-    if spec.family.least_squares:
+    if spec.least_squares:
         return spec.factorization.residual_norm**2
-    return float(spec.family.deviance(spec.y, fit.eta, fit.extras, spec.size).sum())
+    return float(fit.distribution.deviance(spec.y).sum())
 
 
 def r_squared(fit: Estimates) -> float:
     spec = fit.spec
-    if not spec.family.least_squares:
-        return float(explained_share(spec.family, spec.y, fit.eta[None], fit.extras, spec.size)[0])
+    if not spec.least_squares:
+        return float(explained_share(spec.family, spec.y, spec.distribution(fit.values[None]).draws_first())[0])
     explained, _, residual, _ = sums_of_squares(spec)
     return explained / (explained + residual) if explained else 0.0
 
@@ -79,7 +79,7 @@ def fit_statistics(fit: Estimates) -> dict[str, float]:
     found: dict[str, float] = {"n": len(spec), "df_residual": fit.df_residual}
     found |= dict(zip(spec.labels[count:], fit.values[count:].tolist(), strict=True))
     found["r_squared"] = r_squared(fit)
-    if spec.family.least_squares:
+    if spec.least_squares:
         explained, df_model, residual, df = sums_of_squares(spec)
         found["adj_r_squared"] = 1 - (1 - found["r_squared"]) * (df + df_model) / df
         if df_model:

@@ -46,7 +46,7 @@ def wald_tests_of_terms(fit: Estimates) -> pd.DataFrame:
 
 def _added_axes(fit: Estimates, rows: WeightedRows, terms: list[str], leading: list[str]) -> dict[str, Array]:
     """What each term adds to those before it, with the ``leading`` terms moved to the front."""
-    first = int(fit.spec.design.layout.terms.intercept)
+    first = int(fit.spec.design.mean.layout.terms.intercept)
     # Without an intercept the columns may still have been centred, which would put a constant before the first.
     columns = np.linalg.inv(rows.coordinates if first else fit.gradients @ rows.coordinates)
     order = sorted(range(len(terms)), key=lambda index: (index >= first, terms[index] not in leading))
@@ -78,7 +78,8 @@ def wald_tests_of_models(ordered: Sequence[Estimates]) -> pd.DataFrame:
 def _axes_between(rows: WeightedRows, smaller: Spec, larger: Spec) -> Array:
     weighted = rows.basis.T * np.sqrt(rows.weights)
     inner, outer = (
-        np.linalg.qr(weighted @ spec.factorization.orthonormal(spec.predictors.matrix))[0] for spec in (smaller, larger)
+        np.linalg.qr(weighted @ spec.factorization.orthonormal(spec.encoded.mean.matrix))[0]
+        for spec in (smaller, larger)
     )
     return (outer @ np.linalg.qr(outer.T @ inner, mode="complete")[0][:, inner.shape[1] :]).T
 
@@ -88,7 +89,7 @@ def _gradients(rows: WeightedRows, axes: Array) -> Array:
 
 
 def _test(fit: Estimates, rows: WeightedRows, axes: Array, null: Spec) -> tuple[float, ...]:
-    gaps = axes @ (((fit.eta - null.predictors.offset) * np.sqrt(rows.weights)) @ rows.basis)
+    gaps = axes @ (((fit.eta - null.encoded.mean.offset) * np.sqrt(rows.weights)) @ rows.basis)
     return astuple(wald_test(fit, gaps, _gradients(rows, axes)))
 
 

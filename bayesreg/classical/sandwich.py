@@ -105,7 +105,7 @@ def unit_scores(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | N
         alone = rows.leverage > FULL_LEVERAGE
         return Sandwich(cov, None, rows.coordinates, basis[alone], np.flatnonzero(alone)), basis * residuals[:, None]
     adjustment = adjust(basis, clusters, rows.variances if cov == "CR2" else None)
-    parts = variance_parts(basis, rows.residuals, clusters, rows.weights) if spec.family.least_squares else None
+    parts = variance_parts(basis, rows.residuals, clusters, rows.weights) if spec.least_squares else None
     sandwich = Sandwich(cov, clusters, rows.coordinates, adjustment.decided, adjustment.deciders, variance_parts=parts)
     if cov in UNCORRECTED:
         return sandwich, clusters.totals(basis * residuals[:, None])

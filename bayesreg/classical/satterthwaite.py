@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg.arguments import Array, Indices, blocks
-from bayesreg.classical.cr2 import Adjustment, Blocks
+from bayesreg.classical.cr2 import Adjustment, ClusterBlocks
 
 # Up to this many coefficients, the sum is a polynomial in the contrast that is small enough to keep.
 _NARROW = 32
@@ -36,7 +36,7 @@ class Satterthwaite:
         # Leaving out the decided directions makes a model with a dummy for each cluster a narrow one.
         self.open = np.linalg.qr(decided.T, mode="complete")[0][:, len(decided) :]
         if len(decided):
-            self.blocks = [Blocks(b.members, b.plain @ self.open, b.adjusted @ self.open) for b in self.blocks]
+            self.blocks = [ClusterBlocks(b.members, b.plain @ self.open, b.adjusted @ self.open) for b in self.blocks]
         self.width, count = self.open.shape[1], sum(len(block.members) for block in self.blocks)
         self.leverage, self.largest = np.empty(count), np.empty(count)
         for block in self.blocks:
@@ -78,11 +78,11 @@ class Satterthwaite:
         order = np.argsort(np.concatenate([block.members for block in chosen]))
         return np.vstack([block.adjusted.mT @ block.plain for block in chosen])[order]
 
-    def _only(self, members: Indices) -> list[Blocks]:
+    def _only(self, members: Indices) -> list[ClusterBlocks]:
         if len(members) == len(self.leverage):
             return self.blocks
         kept = ((block, np.isin(block.members, members)) for block in self.blocks)
-        return [Blocks(b.members[mask], b.plain[mask], b.adjusted[mask]) for b, mask in kept if mask.any()]
+        return [ClusterBlocks(b.members[mask], b.plain[mask], b.adjusted[mask]) for b, mask in kept if mask.any()]
 
     def _sample(self, size: int) -> Array:
         """How many clusters each stands for: a systematic sample with chances in proportion to leverage."""
@@ -97,7 +97,7 @@ class Satterthwaite:
         weights[order] = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) / chances
         return weights
 
-    def _between(self, chosen: list[Blocks], contrasts: Array, weights: Array) -> Array:
+    def _between(self, chosen: list[ClusterBlocks], contrasts: Array, weights: Array) -> Array:
         """The sum over pairs of different clusters, for each set of ``contrasts`` (sets by q by coefficients)."""
         members = np.concatenate([block.members for block in chosen])
         moves = np.vstack([_times(block.adjusted, contrasts).mT @ block.plain for block in chosen])
@@ -147,7 +147,7 @@ def _squared_traces(factors: Array) -> Array:
     return np.einsum("...ij,...ij->...", gram, gram) + trace**2
 
 
-def _within(chosen: list[Blocks], contrasts: Array, weights: Array) -> Array:
+def _within(chosen: list[ClusterBlocks], contrasts: Array, weights: Array) -> Array:
     """The sum over each cluster with itself."""
     total = np.zeros(len(contrasts))
     for block in chosen:

@@ -37,30 +37,30 @@ class WeightedRows:
 def rotated_rows(spec: Spec) -> tuple[Array, Array]:
     """The Q of the weighted design, and the weighted residuals of least squares."""
     qr = spec.factorization
-    basis = qr.orthonormal(spec.predictors.matrix)
-    residuals = spec.y - spec.predictors.offset - qr.outcome_shift - basis @ qr.triangle[:-1, -1]
+    basis = qr.orthonormal(spec.encoded.mean.matrix)
+    residuals = spec.y - spec.encoded.mean.offset - qr.outcome_shift - basis @ qr.triangle[:-1, -1]
     if spec.weights is None:
         return basis, residuals
-    root = np.sqrt(spec.size)
+    root = np.sqrt(spec.response.weights)
     return basis * root[:, None], residuals * root
 
 
 def weighted_rows(spec: Spec, values: Array) -> WeightedRows:
     family, qr = spec.family, spec.factorization
-    if family.least_squares:
+    if spec.least_squares:
         basis, residuals = rotated_rows(spec)
-        weights, variances = spec.size, None if spec.weights is None else 1 / spec.size
+        weights, variances = spec.response.weights, None if spec.weights is None else 1 / spec.response.weights
     else:
-        eta, extras = spec.linear_predictor(spec.predictors, values[None])[:, 0], spec.extras(values)
-        weights = np.broadcast_to(family.information(eta, extras, spec.size), len(spec))
+        fit = spec.distribution(values)
+        weights = np.broadcast_to(fit.information(), len(spec))
         weights = np.maximum(weights, _SMALLEST_WEIGHT * weights.mean())
-        basis = qr.orthonormal(spec.predictors.matrix) * np.sqrt(weights)[:, None]
-        residuals = row_scores(family, spec.y, eta, values[spec.coefficient_count :], spec.size) / np.sqrt(weights)
+        basis = qr.orthonormal(spec.encoded.mean.matrix) * np.sqrt(weights)[:, None]
+        residuals = row_scores(family, fit, spec.y) / np.sqrt(weights)
         variances = None
         if family.exponential:
-            variances = family.variance(eta, extras, spec.size) / (spec.size**2 if family.takes_trials else 1)
+            variances = fit.variance() / spec.response.trials**2
             variances = np.maximum(variances, 1e-300)
     # For least squares this only removes rounding error, which would hide a leverage of exactly 1.
-    triangle = np.linalg.cholesky(basis.T @ basis).T if family.least_squares else upper_triangle(basis)
+    triangle = np.linalg.cholesky(basis.T @ basis).T if spec.least_squares else upper_triangle(basis)
     inverse = solve_triangular(triangle, np.eye(len(triangle)))
     return WeightedRows(basis @ inverse, triangle, qr.inverse @ inverse, residuals, weights, variances)

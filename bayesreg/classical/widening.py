@@ -21,7 +21,7 @@ from scipy.linalg import solve_triangular
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.sandwich import cluster_factor
-from bayesreg.design.design import Predictors
+from bayesreg.design.encoded import EncodedRows
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 
 # Only the clusters of most leverage move a resample's standard error noticeably.
@@ -62,16 +62,16 @@ class Widening:
             lambda probabilities: estimate[:, None] + error[:, None] * reference.quantile(probabilities),
         )
 
-    def eta(self, predictors: Predictors) -> Array:
+    def eta(self, predictors: EncodedRows) -> Array:
         """Rows by draws."""
         fit, spec = self.fit, self.fit.spec
         if not self.clustered:
-            return spec.linear_predictor(predictors, self.resampled)
+            return spec.mean.linear(predictors, self.resampled)
         return self.widen(
-            spec.linear_predictor(predictors, self.resampled),
-            spec.linear_predictor(predictors, fit.values[None])[:, 0],
-            np.linalg.norm(fit.eta_root(predictors.matrix), axis=1),
-            predictors.matrix - spec.factorization.shift,
+            spec.mean.linear(predictors, self.resampled),
+            spec.mean.linear(predictors, fit.values[None])[:, 0],
+            np.linalg.norm(fit.eta_root(predictors.mean.matrix), axis=1),
+            predictors.mean.matrix - spec.factorization.shift,
         )
 
     @cached_property

@@ -1,63 +1,80 @@
-"""The frozen recipe that turns rows of data into a linear predictor's inputs."""
+"""The frozen recipe that turns rows of data into the linear predictors' inputs."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array, Mask
 from bayesreg.design.columns import Table
+from bayesreg.design.encoded import EncodedRows, PredictorRows
 from bayesreg.design.expressions import Evaluator, State, columns_in
-from bayesreg.design.functions import CONSTANTS, LEARN_FROM_VALUES
-from bayesreg.design.groups import GroupRows, GroupTerm, Varying, expand_groups, learn_groups
+from bayesreg.design.formula import Formula, outcome_parts
+from bayesreg.design.functions import LEARN_FROM_VALUES
+from bayesreg.design.groups import GroupTerm, learn_groups
 from bayesreg.design.matrix import Layout, learn_layout
-from bayesreg.design.rules import TODAY, Rules
+from bayesreg.design.rules import Rules
 from bayesreg.design.syntax import Node, name_node
-from bayesreg.design.terms import Terms, expand, split_formula
-from bayesreg.design.usable_rows import RowReader
-from bayesreg.errors import DataError, counted, listing, nearest, suggestion
+from bayesreg.errors import DataError, listing
 
 
 @dataclass(frozen=True)
-class Predictors:
-    """What the linear predictor needs of some rows.
+class PredictorDesign:
+    """The columns and the group terms of one parameter's linear predictor."""
 
-    ``groups`` has an entry for each group term, None where it is left out; ``seed`` fixes unseen groups' effects.
-    """
+    parameter: str
+    layout: Layout
+    groups: tuple[GroupTerm, ...]
 
-    matrix: Array
-    offset: Array
-    groups: tuple[GroupRows | None, ...] = ()
-    seed: int = 0
+    def input_nodes(self, groupings: Collection[str]) -> list[Node]:
+        """What encoding evaluates, when only the ``groupings`` named are included."""
+        included = [term for term in self.groups if term.name in groupings]
+        nodes = [node for layout in (self.layout, *(term.layout for term in included)) for node in layout.terms.nodes]
+        return [*nodes, *(factor for term in included for factor in term.factors)]
 
-    def __len__(self) -> int:
-        return len(self.offset)
-
-    def __getitem__(self, rows: Any) -> "Predictors":
-        return Predictors(self.matrix[rows], self.offset[rows], tuple(g and g[rows] for g in self.groups), self.seed)
+    def encode(self, evaluator: Evaluator, groupings: Collection[str]) -> PredictorRows:
+        included = tuple(term.encode(evaluator) if term.name in groupings else None for term in self.groups)
+        return PredictorRows(self.layout.encode(evaluator), _offset(self.layout, evaluator), included)
 
 
 @dataclass(frozen=True)
 class Design:
-    """A formula, with everything it learnt from the training rows."""
+    """The formulas, with everything that they learnt from the training rows."""
 
     formula: str
     outcome: Node
-    layout: Layout
+    predictors: tuple[PredictorDesign, ...]  # The mean's first.
     predictor_columns: tuple[str, ...]
     offset_columns: tuple[str, ...]
     outcome_columns: tuple[str, ...]
     columns: tuple[str, ...]  # Every column that is read.
     has_outcome: bool = field(kw_only=True)
-    groups: tuple[GroupTerm, ...] = field(kw_only=True)
     rules: Rules = field(kw_only=True)
 
     @property
+    def mean(self) -> PredictorDesign:
+        return self.predictors[0]
+
+    @cached_property
+    def groups(self) -> tuple[GroupTerm, ...]:
+        """The group terms of every predictor."""
+        return tuple(term for predictor in self.predictors for term in predictor.groups)
+
+    @property
+    def groupings(self) -> list[str]:
+        return list(dict.fromkeys(term.name for term in self.groups))
+
+    @property
+    def state(self) -> State:
+        """All that was learnt, such as levels, means and knots. The predictors share it."""
+        return self.mean.layout.state
+
+    @property
     def layouts(self) -> list[Layout]:
-        """The coefficients' layout, then each group term's."""
-        return [self.layout, *(term.layout for term in self.groups)]
+        """Each predictor's layout, then each group term's."""
+        return [each.layout for each in self.predictors] + [term.layout for term in self.groups]
 
     @property
     def grouping_columns(self) -> list[str]:
@@ -72,9 +89,7 @@ class Design:
 
     def input_nodes(self, groups: Collection[str]) -> list[Node]:
         """What encoding evaluates, when of the groupings only those named are included."""
-        included = [term for term in self.groups if term.name in groups]
-        nodes = [node for layout in (self.layout, *(term.layout for term in included)) for node in layout.terms.nodes]
-        return [*nodes, *(factor for term in included for factor in term.factors)]
+        return [node for predictor in self.predictors for node in predictor.input_nodes(groups)]
 
     def inputs(self, groups: Collection[str]) -> list[str]:
         """The columns that those pieces read."""
@@ -87,35 +102,24 @@ class Design:
     @property
     def outcome_parts(self) -> tuple[Node, ...]:
         """The outcome, or the arguments of ``cbind``."""
-        return _outcome_parts(self.outcome)
+        return outcome_parts(self.outcome)
 
     def evaluator(self, table: Table) -> Evaluator:
-        return Evaluator(table, self.layout.state, learning=False, rules=self.rules)
+        return Evaluator(table, self.state, learning=False, rules=self.rules)
 
     def trials(self, table: Table) -> Array | None:
         """The total of ``cbind``'s two counts, if that is the outcome."""
         return _trials(self.outcome, self.outcome_columns, self.evaluator(table))
 
-    def encode(self, table: Table, groups: Collection[str] | None = None, seed: int = 0) -> Predictors:
+    def encode(self, table: Table, groups: Collection[str] | None = None, seed: int = 0) -> EncodedRows:
         """``groups`` names the groupings to include; by default all."""
-        evaluator = self.evaluator(table)
-        included = tuple(
-            term.encode(evaluator) if groups is None or term.name in groups else None for term in self.groups
-        )
-        return Predictors(self.layout.encode(evaluator), _offset(self.layout, evaluator), included, seed)
-
-
-def _outcome_parts(outcome: Node) -> tuple[Node, ...]:
-    if not outcome.is_call("cbind"):
-        return (outcome,)
-    if len(outcome.children) != 2:
-        raise outcome.error("cbind takes two counts: cbind(successes, failures).")
-    return tuple(part.children[0] if part.kind == "keyword" else part for part in outcome.children)
+        evaluator, included = self.evaluator(table), self.groupings if groups is None else groups
+        return EncodedRows(tuple(predictor.encode(evaluator, included) for predictor in self.predictors), seed)
 
 
 def _trials(outcome: Node, outcome_columns: Iterable[str], evaluator: Evaluator) -> Array | None:
     """In ``cbind(k, n - k)`` the total needs only the column ``n``."""
-    parts, table = _outcome_parts(outcome), evaluator.table
+    parts, table = outcome_parts(outcome), evaluator.table
     if len(parts) == 1:
         return None
     absent = [name for name in outcome_columns if name not in table.columns]
@@ -137,88 +141,15 @@ def whole_trials(trials: Array, name: str, table: Table) -> Array:
     return np.round(trials) + 0.0
 
 
-def _outcome_columns(outcome: Node, predictors: Node, available: Collection[str]) -> list[str]:
-    """An outcome may be absent, so that priors can be explored first; but not one that looks misspelt."""
-    mentioned = {node.value for part in (outcome, predictors) for node in part.walk() if node.kind == "name"}
-    unused = [name for name in available if name not in mentioned]
-    names = [node.value for node in outcome.walk() if node.kind == "name" and node.value not in CONSTANTS]
-    absent = [name for name in names if name not in available and nearest(name, unused) is None]
-    return columns_in(_outcome_parts(outcome), [*available, *absent])
-
-
 def _offset(layout: Layout, evaluator: Evaluator) -> Array:
     parts = [evaluator.numeric(offset.children[0]) for offset in layout.terms.offsets]
     return np.sum(parts, axis=0) if parts else np.broadcast_to(0.0, len(evaluator.table))
 
 
-@dataclass(frozen=True)
-class Formula:
-    """A formula checked against the names of the columns, before any row is read."""
-
-    outcome: Node
-    terms: Terms
-    grouped: list[Varying]
-    predictor_columns: list[str]
-    offset_columns: list[str]
-    outcome_columns: list[str]
-    columns: list[str]
-    has_outcome: bool
-
-    @property
-    def nodes(self) -> list[Node]:
-        """Everything that is evaluated for the predictors, in group terms too."""
-        return [*self.terms.nodes, *(node for each in self.grouped for node in (*each.terms.nodes, *each.factors))]
-
-    def reader(self, weights: str | None, rules: Rules = TODAY) -> RowReader:
-        if self.has_outcome:
-            return RowReader.of([*_outcome_parts(self.outcome), *self.nodes], self.columns, [weights], rules)
-        return RowReader.of(self.nodes, self.columns, [weights, *self.outcome_columns], rules)
-
-
-def _bars(node: Node, *, within_calls: bool) -> Iterator[Node]:
-    """The group terms. Inside a call, as in ``I(a | b)``, a bar means "or"."""
-    if node.kind == "infix" and node.value in ("|", "||"):
-        yield node
-    if node.kind not in ("call", "is.na") or within_calls:
-        for child in node.children:
-            yield from _bars(child, within_calls=within_calls)
-
-
-def read_formula(formula: str, columns: Iterable[str], weights: str | None, rules: Rules = TODAY) -> Formula:
-    (outcome, right), available = split_formula(formula), dict.fromkeys(columns)
-    outcome_columns = _outcome_columns(outcome, right, available)
-    if not outcome_columns:
-        raise outcome.error("The outcome must use a column of the data.")
-    bars = [bar.children[1] for bar in _bars(right, within_calls=not rules.as_r)]
-    taken = {*outcome_columns, weights, *(node.value for bar in bars for node in bar.walk() if node.kind == "name")}
-    terms = expand(right, [name for name in available if name not in taken], rules)
-    if not terms.intercept and not terms.products:
-        raise right.error("The model has no coefficients; keep the intercept or add a term.")
-    grouped = expand_groups(terms.groups, rules)
-    columns_in(terms.atoms, available)
-    atoms = [part.atoms[atom] for part in (terms, *(varying.terms for varying in grouped)) for atom in part.used]
-    for atom in atoms:
-        if atom.key == outcome.key:
-            raise atom.error("The outcome cannot also be a predictor.")
-    if weights is not None and weights not in available:
-        raise DataError(f"The data have no column {weights!r} for the weights. {suggestion(weights, available)}")
-    predictors = columns_in(atoms, available)
-    offsets = columns_in([offset.children[0] for offset in terms.offsets], available)
-    present = [name for name in outcome_columns if name in available]
-    others = columns_in([factor for varying in grouped for factor in varying.factors], available)
-    if weights is not None:
-        others.append(weights)
-    read = list(dict.fromkeys([*present, *predictors, *offsets, *others]))
-    return Formula(outcome, terms, grouped, predictors, offsets, outcome_columns, read, present == outcome_columns)
-
-
 def learn_design(
-    formula: str, frame: pd.DataFrame, weights: str | None, inherited: State, reserved: Collection[str], rules: Rules
-) -> tuple[Design, Table, Predictors]:
+    parsed: Formula, frame: pd.DataFrame, weights: str | None, inherited: State, reserved: Collection[str], rules: Rules
+) -> tuple[Design, Table, EncodedRows]:
     """Learn a design on the complete rows of ``frame``, keeping any coding ``inherited`` from earlier data."""
-    if frame.empty:
-        raise DataError(f"The data are empty: {counted(len(frame), 'row')} and {counted(frame.shape[1], 'column')}.")
-    parsed = read_formula(formula, frame.columns, weights, rules)
     # Levels are merged with those that occur here; everything else is taken over as it is.
     state = {key: value for key, value in inherited.items() if not key.startswith(("levels:", "compared:"))}
     table = parsed.reader(weights, rules).read(frame, state)
@@ -226,20 +157,24 @@ def learn_design(
         raise DataError(f"No row is complete. Missing values: {describe_missing(table.missing)}.")
     evaluator = _on_rows_that_count(parsed, weights, Evaluator(table, state, learning=True, rules=rules))
     table = evaluator.table
-    layout, values = learn_layout(parsed.terms, evaluator, inherited, reserved)
-    groups, group_rows = learn_groups(parsed.grouped, evaluator, inherited, reserved)
-    matrix = layout.fill(values, len(table))
+    predictors: list[PredictorDesign] = []
+    encoded = []
+    for side in parsed.sides:
+        layout, values = learn_layout(side.terms, evaluator, inherited, reserved)
+        earlier = [term for predictor in predictors for term in predictor.groups]
+        groups, group_rows = learn_groups(side.grouped, side.parameter, evaluator, inherited, reserved, earlier)
+        predictors.append(PredictorDesign(side.parameter, layout, groups))
+        encoded.append(PredictorRows(layout.fill(values, len(table)), _offset(layout, evaluator), group_rows))
     columns = (parsed.predictor_columns, parsed.offset_columns, parsed.outcome_columns, parsed.columns)
     design = Design(
-        formula,
+        parsed.text,
         parsed.outcome,
-        layout,
+        tuple(predictors),
         *map(tuple, columns),
         has_outcome=parsed.has_outcome,
-        groups=groups,
         rules=rules,
     )
-    return design, table, Predictors(matrix, _offset(layout, evaluator), group_rows)
+    return design, table, EncodedRows(tuple(encoded))
 
 
 def zero_weights(table: Table, weights: str | None) -> Mask:
@@ -253,7 +188,7 @@ def _on_rows_that_count(parsed: Formula, weights: str | None, evaluator: Evaluat
     weightless = zero_weights(evaluator.table, weights)
     if (trials := _trials(parsed.outcome, parsed.outcome_columns, evaluator)) is not None:
         # Successes out of no trials are a mistake, which the family will name.
-        successes = evaluator.numeric(_outcome_parts(parsed.outcome)[0]) if parsed.has_outcome else 0
+        successes = evaluator.numeric(outcome_parts(parsed.outcome)[0]) if parsed.has_outcome else 0
         weightless |= (trials == 0) & (successes == 0)
     if not weightless.any():
         return evaluator

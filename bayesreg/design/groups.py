@@ -13,7 +13,7 @@ import pandas as pd
 from bayesreg.arguments import Array, Indices, check_cells
 from bayesreg.design.columns import Labels
 from bayesreg.design.expressions import Evaluator, State
-from bayesreg.design.matrix import Layout, learn_layout
+from bayesreg.design.matrix import Layout, learn_layout, name_prefix
 from bayesreg.design.rules import Rules
 from bayesreg.design.spelling import check_not_respelt, in_known_precision
 from bayesreg.design.syntax import Node
@@ -46,6 +46,7 @@ class GroupTerm:
     factors: tuple[Node, ...]
     layout: Layout
     levels: tuple[tuple[str, ...], ...]
+    parameter: str  # Of the family; the term is part of its predictor.
 
     @property
     def name(self) -> str:
@@ -53,7 +54,12 @@ class GroupTerm:
 
     @property
     def columns(self) -> list[str]:
-        return [column.name for column in self.layout.columns]
+        return [name_prefix(self.parameter) + column.name for column in self.layout.columns]
+
+    @property
+    def label(self) -> str:
+        """The whole term, as in ``Intercept + x|g``."""
+        return f"{' + '.join(self.columns)}|{self.name}"
 
     @property
     def width(self) -> int:
@@ -170,15 +176,17 @@ def _each_column(layout: Layout) -> list[Layout]:
 
 
 def learn_groups(
-    expanded: list[Varying], evaluator: Evaluator, inherited: State, reserved: Collection[str]
-) -> tuple[tuple[GroupTerm, ...], tuple[GroupRows, ...]]:
+    expanded: list[Varying], parameter: str, evaluator: Evaluator, inherited: State, reserved: Collection[str],
+    earlier: Sequence[GroupTerm],
+) -> tuple[tuple[GroupTerm, ...], tuple[GroupRows, ...]]:  # fmt: skip
+    """The group terms of one parameter's predictor. The ``earlier`` ones, of others, count towards the limits."""
     learnt: list[GroupTerm] = []
     rows = []
     for varying in expanded:
         layout, values = learn_layout(varying.terms, evaluator, inherited, reserved)
         codes, levels = _combinations([evaluator.labels(node) for node in varying.factors])
-        whole = GroupTerm(varying.factors, layout, tuple(levels))
-        _check_size(whole, learnt, len(codes), correlated=varying.correlated)
+        whole = GroupTerm(varying.factors, layout, tuple(levels), parameter)
+        _check_size(whole, [*earlier, *learnt], len(codes), correlated=varying.correlated)
         _check_not_repeated(whole, learnt)
         for part in [layout] if varying.correlated else _each_column(layout):
             learnt.append(replace(whole, layout=part))

@@ -21,6 +21,7 @@ from bayesreg.errors import DataError, FormulaError, listing
 MAX_COLUMNS = 5_000
 MAX_POLYNOMIAL_LEVELS = 40  # Their recurrence is then good to 1e-7; by 60 levels they are no longer orthogonal.
 INTERCEPT = "Intercept"
+MEAN = "mu"  # The parameter of the family that the first formula is for.
 
 _LOGICAL: dict[str, Any] = {"levels": ["False", "True"], "contrast": "treatment"}
 _CONTRASTS = {
@@ -29,6 +30,11 @@ _CONTRASTS = {
     "helmert": contrasts.HelmertContrasts,
     "poly": contrasts.PolyContrasts,
 }
+
+
+def name_prefix(parameter: str) -> str:
+    """What the names of a predictor's terms begin with, as in brms: ``x`` for the mean, and ``sigma_x`` for sigma."""
+    return "" if parameter == MEAN else f"{parameter}_"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     | (?P<name>(?:\w+::)?[\w.]+)
     | `(?P<quoted>[^`]+)`
     | (?P<text>"[^"]*"|'[^']*')
-    | (?P<symbol>\*\*|%in%|%%|%/%|[<>=!]=|\|\||&&|[-+*/^:~|&!<>=(),\[\]])
+    | (?P<symbol>\*\*|%in%|%%|%/%|[<>=!]=|\|\||&&|[-+*/^:~|&!<>=(),;\[\]])
     | (?P<stray>\S))""",
     re.VERBOSE,
 )
@@ -97,14 +97,23 @@ def name_node(name: str) -> Node:
 
 
 def parse(source: str) -> Node:
-    """The tree of a formula or of an expression."""
-    if len(source) > MAX_LENGTH:
-        raise FormulaError(f"The formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}.")
+    """The tree of one formula or expression."""
     parser = _Parser(source)
     tree = parser.expression(0)
-    if parser.next.kind != "end":
-        raise parser.unexpected("an operator such as '+'")
+    parser.finish()
     return tree
+
+
+def parse_several(source: str) -> list[Node]:
+    """The trees of formulas that semicolons separate. One may also follow the last."""
+    parser = _Parser(source)
+    trees = [parser.expression(0)]
+    while parser.at(";"):
+        parser.tokens.pop()
+        if parser.next.kind != "end":
+            trees.append(parser.expression(0))
+    parser.finish()
+    return trees
 
 
 def _tokens(source: str) -> Iterator[Node]:
@@ -125,6 +134,8 @@ class _Parser:
     """Precedence climbing over the tokens."""
 
     def __init__(self, source: str) -> None:
+        if len(source) > MAX_LENGTH:
+            raise FormulaError(f"The formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}.")
         self.source = source
         self.tokens = list(_tokens(source))[::-1]
         self.nesting = 0
@@ -136,12 +147,20 @@ class _Parser:
     def at(self, *symbols: str) -> bool:
         return self.next.kind == "symbol" and self.next.value in symbols
 
+    def finish(self) -> None:
+        if self.next.kind != "end":
+            raise self.unexpected("an operator such as '+'")
+
     def unexpected(self, expected: str) -> FormulaError:
         token = self.next
         if token.kind == "stray" and token.value in "`\"'":
             return token.error(f"This {token.value} is never closed.")
         found = "the end of the formula" if token.kind == "end" else repr(token.text)
-        hint = " Put a name with spaces or symbols in backticks: `body mass`." * (token.kind in ("name", "stray"))
+        hint = ""
+        if token.kind == "name" and self.tokens[-2].value == "~" and "~" in self.source[: token.start]:
+            hint = " Put ';' between two formulas."
+        elif token.kind in ("name", "stray"):
+            hint = " Put a name with spaces or symbols in backticks: `body mass`."
         return token.error(f"Expected {expected}, but found {found}.{hint}")
 
     def node(self, kind: str, value: str, children: list[Node], first: Node, last: Node) -> Node:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from bayesreg.design.rules import Rules
-from bayesreg.design.syntax import Node, name_node, parse
-from bayesreg.errors import FormulaError
+from bayesreg.design.syntax import Node, name_node
 
 MAX_TERMS = 5_000
 _MAX_TERMS_ON_THE_WAY = 100_000  # Some may yet be subtracted.
@@ -34,17 +33,6 @@ class Terms:
     def nodes(self) -> list[Node]:
         """Everything that is evaluated to fill the linear predictor."""
         return [*(self.atoms[atom] for atom in self.used), *(offset.children[0] for offset in self.offsets)]
-
-
-def split_formula(formula: object) -> tuple[Node, Node]:
-    """The outcome and the predictors."""
-    if not isinstance(formula, str):
-        raise FormulaError(f"The formula must be text, such as 'y ~ x'; got {type(formula).__name__}.")
-    tree = parse(formula)
-    if (tree.kind, tree.value) != ("infix", "~"):
-        raise tree.error("A formula needs an outcome, '~' and predictors, such as 'y ~ x'.")
-    outcome, predictors = tree.children
-    return outcome, predictors
 
 
 def expand(predictors: Node, other_columns: Sequence[str], rules: Rules) -> Terms:
@@ -102,7 +90,7 @@ class _Walker:
         if node.kind == "infix" and node.value in ("|", "||"):
             raise node.error("A group term stands in brackets and is added on its own: 'x + (1 | g)'.")
         if node.kind == "infix" and node.value == "~":
-            raise node.error("A formula has only one '~'.")
+            raise node.error("A formula has only one '~'. Put ';' between two formulas.")
         raise node.error(
             f"{node.text!r} is not a term. Arithmetic and comparisons go inside I(), as in I(2 * x) or I(x > 0), "
             "and a name that needs quoting goes in backticks."

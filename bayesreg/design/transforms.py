@@ -76,7 +76,7 @@ def in_own_units(design: Design, outcome: Array) -> tuple[Array, Array | float]:
 
 
 def _reader(design: Design) -> AffineReader:
-    return AffineReader(design.outcome_columns, design.layout.state)
+    return AffineReader(design.outcome_columns, design.state)
 
 
 def _line(reader: AffineReader, node: Node) -> Affine:

@@ -1,41 +1,42 @@
-"""The contract that every family keeps.
+"""What a family says of itself before it meets any parameter values: its links, how to read and start to fit it."""
 
-Throughout, ``eta`` is the linear predictor, ``extras`` holds the family's own parameters in order, and
-``size`` is the number each row brings with it: its precision weight or its trials, and otherwise 1.
-All three broadcast against each other and against ``y``.
-"""
-
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from bayesreg.arguments import Array, Mask
+from bayesreg.arguments import Array, Mask, check_choice
 from bayesreg.design.expressions import Evaluator
 from bayesreg.design.syntax import Node
-from bayesreg.errors import BayesregError, DataError
-from bayesreg.families.links import NUMERIC, Link, Math, symbolic
-
-Extras = Sequence[Any]
+from bayesreg.errors import DataError
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.links import NUMERIC, Link, Log, Logit, Math
+from bayesreg.families.response import Response
 
 
 @dataclass(frozen=True)
-class Extra:
-    """A positive parameter of the family.
+class FamilyParameter:
+    """A parameter of the family beside its mean: positive, or if ``upper`` is 1 a probability.
 
-    ``default`` gives its prior's text from the outcome's spread and the mean weight. Where its likelihood
+    ``default`` is its prior's text, or gives that from the outcome's spread and the mean weight. Where its likelihood
     can rise for ever, maximum likelihood stops at ``edge``, and ``at_edge`` says what that means.
     """
 
     name: str
-    default: Callable[[float, float], str]
+    default: str | Callable[[float, float], str]
     upper: float = math.inf
     in_outcome_units: bool = False
     edge: tuple[float, float] = (0.0, math.inf)
     at_edge: str = ""
     is_precision: bool = False  # Then its posterior is shaped like a gamma.
+
+    @property
+    def link(self) -> Link:
+        """The scale on which a formula for it is linear."""
+        return Logit() if self.upper == 1 else Log()
 
 
 @dataclass(frozen=True)
@@ -47,38 +48,48 @@ class Outcome:
 
 
 class Family:
-    """A distribution for the outcome, with its link."""
+    """A kind of outcome, with its link. ``at`` binds it to values, and gives its ``distribution``."""
 
-    name: ClassVar[str]
-    links: ClassVar[tuple[Link, ...]]  # The first is the default.
-    extras: ClassVar[tuple[Extra, ...]] = ()
-    equation: ClassVar[str]  # For the audit, in terms of mu; {weight} and {trials} mark where those enter.
-    weight_form: ClassVar[str] = " / sqrt({})"
-    # What to try when a residual check fails, by the check's name.
-    remedies: ClassVar[Mapping[str, str]] = {}
-    support: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
-    discrete: ClassVar[bool] = False
-    least_squares: ClassVar[bool] = False
-    # An exponential family: the coefficients' score follows from the mean and variance, as in R's glm.
-    exponential: ClassVar[bool] = False
-    # Whether R scales errors and deviance by a Pearson dispersion, and so uses t and F.
-    pearson_dispersion: ClassVar[bool] = False
-    # Whether a far row's pull fades, so that the likelihood can have several peaks.
-    several_peaks: ClassVar[bool] = False
-    resists_outliers: ClassVar[bool] = False  # Whether its errors, y - eta, are heavy-tailed.
-    mean_uses_extras: ClassVar[bool] = False
-    takes_weights: ClassVar[bool] = False
-    takes_trials: ClassVar[bool] = False
-    # Whether the kernel compiles ``log_density`` because PyMC's own is slower or unstable in the tails.
-    bare_kernel: ClassVar[bool] = False
-    has_outcome_term: ClassVar[bool] = False
+    name: str
+    links: tuple[Link, ...]  # The first is the default.
+    distribution: type[OutcomeDistribution]
+    parameters: tuple[FamilyParameter, ...] = ()
+    equation: str  # For the audit, in terms of mu; {weight} and {trials} mark where those enter.
+    weight_form = " / sqrt({})"
+    remedies: Mapping[str, str] = {}  # What to try when a residual check fails, by the check's name.
+    takes_weights = False
+    takes_trials = False
+    normal_errors = False  # Then least squares fits it, unless sigma has a formula.
+    exponential = False  # The coefficients' score then follows from the mean and variance, as in R's glm.
+    pearson_dispersion = False  # Whether R scales errors and deviance by a Pearson dispersion, and so uses t and F.
+    several_peaks = False  # Whether a far row's pull fades, so that the likelihood can have several peaks.
+    resists_outliers = False  # Whether its errors, y - eta, are heavy-tailed.
+    mean_uses_parameters = False
+    outcome_term_parameters: tuple[str, ...] = ()  # Those that the distribution's ``outcome_term`` reads.
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self) -> None:
+        self.link = self.links[0]
+
+    def with_link(self, name: object) -> Self:
+        links = {link.name: link for link in self.links}
+        changed = copy.copy(self)
+        changed.link = links[check_choice(f"The {self.name} family's link", name, links)]
+        return changed
+
+    def at(self, eta: Any, parameters: Sequence[Any], response: Response, math: Math = NUMERIC) -> OutcomeDistribution:
+        return self.distribution(self.link, eta, parameters, response, math)
 
     @property
     def key(self) -> str:
         return f"{self.name}-{self.link.name}"
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.distribution.support
+
+    @property
+    def discrete(self) -> bool:
+        return self.distribution.discrete
 
     def read_outcome(self, parts: Sequence[Node], evaluator: Evaluator, trials: Array | None) -> Outcome:
         """The outcome's values, checked against the support. ``trials`` are those that came as ``weights=``."""
@@ -105,99 +116,28 @@ class Family:
                 "Mend those rows or choose another family."
             )
 
-    def default_spread(self, y: Array | None, offset: Array, size: Array) -> float | None:
-        """The unit of the link's scale, for default priors; None if that cannot be said without ``y``."""
-        return 1.0
-
     def can_hold(self, y: Array) -> bool:
         """Whether simulated outcomes are far enough from the limits of floating point to be what was drawn."""
         low, high = self.support
         inside = self.discrete or (np.all(y > low + 1e-250) and np.all(y < high - 1e-12))
         return bool(inside and np.all(np.abs(y) < (1e9 if self.discrete else 1e30)))
 
-    def start_eta(self, y: Array, size: Array) -> Array:
+    def default_spread(self, response: Response, offset: Array) -> float | None:
+        """The unit of the link's scale, for default priors; None if that cannot be said without the outcome."""
+        return 1.0
+
+    def start_eta(self, response: Response) -> Array:
         """A linear predictor that nearly reproduces each row."""
-        return self.link.forward(y)
+        return self.link.forward(response.y)
 
     def start_trust(self, y: Array) -> Array | float:
         """How much each row counts in a first fit by least squares."""
         return 1.0
 
-    def information(self, eta: Array, extras: Extras, size: Any) -> Array:
-        """Each row's expected information about its linear predictor."""
-        slope = self.link.slope(eta) * (size if self.takes_trials else 1)
-        return np.asarray(slope**2 / np.maximum(self.variance(eta, extras, size), 1e-300))
+    def neutral_parameters(self) -> list[float]:
+        """Values of the parameters to assume before anything is known."""
+        return [min(1.0, parameter.upper / 2) for parameter in self.parameters]
 
-    def neutral_extras(self) -> list[float]:
-        """Values of the extras to assume before anything is known."""
-        return [min(1.0, extra.upper / 2) for extra in self.extras]
-
-    def start_extras(self, y: Array, eta: Array, size: Array, counts: Array) -> list[float]:
-        """Rough values of the extras, given the linear predictor; each row counts ``counts`` times."""
-        return []
-
-    def mean(self, eta: Array, extras: Extras) -> Array:
-        """The expected outcome; of one trial, where there are trials."""
-        return self.link.inverse(eta)
-
-    def expected(self, eta: Array, extras: Extras, size: Any) -> Array:
-        """The expected outcome, on the scale of ``y``."""
-        return self.mean(eta, extras) * size if self.takes_trials else self.mean(eta, extras)
-
-    def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
-        raise NotImplementedError
-
-    def spread(self, eta: Array, extras: Extras, size: Any) -> Array:
-        """The standard deviation, or a scale in its place where that can be infinite."""
-        return np.sqrt(self.variance(eta, extras, size))
-
-    def link_variance(self, eta: Array, between: Array, extras: Extras, weight: float) -> Array:
-        """An observation's own variance on the link scale, where groups vary by ``between`` about ``eta``."""
-        return self.link.linked_variance(
-            eta, between, lambda at: (self.mean(at, extras), self.variance(at, extras, weight))
-        )
-
-    def exponential_moment(self, rate: float, extras: Extras, size: Any) -> Array:
-        """The mean of ``exp(rate * error)``, which undoing a log outcome needs."""
-        raise BayesregError(
-            f"Under the {self.name} family the mean cannot be taken back to the outcome's own units. "
-            "kind='link' gives the median there, and kind='prediction' the range of a new observation."
-        )
-
-    def deviance(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
-        """Each row's shortfall from a perfect fit; at a dispersion of 1 where R reports it so."""
-        unit = [1.0] if self.pearson_dispersion else extras
-        perfect = np.clip(self.link.forward(y / size if self.takes_trials else y), *self.saturation)
-        return np.maximum(2 * (self.log_density(y, perfect, unit, size) - self.log_density(y, eta, unit, size)), 0)
-
-    @property
-    def saturation(self) -> tuple[float, float]:
-        """Linear predictors that stand for the infinite ones of an outcome at the edge of its range."""
-        return (-50.0, 50.0 if self.takes_trials else math.inf) if self.discrete else (-math.inf, math.inf)
-
-    def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
-        raise NotImplementedError
-
-    def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
-        raise NotImplementedError
-
-    def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        """One outcome for each element of ``eta``."""
-        raise NotImplementedError
-
-    def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
-        """The PyMC distribution and its parameters."""
-        raise NotImplementedError
-
-    def outcome_term(self, y: Any, extras: Extras, m: Math) -> Any:
-        """A costly part of the log density that is free of eta, which the kernel sums over the distinct outcomes."""
-        return 0.0
-
-    def kernel_density(self, y: Any, eta: Any, extras: Extras, size: Any, *, whole: bool = True) -> Any:
-        """The symbolic log density that the sampler compiles; unless ``whole``, without the ``outcome_term``."""
-        if self.bare_kernel:
-            return self.log_density(y, eta, extras, size, replace(symbolic(), with_outcome_term=whole))
-        import pymc as pm
-
-        distribution, parameters = self.pymc(eta, extras, size)
-        return pm.logp(distribution.dist(**parameters), y)
+    def start_parameters(self, response: Response, eta: Array, counts: Array) -> list[float]:
+        """Rough values of the parameters, given the linear predictor; each row counts ``counts`` times."""
+        return self.neutral_parameters()

@@ -1,7 +1,7 @@
 """Yes-or-no outcomes, and successes out of trials."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,24 +11,79 @@ from bayesreg.design.columns import Labels
 from bayesreg.design.expressions import Evaluator
 from bayesreg.design.syntax import Node
 from bayesreg.errors import DataError, listing
-from bayesreg.families.base import Extras, Family, Outcome
-from bayesreg.families.links import NUMERIC, ComplementaryLogLog, Logit, Math, ProbabilityLink, Probit, symbolic
+from bayesreg.families.base import Family, Outcome
+from bayesreg.families.distribution import SATURATED, OutcomeDistribution
+from bayesreg.families.links import NUMERIC, ComplementaryLogLog, Logit, ProbabilityLink, Probit
+from bayesreg.families.response import Response
 
 _SUCCESS_ROUNDING = 1e-3  # How far from a whole number R's glm lets the successes be without a warning.
 _SHARE_ROUNDING = 1e-7  # The precision of a proportion held as float32.
 
 
-class Binomial(Family):
-    name = "binomial"
-    links = (Logit(), Probit(), ComplementaryLogLog())
-    equation = "binomial({trials}, mu)"
+class BinomialOutcome(OutcomeDistribution):
+    link: ProbabilityLink
     support = (0.0, np.inf)
     discrete = True
+
+    @property
+    def trials(self) -> Any:
+        return self.response.trials
+
+    def log_density(self, y: Any) -> Any:
+        m, trials = self.math, self.trials
+        log_yes, log_no = self.link.log_probabilities(self.eta, m)
+        density = y * log_yes + (trials - y) * log_no
+        if m is NUMERIC and np.all(trials == 1):
+            return density
+        return density + (m.gammaln(trials + 1) - m.gammaln(y + 1) - m.gammaln(trials - y + 1))
+
+    def cdf(self, y: Array) -> Array:
+        trials, no = self.trials, np.exp(self.link.log_probabilities(self.eta)[1])
+        inside = no if np.all(trials == 1) else special.betainc(np.maximum(trials - y, 1), np.maximum(y + 1, 1), no)
+        return np.where(y < 0, 0.0, np.where(y >= trials, 1.0, inside))
+
+    def expected(self) -> Array:
+        return self.mean() * self.trials
+
+    def expected_slope(self) -> Array:
+        return self.link.slope(self.eta) * self.trials
+
+    def variance(self) -> Array:
+        return self.trials * self.link.variance(self.eta)
+
+    def link_variance(self, between: Array) -> Array:
+        return np.full_like(self.eta, self.link.latent_variance)
+
+    def perfect_eta(self, y: Array) -> Array:
+        return np.clip(self.link.forward(y / self.trials), -SATURATED, SATURATED)
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        if np.all(self.trials == 1):
+            return (rng.random(self.eta.shape) < self.mean()).astype(np.float64)
+        return rng.binomial(np.asarray(self.trials).astype(np.int64), self.mean()).astype(np.float64)
+
+    def pymc(self) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        log_yes, log_no = self.link.log_probabilities(self.eta, self.math)
+        logit = self.eta if isinstance(self.link, Logit) else log_yes - log_no
+        parameters = {"n": pt.cast(self.trials, "int64"), "logit_p": logit}
+        if pm.__version__.startswith("5."):
+            from bayesreg.families.pymc5_binomial import StableBinomial
+
+            return StableBinomial, parameters
+        return pm.Binomial, parameters
+
+
+class BinomialFamily(Family):
+    name = "binomial"
+    links = (Logit(), Probit(), ComplementaryLogLog())
+    distribution = BinomialOutcome
+    equation = "binomial({trials}, mu)"
     exponential = True
     takes_trials = True
-    bare_kernel = True
-    remedies: ClassVar = {"dispersion": "give each row an effect of its own, (1 | row), or use cov='HC3'"}
-    link: ProbabilityLink
+    remedies = {"dispersion": "give each row an effect of its own, (1 | row), or use cov='HC3'"}
 
     def read_outcome(self, parts: Sequence[Node], evaluator: Evaluator, trials: Array | None) -> Outcome:
         node = parts[0]
@@ -75,41 +130,5 @@ class Binomial(Family):
         self.refuse((values != 0) & (values != 1), values, node, evaluator, expected)
         return Outcome(values, "True" if np.asarray(value).dtype == bool else "1")
 
-    def start_eta(self, y: Array, size: Array) -> Array:
-        return self.link.forward((y + 0.5) / (size + 1))
-
-    def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
-        return size * self.link.variance(eta)
-
-    def link_variance(self, eta: Array, between: Array, extras: Extras, weight: float) -> Array:
-        return np.full_like(eta, self.link.latent_variance)
-
-    def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
-        log_yes, log_no = self.link.log_probabilities(eta, m)
-        density = y * log_yes + (size - y) * log_no
-        if m is NUMERIC and np.all(size == 1):
-            return density
-        return density + (m.gammaln(size + 1) - m.gammaln(y + 1) - m.gammaln(size - y + 1))
-
-    def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
-        no = np.exp(self.link.log_probabilities(eta)[1])
-        inside = no if np.all(size == 1) else special.betainc(np.maximum(size - y, 1), np.maximum(y + 1, 1), no)
-        return np.where(y < 0, 0.0, np.where(y >= size, 1.0, inside))
-
-    def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        if np.all(size == 1):
-            return (rng.random(eta.shape) < self.link.inverse(eta)).astype(np.float64)
-        return rng.binomial(np.asarray(size).astype(np.int64), self.link.inverse(eta)).astype(np.float64)
-
-    def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        log_yes, log_no = self.link.log_probabilities(eta, symbolic())
-        logit = eta if isinstance(self.link, Logit) else log_yes - log_no
-        parameters = {"n": pt.cast(size, "int64"), "logit_p": logit}
-        if pm.__version__.startswith("5."):
-            from bayesreg.families.pymc5_binomial import StableBinomial
-
-            return StableBinomial, parameters
-        return pm.Binomial, parameters
+    def start_eta(self, response: Response) -> Array:
+        return self.link.forward((response.y + 0.5) / (response.trials + 1))

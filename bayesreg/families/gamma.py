@@ -1,49 +1,68 @@
 """Positive outcomes whose spread grows in proportion to their mean."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.families.base import Extra, Extras, Family
-from bayesreg.families.links import NUMERIC, Log, Math, uncapped_mean
+from bayesreg.families.base import Family, FamilyParameter
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.links import Log, uncapped_mean
+from bayesreg.families.response import Response
 
-SHAPE = Extra("shape", lambda _, weight: f"lognormal({1 - math.log(weight)!r}, 2)", is_precision=True)
+
+def _default_shape(_spread: float, weight: float) -> str:
+    return f"lognormal({1 - math.log(weight)!r}, 2)"
 
 
-class Gamma(Family):
+SHAPE = FamilyParameter("shape", _default_shape, is_precision=True)
+
+
+class GammaOutcome(OutcomeDistribution):
+    support = (0.0, np.inf)
+
+    @property
+    def shape(self) -> Any:
+        """A row of weight w is like the mean of w rows."""
+        return self.parameters[0] * self.response.weights
+
+    def log_density(self, y: Any) -> Any:
+        m, shape = self.math, self.shape
+        log_ratio = m.log(y) - self.eta
+        return shape * (log_ratio - m.exp(log_ratio)) + (shape * m.log(shape) - m.gammaln(shape)) - m.log(y)
+
+    def cdf(self, y: Array) -> Array:
+        return special.gammainc(self.shape, uncapped_mean(-self.eta, self.shape * np.maximum(y, 0)))
+
+    def variance(self) -> Array:
+        return self.mean() ** 2 / self.shape
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        return np.maximum(uncapped_mean(self.eta, rng.standard_gamma(self.shape, self.eta.shape) / self.shape), 1e-300)
+
+    def as_in_glm(self) -> Self:
+        return self if self.varies_by_row(self.parameters[0]) else replace(self, parameters=[1.0])
+
+    def pymc(self) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Gamma, {"alpha": self.shape, "beta": self.shape * pm.math.exp(-self.eta)}
+
+
+class GammaFamily(Family):
     name = "gamma"
     links = (Log(),)
-    extras = (SHAPE,)
+    distribution = GammaOutcome
+    parameters = (SHAPE,)
     equation = "gamma(mean mu, shape{weight})"
     weight_form = " * {}"
-    support = (0.0, np.inf)
     exponential = True
     pearson_dispersion = True
     takes_weights = True
-    bare_kernel = True
 
-    def start_extras(self, y: Array, eta: Array, size: Array, counts: Array) -> list[float]:
-        return [1 / float(np.average(self.deviance(y, eta, [1.0], size), weights=counts) + 1e-300)]
-
-    def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
-        return self.link.inverse(eta) ** 2 / (extras[0] * size)
-
-    def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
-        shape, log_ratio = extras[0] * size, m.log(y) - eta
-        return shape * (log_ratio - m.exp(log_ratio)) + (shape * m.log(shape) - m.gammaln(shape)) - m.log(y)
-
-    def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
-        shape = extras[0] * size
-        return special.gammainc(shape, uncapped_mean(-eta, shape * np.maximum(y, 0)))
-
-    def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        shape = extras[0] * size
-        return np.maximum(uncapped_mean(eta, rng.standard_gamma(shape, eta.shape) / shape), 1e-300)
-
-    def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
-        import pymc as pm
-
-        return pm.Gamma, {"alpha": extras[0] * size, "beta": extras[0] * size * pm.math.exp(-eta)}
+    def start_parameters(self, response: Response, eta: Array, counts: Array) -> list[float]:
+        deviances = self.at(eta, [1.0], response).deviance(response.y)
+        return [1 / float(np.average(deviances, weights=counts) + 1e-300)]

@@ -1,62 +1,85 @@
-"""Normal errors of constant spread."""
+"""Normal errors."""
 
 import math
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.families.base import Extra, Extras, Family
-from bayesreg.families.links import NUMERIC, Identity, Math
+from bayesreg.families.base import Family, FamilyParameter
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.links import Identity
+from bayesreg.families.response import Response
 
-SIGMA = Extra("sigma", lambda spread, weight: f"exponential({1 / spread / math.sqrt(weight)!r})", in_outcome_units=True)
+
+def _default_sigma(spread: float, weight: float) -> str:
+    return f"exponential({1 / spread / math.sqrt(weight)!r})"
 
 
-def outcome_spread(y: Array, weights: Array) -> float:
+SIGMA = FamilyParameter("sigma", _default_sigma, in_outcome_units=True)
+
+
+def outcome_spread(response: Response, offset: Array) -> float | None:
     """The weighted standard deviation; for a constant outcome, its size."""
+    if response.values is None:
+        return None
+    y = response.y - offset
+    weights = np.broadcast_to(response.weights, y.shape)
     center = float(np.average(y, weights=weights))
     spread = math.sqrt(np.average((y - center) ** 2, weights=weights))
     return spread if spread > 1e-14 * abs(center) else abs(center) or 1.0
 
 
-class Gaussian(Family):
+class GaussianOutcome(OutcomeDistribution):
+    @property
+    def sigma(self) -> Any:
+        return self.parameters[0]
+
+    def log_density(self, y: Any) -> Any:
+        m, weights = self.math, self.response.weights
+        squares = (y - self.eta) ** 2 * weights
+        return squares * (-0.5 / self.sigma**2) - m.log(self.sigma) + 0.5 * m.log(weights / (2 * math.pi))
+
+    def cdf(self, y: Array) -> Array:
+        return np.asarray(special.ndtr((y - self.eta) * (np.sqrt(self.response.weights) / self.sigma)))
+
+    def variance(self) -> Array:
+        return np.asarray(self.sigma**2 / self.response.weights + np.zeros_like(self.eta))
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        return np.asarray(self.eta + rng.standard_normal(self.eta.shape) * self.sigma / np.sqrt(self.response.weights))
+
+    def exponential_moment(self, rate: float) -> Array:
+        return np.exp((rate * self.sigma) ** 2 / (2 * self.response.weights))
+
+    def as_in_glm(self) -> Self:
+        return self if self.varies_by_row(self.sigma) else replace(self, parameters=[1.0])
+
+    def pymc(self) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Normal, {"mu": self.eta, "sigma": self.sigma * self.response.weights**-0.5}
+
+
+class GaussianFamily(Family):
     name = "gaussian"
     links = (Identity(),)
-    extras = (SIGMA,)
+    distribution = GaussianOutcome
+    parameters = (SIGMA,)
     equation = "normal(mu, sigma{weight})"
-    least_squares = True
+    normal_errors = True
     exponential = True
     pearson_dispersion = True
     takes_weights = True
-    remedies: ClassVar = {
+    remedies = {
         "outliers": "try family='student'",
         "uniformity": "try log() of a skewed outcome, or family='student' for heavy tails",
     }
 
-    def default_spread(self, y: Array | None, offset: Array, size: Array) -> float | None:
-        return None if y is None else outcome_spread(y - offset, size)
+    def default_spread(self, response: Response, offset: Array) -> float | None:
+        return outcome_spread(response, offset)
 
-    def start_extras(self, y: Array, eta: Array, size: Array, counts: Array) -> list[float]:
-        return [math.sqrt(np.average(size * (y - eta) ** 2, weights=counts))]
-
-    def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
-        return np.asarray(extras[0] ** 2 / size + np.zeros_like(eta))
-
-    def exponential_moment(self, rate: float, extras: Extras, size: Any) -> Array:
-        return np.exp((rate * extras[0]) ** 2 / (2 * size))
-
-    def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
-        sigma = extras[0]
-        return (y - eta) ** 2 * size * (-0.5 / sigma**2) - m.log(sigma) + 0.5 * m.log(size / (2 * math.pi))
-
-    def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
-        return np.asarray(special.ndtr((y - eta) * (np.sqrt(size) / extras[0])))
-
-    def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        return np.asarray(eta + rng.standard_normal(eta.shape) * extras[0] / np.sqrt(size))
-
-    def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
-        import pymc as pm
-
-        return pm.Normal, {"mu": eta, "sigma": extras[0] * size**-0.5}
+    def start_parameters(self, response: Response, eta: Array, counts: Array) -> list[float]:
+        return [math.sqrt(np.average(response.weights * (response.y - eta) ** 2, weights=counts))]

@@ -9,8 +9,10 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
+from bayesreg.families.response import Response
 
 _LARGEST_LOG = 300.0  # Means stop here, so that their squares are still finite.
+_LARGEST_LOGIT = 36.0  # Past this a probability rounds to 1.
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,16 @@ class Link:
     def slope(self, eta: Array) -> Array:
         raise NotImplementedError
 
+    def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
+        """``inverse``, for the link of a parameter other than the mean: in any arithmetic, and inside its range."""
+        raise NotImplementedError
+
     def column_spread(self, column: Array, sd: float) -> float:
         """The change in a predictor against which its default prior is scaled."""
         return sd
 
-    def default_center(self, y: Array | None, offset: Array, size: Array) -> float | None:
-        """The linear predictor, less the offset, of a typical row; None if that cannot be said without ``y``."""
+    def default_center(self, response: Response, offset: Array) -> float | None:
+        """The linear predictor, less the offset, of a typical row; None if that cannot be said without the outcome."""
         raise NotImplementedError
 
     def linked_variance(self, eta: Array, between: Array, moments: Callable[[Array], tuple[Array, Array]]) -> Array:
@@ -119,8 +125,10 @@ class Identity(Link):
     def slope(self, eta: Array) -> Array:
         return np.ones_like(eta)
 
-    def default_center(self, y: Array | None, offset: Array, size: Array) -> float | None:
-        return None if y is None else float(np.average(y - offset, weights=size))
+    def default_center(self, response: Response, offset: Array) -> float | None:
+        if response.values is None:
+            return None
+        return float(np.average(response.y - offset, weights=np.broadcast_to(response.weights, offset.shape)))
 
 
 def _step(column: Array, sd: float) -> float:
@@ -149,12 +157,18 @@ class Log(Link):
     def slope(self, eta: Array) -> Array:
         return self.inverse(eta)
 
+    def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
+        return np.exp(np.clip(eta, -_LARGEST_LOG, _LARGEST_LOG)) if m is NUMERIC else m.exp(eta)
+
     def column_spread(self, column: Array, sd: float) -> float:
         """Exponentiating magnifies the most extreme row, so that row limits the prior too."""
         return max(_step(column, sd), float(np.abs(column).max()) / 2)
 
-    def default_center(self, y: Array | None, offset: Array, size: Array) -> float | None:
-        return None if y is None else float(np.log(size @ y or 0.5) - special.logsumexp(offset, b=size))
+    def default_center(self, response: Response, offset: Array) -> float | None:
+        if response.values is None:
+            return None
+        weights = np.broadcast_to(response.weights, offset.shape)
+        return float(np.log(weights @ response.y or 0.5) - special.logsumexp(offset, b=weights))
 
     def linked_variance(self, eta: Array, between: Array, moments: Callable[[Array], tuple[Array, Array]]) -> Array:
         """The lognormal approximation, at the mean over groups (Nakagawa, Johnson and Schielzeth, 2017)."""
@@ -179,8 +193,9 @@ class ProbabilityLink(Link):
     def column_spread(self, column: Array, sd: float) -> float:
         return _step(column, sd)
 
-    def default_center(self, y: Array | None, offset: Array, size: Array) -> float | None:
-        share = 0.5 if y is None else (y.sum() + 0.5) / (size.sum() + 1)
+    def default_center(self, response: Response, offset: Array) -> float | None:
+        trials = np.broadcast_to(response.trials, offset.shape)
+        share = 0.5 if response.values is None else (response.y.sum() + 0.5) / (trials.sum() + 1)
         return float(self.forward(np.asarray(share)) - offset.mean())
 
 
@@ -198,6 +213,9 @@ class Logit(ProbabilityLink):
     def slope(self, eta: Array) -> Array:
         small = np.exp(-np.abs(eta))
         return small / (1 + small) ** 2
+
+    def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
+        return m.sigmoid(np.clip(eta, -_LARGEST_LOG, _LARGEST_LOGIT) if m is NUMERIC else eta)
 
     def variance(self, eta: Array) -> Array:
         return self.slope(eta)

@@ -1,17 +1,19 @@
 """Overdispersed counts: the variance is mu + mu^2 / theta."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.families.base import Extra, Extras
+from bayesreg.families.base import FamilyParameter
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.links import NUMERIC, Math, uncapped_mean
-from bayesreg.families.poisson import Poisson, poisson_counts
+from bayesreg.families.poisson import PoissonFamily, poisson_counts
+from bayesreg.families.response import Response
 
-THETA = Extra(
-    "theta", lambda *_: "lognormal(1, 2)", edge=(0.0, 1e6), at_edge="the counts vary no more than Poisson counts do"
+THETA = FamilyParameter(
+    "theta", "lognormal(1, 2)", edge=(0.0, 1e6), at_edge="the counts vary no more than Poisson counts do"
 )
 
 
@@ -30,42 +32,52 @@ def _all_but_the_remainders(y: Any, eta: Any, theta: Any, m: Math) -> Any:
     return misfit - theta * m.log1p(8 / theta) + of_the_count
 
 
-class NegativeBinomial(Poisson):
-    name = "negative_binomial"
-    extras: ClassVar[tuple[Extra, ...]] = (THETA,)
-    equation = "negative_binomial(mu, theta)"
-    has_outcome_term = True
-    remedies: ClassVar = {"zeros": "try family='zero_inflated_negative_binomial'"}
+class NegativeBinomialOutcome(OutcomeDistribution):
+    support = (0.0, np.inf)
+    discrete = True
 
-    def start_extras(self, y: Array, eta: Array, size: Array, counts: Array) -> list[float]:
-        mu = self.link.inverse(eta)
-        excess = np.sum(counts * ((y - mu) ** 2 - mu)) / np.sum(counts * mu**2)
-        return [1 / float(np.clip(excess, 1e-3, 10))]
+    @property
+    def theta(self) -> Any:
+        return self.parameters[0]
 
-    def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
-        mu = self.link.inverse(eta)
-        return mu + mu**2 / extras[0]
-
-    def outcome_term(self, y: Any, extras: Extras, m: Math) -> Any:
-        """It is zero at y = 0, so it stays apart under zero inflation too."""
-        return m.gammaln_remainder(y + extras[0]) - m.gammaln_remainder(extras[0])
-
-    def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
-        theta = extras[0]
-        if m is not NUMERIC or max(np.max(theta), np.max(y, initial=0)) > _MODEST:
-            density = _all_but_the_remainders(y, eta, theta, m)
-            return density + self.outcome_term(y, extras, m) if m.with_outcome_term else density
-        odds = eta - m.log(theta)
+    def log_density(self, y: Any) -> Any:
+        m, theta = self.math, self.theta
+        if m is not NUMERIC or max(np.max(theta, initial=0), np.max(y, initial=0)) > _MODEST:
+            density = _all_but_the_remainders(y, self.eta, theta, m)
+            return density + self.outcome_term(y) if m.with_outcome_term else density
+        odds = self.eta - m.log(theta)
         return m.gammaln(y + theta) - m.gammaln(theta) - m.gammaln(y + 1) + y * odds - (y + theta) * m.softplus(odds)
 
-    def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
-        theta = extras[0]
-        return np.where(y < 0, 0.0, special.betainc(theta, np.maximum(y + 1, 1), special.expit(np.log(theta) - eta)))
+    def outcome_term(self, y: Any) -> Any:
+        """It is zero at y = 0, so it stays apart under zero inflation too."""
+        return self.math.gammaln_remainder(y + self.theta) - self.math.gammaln_remainder(self.theta)
 
-    def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        return poisson_counts(rng, uncapped_mean(eta, rng.standard_gamma(extras[0], eta.shape) / extras[0]))
+    def cdf(self, y: Array) -> Array:
+        chance = special.expit(np.log(self.theta) - self.eta)
+        return np.where(y < 0, 0.0, special.betainc(self.theta, np.maximum(y + 1, 1), chance))
 
-    def pymc(self, eta: Any, extras: Extras, size: Any) -> tuple[Any, dict[str, Any]]:
+    def variance(self) -> Array:
+        mu = self.mean()
+        return mu + mu**2 / self.theta
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        return poisson_counts(rng, uncapped_mean(self.eta, rng.standard_gamma(self.theta, self.eta.shape) / self.theta))
+
+    def pymc(self) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": extras[0]}
+        return pm.NegativeBinomial, {"mu": pm.math.exp(self.eta), "alpha": self.theta}
+
+
+class NegativeBinomialFamily(PoissonFamily):
+    name = "negative_binomial"
+    distribution = NegativeBinomialOutcome
+    parameters = (THETA,)
+    equation = "negative_binomial(mu, theta)"
+    outcome_term_parameters = ("theta",)
+    remedies = {"zeros": "try family='zero_inflated_negative_binomial'"}
+
+    def start_parameters(self, response: Response, eta: Array, counts: Array) -> list[float]:
+        mu = self.link.inverse(eta)
+        excess = np.sum(counts * ((response.y - mu) ** 2 - mu)) / np.sum(counts * mu**2)
+        return [1 / float(np.clip(excess, 1e-3, 10))]

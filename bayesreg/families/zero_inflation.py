@@ -1,54 +1,102 @@
 """Extra zeros, mixed into any family of counts."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.families.base import Extra, Extras, Family
+from bayesreg.families.base import Family, FamilyParameter
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.links import NUMERIC, Math
+from bayesreg.families.response import Response
 
-ZERO_PROB = Extra(
-    "zero_prob", lambda *_: "beta(1, 1)", upper=1.0, edge=(1e-7, 1.0), at_edge="the counts have no extra zeros"
+ZERO_PROB = FamilyParameter(
+    "zero_prob", "beta(1, 1)", upper=1.0, edge=(1e-7, 1.0), at_edge="the counts have no extra zeros"
 )
-
-
 _SURELY_EXTRA = 300.0  # Past this linear predictor a zero can only be an extra one, and its mean would overflow.
 
 
-class ZeroInflation(Family):
-    """Comes before a count family among the bases; ``zero_prob`` is the last extra."""
+@dataclass(frozen=True, eq=False)
+class ZeroInflatedOutcome(OutcomeDistribution):
+    """Zero with probability ``zero_prob``, the last parameter, and otherwise a draw of the ``counts``."""
 
-    exponential = False
-    mean_uses_extras = True
+    kind_of_counts: type[OutcomeDistribution] = field(kw_only=True)
 
-    def start_extras(self, y: Array, eta: Array, size: Array, counts: Array) -> list[float]:
-        zeros = float(np.average(y == 0, weights=counts))
-        others = super().start_extras(y, eta, size, np.where(y > 0, counts, 1e-3 * counts))
+    support = (0.0, np.inf)
+    discrete = True
+
+    @property
+    def zero_prob(self) -> Any:
+        return self.parameters[-1]
+
+    @property
+    def counts(self) -> OutcomeDistribution:
+        return self.kind_of_counts(self.link, self.eta, self.parameters[:-1], self.response, self.math)
+
+    def log_density(self, y: Any) -> Any:
+        m = self.math
+        log_extra = m.log(self.zero_prob)
+        eta = m.where((y <= 0) & (self.eta > _SURELY_EXTRA), _SURELY_EXTRA, self.eta)
+        log_counted = m.log1p(-self.zero_prob) + self.counts.at(eta).log_density(y)
+        return m.where(y > 0, log_counted, log_extra + m.softplus(log_counted - log_extra))
+
+    def outcome_term(self, y: Any) -> Any:
+        """That of the counts, which must be zero at y = 0."""
+        return self.counts.outcome_term(y)
+
+    def cdf(self, y: Array) -> Array:
+        return self.zero_prob * (y >= 0) + (1 - self.zero_prob) * self.counts.cdf(y)
+
+    def mean(self) -> Array:
+        return (1 - self.zero_prob) * self.counts.mean()
+
+    def variance(self) -> Array:
+        return (1 - self.zero_prob) * (self.counts.variance() + self.zero_prob * self.counts.mean() ** 2)
+
+    def expected_slope(self) -> Array:
+        return (1 - self.zero_prob) * self.counts.expected_slope()
+
+    def information(self) -> Array:
+        return (1 - self.zero_prob) * self.counts.information()
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        counts = self.counts.simulate(rng)
+        return np.where(rng.random(self.eta.shape) >= self.zero_prob, counts, 0.0)
+
+    def pymc(self) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        counts, parameters = self.counts.pymc()
+        return getattr(pm, f"ZeroInflated{counts.__name__}"), {"psi": 1 - self.zero_prob, **parameters}
+
+
+class ZeroInflatedFamily(Family):
+    distribution = ZeroInflatedOutcome
+    mean_uses_parameters = True
+
+    def __init__(self, counts: Family, if_overdispersed: str | None = None) -> None:
+        """``if_overdispersed`` names the family to suggest where the counts vary more than this one allows."""
+        self.counts, self.links = counts, counts.links
+        self.name = f"zero_inflated_{counts.name}"
+        self.parameters = (*counts.parameters, ZERO_PROB)
+        self.equation = f"0 with probability zero_prob, otherwise {counts.equation}"
+        self.remedies = {"dispersion": f"try family={if_overdispersed!r}"} if if_overdispersed else {}
+        self.outcome_term_parameters = counts.outcome_term_parameters
+        super().__init__()
+
+    def at(self, eta: Any, parameters: Sequence[Any], response: Response, math: Math = NUMERIC) -> OutcomeDistribution:
+        return ZeroInflatedOutcome(self.link, eta, parameters, response, math, kind_of_counts=self.counts.distribution)
+
+    def start_eta(self, response: Response) -> Array:
+        return self.counts.start_eta(response)
+
+    def start_parameters(self, response: Response, eta: Array, counts: Array) -> list[float]:
+        zeros = float(np.average(response.y == 0, weights=counts))
+        others = self.counts.start_parameters(response, eta, np.where(response.y > 0, counts, 1e-3 * counts))
         return [*others, min(max(zeros / 2, 0.01), 0.9)]
 
     def start_trust(self, y: Array) -> Array | float:
         """A zero may be an extra one, and far out among the predictors it would then flatten the first fit."""
         return np.where(y > 0, 1.0, 1e-12)
-
-    def mean(self, eta: Array, extras: Extras) -> Array:
-        return (1 - extras[-1]) * self.link.inverse(eta)
-
-    def information(self, eta: Array, extras: Extras, size: Any) -> Array:
-        return (1 - extras[-1]) * self.link.slope(eta) ** 2 / np.maximum(super().variance(eta, extras, size), 1e-300)
-
-    def variance(self, eta: Array, extras: Extras, size: Any) -> Array:
-        return (1 - extras[-1]) * (super().variance(eta, extras, size) + extras[-1] * self.link.inverse(eta) ** 2)
-
-    def log_density(self, y: Any, eta: Any, extras: Extras, size: Any, m: Math = NUMERIC) -> Any:
-        log_zero = m.log(extras[-1])
-        eta = m.where((y <= 0) & (eta > _SURELY_EXTRA), _SURELY_EXTRA, eta)
-        counted = m.log1p(-extras[-1]) + super().log_density(y, eta, extras, size, m)
-        return m.where(y > 0, counted, log_zero + m.softplus(counted - log_zero))
-
-    def cdf(self, y: Array, eta: Array, extras: Extras, size: Any) -> Array:
-        return extras[-1] * (y >= 0) + (1 - extras[-1]) * super().cdf(y, eta, extras, size)
-
-    def simulate(self, rng: np.random.Generator, eta: Array, extras: Extras, size: Any) -> Array:
-        counts = super().simulate(rng, eta, extras, size)
-        return np.where(rng.random(eta.shape) >= extras[-1], counts, 0.0)

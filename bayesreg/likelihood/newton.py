@@ -11,6 +11,8 @@ import numpy as np
 
 from bayesreg.arguments import Array, Indices, Mask, blocks
 from bayesreg.families.base import Family
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import Response
 from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 
 _MAX_STEPS = 200
@@ -54,13 +56,13 @@ class Likelihoods:
     family: Family
     basis: Array
     offset: Array
-    size: Array | float
+    response: Response
     y: Array
     counts: Array
 
     def only(self, problems: Indices) -> "Likelihoods":
         y, counts = (rows[problems] if len(rows) > 1 else rows for rows in (self.y, self.counts))
-        return Likelihoods(self.family, self.basis, self.offset, self.size, y, counts)
+        return Likelihoods(self.family, self.basis, self.offset, self.response, y, counts)
 
     def split(self, points: Array) -> tuple[Array, Array]:
         count = self.basis.shape[1]
@@ -69,8 +71,11 @@ class Likelihoods:
     def extras(self, free: Array) -> list[Array]:
         return list(extras_from_free(self.family, free).T[:, :, None])
 
+    def at(self, eta: Array, free: Array) -> OutcomeDistribution:
+        return self.family.at(eta, self.extras(free), self.response)
+
     def rows(self, eta: Array, free: Array) -> Array:
-        return self.family.log_density(self.y, eta, self.extras(free), self.size)
+        return self.at(eta, free).log_density(self.y)
 
     def total(self, rows: Array) -> Array:
         totals = (self.counts * rows).sum(axis=1)
@@ -82,15 +87,12 @@ class Likelihoods:
 
     def derivatives(self, eta: Array, free: Array, rows: Array) -> Derivatives:
         """Fisher scoring for an exponential family's coefficients, as in R; central differences for the rest."""
-        family, extras = self.family, self.extras(free)
+        family, extras, fit = self.family, self.extras(free), self.at(eta, free)
         scores, curvature = {}, {}
         if family.exponential:
-            scores[0], curvature[0, 0] = _exponential_scores(family, self.y, eta, extras, self.size)
+            scores[0], curvature[0, 0] = _exponential_scores(fit, self.y)
         axes = range(family.exponential, 1 + len(extras))
-        steps = [
-            _DIFFERENCE if axis else _DIFFERENCE * _eta_unit(family, eta, extras, self.size)
-            for axis in range(1 + len(extras))
-        ]
+        steps = [_DIFFERENCE if axis else _DIFFERENCE * _eta_unit(family, fit) for axis in range(1 + len(extras))]
 
         directions = [(a,) for a in axes] + [(b, a) for a in axes for b in range(axes.start, a)]
         moves = [(sign, along) for along in directions for sign in (1, -1)]
@@ -137,7 +139,7 @@ class Likelihoods:
 
     def edges(self) -> tuple[Array, Array]:
         """The bounds on a point."""
-        edges = np.reshape([extra.edge for extra in self.family.extras], (-1, 2)).T
+        edges = np.reshape([extra.edge for extra in self.family.parameters], (-1, 2)).T
         low, high = extras_to_free(self.family, edges)
         if self.family.discrete:  # A negative binomial is only as good as a Poisson once theta is far above the counts.
             high = np.maximum(high, np.log(1e3 * self.y.mean() + 1))
@@ -156,29 +158,26 @@ class Likelihoods:
             return self.gradient_and_information(self.derivatives(eta, free, self.rows(eta, free)))[1][0]
 
 
-def _eta_unit(family: Family, eta: Array, extras: list[Array], size: Array | float) -> Array | float:
+def _eta_unit(family: Family, fit: OutcomeDistribution) -> Array | float:
     """The linear predictor has a natural unit, unless it is in the outcome's."""
-    if any(extra.in_outcome_units for extra in family.extras):
-        return family.information(eta, extras, size) ** -0.5
+    if any(parameter.in_outcome_units for parameter in family.parameters):
+        return fit.information() ** -0.5
     return 1.0
 
 
-def _exponential_scores(
-    family: Family, y: Array, eta: Array, extras: list[Array], size: Array | float
-) -> tuple[Array, Array]:
+def _exponential_scores(fit: OutcomeDistribution, y: Array) -> tuple[Array, Array]:
     """Each row's score, (y - mean) (d mean / d eta) / variance, and its expected information."""
-    information = family.information(eta, extras, size)
-    slope = family.link.slope(eta) * (size if family.takes_trials else 1)
-    return (y - family.expected(eta, extras, size)) * (information / np.maximum(slope, 1e-300)), information
+    information = fit.information()
+    return (y - fit.expected()) * (information / np.maximum(fit.expected_slope(), 1e-300)), information
 
 
-def row_scores(family: Family, y: Array, eta: Array, extras: Array, size: Array) -> Array:
-    """The slope of each row's log density in its linear predictor."""
+def row_scores(family: Family, fit: OutcomeDistribution, y: Array) -> Array:
+    """The slope of each row's log density in the mean's linear predictor."""
     with np.errstate(all="ignore"):
         if family.exponential:
-            return np.nan_to_num(_exponential_scores(family, y, eta, list(extras), size)[0])
-        step = _DIFFERENCE * _eta_unit(family, eta, list(extras), size)
-        ahead, behind = (family.log_density(y, eta + move, list(extras), size) for move in (step, -step))
+            return np.nan_to_num(_exponential_scores(fit, y)[0])
+        step = _DIFFERENCE * _eta_unit(family, fit)
+        ahead, behind = (fit.at(fit.eta + move).log_density(y) for move in (step, -step))
         return np.nan_to_num((ahead - behind) / (2 * step))
 
 

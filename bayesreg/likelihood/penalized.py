@@ -10,14 +10,17 @@ and putting this back leaves a small least-squares problem in the coefficients b
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.families.base import Family
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import Response
 from bayesreg.likelihood.newton import FAIR_SHARE, row_scores
 
 _MAX_SWEEPS = 40
@@ -33,41 +36,46 @@ class Regression:
     family: Family
     columns: Array
     offset: Array
-    y: Array
-    size: Array
+    response: Response
     counts: Array
 
     @property
-    def response(self) -> Array:
+    def y(self) -> Array:
+        return self.response.y
+
+    @property
+    def linked_outcome(self) -> Array:
         """The outcome on the scale of the linear predictor."""
-        return self.family.start_eta(self.y, self.size)
+        return self.family.start_eta(self.response)
 
     def only(self, rows: Mask) -> "Regression":
-        parts = self.columns, self.offset, self.y, self.size, self.counts
-        return Regression(self.family, *(part[rows] for part in parts))
+        return Regression(self.family, self.columns[rows], self.offset[rows], self.response[rows], self.counts[rows])
 
-    def log_likelihood(self, eta: Array, extras: Array) -> float:
-        total = float(self.counts @ self.family.log_density(self.y, eta, list(extras), self.size))
+    def at(self, eta: Array, parameters: Iterable[Any]) -> OutcomeDistribution:
+        return self.family.at(eta, list(parameters), self.response)
+
+    def log_likelihood(self, eta: Array, parameters: Iterable[Any]) -> float:
+        total = float(self.counts @ self.at(eta, parameters).log_density(self.y))
         return total if math.isfinite(total) else -math.inf
 
-    def weights_and_scores(self, eta: Array, extras: Array) -> tuple[Array, Array]:
+    def weights_and_scores(self, eta: Array, parameters: Iterable[Any]) -> tuple[Array, Array]:
         """The curvature and slope of each row's log density. An outlier that the family discounts weighs less."""
-        weights = self.family.information(eta, list(extras), self.size)
-        scores = row_scores(self.family, self.y, eta, extras, self.size)
+        fit = self.at(eta, parameters)
+        weights, scores = fit.information(), row_scores(self.family, fit, self.y)
         if self.family.resists_outliers:
             residuals = self.y - eta
-            far = np.abs(residuals) > self.family.spread(eta, list(extras), self.size)
+            far = np.abs(residuals) > fit.spread()
             weights = np.where(far, np.clip(scores / np.where(far, residuals, 1.0), 0, weights), weights)
         if np.ndim(trust := self.family.start_trust(self.y)):
             written_off = (trust < 1) & (np.abs(scores) < 0.01 * weights)
             weights = np.where(written_off, np.abs(scores), weights)
         return self.counts * weights, self.counts * scores
 
-    def extras_at(self, eta: Array) -> Array:
-        """Rough values of the family's own parameters."""
+    def parameters_at(self, eta: Array) -> Array:
+        """Rough values of the family's parameters, as if all rows shared them."""
         with np.errstate(all="ignore"):
-            extras = self.family.start_extras(self.y, eta, self.size, self.counts)
-        return np.array([value if 1e-150 < value < 1e150 else 1.0 for value in extras])
+            parameters = self.family.start_parameters(self.response, eta, self.counts)
+        return np.array([value if 1e-150 < value < 1e150 else 1.0 for value in parameters])
 
 
 @dataclass(frozen=True)
@@ -105,19 +113,19 @@ class PenalizedFit:
     """``information`` is the data's about the coefficients, allowing for the last column of effects."""
 
     coefficients: Array
-    extras: Array
+    parameters: Array
     effects: tuple[EffectColumn, ...]
     eta: Array
     information: Array
 
 
 def fit_penalized(
-    rows: Regression, prior: NormalPrior, coefficients: Array, extras: Array, effects: Sequence[EffectColumn] = ()
+    rows: Regression, prior: NormalPrior, coefficients: Array, parameters: Array, effects: Sequence[EffectColumn] = ()
 ) -> PenalizedFit:
-    """Climb from the values given. Effects absorb part of the scatter, so with them ``extras`` are estimated anew."""
+    """Climb from the values given. Effects absorb some scatter, so with them ``parameters`` are estimated anew."""
     eta = rows.columns @ coefficients + rows.offset + sum(column.contribution for column in effects)
-    fit = PenalizedFit(coefficients, extras, tuple(effects), eta, np.eye(len(coefficients)))
-    enough = (_SETTLED_LEAST_SQUARES if rows.family.least_squares else _SETTLED) * max(
+    fit = PenalizedFit(coefficients, parameters, tuple(effects), eta, np.eye(len(coefficients)))
+    enough = (_SETTLED_LEAST_SQUARES if rows.family.normal_errors else _SETTLED) * max(
         1, sum(len(column.effects) for column in effects) / 100
     )
     with np.errstate(all="ignore"):
@@ -126,12 +134,12 @@ def fit_penalized(
         for _ in range(_MAX_SWEEPS):
             gains = []
             for number in range(max(1, len(effects))):
-                fit, gain = _step(rows, prior, fit, number, *rows.weights_and_scores(fit.eta, fit.extras))
+                fit, gain = _step(rows, prior, fit, number, *rows.weights_and_scores(fit.eta, fit.parameters))
                 gains.append(gain)
             if sum(gains) < enough:
                 break
             if effects:
-                fit = replace(fit, extras=_extras_beside_effects(rows, fit))
+                fit = replace(fit, parameters=_parameters_beside_effects(rows, fit))
     return fit
 
 
@@ -140,20 +148,20 @@ def _from_the_rows(rows: Regression, prior: NormalPrior, fit: PenalizedFit) -> P
 
     Under a log link Newton's method would close a gap of many orders of magnitude by only one e-fold a step.
     """
-    response = rows.response
-    weights = rows.counts * rows.family.information(response, rows.family.neutral_extras(), rows.size)
+    linked = rows.linked_outcome
+    weights = rows.counts * rows.at(linked, rows.family.neutral_parameters()).information()
     tried = replace(fit, effects=tuple(replace(column, sd=10 * column.sd) for column in fit.effects))
     for number in range(len(fit.effects)):
-        tried = _step(rows, prior, tried, number, weights, weights * (response - tried.eta), must_gain=False)[0]
-    tried = replace(tried, extras=_extras_beside_effects(rows, tried))
-    return max(fit, tried, key=lambda each: rows.log_likelihood(each.eta, each.extras))
+        tried = _step(rows, prior, tried, number, weights, weights * (linked - tried.eta), must_gain=False)[0]
+    tried = replace(tried, parameters=_parameters_beside_effects(rows, tried))
+    return max(fit, tried, key=lambda each: rows.log_likelihood(each.eta, each.parameters))
 
 
-def _extras_beside_effects(rows: Regression, fit: PenalizedFit) -> Array:
+def _parameters_beside_effects(rows: Regression, fit: PenalizedFit) -> Array:
     """With about an effect for each row the residuals can vanish, and then say nothing of the dispersion."""
     if sum(len(column.effects) for column in fit.effects) > 0.6 * rows.counts.sum():
-        return fit.extras
-    return rows.extras_at(fit.eta)
+        return fit.parameters
+    return rows.parameters_at(fit.eta)
 
 
 def _step(
@@ -187,11 +195,11 @@ def _step(
         if column is not None:
             effects[number] = replace(column, effects=column.effects + length * (pull - shared @ change) / precision)
             eta += effects[number].contribution - column.contribution
-        return PenalizedFit(fit.coefficients + length * change, fit.extras, tuple(effects), eta, information)
+        return PenalizedFit(fit.coefficients + length * change, fit.parameters, tuple(effects), eta, information)
 
     def height(at: PenalizedFit) -> float:
         log_prior = prior.log_density(at.coefficients) + sum(each.log_prior for each in at.effects)
-        return rows.log_likelihood(at.eta, at.extras) + log_prior
+        return rows.log_likelihood(at.eta, at.parameters) + log_prior
 
     before, promised = height(fit), float(gradient @ change)
     if column is not None:

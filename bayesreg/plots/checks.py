@@ -62,7 +62,7 @@ def ppc(inference: Inference, kind: str | None, draws: int | None, level: float,
     if kind == "calibration":
         predicted = _mean_probabilities(inference.simulation_draws(draws or _CALIBRATION_DRAWS, seed))
         event = f"{name} = {spec.event}" if spec.event else name
-        return replicates.calibration(predicted, spec.y, spec.size, event, color, level, ax)
+        return replicates.calibration(predicted, spec.y, spec.response.trials, event, color, level, ax)
     if draws is None:
         draws = min(_DRAWS.get(kind, replicates.PANEL_SETS), max(_FEWEST_DRAWS, _DEFAULT_VALUES // len(spec)))
     sample = inference.simulation_draws(draws, seed)
@@ -71,13 +71,13 @@ def ppc(inference: Inference, kind: str | None, draws: int | None, level: float,
         raise BayesregError(f"kind={kind!r} draws a curve for each data set, so draws must be at most {MAX_LINES:,}.")
     simulated = over_replicates(sample, seed, lambda each: np.clip(each.y, -theme.LARGEST, theme.LARGEST))
     expected = np.median(simulated, axis=0) if sample.moments is not None else plug_in(sample).expected
-    data_sets = replicates.DataSets(spec.outcome, simulated, expected, name, color, level, curves.smooth)
+    data_sets = replicates.DataSets(spec.response.values, simulated, expected, name, color, level, curves.smooth)
     return replicates.BY_KIND[kind](data_sets, ax)
 
 
 def _choose_kind(spec: Spec, kind: str | None) -> str:
     family = spec.family
-    if family.takes_trials and spec.outcome is not None:
+    if family.takes_trials and spec.response.values is not None:
         default = "calibration"
     else:
         default = "rootogram" if family.discrete else "density"
@@ -91,9 +91,7 @@ def _choose_kind(spec: Spec, kind: str | None) -> str:
 def _mean_probabilities(sample: Sample) -> Array:
     spec = sample.spec
     parts = blocks(len(spec), len(sample))
-    return np.concatenate(
-        [sample.noise.mean(sample.eta(spec.predictors[p]), sample.extras).mean(axis=1) for p in parts]
-    )
+    return np.concatenate([sample.distribution(spec.encoded[p], spec.response[p]).mean().mean(axis=1) for p in parts])
 
 
 def qq(inference: Inference, seed: int | None, ax: Any) -> Any:

@@ -71,7 +71,7 @@ def _predicted(inference: Inference, rows: pd.DataFrame, kind: str, back_transfo
     quantity = inference.quantity(kind, back_transform)
     rows, groups = scenes.with_groups(inference.spec, rows, kind)
     new = inference.new_rows(rows, quantity, groups)
-    spread = predictive_spread(inference.uncertainty, new.predictors, new.size, quantity.rising())
+    spread = predictive_spread(inference.uncertainty, new.encoded, new.response, quantity.rising())
     return negated_spread(spread) if quantity.falls else spread
 
 

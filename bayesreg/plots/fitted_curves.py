@@ -94,7 +94,7 @@ def lines(
         bundles = []
         for frame, color in zip(sweep.frames, layer.colors(len(sweep.frames)), strict=False):
             rows = inference.new_rows(frame, quantity, scenes.with_groups(spec, frame, "mean")[1])
-            bundles.append((color, quantity(sample.eta(rows.predictors), sample.extras, rows.size[:, None]).T))
+            bundles.append((color, quantity(sample.distribution(rows.encoded, rows.response)).T))
         by_panel[layer.name if len(layers) > 1 else ""] = bundles
     source = f"draws from the {layers[0].inference.title.lower()}" if len(layers) == 1 else "draws"
     words = f"The mean under each of {most_drawn:,} {source}.{_describe_held(held)}"
@@ -106,12 +106,12 @@ def resamples(inference: Inference, x: str | None, count: int, at: Any) -> Any:
     assert bootstrap is not None
     sweep = scenes.sweep(spec, x, at, None, quantity)
     y, counts = bootstrap.first_data(check_count("count", count, most=_MAX_RESAMPLES))
-    predictors = read_new_rows(spec, sweep.frames[0], sized=False).predictors
+    predictors = read_new_rows(spec, sweep.frames[0], sized=False).encoded
     curves, original = (
-        quantity(spec.linear_predictor(predictors, values), spec.extras(values), 1.0).T
+        quantity(spec.distribution(values, predictors, family=quantity.family)).T
         for values in (bootstrap.table[: len(y), :-1], bootstrap.fit.values[None])
     )
-    heights = y / spec.size if spec.family.takes_trials else y
+    heights = y / spec.response.trials
     words = f"The first {len(y)} of {inference.description}.{sweep.held}"
     color = theme.METHOD_COLORS[inference.method]
     return regression.resamples(sweep.scene, heights, counts, curves, original[0], color, words)

@@ -39,7 +39,7 @@ def plot_priors(marginals: Mapping[str, Marginal], level: float, ax: Any) -> Any
 def update(inference: Inference, terms: Terms, ax: Any) -> Any:
     spec, colors = inference.spec, theme.METHOD_COLORS
     priors, alone, by_panel = spec.priors, data_alone(spec), {}
-    draws = priors.own(inference.sample.values[:, : len(spec.parameters)])
+    draws = priors.centered(inference.sample.values[:, : len(spec.parameters)])
     narrowed = False
     for index in chosen_terms(spec, terms):
         shown = [distributions.Curve("posterior", colors["posterior"], *curves.smooth(draws[:, index]))]

@@ -167,7 +167,7 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
         groups, names = spec.labels_of(by).codes, [f"{by} = {label(member)}" for member in members]
     rows, from_groups = _completed(spec, rows, x)
     frames = [rows.iloc[[k] * len(values)].reset_index(drop=True).assign(**{x: values}) for k in range(len(rows))]
-    y = None if spec.outcome is None else quantity.back(spec.y / spec.size if spec.family.takes_trials else spec.y)
+    y = None if spec.response.values is None else quantity.back(spec.y / spec.response.trials)
     differing = [name for name in from_groups if rows[name].nunique(dropna=False) > 1]
     same = [name for name in rows.columns if name not in (x, by, *differing)]
     words = f" Held at {describe_point(rows.astype(object).iloc[0], same)}." if same else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import Spread
-from bayesreg.parameters import R_SQUARED
+from bayesreg.parts.parameters import R_SQUARED
 from bayesreg.plots.figures import theme
 from bayesreg.spec import Spec
 

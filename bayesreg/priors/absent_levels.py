@@ -14,7 +14,7 @@ from scipy.linalg import block_diag, solve_triangular
 
 from bayesreg.design.design import Design
 from bayesreg.errors import PriorWarning, listing, warn
-from bayesreg.parameters import Names
+from bayesreg.parts.parameters import Names
 from bayesreg.priors.coding import added_columns
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_set import JointNormal, PriorSet

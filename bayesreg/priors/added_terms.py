@@ -18,8 +18,8 @@ from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.design.factorization import Factorization, upper_triangle
+from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.prior_set import FittedRows, JointNormal
-from bayesreg.priors.resolve import PriorsInForce
 
 _ROUNDING = 1e-10  # A variance this far below the mean square is that of a constant.
 _FALSE_ALARMS = 1e-4  # How often two samples of one population are taken for different populations.

@@ -4,7 +4,7 @@ from bayesreg.design.design import Design
 from bayesreg.design.syntax import Node, parse
 from bayesreg.errors import PriorError, PriorWarning, listing, warn
 from bayesreg.families.base import Family
-from bayesreg.parameters import group_parameters, squashed
+from bayesreg.parts.parameters import group_parameters, squashed
 from bayesreg.priors.prior_set import Coding
 
 DERIVE_AGAIN = (
@@ -17,13 +17,13 @@ def record_coding(design: Design, family: Family, weights: str | None, event: st
         outcome=design.outcome.key,
         family=family.name,
         link=family.link.name,
-        offsets=tuple(sorted(offset.key for offset in design.layout.terms.offsets)),
+        offsets=tuple(sorted(offset.key for offset in design.mean.layout.terms.offsets)),
         weights=weights or "",
         event="1" if event == "True" else event or "",
-        terms={column.name: ":".join(column.term) for column in design.layout.columns}
+        terms={column.name: ":".join(column.term) for column in design.mean.layout.columns}
         | {p.name: p.term for number, term in enumerate(design.groups) for p in group_parameters(number, term)},
-        levels={column.name: column.levels for column in design.layout.columns if column.levels},
-        learnt=design.layout.state,
+        levels={column.name: column.levels for column in design.mean.layout.columns if column.levels},
+        learnt=design.state,
     )
 
 
@@ -53,7 +53,7 @@ def check_same_meaning(then: Coding, now: Coding) -> None:
 def added_columns(then: Coding, design: Design) -> list[int]:
     """The coefficients of terms that the earlier model lacked. A new level of a term that it had is not one."""
     known = {_unordered(term) for term in then.terms.values()}
-    columns = design.layout.columns
+    columns = design.mean.layout.columns
     return [index for index, column in enumerate(columns) if _unordered(":".join(column.term)) not in known]
 
 

@@ -1,93 +1,160 @@
 """Weakly informative priors, scaled to the data and to the link. docs/priors.md gives the reasons."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.design.design import Predictors
+from bayesreg.design.encoded import EncodedRows, PredictorRows
 from bayesreg.design.factorization import Factorization
+from bayesreg.design.groups import GroupRows
+from bayesreg.design.matrix import MEAN
 from bayesreg.errors import PriorError
-from bayesreg.families.base import Extra, Family
-from bayesreg.parameters import Parameter
+from bayesreg.families.base import Family, FamilyParameter
+from bayesreg.families.links import Link
+from bayesreg.families.response import Response
+from bayesreg.parts.parameters import Parameter
+from bayesreg.parts.predictors import Parts
 from bayesreg.priors.distributions import LKJ, Distribution, Exponential, Normal, as_distribution
+from bayesreg.priors.marginal import Marginal
 
 WIDTH = 2.5
+# The unit of a log scale's slopes, for a parameter other than the mean: a factor of e is then one standard deviation.
+_LOG_SCALE_UNIT = 1 / WIDTH
+_CENTRAL_68 = np.array([0.158655, 0.5, 0.841345])
 _MOST_REPEATS = 20
 
 
+@dataclass(frozen=True)
+class _LinkScale:
+    """Where one predictor's typical value lies, how unsure that is, and the units of its slopes and of its effects."""
+
+    center: float
+    center_sd: float
+    slope_unit: float
+    effect_unit: float
+
+
+@dataclass(frozen=True, eq=False)
 class Defaults:
     """Works out a default only when asked, since explicit priors may need no outcome."""
 
-    def __init__(
-        self, family: Family, predictors: Predictors, outcome: Array | None, size: Array, factorization: Factorization
-    ) -> None:
-        self.family, self.predictors, self.factorization = family, predictors, factorization
-        self.outcome, self.size = outcome, size
-
-    @cached_property
-    def _link_scale(self) -> tuple[float | None, float | None]:
-        rows = self.outcome, self.predictors.offset, self.size
-        return self.family.link.default_center(*rows), self.family.default_spread(*rows)
-
-    def _known(self, which: int, name: str) -> float:
-        value = self._link_scale[which]
-        if value is None:
-            raise PriorError(
-                f"The default prior for {name!r} is scaled to the outcome. "
-                "To explore priors before there is one, give it explicitly, as in "
-                f"priors={{{name!r}: 'normal(0, 10)'}}."
-            )
-        return value
+    family: Family
+    parts: Parts
+    encoded: EncodedRows
+    response: Response
+    factorizations: Sequence[Factorization]
 
     def prior(self, index: int, parameter: Parameter) -> Distribution:
-        name = parameter.name
-        if parameter.role == "intercept":
-            return Normal(self._known(0, name), WIDTH * self._known(1, name))
-        if parameter.role == "coefficient":
-            return self._coefficient(index, name)
-        if parameter.role == "sd":
-            return self._group_sd(parameter)
         if parameter.role == "cor":
             return LKJ(1)
-        return self._extra(next(extra for extra in self.family.extras if extra.name == name))
+        if parameter.role == "family":
+            return self._of_scalar(self._family_parameter(parameter), parameter.name)
+        predictor = next(each for each in self.parts.predictors if each.parameter == parameter.describes)
+        scale = self._link_scale(parameter)
+        if parameter.role == "intercept":
+            return Normal(scale.center, scale.center_sd)
+        if parameter.role == "sd":
+            rows = self.encoded.groups[parameter.group]
+            assert rows is not None
+            return _of_group_sd(rows, parameter.position, predictor.link, scale.effect_unit)
+        return self._columns[predictor.number].prior(index - predictor.coefficients.places.start, scale)
 
-    def _group_sd(self, parameter: Parameter) -> Distribution:
-        """An effect may move the linear predictor about as much as the outcome varies."""
-        rows = self.predictors.groups[parameter.group]
-        assert rows is not None
-        means, sds = rows.values.mean(axis=0), rows.values.std(axis=0)
-        column, constant = rows.values[:, parameter.position], sds <= 1e-14 * np.abs(means)
-        if constant[parameter.position]:
-            # Intercepts at x = 0 differ more, the further that is from the data along slopes that also differ.
-            scale = math.hypot(1, *(means / np.where(constant, np.inf, sds))) / (abs(column[0]) or 1.0)
-        elif constant.any():
-            scale = 1 / self.family.link.column_spread(column - column.mean(), sds[parameter.position])
+    def _family_parameter(self, parameter: Parameter) -> FamilyParameter:
+        return next(each for each in self.family.parameters if each.name == parameter.describes)
+
+    @cached_property
+    def _of_outcome(self) -> tuple[float | None, float | None]:
+        rows = self.response, self.encoded.mean.offset
+        return self.family.link.default_center(*rows), self.family.default_spread(*rows)
+
+    def _of_scalar(self, scalar: FamilyParameter, name: str) -> Distribution:
+        if isinstance(scalar.default, str):
+            return as_distribution(scalar.default)
+        spread = _known(self._of_outcome[1], name) if scalar.in_outcome_units else 1.0
+        return as_distribution(scalar.default(spread, float(np.mean(self.response.weights))))
+
+    def _link_scale(self, parameter: Parameter) -> _LinkScale:
+        if parameter.describes == MEAN:
+            center, spread = self._of_outcome[0], _known(self._of_outcome[1], parameter.name)
+            needs_center = parameter.role != "sd" and (parameter.role == "intercept" or self._reaches_level(parameter))
+            return _LinkScale(_known(center, parameter.name) if needs_center else 0.0, WIDTH * spread, spread, spread)
+        # A formula's intercept is about as sure as the one value would be that the parameter has without a formula.
+        scalar = self._family_parameter(parameter)
+        if parameter.role == "sd" or not (parameter.role == "intercept" or self._reaches_level(parameter)):
+            low, center, high = -1.0, 0.0, 1.0
         else:
-            scale = 1 / self.family.link.column_spread(column, math.sqrt(np.mean(column**2)))
-        return Exponential(1 / (scale * self._known(1, parameter.name)))
+            without_formula = Marginal(self._of_scalar(scalar, parameter.name), 0.0, scalar.upper)
+            low, center, high = scalar.link.forward(without_formula.quantile(_CENTRAL_68))
+        number = [each.parameter for each in self.parts.predictors].index(scalar.name)
+        center -= self.encoded.predictors[number].offset.mean()
+        # The noise is often a small part of the outcome's spread, and a normal's lower tail is short.
+        center_sd = WIDTH if scalar.in_outcome_units else (high - low) / 2
+        return _LinkScale(center, center_sd, 1.0 if scalar.upper == 1 else _LOG_SCALE_UNIT, 1.0)
 
-    def _extra(self, extra: Extra) -> Distribution:
-        spread = self._known(1, extra.name) if extra.in_outcome_units else 1.0
-        return as_distribution(extra.default(spread, float(self.size.mean())))
+    def _reaches_level(self, parameter: Parameter) -> bool:
+        """Whether a coefficient has to give its predictor's level, as those of ``0 + g`` and ``0 + x`` do."""
+        predictor = next(each for each in self.parts.predictors if each.parameter == parameter.describes)
+        layout = predictor.coefficients.layout
+        assert parameter.column is not None
+        if layout.terms.intercept:
+            return False
+        return not layout.constant.any() or bool(layout.constant[layout.columns.index(parameter.column)])
 
-    def _coefficient(self, index: int, name: str) -> Distribution:
-        constant = self.factorization.constant
-        spread = self._known(1, name)
+    @cached_property
+    def _columns(self) -> list["_Columns"]:
+        each = zip(self.parts.predictors, self.encoded.predictors, self.factorizations, strict=True)
+        return [_Columns(predictor.link, rows, factorization) for predictor, rows, factorization in each]
+
+
+def _known(value: float | None, name: str) -> float:
+    if value is None:
+        raise PriorError(
+            f"The default prior for {name!r} is scaled to the outcome. "
+            f"To explore priors before there is one, give it explicitly, as in priors={{{name!r}: 'normal(0, 10)'}}."
+        )
+    return value
+
+
+def _of_group_sd(rows: GroupRows, position: int, link: Link, unit: float) -> Distribution:
+    """An effect may move the linear predictor by about one ``unit``: for the mean, as much as the outcome varies."""
+    means, sds = rows.values.mean(axis=0), rows.values.std(axis=0)
+    column, constant = rows.values[:, position], sds <= 1e-14 * np.abs(means)
+    if constant[position]:
+        # Intercepts at x = 0 differ more, the further that is from the data along slopes that also differ.
+        scale = math.hypot(1, *(means / np.where(constant, np.inf, sds))) / (abs(column[0]) or 1.0)
+    elif constant.any():
+        scale = 1 / link.column_spread(column - column.mean(), sds[position])
+    else:
+        scale = 1 / link.column_spread(column, math.sqrt(np.mean(column**2)))
+    return Exponential(1 / (scale * unit))
+
+
+@dataclass(frozen=True, eq=False)
+class _Columns:
+    """The defaults for one predictor's coefficients, scaled to its columns."""
+
+    link: Link
+    rows: PredictorRows
+    factorization: Factorization
+
+    def prior(self, index: int, scale: _LinkScale) -> Distribution:
+        constant, unit = self.factorization.constant, scale.slope_unit
         if not constant.any():  # A line through the origin must reach the outcome's level as well.
-            spread = math.hypot(spread, self._known(0, name))
-        sd = self._column_sds[index]
-        column = self.predictors.matrix[:, index]
+            unit = math.hypot(unit, scale.center)
+        sd, column = self._column_sds[index], self.rows.matrix[:, index]
         if sd <= 1e-14 * abs(self.factorization.means[index]):
             step = abs(column[0]) or 1.0
         else:
-            step = self.family.link.column_spread(column - self.factorization.shift[index], sd)
+            step = self.link.column_spread(column - self.factorization.shift[index], sd)
         if not constant[index]:
-            return Normal(0.0, spread / step * max(WIDTH, self._inflation[index]))
+            return Normal(0.0, unit / step * max(WIDTH, self._inflation[index]))
         # The levels of 0 + g are intercepts at x = 0. If that is far from the data, each also constrains the slopes.
         reach = math.sqrt(max(1.0, constant.sum() * (self._inflation[index] ** 2 - 1)))
-        return Normal(self._known(0, name), spread / step * WIDTH * reach)
+        return Normal(scale.center, scale.center_sd / step * reach)
 
     @cached_property
     def _column_sds(self) -> Array:
@@ -111,7 +178,7 @@ class Defaults:
 
     def _distinct_rows(self) -> float:
         """Counted only where there are few enough rows for repeats to matter."""
-        matrix = self.predictors.matrix
+        matrix = self.rows.matrix
         if self.factorization.rows != len(matrix) or len(matrix) > _MOST_REPEATS * matrix.shape[1]:
             return math.inf
         return len(np.unique(matrix, axis=0))

@@ -402,6 +402,26 @@ class Flat(Distribution):
 
 
 @dataclass(frozen=True, repr=False)
+class Constant(Distribution):
+    """``constant(value)``: the parameter is known, and is not estimated."""
+
+    value: float
+    kind = "constant"
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.value, self.value
+
+    @property
+    def order_at_zero(self) -> float:
+        return math.inf
+
+    def widen(self, factor: float) -> Self:
+        """What is known stays known, so this is the same one."""
+        return self
+
+
+@dataclass(frozen=True, repr=False)
 class LKJ(Distribution):
     """``lkj(eta)``, for a matrix of correlations: 1 is uniform over matrices, and more favours small correlations."""
 
@@ -425,7 +445,7 @@ class LKJ(Distribution):
 
 KINDS: dict[str, type[Distribution]] = {
     kind.kind: kind
-    for kind in (Normal, StudentT, Cauchy, Laplace, Uniform, Exponential, Gamma, LogNormal, Beta, LKJ, Flat)
+    for kind in (Normal, StudentT, Cauchy, Laplace, Uniform, Exponential, Gamma, LogNormal, Beta, LKJ, Flat, Constant)
 }
 
 

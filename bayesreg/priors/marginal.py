@@ -97,3 +97,28 @@ class Marginal:
         low, high = self.bounds
         cut = "" if not self.truncated else f", above {low:g}" if high == math.inf else f", from {low:g} to {high:g}"
         return self.distribution.rounded() + cut
+
+
+@dataclass(frozen=True)
+class FixedMarginal(Marginal):
+    """Of ``constant()``, which SciPy has no form of."""
+
+    @property
+    def mass(self) -> float:
+        return 1.0
+
+    def quantile(self, probability: Any) -> Array:
+        return np.full(np.shape(probability), self.bounds[0])
+
+    def cdf(self, value: Any) -> Array:
+        return np.asarray(np.greater_equal(value, self.bounds[0]), dtype=np.float64)
+
+    def log_density(self, value: Array) -> Array:
+        return np.zeros(np.shape(value))
+
+    @cached_property
+    def location_and_scale(self) -> tuple[float, float]:
+        return self.bounds[0], 0.0
+
+    def mean_and_sd(self) -> tuple[float, float]:
+        return self.location_and_scale

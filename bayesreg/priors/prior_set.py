@@ -11,7 +11,7 @@ from bayesreg.design.expressions import State
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.design.matrix import INTERCEPT
 from bayesreg.errors import PriorError
-from bayesreg.parameters import CENTERED_INTERCEPT, squashed
+from bayesreg.parts.parameters import CENTERED_INTERCEPT, squashed
 from bayesreg.priors.distributions import Distribution, Normal, as_distribution
 
 

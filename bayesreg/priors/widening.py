@@ -20,10 +20,10 @@ from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.likelihood.newton import Likelihoods
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
 from bayesreg.likelihood.resistant import resistant_fits
-from bayesreg.parameters import Parameter
+from bayesreg.parts.parameters import Parameter
 from bayesreg.priors.defaults import Defaults
 from bayesreg.priors.distributions import Distribution, Exponential, LogNormal, Normal
-from bayesreg.priors.resolve import PriorsInForce
+from bayesreg.priors.in_force import PriorsInForce
 
 # How many standard errors the defaults may move an estimate. With few rows for each coefficient, maximum likelihood
 # overshoots and shrinking it helps, so the allowance grows (Peduzzi and others, 1996, ask for ten events).
@@ -53,17 +53,20 @@ class _DataAlone:
     separating: Mask
 
 
-def widen_defaults(priors: PriorsInForce, parameters: tuple[Parameter, ...], defaults: Defaults) -> PriorsInForce:
-    qr, count = defaults.factorization, len(defaults.factorization.constant)
-    no_dispersion = bool(defaults.family.extras) and qr.rows - qr.rank < _FEWEST_SPARE_ROWS
-    if defaults.outcome is None or not priors.defaults or not qr.rank or no_dispersion:
+def widen_defaults(priors: PriorsInForce, defaults: Defaults) -> PriorsInForce:
+    if len(defaults.parts.predictors) > 1:
+        return priors
+    parameters = priors.blocks.parameters
+    qr, count = defaults.factorizations[0], len(defaults.factorizations[0].constant)
+    no_dispersion = bool(defaults.family.parameters) and qr.rows - qr.rank < _FEWEST_SPARE_ROWS
+    if defaults.response.values is None or not priors.defaults or not qr.rank or no_dispersion:
         return priors
     usual = [
         priors.marginals[index].distribution if index in priors.defaults else defaults.prior(index, parameter)
         for index, parameter in enumerate(parameters)
     ]
     center, widths = np.transpose([prior.arguments for prior in usual[:count]])
-    if defaults.family.least_squares and not defaults.predictors.groups:
+    if defaults.family.normal_errors and not defaults.encoded.groups:
         alone = _least_squares(priors, defaults, widths)
     else:
         alone = _maximum_likelihood(priors, parameters, defaults, usual)
@@ -77,11 +80,11 @@ def widen_defaults(priors: PriorsInForce, parameters: tuple[Parameter, ...], def
 
 
 def _allowed_pull(defaults: Defaults) -> float:
-    rows = float(defaults.factorization.rows)
-    if defaults.family.takes_trials and defaults.outcome is not None:
-        successes = float(defaults.outcome.sum())
-        rows = max(1.0, min(successes, float(defaults.size.sum()) - successes))
-    return min(MOST_PULL, LEAST_PULL * max(1.0, AMPLE_ROWS * defaults.factorization.rank / rows))
+    rows = float(defaults.factorizations[0].rows)
+    if defaults.family.takes_trials and defaults.response.values is not None:
+        successes = float(defaults.response.values.sum())
+        rows = max(1.0, min(successes, float(defaults.response.trials.sum()) - successes))
+    return min(MOST_PULL, LEAST_PULL * max(1.0, AMPLE_ROWS * defaults.factorizations[0].rank / rows))
 
 
 def _reaching(prior: Distribution, estimate: float) -> Distribution:
@@ -128,7 +131,7 @@ def _yielding_widths(alone: _DataAlone, center: Array, is_default: Mask, allowed
 
 
 def _least_squares(priors: PriorsInForce, defaults: Defaults, widths: Array) -> _DataAlone | None:
-    qr = defaults.factorization
+    qr = defaults.factorizations[0]
     if qr.fits_perfectly:
         return None
     sigma = qr.residual_norm / math.sqrt(qr.rows - qr.rank)
@@ -142,14 +145,19 @@ def _maximum_likelihood(
     priors: PriorsInForce, parameters: tuple[Parameter, ...], defaults: Defaults, usual: list[Distribution]
 ) -> _DataAlone | None:
     """The fit that ``glm()`` gives; with group terms, followed by a rough one that has their effects."""
-    family, qr, predictors, y = defaults.family, defaults.factorization, defaults.predictors, defaults.outcome
+    family, qr, predictors, y = (
+        defaults.family,
+        defaults.factorizations[0],
+        defaults.encoded.mean,
+        defaults.response.values,
+    )
     assert y is not None
     center, widths = np.transpose([prior.arguments for prior in usual[: len(qr.constant)]])
     independent = predictors.matrix if qr.rank == len(center) else predictors.matrix[:, qr.independent]
     basis = qr.full_rank.orthonormal(independent)
-    weighted = basis * defaults.size[:, None] if family.takes_weights else basis
+    weighted = basis * defaults.response.weights[:, None] if family.takes_weights else basis
     to_basis = priors.columns(weighted.T @ predictors.matrix)
-    rows = Regression(family, basis, predictors.offset, y, defaults.size, np.ones(len(y)))
+    rows = Regression(family, basis, predictors.offset, defaults.response, np.ones(len(y)))
     fit, drift, has_estimate = _without_priors(rows, to_basis @ center)
     moves = np.abs(np.linalg.lstsq(to_basis * widths, drift, rcond=None)[0]) if drift.any() else np.zeros(len(widths))
     separating = (moves > 1e-4 * moves.max()) & (qr.constant == 0)
@@ -158,23 +166,23 @@ def _maximum_likelihood(
         """With nearly flat priors, but for the usual ones times ``factor`` on the slopes that separate."""
         root = upper_triangle((to_basis * widths * np.where(separating, factor, _NEARLY_FLAT)).T).T
         prior = NormalPrior(to_basis @ center, solve_triangular(root, np.eye(qr.rank), lower=True, check_finite=False))
-        return fit_penalized(rows, prior, start, fit.extras, effects)
+        return fit_penalized(rows, prior, start, fit.parameters, effects)
 
     scales, factor = np.full(len(parameters) - len(center), np.nan), 1.0
     if separating.any():
-        best = rows.log_likelihood(fit.eta, fit.extras)
+        best = rows.log_likelihood(fit.eta, fit.parameters)
         fit = fit_under(1e-3, to_basis @ center)
-        affordable = SEPARATION_ALLOWANCE + SEPARATION_SHARE * (best - rows.log_likelihood(fit.eta, fit.extras))
+        affordable = SEPARATION_ALLOWANCE + SEPARATION_SHARE * (best - rows.log_likelihood(fit.eta, fit.parameters))
         for factor in 2.0 ** np.arange(_MAX_ROUNDS):
             fit = fit_under(factor, fit.coefficients)
-            if best - rows.log_likelihood(fit.eta, fit.extras) <= affordable:
+            if best - rows.log_likelihood(fit.eta, fit.parameters) <= affordable:
                 break
     if predictors.groups:
         places, effects = _effect_columns(parameters, defaults, usual)
         fit = fit_under(factor, fit.coefficients, effects)
         scales[np.array(places) - len(center)] = [column.sd for column in fit.effects]
         has_estimate = has_estimate | (not family.discrete)  # Whatever the fit without groups made of it.
-    scales[: len(fit.extras)] = np.where(has_estimate, fit.extras, np.nan)
+    scales[: len(fit.parameters)] = np.where(has_estimate, fit.parameters, np.nan)
     if not np.isfinite(fit.information).all():
         return None
     sizes, axes = np.linalg.eigh(fit.information)
@@ -186,16 +194,15 @@ def _maximum_likelihood(
 def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array, Mask]:
     """The fit, the direction in which separation would take it on, and which extras have an estimate."""
     family, count = rows.family, len(start)
-    no_drift, every_extra = np.zeros(count), np.ones(len(family.extras), dtype=bool)
+    no_drift, every_extra = np.zeros(count), np.ones(len(family.parameters), dtype=bool)
     if family.resists_outliers:  # The usual widths already suit least squares; it is the resistant fit that may not.
-        roots = np.sqrt(rows.size)
+        roots = np.sqrt(rows.response.weights)
         point = resistant_fits(rows.columns * roots[:, None], (rows.y - rows.offset) * roots)[0]
         eta = rows.columns @ point + rows.offset
-        extras = rows.extras_at(eta)
+        extras = rows.parameters_at(eta)
         information = (rows.columns.T * rows.weights_and_scores(eta, extras)[0]) @ rows.columns
         return PenalizedFit(point, extras, (), eta, information), no_drift, every_extra
-    size = rows.size if np.any(rows.size != 1) else 1.0
-    problem = Likelihoods(family, rows.columns, rows.offset, size, rows.y[None], np.ones((1, 1)))
+    problem = Likelihoods(family, rows.columns, rows.offset, rows.response.compact(), rows.y[None], np.ones((1, 1)))
     try:
         maximum, _ = best_maximum(problem, tolerance=_ROUGH)
         # Separation and a far row both keep some row moving a whole step, and only full precision tells them apart.
@@ -206,7 +213,7 @@ def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array
     except FitError:
         flat = NormalPrior(start, np.zeros((0, count)))
         return (
-            fit_penalized(rows, flat, start, rows.extras_at(rows.columns @ start + rows.offset)),
+            fit_penalized(rows, flat, start, rows.parameters_at(rows.columns @ start + rows.offset)),
             no_drift,
             ~every_extra,
         )
@@ -226,7 +233,7 @@ def _effect_columns(
     places = [index for index, parameter in enumerate(parameters) if parameter.role == "sd"]
     columns = []
     for index in places:
-        rows = defaults.predictors.groups[parameters[index].group]
+        rows = defaults.encoded.groups[parameters[index].group]
         assert rows is not None
         values, mean = rows.values[:, parameters[index].position], 1 / usual[index].arguments[0]
         columns.append(EffectColumn(rows.levels, values, np.zeros(rows.levels.max() + 1), sd=3 * mean, least_sd=mean))

@@ -6,7 +6,6 @@ import pandas as pd
 from bayesreg.design.design import describe_missing
 from bayesreg.design.matrix import INTERCEPT
 from bayesreg.errors import counted, listing
-from bayesreg.parameters import CENTERED_INTERCEPT
 from bayesreg.priors.prior_set import Source
 from bayesreg.report.document import Block, Facts, Heading, Note, TableBlock
 from bayesreg.spec import Spec
@@ -50,19 +49,19 @@ def _likelihood(spec: Spec) -> str:
 
 
 def _predictor(spec: Spec) -> str:
-    columns, link = spec.design.layout.columns, spec.family.link.name
+    columns, link = spec.design.mean.layout.columns, spec.family.link.name
     pieces = [f"b{k}" + (f" * {column.name}" if column.parts else "") for k, column in enumerate(columns)]
     varying = [(term, name) for term in spec.design.groups for name in term.columns]
     if len(pieces) > _MOST_TERMS:
         pieces[_MOST_TERMS - 2 : -1] = ["..."]
     for k, (term, name) in enumerate(varying):
         pieces.append(f"u{k}[{term.name}]" if name == INTERCEPT else f"u{k}[{term.name}] * {name}")
-    pieces += [offset.children[0].text for offset in spec.design.layout.terms.offsets]
+    pieces += [offset.children[0].text for offset in spec.design.mean.layout.terms.offsets]
     return f"{'mu' if link == 'identity' else f'{link}(mu)'} = {' + '.join(pieces)}"
 
 
 def _codings(spec: Spec) -> dict[str, str]:
-    layout = spec.design.layout
+    layout = spec.design.mean.layout
     inherited = spec.given.coding.learnt if spec.given.coding else {}
     contrasted = {part.atom for column in layout.columns for part in column.parts if part.contrasted}
     found = {}
@@ -119,9 +118,10 @@ def priors_in_force(spec: Spec) -> list[Block]:
         )
         for index in range(len(priors.names))
     ]
-    notes = []
-    if priors.centering is not None:
-        notes.append(f"{CENTERED_INTERCEPT} is the linear predictor at the predictors' means.")
+    notes = [
+        f"{priors.names[centering.places.start]} is the linear predictor at the predictors' means."
+        for centering in priors.centerings.values()
+    ]
     if priors.joint is not None:
         notes.append("The joint priors are correlated; each row shows one margin.")
     if spec.given.source:

@@ -68,8 +68,9 @@ def _same_model(first: Spec, second: Spec) -> bool:
         return False
 
     def arrays(spec: Spec) -> list[Any]:
-        groups = [part for rows in spec.predictors.groups if rows for part in (rows.levels, rows.values)]
-        return [spec.outcome, spec.size, spec.predictors.matrix, spec.predictors.offset, *groups]
+        fixed = [part for rows in spec.encoded.predictors for part in (rows.matrix, rows.offset)]
+        groups = [part for rows in spec.encoded.groups if rows for part in (rows.levels, rows.values)]
+        return [*vars(spec.response).values(), *fixed, *groups]
 
     return all(map(np.array_equal, arrays(first), arrays(second)))
 

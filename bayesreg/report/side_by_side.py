@@ -47,7 +47,7 @@ def _coded_differently(specs: list[Spec]) -> list[str]:
     """The factors and transforms whose coefficients have one name in several models, but not one meaning."""
     codings: dict[str, list[Any]] = {}
     for spec in specs:
-        for key, learnt in spec.design.layout.state.items():
+        for key, learnt in spec.design.state.items():
             if key.startswith("compared:"):  # The labels that a comparison has seen; they code nothing.
                 continue
             # Under treatment contrasts a coefficient depends on no level but its own and the baseline.

@@ -87,7 +87,7 @@ class BayesianResult(DrawnResult):
         return drawn_spread(self._r_squared[None])
 
     def _facts(self) -> dict[str, str]:
-        uses_qr = self._spec.family.least_squares and not self._spec.groups
+        uses_qr = self._spec.least_squares and not self._spec.groups
         if uses_qr or len(self._spec) * len(self._uncertainty) <= _MOST_VISITS_TO_PRINT:
             return super()._facts()
         return {}

@@ -31,7 +31,7 @@ class ClassicalFit(Result):
 
     @property
     def _inference(self) -> Inference:
-        title = "Least-squares fit" if self._spec.family.least_squares else "Maximum-likelihood fit"
+        title = "Least-squares fit" if self._spec.least_squares else "Maximum-likelihood fit"
         errors = self._fit.errors
         # Format 1 kept no clusters, so only the errors' name is sure to tell.
         description = f"errors {errors}" if errors.startswith("clustered") else f"{errors} errors"
@@ -68,7 +68,7 @@ class ClassicalFit(Result):
         fit, level = self._fit, check_level(level)
         if fit.clusters is not None:
             lower, upper = r_squared_quantiles(fit, np.array(tails(level)))
-        elif self._spec.family.least_squares:
+        elif self._spec.least_squares:
             lower, upper = quality.r_squared_interval(fit, level)
         else:
             draws = bayesian_r_squared(as_sample(fit, _R_SQUARED_DRAWS, self._inference.seed(seed)))
@@ -97,7 +97,7 @@ class ClassicalFit(Result):
 
     def design_matrix(self) -> pd.DataFrame:
         """X, with a row for each row used."""
-        return pd.DataFrame(self._spec.predictors.matrix, self._spec.table.index, self._coefficient_index, copy=True)
+        return pd.DataFrame(self._spec.encoded.mean.matrix, self._spec.table.index, self._coefficient_index, copy=True)
 
     def hat_matrix(self) -> pd.DataFrame:
         """H = X (X'WX)^-1 X'W."""

@@ -12,7 +12,7 @@ from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.arguments import Array, check_count
 from bayesreg.errors import BayesregError
 from bayesreg.memory import check_memory
-from bayesreg.parameters import R_SQUARED
+from bayesreg.parts.parameters import R_SQUARED
 from bayesreg.results.result import Result
 
 
@@ -68,7 +68,7 @@ class DrawnResult(Result):
         remedy = "Pass draws= or fewer rows; predict() has no such limit."
         check_memory("The draws", len(thinned), len(rows.index), 2, remedy)
         values = prediction_draws(thinned, rows, quantity, self._inference.seed(seed))
-        values[:, rows.spread_out(decided_rows(sample, rows.predictors), False)] = np.nan
+        values[:, rows.spread_out(decided_rows(sample, rows.encoded), False)] = np.nan
         coords = {"draw": np.arange(len(values)), "row": rows.index.to_flat_index().rename("row")}
         return xarray.DataArray(values, coords, ("draw", "row"), name=kind)
 

@@ -13,7 +13,7 @@ from bayesreg.analysis.spread import COLUMNS
 from bayesreg.arguments import check_level, tails
 from bayesreg.errors import PriorError, listing, suggestion
 from bayesreg.files import PathLike, write_atomically
-from bayesreg.parameters import Parameter
+from bayesreg.parts.parameters import Parameter
 from bayesreg.priors.coding import groupings_in
 from bayesreg.priors.distributions import Distribution
 from bayesreg.priors.marginal import Marginal

@@ -219,7 +219,7 @@ class Result(Storable):
     def _blocks(self, level: float = 0.95) -> list[Block]:
         spec, inference = self._spec, self._inference
         setting = [counted(len(spec), "row")]
-        if not spec.family.least_squares:
+        if not spec.least_squares:
             setting.append(f"{spec.family.name} with the {spec.family.link.name} link")
         if spec.event is not None:
             setting.append(f"models {spec.design.outcome_name} = {spec.event}")

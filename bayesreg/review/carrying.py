@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from bayesreg.errors import DataError, PriorError, PriorWarning, listing, warn
 from bayesreg.priors.added_terms import carry_over, moved_column, told_apart
 from bayesreg.priors.coding import DERIVE_AGAIN, added_columns, added_group_terms
+from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.prior_set import Coding
-from bayesreg.priors.resolve import PriorsInForce
 from bayesreg.spec import Spec
 
 _SPARE_ROWS = 10  # With fewer, the sampling error in the conversion cannot itself be judged.
@@ -47,7 +47,7 @@ def carry_priors(spec: Spec, coding: Coding, derived: Mapping[int, str]) -> Spec
                 f"These priors come from a model that {differences[0]}, so its parameters meant something else, and "
                 f"they cannot be converted: {obstacle}. {DERIVE_AGAIN}"
             )
-    if bool(coding.weights) != bool(spec.weights) and spec.family.extras:
+    if bool(coding.weights) != bool(spec.weights) and spec.scalars:
         differences.append("had weights" if coding.weights else "had no weights")
     if not differences:
         return spec
@@ -58,7 +58,9 @@ def carry_priors(spec: Spec, coding: Coding, derived: Mapping[int, str]) -> Spec
     if coefficients := [index for index in derived if added and index < spec.coefficient_count]:
         _require_normal(priors, added)
         rows = spec.given.source.rows if spec.given.source else len(spec)
-        priors = carry_over(priors, coefficients, added, spec.factorization, spec.predictors.matrix, spec.size, rows)
+        priors = carry_over(
+            priors, coefficients, added, spec.factorization, spec.encoded.mean.matrix, spec.response.weights, rows
+        )
         consequences.append(
             "They were converted so that they say nothing of what was added, which takes both sets of rows to be from "
             "one population."
@@ -89,7 +91,7 @@ def priors_in_force(spec: Spec) -> PriorsInForce:
 
 def _obstacle(spec: Spec, added: list[int]) -> str:
     """Why priors cannot be carried into a model with these columns added, or nothing if they can."""
-    if not spec.family.least_squares or spec.groups or not spec.in_memory:
+    if not spec.least_squares or spec.groups or not spec.in_memory:
         return "that is exact only for a gaussian model without group terms, whose rows are in memory"
     qr = spec.factorization
     if qr.constant[added].any():
@@ -102,7 +104,7 @@ def _obstacle(spec: Spec, added: list[int]) -> str:
     if source is None or not source.fits or not all(fit.moments for fit in source.fits):
         return "they do not record what its predictors were like"
     for fit in source.fits:
-        if name := moved_column(fit, spec.labels[: spec.coefficient_count], qr, spec.predictors.matrix):
+        if name := moved_column(fit, spec.labels[: spec.coefficient_count], qr, spec.encoded.mean.matrix):
             return f"{name!r} has another mean or spread in these rows, so they are from another population"
     return ""
 

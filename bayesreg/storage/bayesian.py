@@ -5,8 +5,9 @@ from typing import Any
 
 from bayesreg.bayes.chains import Chains, RunRecord, Settings
 from bayesreg.errors import BayesregError
+from bayesreg.priors.in_force import complete
 from bayesreg.priors.prior_file import from_document, to_document
-from bayesreg.priors.resolve import complete, match
+from bayesreg.priors.resolve import match
 from bayesreg.spec import Spec
 from bayesreg.storage.archive import shaped
 from bayesreg.storage.spec import pack_spec
@@ -27,12 +28,12 @@ def pack_draws(spec: Spec, chains: Chains, record: RunRecord) -> dict[str, Any]:
 def unpack_draws(spec: Spec, content: dict[str, Any]) -> tuple[Spec, Chains, RunRecord]:
     # The priors are restored, not derived again, so that a later change of defaults cannot alter an old result.
     matched = match(from_document(content["priors_in_force"]), spec.names)
-    priors = complete(matched, spec.parameters, _no_default, spec.factorization.means[:-1])
+    priors = complete(matched, spec.parts, _no_default, spec.column_means)
     spec = spec.with_priors_frozen(replace(priors, defaults=frozenset(content["defaults"])))
     run = content["run"]
     modes = tuple((share, tuple(place)) for share, place in run["modes"])
     record = RunRecord(**run | {"settings": Settings(**run["settings"]), "modes": modes})
-    chains = Chains(shaped(content["trace"], spec.value_count, 3), content["statistics"], content["tune"])
+    chains = Chains(shaped(content["trace"], spec.blocks.size, 3), content["statistics"], content["tune"])
     return spec, chains, record
 
 

@@ -12,8 +12,9 @@ from bayesreg.design.learnt import check_learnt
 from bayesreg.design.rules import Rules
 from bayesreg.families import make_family
 from bayesreg.priors.prior_file import from_document, to_document
-from bayesreg.reduced import ReducedSpec, Reduction
-from bayesreg.spec import Spec, build_spec
+from bayesreg.spec import Spec
+from bayesreg.spec.building import build_spec
+from bayesreg.spec.reduced import ReducedSpec, Reduction
 
 
 def pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
@@ -21,14 +22,16 @@ def pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
     if isinstance(spec, ReducedSpec):
         return pack_spec(spec.outline) | {"reduction": asdict(spec.reduction)}
     columns = dict(spec.table.columns) | ({} if cluster is None else {cluster: spec.column(cluster)})
-    mentioned = {node.value for atom in spec.design.layout.terms.atoms for node in atom.walk() if node.kind == "name"}
+    mentioned = {
+        node.value for atom in spec.design.mean.layout.terms.atoms for node in atom.walk() if node.kind == "name"
+    }
     index = _storable(spec.table.index)
     return {
         "formula": spec.design.formula,
         "family": spec.family.name,
         "link": spec.family.link.name,
         "weights": spec.weights,
-        "learnt": spec.design.layout.state,
+        "learnt": spec.design.state,
         "rules": asdict(spec.design.rules),
         "priors": to_document(spec.given),
         "order": [name for name in dict.fromkeys(spec.frame.columns) if name in columns or name in mentioned],

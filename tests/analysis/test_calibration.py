@@ -6,7 +6,7 @@ from support import FAMILY_LINKS, assert_rate, simulated
 
 import bayesreg as br
 from bayesreg.analysis.calibration import DRAWS_RANKED, Ranks
-from bayesreg.bayes import problem
+from bayesreg.bayes import factors
 
 PRIORS = {"Intercept": "normal(0.5, 1)", "*": "normal(0, 0.5)"}
 
@@ -27,9 +27,9 @@ def test_grouped_models_are_calibrated(family):
 @pytest.mark.parametrize(("weight", "term", "reading"), [(4.0, "x", "too narrow"), (1e-9, "log likelihood", "too low")])
 def test_a_sampler_broken_on_purpose_is_caught(weight, term, reading, monkeypatch):
     """It counts each row four times, or not at all."""
-    honest = problem.Factor
+    honest = factors.Factor
     monkeypatch.setattr(
-        problem,
+        factors,
         "Factor",
         lambda *given, counts=1.0, **more: honest(*given, counts=counts * (weight if "shared" in more else 1), **more),
     )

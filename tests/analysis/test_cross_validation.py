@@ -16,6 +16,7 @@ from bayesreg.analysis.cross_validation.evidence import log_evidence
 from bayesreg.analysis.cross_validation.quadrature import SharedEffect, first_given_others
 from bayesreg.analysis.cross_validation.refits import Refitter
 from bayesreg.analysis.prior_analysis import total_log_likelihood
+from bayesreg.families.response import Response
 from bayesreg.results.bayesian import Posterior
 
 
@@ -46,7 +47,10 @@ def test_loo_agrees_with_leaving_each_row_out(family):
             else stats.norm.logpdf(row.y, eta, draws["sigma"])
         )
 
-    posterior, expected = model.sample(seed=1), brute_force(model, data, density)
+    # The far row's Pareto k scatters about 0.7, and the test is of draws that call for a refit.
+    posteriors = (model.sample(seed=seed) for seed in range(40))
+    posterior = next(each for each in posteriors if len(each.loo().refitted))
+    expected = brute_force(model, data, density)
     loo, every_row = posterior.loo(), posterior.kfold(20)
     assert list(loo.refitted) == list(loo.pareto_k.index[loo.pareto_k > 0.7]) == [19]
     # A row's Monte Carlo error is at most about 0.03, in either estimate.
@@ -213,16 +217,16 @@ def test_slopes_nesting_and_crossing_are_integrated_out(groups):
     assert_exact(loo, -np.log(reciprocal.mean(axis=0)), error)
     # Most of the rows that reweighting alone would have sent to a refit no longer need one.
     draws = posterior._uncertainty
-    plain = stats.norm.logpdf(y[:, None], draws.eta(spec.predictors), draws.extras[0])
+    plain = stats.norm.logpdf(y[:, None], draws.eta(spec.encoded), draws.values[:, spec.blocks.scalars.start])
     assert len(loo.refitted) <= np.sum(arviz_stats.smoothed_loo_weights(plain, 1.0)[1] > 0.7) / 2
 
 
-def brute_force_ratio(family, y, size, extras, base, slope):
+def brute_force_ratio(family, y, extras, base, slope):
     """The trapezoid rule, on a grid that is fine about the prior and about each row's peak."""
-    peaks = (family.start_eta(y, size) - base) / slope
+    peaks = (family.start_eta(Response(y)) - base) / slope
     t = np.unique(np.append(np.linspace(-12, 12, 20_001), peaks + np.sinh(np.linspace(-12, 12, 20_001)) / 1e5))
     with np.errstate(all="ignore"):
-        rows = np.fmax(family.log_density(y, base + slope * t, extras, size), -np.inf)
+        rows = np.fmax(family.at(base + slope * t, extras, Response()).log_density(y), -np.inf)
     without = rows[1:].sum(axis=0) - t**2 / 2 + np.log(np.gradient(t))
     return (
         t,
@@ -237,17 +241,15 @@ def test_quadrature_is_right_from_either_side(family, link):
     """Wide and narrow priors, counts near a million, zeros, and Student rows that disagree."""
     rng, draws = np.random.default_rng(11), 2000
     model = br.Model("y ~ 1", simulated(family, link), family, link)._spec.family
-    extras = [TRUE_EXTRAS[extra.name] for extra in model.extras]
+    extras = [TRUE_EXTRAS[extra.name] for extra in model.parameters]
     for count, sd, level in itertools.product([1, 2, 4], [0.3, 6.0], [0, 12]):
         base = level_of(family) + level * (family not in ("binomial", "beta")) + rng.normal(0, 0.3, (count, 1))
         slope = sd * rng.uniform(0.5, 1.5, (count, 1))
         y = outcome(family, (base + slope * rng.uniform(-0.5, 0.5))[:, 0], rng, link)[:, None] * 1.0
         y[0] += 8 * (family == "student")
-        size = np.ones_like(y)
-        t, without, with_first, exact = brute_force_ratio(model, y, size, extras, base, slope)
-        rows = SharedEffect(
-            model, y, size, [np.full(draws, each) for each in extras], np.tile(base, draws), np.tile(slope, draws)
-        )
+        t, without, with_first, exact = brute_force_ratio(model, y, extras, base, slope)
+        at_base = model.at(np.tile(base, draws), [np.full(draws, each) for each in extras], Response(y))
+        rows = SharedEffect(model, at_base, np.tile(slope, draws))
         for sign, chances in ((1, without), (-1, with_first)):
             ratios = np.exp(sign * (first_given_others(rows, rng.choice(t, draws, p=chances), rng)[0] - exact))
             assert ratios.std() < 0.6

@@ -45,7 +45,7 @@ def _close_figures():
 def test_the_summary_is_ours(name):
     posterior = posterior_of(name)
     table, summary = posterior.diagnose().table, az.summary(posterior.to_arviz(), round_to="none")
-    assert len(summary) == posterior._spec.value_count
+    assert len(summary) == posterior._spec.blocks.size
     assert_allclose(
         summary[["r_hat", "ess_bulk", "mcse_mean"]][: len(table)].astype(float),
         table[["r_hat", "ess_bulk", "mcse"]],

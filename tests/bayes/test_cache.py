@@ -87,14 +87,16 @@ def test_the_key_holds_our_files_and_pymcs_densities():
 
 
 def test_our_own_families_and_priors_are_told_apart_without_tracing():
-    parts = [family(link) for family in FAMILIES.values() for link in family.links] + Distribution.__subclasses__()
+    parts = [
+        family.with_link(link.name) for family in FAMILIES.values() for link in family.links
+    ] + Distribution.__subclasses__()
     assert all(describe(part).ours for part in parts)
     assert len({tuple(describe(part).words) for part in parts}) == len(parts)
 
 
 def slope(family):
     """The compiled derivative for a count of 3 at eta = 0."""
-    factor = Factor(densities.likelihood(family, sized=False), [3], [LinearInput([0])])
+    factor = Factor(densities.likelihood(family, [], []), [3], [LinearInput([0])])
     kernel = Target([factor], [-np.inf], [np.inf]).whitened(Whitening(np.zeros(1), np.eye(1)))
     return kernel.evaluate(np.zeros((1, 1)))[1].item()
 
@@ -104,15 +106,20 @@ def test_a_family_from_elsewhere_is_not_taken_for_ours_of_the_same_name(monkeypa
     assert_allclose(slope(poisson), 3 - 1)
     monkeypatch.setenv("BAYESREG_CACHE", str(tmp_path))
 
-    class Tempered(type(poisson)):
-        def kernel_density(self, *arguments, **options):
-            return power * super().kernel_density(*arguments)
+    class TemperedOutcome(poisson.distribution):
+        def log_density(self, y):
+            return power * super().log_density(y)
 
-    assert_allclose(slope(Tempered(poisson.link)), 2 * (3 - 1))
+    class Tempered(type(poisson)):
+        distribution = TemperedOutcome
+
+    assert_allclose(slope(Tempered()), 2 * (3 - 1))
     power = 5.0
-    assert_allclose(slope(Tempered(poisson.link)), 5 * (3 - 1))
-    assert not describe(type(poisson)(type("Link", (type(poisson.link),), {})())).ours
-    monkeypatch.setattr(type(poisson), "log_density", lambda *_: 0)
+    assert_allclose(slope(Tempered()), 5 * (3 - 1))
+    relinked = poisson.with_link("log")
+    relinked.link = type("Link", (type(poisson.link),), {})()
+    assert not describe(relinked).ours
+    monkeypatch.setattr(poisson.distribution, "log_density", lambda *_: 0)
     assert not describe(poisson).ours
 
 

@@ -8,7 +8,7 @@ from support import ERRORS, assert_draws_agree, assert_rate, assert_same_distrib
 
 import bayesreg as br
 from bayesreg import memory
-from bayesreg.bayes import grouped
+from bayesreg.bayes.grouped import system
 
 DATA = simulated(rows=120, group_sd=0.8)
 SLEEP = br.datasets.load("sleepstudy")
@@ -119,8 +119,8 @@ def test_dropping_the_crossed_fill_changes_only_the_speed(family, monkeypatch):
     model = br.Model(
         "y ~ x + (1 | site) + (1 | h)", simulated(family, group_sd=0.5).assign(h=np.arange(200) % 17), family
     )
-    exact, filled = model.sample(seed=1), grouped.filled_pattern
-    monkeypatch.setattr(grouped, "filled_pattern", lambda *given: filled(*given) if given[-1] == np.inf else None)
+    exact, filled = model.sample(seed=1), system.filled_pattern
+    monkeypatch.setattr(system, "filled_pattern", lambda *given: filled(*given) if given[-1] == np.inf else None)
     assert_same_distribution(model.sample(seed=2), exact)
 
 

@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose
 from support import FAMILY_LINKS, run_python, simulated
 
 import bayesreg as br
-from bayesreg.bayes import grouped
 from bayesreg.bayes.kernel import native
 from bayesreg.bayes.kernel.target import Whitening
-from bayesreg.bayes.problem import posterior_problem
+from bayesreg.bayes.plan import SamplingPlan, Unknowns
 from bayesreg.bayes.pymc_model import build_model, effects_name
+from bayesreg.bayes.search import problems_for
 
 EVERY_KIND = {
     "Intercept": "student_t(3, 0, 5)",
@@ -27,6 +27,10 @@ EVERY_KIND = {
     "I(z^2)": "flat()",
     "sigma": "normal(1, 2)",
 }
+
+
+def problem_of(spec, unknowns):
+    return problems_for(spec, SamplingPlan(unknowns, spec.least_squares))[0]
 
 
 def models():
@@ -44,21 +48,23 @@ def models():
 @pytest.mark.filterwarnings("ignore::UserWarning:pytensor")
 @pytest.mark.parametrize("model", [pytest.param(model, id=name) for name, model in models()])
 def test_density_and_gradient_are_those_of_to_pymc(model):
-    problem, plain = posterior_problem(model._spec), build_model(model._spec)
+    problem, plain = problem_of(model._spec, Unknowns.PARAMETERS), build_model(model._spec)
     variables = plain.model.free_RVs
     theirs = plain.model.compile_fn(
         [plain.model.logp(), plain.model.dlogp(variables)], inputs=plain.model.value_vars, mode="FAST_COMPILE"
     )
-    order = np.hstack([plain.places[variable.name] for variable in variables])
+    places = {
+        name: np.array(prior.places).reshape(-1 if plain.model[name].ndim else ())
+        for name, prior in plain.priors.items()
+    }
+    order = np.hstack([places[variable.name] for variable in variables])
     whitening = problem.starts[0]
     points = np.random.default_rng(0).normal(size=(5, problem.target.dimension))
     values, gradients = problem.target.whitened(whitening).evaluate(points)
     gaps = []
     for point, value, gradient in zip(points, values, gradients, strict=True):
         free = whitening.center + whitening.scale @ point
-        logp, slopes = theirs(
-            {plain.model.rvs_to_values[each].name: free[plain.places[each.name]] for each in variables}
-        )
+        logp, slopes = theirs({plain.model.rvs_to_values[each].name: free[places[each.name]] for each in variables})
         assert_allclose(gradient, whitening.scale[order].T @ slopes, rtol=1e-7, atol=1e-7)
         gaps.append(value - logp)
     assert_allclose(gaps, gaps[0], atol=1e-8)
@@ -84,10 +90,10 @@ def test_the_grouped_density_is_that_of_to_pymc(family, right, priors):
     """The kernel's density is PyMC's times the Jacobian of the map between their coordinates, taken numerically."""
     data = simulated(family, rows=24, group_sd=0.5).assign(row=range(24), site=np.arange(24) % 5)
     spec = br.Model(f"y ~ {right}", data, family, priors=priors)._spec
-    problem, plain = grouped.grouped_problem(spec), build_model(spec)
+    problem, plain = problem_of(spec, Unknowns.STANDARDIZED_EFFECTS), build_model(spec)
     kernel = problem.target.whitened(problem.starts[0], with_effects=True)
     # A Gaussian's effects are integrated out, and drawn afterwards from standard normal scores.
-    sampled, scores = kernel.dimension, spec.value_count - kernel.dimension
+    sampled, scores = kernel.dimension, spec.blocks.size - kernel.dimension
     theirs = plain.model.compile_logp(jacobian=False, mode="FAST_COMPILE")
 
     def their_variables(points):
@@ -109,9 +115,9 @@ def test_the_grouped_density_is_that_of_to_pymc(family, right, priors):
 
 def in_pymcs_terms(spec, plain, values):
     """The plain model's free variables: its effects are standardised, and its correlations are partial ones."""
-    found = {each.name: values[plain.places[each.name]] for each in plain.model.free_RVs if each.name in plain.places}
-    for number, group in enumerate(spec.groups):
-        name, root = effects_name(spec, number), group.covariance_root(values)
+    found = plain.initial_values(values)
+    for group in spec.groups:
+        name, root = effects_name(group), group.covariance_root(values)
         found[f"{name}_standardized"] = np.linalg.solve(root, group.of(values).T).T
         if group.term.pairs:
             remaining = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1])
@@ -133,7 +139,8 @@ def transformed(model, variables):
 @pytest.mark.parametrize("plain", [False, True])
 def test_the_grouped_gradient_is_the_slope_of_its_density(family, right, priors, plain):
     data = simulated(family, rows=60, group_sd=0.5).assign(row=range(60))
-    problem = grouped.grouped_problem(br.Model(f"y ~ {right}", data, family, priors=priors)._spec, plain=plain)
+    spec = br.Model(f"y ~ {right}", data, family, priors=priors)._spec
+    problem = problem_of(spec, Unknowns.RAW_EFFECTS if plain else Unknowns.STANDARDIZED_EFFECTS)
     kernel = problem.target.whitened(Whitening(problem.starts[0].center, problem.starts[0].scale), with_effects=True)
     point, steps = np.random.default_rng(0).normal(size=kernel.dimension) / 2, 1e-5 * np.eye(kernel.dimension)
     slopes = (kernel.evaluate(point + steps)[0] - kernel.evaluate(point - steps)[0]) / 2e-5

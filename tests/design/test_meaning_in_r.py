@@ -80,8 +80,8 @@ def test_a_logical_takes_numbers_in_new_rows_and_rs_name_in_hypotheses():
 def test_a_double_bar_has_the_single_bars_columns_and_no_correlation(term, varying):
     model = br.Model(f"y ~ {term}", DATA)
     assert list(model.priors.tidy().index[2:]) == [f"sd({name}|site)" for name in varying.split()]
-    single = br.Model(f"y ~ {term.replace('||', '|')}", DATA)._spec.predictors.groups[0].values
-    np.testing.assert_array_equal(np.hstack([rows.values for rows in model._spec.predictors.groups]), single)
+    single = br.Model(f"y ~ {term.replace('||', '|')}", DATA)._spec.encoded.groups[0].values
+    np.testing.assert_array_equal(np.hstack([rows.values for rows in model._spec.encoded.groups]), single)
     draws = model.sample_prior(20, 1, seed=1)
     pd.testing.assert_frame_equal(draws.predict(DATA), draws.predict())
 

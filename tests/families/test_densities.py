@@ -12,6 +12,8 @@ from support import ERRORS, FAMILY_LINKS, TRUE_EXTRAS
 from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.target import Factor, LinearInput, Target, Whitening
 from bayesreg.families import FAMILIES, make_family
+from bayesreg.families.links import symbolic
+from bayesreg.families.response import Response
 
 pytestmark = pytest.mark.parametrize(
     "family", [make_family(*each) for each in FAMILY_LINKS], ids=lambda family: family.key
@@ -26,8 +28,16 @@ def size_of(family):
     return 5.0 if family.takes_trials else 2.5 if family.takes_weights else 1.0
 
 
+def known_of(family):
+    return {"trials": 5.0} if family.takes_trials else {"weights": 2.5} if family.takes_weights else {}
+
+
+def bound(family, eta):
+    return family.at(eta, extras_of(family), Response(**known_of(family)))
+
+
 def extras_of(family):
-    return [TRUE_EXTRAS[extra.name] for extra in family.extras]
+    return [TRUE_EXTRAS[extra.name] for extra in family.parameters]
 
 
 def scipy_distribution(family, eta):
@@ -59,34 +69,29 @@ def test_the_list_of_families_under_test_is_complete(family):
 def test_density_cdf_and_moments_are_scipys(family):
     y, eta = grid(family, [-4, -0.3, 0, 1.2])
     theirs, zeros = scipy_distribution(family, eta)
-    arguments = eta, extras_of(family), size_of(family)
+    ours = bound(family, eta)
     density = theirs.logpmf(y) if family.discrete else theirs.logpdf(y)
     if zeros:
         density = np.where(y == 0, np.log(zeros + (1 - zeros) * theirs.pmf(0)), np.log1p(-zeros) + density)
-    assert_allclose(family.log_density(y, *arguments), density, rtol=1e-9, atol=1e-12)
-    assert_allclose(family.cdf(y, *arguments), zeros + (1 - zeros) * theirs.cdf(y), rtol=1e-9, atol=1e-300)
-    assert_allclose(family.expected(*arguments), (1 - zeros) * theirs.mean(), rtol=1e-12)
-    assert_allclose(family.variance(*arguments), (1 - zeros) * (theirs.var() + zeros * theirs.mean() ** 2), rtol=1e-9)
+    assert_allclose(ours.log_density(y), density, rtol=1e-9, atol=1e-12)
+    assert_allclose(ours.cdf(y), zeros + (1 - zeros) * theirs.cdf(y), rtol=1e-9, atol=1e-300)
+    assert_allclose(ours.expected(), (1 - zeros) * theirs.mean(), rtol=1e-12)
+    assert_allclose(ours.variance(), (1 - zeros) * (theirs.var() + zeros * theirs.mean() ** 2), rtol=1e-9)
 
 
 def test_simulation_has_no_ceiling_short_of_overflow(family):
     if family.link.name == "log":
-        y = family.simulate(np.random.default_rng(0), np.repeat([500.0, 800.0], 50), extras_of(family), size_of(family))
+        y = bound(family, np.repeat([500.0, 800.0], 50)).simulate(np.random.default_rng(0))
         assert np.log(np.median(y[:50])) == pytest.approx(500, abs=2)
         assert set(y[50:]) <= {0, np.inf}
     else:
-        assert np.isfinite(
-            family.simulate(np.random.default_rng(0), np.array([-800.0, 800.0]), extras_of(family), 1)
-        ).all()
+        assert np.isfinite(bound(family, np.array([-800.0, 800.0])).simulate(np.random.default_rng(0))).all()
 
 
 def test_simulation_follows_the_cdf(family):
-    arguments = extras_of(family), size_of(family)
-    y = family.simulate(np.random.default_rng(0), np.full(40_000, 0.4), *arguments)
+    y = bound(family, np.full(40_000, 0.4)).simulate(np.random.default_rng(0))
     points = np.quantile(y, [0.05, 0.3, 0.6, 0.95], method="nearest")
-    assert_allclose(
-        (y[:, None] <= points).mean(axis=0), family.cdf(points, np.full(4, 0.4), *arguments), atol=ERRORS / 400
-    )
+    assert_allclose((y[:, None] <= points).mean(axis=0), bound(family, np.full(4, 0.4)).cdf(points), atol=ERRORS / 400)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:PyTensor could not link to a BLAS")
@@ -98,22 +103,24 @@ def test_pymcs_density_is_the_same_even_at_extremes(family):
     predictor = pt.dvector()
     # Left to itself, PyTensor keeps a constant such as 0.25 in single precision.
     size, *extras = (pt.constant(value, dtype="float64") for value in (size_of(family), *extras_of(family)))
-    distribution, parameters = family.pymc(predictor, extras, size)
+    distribution, parameters = family.at(
+        predictor, extras, Response(**dict.fromkeys(known_of(family), size)), symbolic()
+    ).pymc()
     theirs = pm.logp(distribution.dist(**parameters), y).eval(
         {predictor: eta}, mode=Mode("py", "fast_run").excluding("fusion", "inplace", "BlasOpt")
     )
     # PyMC's negative binomial rounds theta / (theta + mu) before taking 1 minus it, which loses digits at tiny means.
     tolerance = 1e-6 if "negative_binomial" in family.name else 1e-9
-    ours = family.log_density(y, eta, extras_of(family), size_of(family))
+    ours = bound(family, eta).log_density(y)
     assert_allclose(ours, theirs, rtol=tolerance, atol=1e-10)
 
 
 def test_the_kernel_is_the_same_with_a_true_gradient_even_at_extremes(family):
-    extras, size = extras_of(family), size_of(family)
+    extras, known = extras_of(family), known_of(family)
     count = 1 + len(extras)
     for y, eta in zip(*grid(family, [-200, -40, -3, 0, 1.2, 40, 200]), strict=True):
-        data = [y, size][: 1 + (size != 1)]
-        factor = Factor(densities.likelihood(family, sized=size != 1), data, [LinearInput([0])], shared=range(1, count))
+        data = [y, *known.values()]
+        factor = Factor(densities.likelihood(family, [], list(known)), data, [LinearInput([0])], shared=range(1, count))
         kernel = Target([factor], np.full(count, -np.inf), np.full(count, np.inf)).whitened(
             Whitening(np.zeros(count), np.eye(count))
         )
@@ -121,7 +128,7 @@ def test_the_kernel_is_the_same_with_a_true_gradient_even_at_extremes(family):
         (value,), (gradient,) = kernel.evaluate(point[None])
 
         def ours(at, y=y):
-            return family.log_density(np.array(y), at[0], list(at[1:]), size)
+            return family.at(at[0], list(at[1:]), Response(**known)).log_density(np.array(y))
 
         assert value == pytest.approx(ours(point), rel=1e-11, abs=1e-10), (y, eta)
         slopes = [(ours(point + step) - ours(point - step)) / 2e-5 for step in 1e-5 * np.eye(count)]

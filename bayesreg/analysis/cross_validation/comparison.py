@@ -46,11 +46,15 @@ def check_same_data(specs: dict[str, Spec]) -> None:
                 f"The {spec.family.name} and {other.family.name} families cannot be compared by LOO: "
                 "one gives probabilities and the other densities."
             )
-        if spec.family.takes_trials and other.family.takes_trials and (differs := spec.size != other.size).any():
+        if (
+            spec.family.takes_trials
+            and other.family.takes_trials
+            and (differs := spec.response.trials != other.response.trials).any()
+        ):
             raise BayesregError(
                 f"{name!r} and {other_name!r} are models of different data: their numbers of trials differ in "
-                f"{spec.table.locate(differs)}, where they are {spec.size[differs][0]:g} and "
-                f"{other.size[differs][0]:g}. Give both the same outcome, as cbind(successes, failures)."
+                f"{spec.table.locate(differs)}, where they are {spec.response.trials[differs][0]:g} and "
+                f"{other.response.trials[differs][0]:g}. Give both the same outcome, as cbind(successes, failures)."
             )
 
 

@@ -22,7 +22,7 @@ from bayesreg.analysis.cross_validation.draws import log_density
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.effects import Effects
+from bayesreg.parts.terms import GroupEffects
 from bayesreg.priors.distributions import Flat, Normal
 from bayesreg.spec import Spec
 
@@ -36,7 +36,7 @@ def solved_coefficients(spec: Spec) -> Indices:
     return np.flatnonzero([isinstance(prior, Normal | Flat) for prior in priors])
 
 
-def _count(group: Effects) -> int:
+def _count(group: GroupEffects) -> int:
     return len(group.term.levels) * group.term.width
 
 
@@ -81,18 +81,18 @@ class ConditionalNormal:
     def __init__(self, sample: Sample) -> None:
         self.spec = spec = sample.spec
         self.groups = sorted(spec.groups, key=_count, reverse=True)
-        self.mean = spec.priors.own(sample.values).mean(axis=0)
-        self.eta = spec.linear_predictor(spec.predictors, spec.priors.reported(self.mean[None]))
+        self.mean = spec.priors.centered(sample.values).mean(axis=0)
+        self.eta = spec.mean.linear(spec.encoded, spec.priors.reported(self.mean[None]))
         self.solved = solved_coefficients(spec)
         self.given = np.setdiff1d(np.arange(spec.coefficient_count), self.solved)
-        self.places = np.concatenate([*(np.arange(spec.value_count)[g.effects] for g in self.groups), self.solved])
+        self.places = np.concatenate([*(np.arange(spec.blocks.size)[g.effects] for g in self.groups), self.solved])
         self.effect_count = len(self.places) - len(self.solved)
-        self.typical_extras = [np.median(extra) for extra in sample.extras]
+        self.typical_scalars = np.median(sample.values[:, spec.blocks.scalars], axis=0)
         slopes, curvatures = self._quadratics(sample)
 
         # The coefficients are taken in a basis that makes their part of Q well conditioned.
-        matrix = spec.priors.columns(spec.predictors.matrix)
-        center, whitener = spec.priors.normal_approximation(spec.coefficient_count)
+        matrix = spec.priors.columns(spec.encoded.mean.matrix)
+        center, whitener = spec.priors.normal_approximation
         whitener = whitener[np.ix_(self.solved, self.solved)]
         self.triangle = upper_triangle(np.vstack([matrix[:, self.solved] * np.sqrt(curvatures)[:, None], whitener]))
         self.basis = solve_triangular(self.triangle, np.eye(len(self.solved)), check_finite=False)
@@ -108,7 +108,7 @@ class ConditionalNormal:
         self.on_given = np.vstack([zw @ matrix[:, self.given], xw @ matrix[:, self.given]])
         self._split(sparse.csr_array(zw @ z), np.vstack([zw @ x, xw @ x]))
 
-    def _indicators(self, group: Effects) -> sparse.csr_array:
+    def _indicators(self, group: GroupEffects) -> sparse.csr_array:
         """The term's part of Z."""
         rows, width = self.spec.group_rows(group), group.term.width
         columns = (rows.levels[:, None] * width + np.arange(width)).ravel()
@@ -129,8 +129,8 @@ class ConditionalNormal:
         """r: the rows' information under each draw's extras, against that under typical ones."""
         spec, rows = self.spec, slice(None, None, max(1, len(self.spec) // _DISPERSION_ROWS))
         drawn, typical = (
-            spec.family.information(self.eta[rows], extras, spec.size[rows, None])
-            for extras in (spec.extras(values), self.typical_extras)
+            spec.family.at(self.eta[rows], list(scalars), spec.response[rows, None]).information()
+            for scalars in (values[:, spec.blocks.scalars].T, self.typical_scalars)
         )
         return np.broadcast_to(np.mean(np.where(typical > 0, drawn / typical, 1.0), axis=0), len(values))
 
@@ -139,7 +139,7 @@ class ConditionalNormal:
         spec, factor = self.spec, self._dispersion_factor(sample.values)
         slopes, curvatures = np.empty((2, len(spec)))
         for rows in blocks(len(spec), len(sample)):
-            eta = sample.eta(spec.predictors[rows])
+            eta = sample.eta(spec.encoded[rows])
             step = eta.std(axis=1)
             step[step == 0] = 1.0
             left, middle, right = (

@@ -40,7 +40,7 @@ def variance_of_mean(series: Array, chain_count: int) -> float:
 def log_density(sample: Sample, spec: Spec, rows: slice | Indices, eta: Array) -> Array:
     """Rows by draws, as is ``eta``. The rows are those of ``spec``, which the sample need not have been fitted to."""
     with np.errstate(all="ignore"):
-        return spec.family.log_density(spec.y[rows, None], eta, sample.extras, spec.size[rows, None])
+        return sample.distribution(spec.encoded[rows], spec.response[rows], eta).log_density(spec.y[rows, None])
 
 
 def log_mean_exp(values: Array) -> Array:
@@ -54,5 +54,5 @@ def probability_transform(
     sample: Sample, spec: Spec, rows: slice | Indices, eta: Array, weights: Array | float, rng: np.random.Generator
 ) -> Array:
     """Each row's place in its predictive distribution, under ``weights`` on the draws; ties fall at random."""
-    simulated, y = spec.family.simulate(rng, eta, sample.extras, spec.size[rows, None]), spec.y[rows, None]
+    simulated, y = sample.distribution(spec.encoded[rows], spec.response[rows], eta).simulate(rng), spec.y[rows, None]
     return np.clip(np.sum(weights * ((simulated < y) + rng.random(y.shape) * (simulated == y)), axis=1), 0, 1)

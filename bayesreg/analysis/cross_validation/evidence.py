@@ -9,15 +9,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from bayesreg.analysis.cross_validation.bridge import UNKNOWN, bridge
 from bayesreg.analysis.cross_validation.conditional_normal import ConditionalNormal, is_affordable, solved_coefficients
 from bayesreg.analysis.cross_validation.draws import Estimate, Fit
-from bayesreg.analysis.prior_analysis import log_prior
 from bayesreg.arguments import Array
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.priors.correlations import entries_from_root, root_from_entries, root_from_shares, share_shapes
+from bayesreg.parts.transforms import Bounds
 from bayesreg.spec import Spec
 
 BRIDGE_DRAWS = 1000
@@ -34,20 +32,20 @@ def log_evidence(fit: Fit, log_likelihood: Callable[[Array], Array], rng: np.ran
     bridged = numbers[:, half :: max(1, half * fit.chain_count // BRIDGE_DRAWS)]
 
     scale = _UnboundedScale(spec)
-    free = scale.to_free(spec.priors.own(shaping.values))
+    free = scale.to_free(spec.priors.centered(shaping.values))
     center = free.mean(axis=0)
     root = upper_triangle(free - center) / np.sqrt(len(free))
 
     def log_ratio(own: Array, scores: Array, log_conditional: Array) -> Array:
         values = spec.priors.reported(own)
-        joint = log_likelihood(values) + log_prior(spec, values) + _log_effects_prior(spec, values)
+        joint = log_likelihood(values) + spec.priors.log_density(values) + _log_effects_prior(spec, values)
         likeness = log_conditional - np.sum(scores**2, axis=1) / 2 - np.linalg.slogdet(root)[1]
         return joint + scale.from_free(center + scores @ root)[1] - likeness
 
     try:
         with np.errstate(all="ignore"):
             conditional = ConditionalNormal(shaping.thinned(BRIDGE_DRAWS))
-            own = spec.priors.own(fit.sample.values[bridged.ravel()])
+            own = spec.priors.centered(fit.sample.values[bridged.ravel()])
             scores = np.linalg.solve(root.T, (scale.to_free(own) - center).T).T
             at_posterior = log_ratio(own, scores, conditional.log_density(own))
             scores = rng.standard_normal((BRIDGE_DRAWS, len(center)))
@@ -71,43 +69,22 @@ class _UnboundedScale:
     """The parameters that are not solved for, as logs and logits; correlations by their partial correlations."""
 
     def __init__(self, spec: Spec) -> None:
-        self.spec, self.correlated = spec, [group for group in spec.groups if group.term.pairs]
+        self.spec, bounds = spec, spec.priors.bounds
         self.places = np.setdiff1d(np.arange(len(spec.parameters)), solved_coefficients(spec))
-        self.bounds = [
-            (0.0, 1.0) if spec.parameters[place].role == "cor" else spec.priors.marginal(place).bounds
-            for place in self.places.tolist()
-        ]
+        self.bounds = Bounds(bounds.lower[self.places], bounds.upper[self.places])
 
-    def to_free(self, own: Array) -> Array:
-        parameters = own[:, : len(self.spec.parameters)].copy()
-        for group in self.correlated:
-            root = root_from_entries(parameters[:, group.correlations], group.term.width)
-            remaining = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1))[..., ::-1]
-            row, column = np.tril_indices(group.term.width, -1)
-            parameters[:, group.correlations] = (1 + root[:, row, column] / remaining[:, row, column]) / 2
-        free = parameters[:, self.places]
-        for column, (low, high) in zip(free.T, self.bounds, strict=True):
-            if np.isfinite(high):
-                column[:] = special.logit((column - low) / (high - low))
-            elif np.isfinite(low):
-                column[:] = np.log(column - low)
-        return free
+    def to_free(self, centered: Array) -> Array:
+        parameters = self.spec.blocks.with_shares(centered[:, : len(self.spec.parameters)])
+        return self.bounds.to_free(parameters[:, self.places])
 
     def from_free(self, free: Array) -> tuple[Array, Array]:
         """All values, with those solved for left at zero; and the log Jacobian, up to a constant."""
-        own, log_jacobian = np.zeros((len(free), self.spec.value_count)), np.zeros(len(free))
-        for place, column, (low, high) in zip(self.places, free.T, self.bounds, strict=True):
-            if np.isfinite(high):
-                own[:, place] = low + (high - low) * special.expit(column)
-                log_jacobian += special.log_expit(column) + special.log_expit(-column)
-            elif np.isfinite(low):
-                own[:, place] = low + np.exp(column)
-                log_jacobian += column
-            else:
-                own[:, place] = column
-        for group in self.correlated:
-            shares, width = own[:, group.correlations], group.term.width
+        centered = np.zeros((len(free), self.spec.blocks.size))
+        centered[:, self.places] = self.bounds.from_free(free)
+        log_jacobian = np.log(self.bounds.slope(centered[:, self.places])).sum(axis=1)
+        for group in self.spec.groups:
+            shares = centered[:, group.correlations]
             # Uniform correlations are lkj(1), so the shares' density under that is the Jacobian.
-            log_jacobian += np.log(shares * (1 - shares)) @ (share_shapes(1.0, width) - 1)
-            own[:, group.correlations] = entries_from_root(root_from_shares(shares, width))
-        return own, log_jacobian
+            log_jacobian += np.log(shares * (1 - shares)) @ (group.correlation_matrix.share_shapes(1.0) - 1)
+        self.spec.blocks.replace_shares(centered)
+        return centered, log_jacobian

@@ -37,7 +37,7 @@ def k_fold(
     spec, count = posterior.spec, int(folds.max()) + 1
 
     def in_sample(rows: slice) -> Array:
-        return log_mean_exp(log_density(posterior, spec, rows, posterior.eta(spec.predictors[rows])))
+        return log_mean_exp(log_density(posterior, spec, rows, posterior.eta(spec.encoded[rows])))
 
     unscored = Scores(
         posterior,

@@ -73,7 +73,7 @@ class _Reweighting:
     def _score(self, rows: slice) -> Array:
         """Gives each draw's weight, relative to the mean, summed over the reliable rows."""
         posterior = self.posterior
-        eta = posterior.eta(self.spec.predictors[rows])
+        eta = posterior.eta(self.spec.encoded[rows])
         density = log_density(posterior, self.spec, rows, eta)
         self.lpd[rows] = log_mean_exp(density)
         log_weights, self.shapes[rows] = arviz_stats.smoothed_loo_weights(density, self.relative_ess)
@@ -85,9 +85,11 @@ class _Reweighting:
         return np.exp(log_weights[self.shapes[rows] <= self.threshold]).sum(axis=0)
 
     def _is_influential(self, rows: slice, eta: Array) -> Mask:
-        extras = [extra.mean() for extra in self.posterior.extras]
+        outcome = self.posterior.distribution(self.spec.encoded[rows], self.spec.response[rows], eta)
+        parameters = [values.mean(axis=-1) for values in outcome.parameters]
+        typical = self.spec.family.at(eta.mean(axis=1), parameters, self.spec.response[rows])
         with np.errstate(all="ignore"):
-            leverage = eta.var(axis=1) * self.spec.family.information(eta.mean(axis=1), extras, self.spec.size[rows])
+            leverage = eta.var(axis=1) * typical.information()
         return (self.shapes[rows] > min(INTEGRATE_ABOVE_K, self.threshold)) | (leverage > INTEGRATE_ABOVE_LEVERAGE)
 
     def _integrate(self, row: int, density: Array, log_weights: Array) -> None:

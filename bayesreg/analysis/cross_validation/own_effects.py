@@ -67,18 +67,17 @@ class OwnEffects:
 
     def integrated(self, row: int, terms: Terms, rng: np.random.Generator) -> tuple[Array, Array]:
         """For each draw, the row's log density with its effects integrated out, and a held-out linear predictor."""
-        spec, extras = self.spec, self.sample.extras
+        spec = self.spec
         others = np.setdiff1d(np.concatenate([self._sharing(row, term) for term in terms]), row)
         rows = np.append(row, others)
-        y, size = spec.y[rows, None], spec.size[rows, None]
+        outcome = self.sample.distribution(spec.encoded[rows], spec.response[rows])
         loadings = np.concatenate([self._loadings(rows, term) for term in terms], axis=2)
         standard = np.concatenate([self._standard_effects(row, term) for term in terms], axis=1)
         with np.errstate(all="ignore"):
-            information = spec.family.information(spec.family.start_eta(y, size), extras, size)
+            information = outcome.at(spec.family.start_eta(outcome.response)).information()
         direction = _free_direction(loadings, information)
         slope, drawn = np.einsum("rsk,sk->rs", loadings, direction), np.einsum("sk,sk->s", standard, direction)
-        base = self.sample.eta(spec.predictors[rows]) - slope * drawn
-        return first_given_others(SharedEffect(spec.family, y, size, extras, base, slope), drawn, rng)
+        return first_given_others(SharedEffect(spec.family, outcome.at(outcome.eta - slope * drawn), slope), drawn, rng)
 
     def _loadings(self, rows: Indices, term: int) -> Array:
         """a_j, as rows by draws by effects; zero for a row in another group than the first row's."""

@@ -18,6 +18,7 @@ import numpy as np
 from bayesreg.analysis.cross_validation.draws import log_mean_exp
 from bayesreg.arguments import Array
 from bayesreg.families.base import Family
+from bayesreg.families.distribution import OutcomeDistribution
 
 NODES_PER_PLACE = 6
 _MAX_CLIMBS = 30
@@ -28,21 +29,26 @@ _SMALLEST_TAIL = 1e-15
 
 @dataclass(frozen=True, eq=False)
 class SharedEffect:
-    """Rows whose linear predictors are ``base + slope * t``, as rows by draws; ``y`` and ``size`` are columns."""
+    """Rows whose linear predictors are ``outcome.eta + slope * t``, as rows by draws."""
 
     family: Family
-    y: Array
-    size: Array
-    extras: list[Array]
-    base: Array
+    outcome: OutcomeDistribution
     slope: Array
 
+    @property
+    def y(self) -> Array:
+        return self.outcome.response.y
+
+    @property
+    def base(self) -> Array:
+        return self.outcome.eta
+
     def __getitem__(self, rows: slice) -> "SharedEffect":
-        return replace(self, y=self.y[rows], size=self.size[rows], base=self.base[rows], slope=self.slope[rows])
+        return replace(self, outcome=self.outcome[rows], slope=self.slope[rows])
 
     def log_likelihood(self, t: Array) -> Array:
         """Of all the rows together, for one t to a draw."""
-        total = self.family.log_density(self.y, self.base + self.slope * t, self.extras, self.size).sum(axis=0)
+        total = self.outcome.at(self.base + self.slope * t).log_density(self.y).sum(axis=0)
         return np.fmax(total, -np.inf)  # An overflow's NaN is a density of zero.
 
     def log_integrand(self, t: Array) -> Array:
@@ -50,8 +56,8 @@ class SharedEffect:
 
     def normal_approximation(self) -> tuple[Array, Array]:
         """The mean and standard deviation of t given the rows, as if their errors were normal."""
-        best_eta = self.family.start_eta(self.y, self.size)
-        weighted = self.slope * self.family.information(best_eta, self.extras, self.size)
+        best_eta = self.family.start_eta(self.outcome.response)
+        weighted = self.slope * self.outcome.at(best_eta).information()
         precision = 1 + np.sum(weighted * self.slope, axis=0)
         return np.sum(weighted * (best_eta - self.base), axis=0) / precision, precision**-0.5
 
@@ -60,7 +66,7 @@ class SharedEffect:
         center, width = self.normal_approximation()
         starts = [center, np.zeros_like(center)]
         if self.family.resists_outliers:
-            starts += list(np.nan_to_num((self.family.start_eta(self.y, self.size) - self.base) / self.slope))
+            starts += list(np.nan_to_num((self.family.start_eta(self.outcome.response) - self.base) / self.slope))
         heights = np.array([self.log_integrand(start) for start in starts])
         center, height = np.array(starts)[heights.argmax(axis=0), np.arange(len(center))], heights.max(axis=0)
         damping = np.ones_like(center)
@@ -87,14 +93,14 @@ def first_given_others(rows: SharedEffect, drawn: Array, rng: np.random.Generato
     ``drawn`` is the t of each of the sampler's draws, which may have been made with or without the first row.
     """
     with np.errstate(all="ignore"):
-        density, t = _in_closed_form(rows, rng) if rows.family.least_squares else _by_quadrature(rows, drawn, rng)
+        density, t = _in_closed_form(rows, rng) if rows.family.normal_errors else _by_quadrature(rows, drawn, rng)
     return density, rows.base[0] + rows.slope[0] * t
 
 
 def _in_closed_form(rows: SharedEffect, rng: np.random.Generator) -> tuple[Array, Array]:
     center, width = rows[1:].normal_approximation()
     mean = rows.base[0] + rows.slope[0] * center
-    variance = rows.family.variance(mean, rows.extras, rows.size[0]) + (rows.slope[0] * width) ** 2
+    variance = rows.outcome[:1].variance()[0] + (rows.slope[0] * width) ** 2
     density = -((rows.y[0] - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
     return density, rng.normal(center, width)
 

@@ -114,7 +114,7 @@ def _mean_likelihood(density: Array) -> tuple[Array, Array, Array]:
 
 def _held_out_densities(effects: OwnEffects, rows: Indices, rng: np.random.Generator) -> tuple[Array, Array]:
     """Log densities and linear predictors, as rows by draws; with the effects integrated out where that is needed."""
-    eta = effects.sample.eta(effects.spec.predictors[rows])
+    eta = effects.sample.eta(effects.spec.encoded[rows])
     density = log_density(effects.sample, effects.spec, rows, eta)
     for place in np.flatnonzero(~(_mean_likelihood(density)[2] <= FINE_ERROR)):
         for terms in effects.rounds(rows[place]):
@@ -128,7 +128,7 @@ def _evidence_ratio(without: Fit, with_row: Fit, effects: OwnEffects, row: int, 
     spec, rounds, rows = effects.spec, effects.rounds(row), np.array([row])
 
     def of_row(sample: Sample) -> Array:
-        return log_density(sample, spec, rows, sample.eta(spec.predictors[rows]))[0]
+        return log_density(sample, spec, rows, sample.eta(spec.encoded[rows]))[0]
 
     def log_ratio(fit: Fit) -> Array:
         if not rounds:

@@ -56,7 +56,7 @@ class Scores:
 
         def run(part: slice) -> Array:
             rows, rng = missing[part], generator(posterior.seed, "pit", part.start)
-            eta = posterior.eta(spec.predictors[rows])
+            eta = posterior.eta(spec.encoded[rows])
             log_weights = arviz_stats.smoothed_loo_weights(log_density(posterior, spec, rows, eta), self.relative_ess)[
                 0
             ]

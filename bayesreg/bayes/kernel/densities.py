@@ -1,8 +1,8 @@
 """The compiled row densities: one for each family and link, and one for each kind of prior."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 from bayesreg.bayes.kernel.description import describe
@@ -11,6 +11,7 @@ from bayesreg.bayes.kernel.native import NativeFunction, RowShape, compiler_lock
 from bayesreg.bayes.libraries import prepare_for_pytensor
 from bayesreg.families.base import Family
 from bayesreg.families.links import symbolic
+from bayesreg.families.response import Response
 from bayesreg.priors.distributions import Distribution
 
 
@@ -64,26 +65,37 @@ def _pymc_logp(name: str, parameters: dict[str, Any], value: Any) -> Any:
     return pm.logp(getattr(pm, name).dist(**parameters), value)
 
 
-def likelihood(family: Family, *, sized: bool, whole: bool = True) -> NativeFunction:
-    """A row's data are its outcome and, if ``sized``, its weight or trials.
+def likelihood(family: Family, varying: Sequence[str], known: Sequence[str], *, whole: bool = True) -> NativeFunction:
+    """The predictors are the mean's, then those of the ``varying`` parameters; the family's others are shared.
 
-    Unless ``whole``, the family's ``outcome_term`` is left for the function of that name to add.
+    A row's data are its outcome, then the ``known`` columns of its response. Unless ``whole``, the family's
+    ``outcome_term`` is left for the function of that name to add.
     """
 
-    def log_density(etas: list[Any], data: list[Any], extras: list[Any]) -> Any:
-        return family.kernel_density(data[0], etas[0], extras, data[1] if sized else 1.0, whole=whole)
+    def log_density(etas: list[Any], data: list[Any], shared: list[Any]) -> Any:
+        math = replace(symbolic(), with_outcome_term=whole)
+        by_name, scalars = dict(zip(varying, etas[1:], strict=True)), iter(shared)
+        parameters = [
+            each.link.to_parameter(by_name[each.name], math) if each.name in by_name else next(scalars)
+            for each in family.parameters
+        ]
+        response = Response(None, **dict(zip(known, data[1:], strict=True)))
+        return family.at(etas[0], parameters, response, math).log_density(data[0])
 
-    name = f"{family.key}{'-sized' if sized else ''}{'' if whole else '-part'}"
-    return _compiled(name, family, log_density, 1, 1 + sized, len(family.extras))
+    name = "-".join([family.key, *varying, *known, "whole" if whole else "part"])
+    shared_count = len(family.parameters) - len(varying)
+    return _compiled(name, family, log_density, 1 + len(varying), 1 + len(known), shared_count)
 
 
 def outcome_term(family: Family) -> NativeFunction:
-    """A row is a distinct outcome."""
+    """A row is a distinct outcome, and the shared scalars are the parameters that the term reads."""
 
-    def log_density(_etas: list[Any], data: list[Any], extras: list[Any]) -> Any:
-        return family.outcome_term(data[0], extras, symbolic())
+    def log_density(_etas: list[Any], data: list[Any], shared: list[Any]) -> Any:
+        by_name = dict(zip(family.outcome_term_parameters, shared, strict=True))
+        parameters = [by_name.get(each.name) for each in family.parameters]
+        return family.at(None, parameters, Response(), symbolic()).outcome_term(data[0])
 
-    return _compiled(f"{family.key}-outcome", family, log_density, 1, 1, len(family.extras))
+    return _compiled(f"{family.key}-outcome", family, log_density, 0, 1, len(family.outcome_term_parameters))
 
 
 def prior(kind: type[Distribution]) -> NativeFunction:
@@ -101,7 +113,7 @@ def prior(kind: type[Distribution]) -> NativeFunction:
 def marginal_normal() -> NativeFunction:
     """A normal whose variance is sigma's plus the row's own: what remains with the coefficients integrated out."""
 
-    def log_density(etas: list[Any], data: list[Any], extras: list[Any]) -> Any:
-        return _pymc_logp("Normal", {"mu": etas[0], "sigma": (extras[0] ** 2 + data[1]) ** 0.5}, data[0])
+    def log_density(_etas: list[Any], data: list[Any], shared: list[Any]) -> Any:
+        return _pymc_logp("Normal", {"mu": 0.0, "sigma": (shared[0] ** 2 + data[1]) ** 0.5}, data[0])
 
-    return _compiled("marginal-normal", None, log_density, 1, 2, 1)
+    return _compiled("marginal-normal", None, log_density, 0, 2, 1)

@@ -26,6 +26,10 @@ class Description:
             self.words.append(f"{len(part)} items")
             for item in part:
                 self.add(item)
+        elif isinstance(part, dict):
+            self.add(sorted(part.items()))
+        elif isinstance(part, FunctionType):
+            self._add_member("function", part)
         elif isinstance(part, type):
             self._add_class(part)
         else:
@@ -49,6 +53,8 @@ class Description:
             self.ours &= function.__code__.co_filename.startswith(_HOMES)
         elif isinstance(member, _PLAIN):
             self.words.append(f"{name}={member!r}")
+        elif isinstance(member, type):  # A family's kind of distribution.
+            self._add_class(member)
         elif callable(member):
             self.ours = False
 

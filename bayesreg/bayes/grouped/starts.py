@@ -3,14 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array, Indices, Mask
-from bayesreg.likelihood.maxima import FAR_APART
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
 from bayesreg.likelihood.resistant import OUTLYING, resistant_changes
+from bayesreg.likelihood.starts import resistant_starts, trusting_fits
 
 _NORMAL_MAD = 1.4826  # Times the median distance from the centre, this estimates a normal's standard deviation.
 _SEPARATE = 3.0  # In log density: NUTS crosses a shallower valley by itself.
@@ -22,17 +23,13 @@ def rough_fits(rows: Regression, priors: Sequence[NormalPrior], columns: Sequenc
     The coefficients are zero at the least-squares fit, and ``columns`` have the largest term first.
     """
     origin = np.zeros(rows.columns.shape[1])
-    extras = rows.extras_at(rows.offset)
-    fits = [fit_penalized(rows, prior, origin, extras, columns) for prior in priors]
-    if np.ndim(trust := rows.family.start_trust(rows.y)):
-        roots = np.sqrt(trust * rows.counts * rows.family.information(rows.response, list(extras), rows.size))
-        trusting = np.linalg.lstsq(rows.columns * roots[:, None], (rows.response - rows.offset) * roots, rcond=None)[0]
-        if np.abs(rows.columns @ trusting).max() > FAR_APART:
-            fits.append(fit_penalized(rows, priors[-1], trusting, extras, columns))
+    parameters = rows.parameters_at(rows.offset)
+    fits = [fit_penalized(rows, prior, origin, parameters, columns) for prior in priors]
+    fits += [fit_penalized(rows, priors[-1], fit, parameters, columns) for fit in trusting_fits(rows, origin)]
     if rows.family.several_peaks:
-        for coefficients in _resistant_coefficients(rows, columns[0].levels):
+        for coefficients in _resistant_coefficients(rows, columns):
             for effects in _median_effects(rows, coefficients, columns):
-                start = _extras_off_the_medians(rows, coefficients, effects, extras)
+                start = _parameters_off_the_medians(rows, coefficients, effects, parameters)
                 fits.append(fit_penalized(rows, priors[-1], coefficients, start, effects))
     distinct: list[PenalizedFit] = []
     for fit in fits:
@@ -43,9 +40,7 @@ def rough_fits(rows: Regression, priors: Sequence[NormalPrior], columns: Sequenc
 
 def _alike(rows: Regression, first: PenalizedFit, second: PenalizedFit) -> bool:
     """Whether no row's linear predictor is far apart in the two, for the noise that the tighter one has."""
-    information = np.maximum(
-        *(rows.family.information(fit.eta, list(fit.extras), rows.size) for fit in (first, second))
-    )
+    information = np.maximum(*(rows.at(fit.eta, fit.parameters).information() for fit in (first, second)))
     gaps = rows.counts * information * (first.eta - second.eta) ** 2
     effect_count = sum(len(column.effects) for column in first.effects)
     return bool(gaps.max() < OUTLYING**2 and gaps.sum() < OUTLYING**2 + effect_count / 4)
@@ -55,18 +50,21 @@ def _by_level(values: Array, levels: Indices) -> "pd.api.typing.DataFrameGroupBy
     return pd.DataFrame(values).groupby(levels)
 
 
-def _resistant_coefficients(rows: Regression, levels: Indices) -> list[Array]:
+def _resistant_coefficients(rows: Regression, columns: Sequence[EffectColumn]) -> list[Array]:
     """From all rows together, and from the rows' distances from their groups' medians."""
-    table = np.column_stack([rows.columns, rows.response - rows.offset])
-    pooled = resistant_changes(table[:, :-1], table[:, -1], rows.size, rows.counts)
-    table[:, -1] -= rows.columns @ pooled[0]
-    within = table - _by_level(table, levels).transform("median").to_numpy()
+    pooled = resistant_starts(rows, np.zeros(rows.columns.shape[1]))
+    if not columns:
+        return pooled
+    table = np.column_stack([rows.columns, rows.linked_outcome - rows.offset - rows.columns @ pooled[0]])
+    within = table - _by_level(table, columns[0].levels).transform("median").to_numpy()
     # What is left of a column that is constant within groups is rounding error.
     within[np.abs(within) < 1e-10 * np.abs(table).max(axis=0)] = 0
     varies = within.any(axis=1)
     if not within[:, :-1].any():
-        return list(pooled)
-    changes = resistant_changes(within[varies, :-1], within[varies, -1], rows.size[varies], rows.counts[varies])
+        return pooled
+    changes = resistant_changes(
+        within[varies, :-1], within[varies, -1], rows.response.weights[varies], rows.counts[varies]
+    )
     return [*pooled, *(pooled[0] + changes)]
 
 
@@ -74,7 +72,7 @@ def _median_effects(rows: Regression, coefficients: Array, columns: Sequence[Eff
     """Each group's intercept at its median residual; and the same with outlying groups left to the errors' tails."""
     found: list[list[EffectColumn]] = []
     for limit in (math.inf, OUTLYING):
-        residuals, effects, any_cut = rows.response - rows.offset - rows.columns @ coefficients, [], False
+        residuals, effects, any_cut = rows.linked_outcome - rows.offset - rows.columns @ coefficients, [], False
         for column in columns:
             if column.values[0] and np.all(column.values == column.values[0]):
                 medians = _by_level(residuals / column.values, column.levels).median()[0]
@@ -91,13 +89,13 @@ def _median_effects(rows: Regression, coefficients: Array, columns: Sequence[Eff
     return found
 
 
-def _extras_off_the_medians(
+def _parameters_off_the_medians(
     rows: Regression, coefficients: Array, effects: list[EffectColumn], fallback: Array
 ) -> Array:
     """A row that is its group's median has no residual, and says nothing of the noise."""
     eta = rows.columns @ coefficients + rows.offset + sum(column.contribution for column in effects)
-    telling = np.abs(rows.response - eta) > 1e-12 * np.abs(eta)
-    return rows.only(telling).extras_at(eta[telling]) if telling.any() else fallback
+    telling = np.abs(rows.linked_outcome - eta) > 1e-12 * np.abs(eta)
+    return rows.only(telling).parameters_at(eta[telling]) if telling.any() else fallback
 
 
 @dataclass(frozen=True)
@@ -112,11 +110,11 @@ class OtherPlace:
         return np.where(moving, self.shift, 0.0)[column.levels] * column.values
 
 
-def other_places(rows: Regression, eta: Array, extras: Array, column: EffectColumn) -> OtherPlace:
+def other_places(rows: Regression, eta: Array, parameters: Sequence[Any], column: EffectColumn) -> OtherPlace:
     """Under heavy-tailed errors a group's effect can follow some of its rows, or the others, or its prior."""
     count, residuals = len(column.effects), rows.y - eta
     best = OtherPlace(np.zeros(count), np.full(count, -np.inf))
-    outlying = (np.abs(residuals) > OUTLYING * rows.family.spread(eta, list(extras), rows.size)) & (column.values != 0)
+    outlying = (np.abs(residuals) > OUTLYING * rows.at(eta, parameters).spread()) & (column.values != 0)
     shifts, levels = residuals[outlying] / column.values[outlying], column.levels[outlying]
     starts = [np.where(np.abs(column.effects) > 2 * column.sd, -column.effects, 0.0)]
     for side in (shifts > 0, shifts < 0):
@@ -126,13 +124,16 @@ def other_places(rows: Regression, eta: Array, extras: Array, column: EffectColu
         if start.any():
             members = start[column.levels] != 0
             part = replace(column, levels=column.levels[members], values=column.values[members])
-            found = _climb_each_level(rows.only(members), eta[members], extras, part, start)
+            of_members = rows.at(eta, parameters)[members].parameters
+            found = _climb_each_level(rows.only(members), eta[members], of_members, part, start)
             better = found.log_odds > best.log_odds
             best = OtherPlace(np.where(better, found.shift, best.shift), np.maximum(found.log_odds, best.log_odds))
     return best
 
 
-def _climb_each_level(rows: Regression, eta: Array, extras: Array, column: EffectColumn, shift: Array) -> OtherPlace:
+def _climb_each_level(
+    rows: Regression, eta: Array, parameters: Sequence[Any], column: EffectColumn, shift: Array
+) -> OtherPlace:
     def total(by_row: Array) -> Array:
         return np.bincount(column.levels, by_row, len(shift))
 
@@ -140,11 +141,11 @@ def _climb_each_level(rows: Regression, eta: Array, extras: Array, column: Effec
         return eta + shift[column.levels] * column.values
 
     def height(shift: Array) -> Array:
-        densities = rows.family.log_density(rows.y, moved(shift), list(extras), rows.size)
+        densities = rows.at(moved(shift), parameters).log_density(rows.y)
         return total(rows.counts * densities) - ((column.effects + shift) / column.sd) ** 2 / 2
 
     def precision_and_slope(shift: Array) -> tuple[Array, Array]:
-        weights, scores = rows.weights_and_scores(moved(shift), extras)
+        weights, scores = rows.weights_and_scores(moved(shift), parameters)
         precision = total(weights * column.values**2) + column.sd**-2
         return precision, total(scores * column.values) - (column.effects + shift) / column.sd**2
 

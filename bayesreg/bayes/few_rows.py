@@ -9,45 +9,29 @@ samples sigma alone, and a given sigma is drawn exactly.
 import numpy as np
 
 from bayesreg.arguments import Array
+from bayesreg.bayes.factors import prior_factors
 from bayesreg.bayes.kernel import densities
-from bayesreg.bayes.kernel.target import Factor, LinearInput, Target
+from bayesreg.bayes.kernel.target import Factor, Target
 from bayesreg.bayes.modes import peaks
-from bayesreg.bayes.problem import Problem, marginal_factors, start_at
-from bayesreg.bayes.rows import reduced_rows
-from bayesreg.priors.distributions import Normal
+from bayesreg.bayes.problem import Problem, start_at
+from bayesreg.bayes.rows import ReducedRows
 from bayesreg.spec import Spec
 
-_FEW_SPARE_ROWS = 10
 
-
-def suits(spec: Spec) -> bool:
-    count = spec.coefficient_count
-    return (
-        spec.family.least_squares
-        and len(spec) - spec.factorization.rank < max(_FEW_SPARE_ROWS, count // 4)
-        and all(isinstance(spec.priors.marginal(index).distribution, Normal) for index in range(count))
-    )
-
-
-def marginalized_problem(spec: Spec) -> Problem:
-    rows, count = reduced_rows(spec), spec.coefficient_count
-    center, whitener = spec.priors.normal_approximation(count)
+def few_rows_problem(spec: Spec, rows: ReducedRows) -> Problem:
+    count, matrix = spec.coefficient_count, rows.encoded.mean.matrix
+    center, whitener = spec.priors.normal_approximation
     root = np.linalg.inv(whitener)
     kept = min(count, len(rows.y))
-    left, singular, right = np.linalg.svd(rows.matrix[:kept] @ root)
-    rotated = left.T @ (rows.y[:kept] - rows.matrix[:kept] @ center)
+    left, singular, right = np.linalg.svd(matrix[:kept] @ root)
+    rotated = left.T @ (rows.y[:kept] - matrix[:kept] @ center)
     y = np.append(rotated, rows.y[kept:])
     variances = np.pad(singular**2, (0, len(y) - kept))
 
-    sigma = spec.priors.marginal(count)
-    likelihood = Factor(
-        densities.marginal_normal(),
-        [y, variances],
-        [LinearInput((), np.empty((len(y), 0)))],
-        counts=rows.counts,
-        shared=[0],
-    )
-    target = Target([likelihood, *marginal_factors({0: sigma})], *np.transpose([sigma.bounds]))
+    sigma = spec.blocks.places("sigma").start
+    likelihood = Factor(densities.marginal_normal(), [y, variances], [], counts=rows.counts, shared=[0])
+    prior = prior_factors([each for each in spec.priors.factors if each.places == (sigma,)], {sigma: 0}, 1)
+    target = Target([likelihood, *prior], *np.transpose([spec.priors.marginal(sigma).bounds]))
 
     def complete(values: Array, rng: np.random.Generator) -> Array:
         share = singular / (values**2 + singular**2)
@@ -57,4 +41,4 @@ def marginalized_problem(spec: Spec) -> Problem:
 
     sizes = (np.abs(y).max() or 1.0) * 2.0 ** np.arange(-45, 4)
     grid = [start_at(target, np.array([size]), np.array([[size / 2]])) for size in sizes]
-    return Problem(target, [grid[k] for k in peaks(target, grid)], {count: 0}, complete)
+    return Problem(target, [grid[k] for k in peaks(target, grid)], {sigma: 0}, complete)

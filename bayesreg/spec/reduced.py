@@ -10,17 +10,20 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.design.columns import Table
-from bayesreg.design.design import Design, Predictors, read_formula, zero_weights
+from bayesreg.design.design import Design, zero_weights
+from bayesreg.design.encoded import EncodedRows, PredictorRows
 from bayesreg.design.factorization import Factorization, factorize, merge
 from bayesreg.design.partitions import learn_partitions, skeleton
 from bayesreg.errors import BayesregError, DataError
 from bayesreg.families.base import Family
+from bayesreg.families.response import Response
 from bayesreg.priors.defaults import Defaults
 from bayesreg.priors.fingerprint import fingerprint
+from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.prior_set import PriorSet
-from bayesreg.priors.resolve import PriorsInForce
 from bayesreg.progress import stage
-from bayesreg.spec import Spec, build_spec, read_size
+from bayesreg.spec.building import build_spec, formula_for, read_known_columns
+from bayesreg.spec.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class ReducedSpec(Spec):
     """``outline`` is the spec of the skeleton, which has the same design. ``source`` is the Dask frame, if at hand."""
 
     in_memory = False
-    frame = table = predictors = outcome = size = property(_needs_rows)
+    frame = table = encoded = response = property(_needs_rows)
     largest_distance = np.inf  # Finding it would take another pass, so only ranges mark extrapolation.
     outline: Spec
     reduction: Reduction
@@ -85,15 +88,21 @@ class ReducedSpec(Spec):
         qr = self.factorization
         about_mean = np.sum(qr.triangle[:, -1] ** 2) / qr.total_weight - (qr.means[-1] - qr.outcome_shift) ** 2
         outcome = qr.means[-1] + np.sqrt(max(about_mean, 0)) * np.array([-1, 1])
-        predictors = Predictors(np.tile(qr.means[:-1], (2, 1)), np.zeros(2))
-        return Defaults(self.family, predictors, outcome, np.full(2, qr.total_weight / len(self)), qr)
+        encoded = EncodedRows((PredictorRows(np.tile(qr.means[:-1], (2, 1)), np.zeros(2)),))
+        response = Response(outcome, weights=np.full(2, qr.total_weight / len(self)))
+        return Defaults(self.family, self.parts, encoded, response, [qr])
 
 
-def build_reduced_spec(formula: str, data: Any, family: Family, priors: PriorSet, weights: object) -> ReducedSpec:
+def build_reduced_spec(formula: object, data: Any, family: Family, priors: PriorSet, weights: object) -> ReducedSpec:
     if weights is not None and not isinstance(weights, str):
         raise BayesregError("With a Dask DataFrame, weights must be the name of one of its columns.")
-    parsed = read_formula(formula, [str(name) for name in data.columns], weights)
-    if not family.least_squares or parsed.grouped or not parsed.has_outcome:
+    parsed = formula_for(family, formula, [str(name) for name in data.columns], weights)
+    if len(parsed.sides) > 1:
+        raise DataError(
+            f"The formula for {parsed.sides[1].parameter} needs all rows in memory, and a Dask DataFrame is reduced a "
+            "partition at a time. Pass data.compute(), or a sample of it."
+        )
+    if not family.normal_errors or parsed.sides[0].grouped or not parsed.has_outcome:
         raise DataError(
             "Only a Gaussian model with its outcome and without group terms can be reduced a partition at a time; "
             "any other needs all rows in memory. Pass data.compute(), or a sample of it."
@@ -101,13 +110,11 @@ def build_reduced_spec(formula: str, data: Any, family: Family, priors: PriorSet
     inherited = priors.coding.learnt if priors.coding else {}
     with stage("Reducing the partitions"):
         partitions, state = learn_partitions(data, parsed.reader(weights), inherited)
-        rows = skeleton(partitions, parsed.terms.nodes, state, weights).reindex(
-            columns=[str(name) for name in data.columns]
-        )
+        rows = skeleton(partitions, parsed.nodes, state, weights).reindex(columns=[str(name) for name in data.columns])
         if rows.empty:
             raise DataError("No row is complete, with a weight above zero." if weights else "No row is complete.")
         outline = build_spec(formula, rows, family, priors, weights, inherited | state)
-        parts = partitions.map(_reduce, outline.design, weights)
+        parts = partitions.map(_reduce, outline.design, family, weights)
     missing = sum((Counter(part.missing) for part in parts), Counter[str]())
     reduction = Reduction(
         merge([part.factorization for part in parts]),
@@ -120,16 +127,16 @@ def build_reduced_spec(formula: str, data: Any, family: Family, priors: PriorSet
     return ReducedSpec(outline, reduction, data)
 
 
-def _reduce(frame: pd.DataFrame, table: Table, design: Design, weights: str | None) -> Reduction:
+def _reduce(frame: pd.DataFrame, table: Table, design: Design, family: Family, weights: str | None) -> Reduction:
     """A part at a time, so that a wide design never takes much more memory than its partition."""
     table = table.without_weightless(zero_weights(table, weights))
-    constant, step = design.layout.constant, max(1, 2_000_000 // len(design.layout.columns))
+    constant, step = design.mean.layout.constant, max(1, 2_000_000 // len(design.mean.layout.columns))
     pieces, log_weights = [factorize(np.empty((0, len(constant))), np.empty(0), None, constant)], 0.0
     for start in range(0, len(table), step):
         rows = table.window(slice(start, start + step))
-        predictors, size = design.encode(rows), read_size(design, rows, weights, trials=False)
-        outcome = design.evaluator(rows).numeric(design.outcome) - predictors.offset
-        pieces.append(factorize(predictors.matrix, outcome, None if weights is None else size, constant))
-        log_weights += 0.0 if weights is None else float(np.log(size).sum())
+        encoded, precisions = design.encode(rows).mean, read_known_columns(design, rows, family, weights).weights
+        outcome = design.evaluator(rows).numeric(design.outcome) - encoded.offset
+        pieces.append(factorize(encoded.matrix, outcome, None if weights is None else precisions, constant))
+        log_weights += 0.0 if weights is None else float(np.log(precisions).sum())
     counts = fingerprint(table.with_zeros_in_gaps(), design.data_columns)
     return Reduction(merge(pieces), len(frame), table.missing, log_weights, counts, table.weightless)

@@ -5,10 +5,11 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
+from bayesreg.design.design import PredictorDesign
 from bayesreg.design.groups import GroupTerm
-from bayesreg.design.matrix import INTERCEPT, Column, Part
+from bayesreg.design.matrix import INTERCEPT, Column, Part, name_prefix
 from bayesreg.errors import BayesregError, suggestion
 
 CENTERED_INTERCEPT = "centered_intercept"
@@ -19,12 +20,14 @@ R_SQUARED = "r_squared"
 class Parameter:
     """One row of ``tidy``. ``role`` is "intercept", "coefficient", "family", "sd" or "cor".
 
-    The last two belong to the design's group term number ``group``, whose grouping is called ``grouping``;
+    ``describes`` is the parameter of the family that it is, or whose predictor it is part of: "mu", "sigma" and so on.
+    The last two roles belong to the design's group term number ``group``, whose grouping is called ``grouping``;
     ``position`` is a standard deviation's column within the term, and for a correlation the term's width.
     """
 
     name: str
     role: str
+    describes: str
     column: Column | None = None
     lower: float = -math.inf
     upper: float = math.inf
@@ -33,34 +36,52 @@ class Parameter:
     position: int = 0
 
     @property
+    def prefix(self) -> str:
+        return name_prefix(self.describes)
+
+    @property
+    def sampled_range(self) -> tuple[float, float]:
+        """Samplers hold a share, between 0 and 1, in place of a correlation."""
+        return (0.0, 1.0) if self.role == "cor" else (self.lower, self.upper)
+
+    @property
     def term(self) -> str:
         """The name that covers this parameter together with its siblings."""
         if self.grouping:
-            return f"{self.role}({self.grouping})"
-        return ":".join(self.column.term) if self.column else self.name
+            return f"{self.prefix}{self.role}({self.grouping})"
+        return self.prefix + ":".join(self.column.term) if self.column else self.name
 
     def spellings(self) -> list[str]:
         """Other ways to name this parameter: R's, and an interaction's parts in any order."""
         if self.column is None:
             return [self.name]
-        if not self.column.parts:
-            return [INTERCEPT, f"({INTERCEPT})"]
         ours = [part.label + part.suffix for part in self.column.parts]
         in_r = [part.label + _level_in_r(part) for part in self.column.parts]
-        return [*_orders(ours), *_orders(in_r)]
+        spellings = [*_orders(ours), *_orders(in_r)] if self.column.parts else [INTERCEPT, f"({INTERCEPT})"]
+        return [self.prefix + spelling for spelling in spellings]
 
     def term_spellings(self) -> list[str]:
-        return _orders(self.column.term) if self.column else [self.term]
+        return [self.prefix + order for order in _orders(self.column.term)] if self.column else [self.term]
 
 
-def group_parameters(number: int, term: GroupTerm) -> list[Parameter]:
+def coefficient_parameters(design: PredictorDesign) -> tuple[Parameter, ...]:
+    prefix = name_prefix(design.parameter)
+    return tuple(
+        Parameter(prefix + column.name, "coefficient" if column.parts else "intercept", design.parameter, column)
+        for column in design.layout.columns
+    )
+
+
+def group_parameters(number: int, term: GroupTerm) -> tuple[Parameter, ...]:
     """The term's standard deviations, then its correlations."""
     names, by = term.columns, term.name
-    sds = [Parameter(f"sd({name}|{by})", "sd", None, 0.0, math.inf, number, by, k) for k, name in enumerate(names)]
-    return sds + [
-        Parameter(f"cor({names[j]},{names[i]}|{by})", "cor", None, -1.0, 1.0, number, by, len(names))
+    of_term = partial(Parameter, describes=term.parameter, group=number, grouping=by)
+    sds = [of_term(f"sd({name}|{by})", "sd", lower=0.0, position=k) for k, name in enumerate(names)]
+    correlations = [
+        of_term(f"cor({names[j]},{names[i]}|{by})", "cor", lower=-1.0, upper=1.0, position=len(names))
         for i, j in term.pairs
     ]
+    return (*sds, *correlations)
 
 
 def _level_in_r(part: Part) -> str:

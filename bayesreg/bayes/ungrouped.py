@@ -1,0 +1,90 @@
+"""The prior, and the posterior of a model without group terms, as problems in which NUTS moves every parameter."""
+
+import numpy as np
+from scipy.linalg import block_diag, solve_triangular
+
+from bayesreg.arguments import Array
+from bayesreg.bayes.factors import likelihood_factors, places_without_jacobian, prior_factors
+from bayesreg.bayes.kernel.target import Factor, LinearInput, Target, Whitening
+from bayesreg.bayes.modes import peaks
+from bayesreg.bayes.prior_draws import with_prior_effects
+from bayesreg.bayes.problem import Problem, heavy_tailed_priors, start_at
+from bayesreg.bayes.quadratics import first_quadratic, quadratic_at, scalar_parameters
+from bayesreg.bayes.rows import ReducedRows
+from bayesreg.design.factorization import upper_triangle
+from bayesreg.likelihood.starts import resistant_starts, side_fits, trusting_fits
+from bayesreg.spec import Spec
+
+_FULL_TRUST = 1e4  # Beside data weighted this much, the priors do not count.
+_MOST_HALVINGS_OF_TRUST = 40
+
+
+def _target(spec: Spec, likelihood: list[Factor]) -> Target:
+    priors, places = spec.priors, _places(spec)
+    factors = [*likelihood, *prior_factors(priors.factors, places, len(places))]
+    free = places_without_jacobian(spec, places)
+    return Target(factors, priors.bounds.lower, priors.bounds.upper, without_jacobian=free)
+
+
+def _places(spec: Spec) -> dict[int, int]:
+    """The target's parameters are the model's, in their order."""
+    return {index: index for index in range(len(spec.parameters))}
+
+
+def prior_problem(spec: Spec) -> Problem:
+    """The priors with the likelihood off."""
+    target, (center, whitener) = _target(spec, []), spec.priors.normal_approximation
+    later = range(spec.coefficient_count, target.dimension)
+    centers, scales = np.reshape([spec.priors.marginal(index).location_and_scale for index in later], (-1, 2)).T
+    centers[[spec.parameters[index].role == "cor" for index in later]] = 0.5  # The share of no correlation.
+    start = start_at(target, np.append(center, centers), block_diag(np.linalg.inv(whitener), np.diag(scales)))
+    return Problem(target, [start], {}, lambda values, rng: with_prior_effects(spec, values, rng))
+
+
+def posterior_problem(spec: Spec, rows: ReducedRows) -> Problem:
+    inputs = [
+        LinearInput(predictor.coefficients.indices, part.matrix, part.offset)
+        for predictor, part in zip(spec.predictors, rows.encoded.predictors, strict=True)
+    ]
+    target = _target(spec, likelihood_factors(spec, rows, inputs, _places(spec)))
+    return Problem(target, _starts(spec, rows, target), _places(spec), heavy_tailed=heavy_tailed_priors(spec))
+
+
+def _starts(spec: Spec, rows: ReducedRows, target: Target) -> list[Whitening]:
+    """Where to climb from.
+
+    When prior and data conflict there can be a mode near the data and another near the prior, with the
+    dispersion inflated. All such modes lie near the path traced by trusting the data less and less, so
+    climb from both of its ends and from every peak between.
+    """
+    regression, of_mean = rows.regression(spec.family), spec.mean.coefficients.places
+    center, whitener = spec.priors.normal_approximation
+    prior, data = np.column_stack([whitener, whitener @ center]), first_quadratic(spec, rows)
+
+    def start(data: Array, trust: float = 1.0) -> tuple[Whitening, Array]:
+        triangle = upper_triangle(np.vstack([data * trust, prior]))
+        root = solve_triangular(triangle[:-1, :-1], np.eye(len(center)), check_finite=False)
+        coefficients = root @ triangle[:-1, -1]
+        parameters = regression.parameters_at(regression.columns @ coefficients[of_mean] + regression.offset)
+        scalars = scalar_parameters(spec, parameters)
+        whole = np.zeros((target.dimension,) * 2)
+        whole[spec.blocks.coefficients, spec.blocks.coefficients] = root * max(1.0, trust)
+        whole[spec.blocks.scalars, spec.blocks.scalars] = np.diag(scalars / np.sqrt(len(spec) + 1))
+        return start_at(target, np.append(coefficients, scalars), whole), coefficients
+
+    first, coefficients = start(data)
+    fits = [*trusting_fits(regression, coefficients[of_mean]), *resistant_starts(regression, coefficients[of_mean])]
+    sides = side_fits(regression, coefficients[of_mean], [part.matrix for part in rows.encoded.predictors[1:]])
+    others = [start(quadratic_at(spec, rows, fit))[0] for fit in fits]
+    others += [start(quadratic_at(spec, rows, side.coefficients, side.parameters))[0] for side in sides]
+    if len(spec.priors.defaults) == len(spec.parameters):
+        return [first, *others]
+    path = [first]
+    if sum(factorization.rank for factorization in spec.factorizations) == len(center):
+        path.insert(0, start(data, _FULL_TRUST)[0])
+    for halving in range(1, _MOST_HALVINGS_OF_TRUST):
+        if np.linalg.norm(whitener @ (coefficients - center)) < 1:
+            break
+        whitening, coefficients = start(data, 0.5**halving)
+        path.append(whitening)
+    return [path[k] for k in sorted({0, *peaks(target, path), len(path) - 1})] + others

@@ -1,0 +1,175 @@
+"""A model's formulas, checked against the names of the columns before any row is read.
+
+    y ~ x + (1 | g); sigma ~ z
+
+The first formula has the outcome on its left and the mean's predictor on its right. Each later one gives a predictor
+to another parameter of the family.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from bayesreg.design.expressions import columns_in
+from bayesreg.design.functions import CONSTANTS
+from bayesreg.design.groups import Varying, expand_groups
+from bayesreg.design.matrix import MEAN
+from bayesreg.design.rules import TODAY, Rules
+from bayesreg.design.syntax import Node, parse_several
+from bayesreg.design.terms import Terms, expand
+from bayesreg.design.usable_rows import RowReader
+from bayesreg.errors import DataError, FormulaError, listing, nearest, suggestion
+
+
+@dataclass(frozen=True)
+class RightSide:
+    """The terms of one parameter's predictor."""
+
+    parameter: str
+    terms: Terms
+    grouped: list[Varying]
+
+    @property
+    def atoms(self) -> list[Node]:
+        """The columns and calls that have a coefficient or an effect."""
+        every = (self.terms, *(varying.terms for varying in self.grouped))
+        return [terms.atoms[atom] for terms in every for atom in terms.used]
+
+    @property
+    def factors(self) -> list[Node]:
+        return [factor for varying in self.grouped for factor in varying.factors]
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Everything that is evaluated for it, in group terms too."""
+        return [*self.terms.nodes, *(node for each in self.grouped for node in (*each.terms.nodes, *each.factors))]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """``sides`` has the mean's first, and then the others in the family's order."""
+
+    text: str
+    outcome: Node
+    sides: list[RightSide]
+    predictor_columns: list[str]
+    offset_columns: list[str]
+    outcome_columns: list[str]
+    columns: list[str]
+    has_outcome: bool
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for side in self.sides for node in side.nodes]
+
+    def reader(self, weights: str | None, rules: Rules = TODAY) -> RowReader:
+        if self.has_outcome:
+            return RowReader.of([*outcome_parts(self.outcome), *self.nodes], self.columns, [weights], rules)
+        return RowReader.of(self.nodes, self.columns, [weights, *self.outcome_columns], rules)
+
+
+def outcome_parts(outcome: Node) -> tuple[Node, ...]:
+    """The outcome, or the arguments of ``cbind``."""
+    if not outcome.is_call("cbind"):
+        return (outcome,)
+    if len(outcome.children) != 2:
+        raise outcome.error("cbind takes two counts: cbind(successes, failures).")
+    return tuple(part.children[0] if part.kind == "keyword" else part for part in outcome.children)
+
+
+def read_formula(
+    formula: object, columns: Iterable[str], weights: str | None, parameters: Sequence[str], rules: Rules = TODAY
+) -> Formula:
+    """``formula`` is text, or a list of texts. ``parameters`` are those of the family that may have a formula."""
+    text, available = _as_text(formula), dict.fromkeys(columns)
+    outcome, rights = _split(text, parameters)
+    outcome_columns = _outcome_columns(outcome, rights.values(), available)
+    if not outcome_columns:
+        raise outcome.error("The outcome must use a column of the data.")
+    bars = [bar for right in rights.values() for bar in _bars(right, within_calls=not rules.as_r)]
+    groupings = [node.value for bar in bars for node in bar.children[1].walk() if node.kind == "name"]
+    taken = {*outcome_columns, weights, *groupings}
+    others = [name for name in available if name not in taken]
+    sides = [_right_side(parameter, right, others, available, rules) for parameter, right in rights.items()]
+    atoms = [atom for side in sides for atom in side.atoms]
+    for atom in atoms:
+        if atom.key == outcome.key:
+            raise atom.error("The outcome cannot also be a predictor.")
+    if weights is not None and weights not in available:
+        raise DataError(f"The data have no column {weights!r} for the weights. {suggestion(weights, available)}")
+    predictors = columns_in(atoms, available)
+    offsets = columns_in([offset.children[0] for side in sides for offset in side.terms.offsets], available)
+    present = [name for name in outcome_columns if name in available]
+    read = [*present, *predictors, *offsets, *columns_in([f for side in sides for f in side.factors], available)]
+    if weights is not None:
+        read.append(weights)
+    has_outcome = present == outcome_columns
+    return Formula(text, outcome, sides, predictors, offsets, outcome_columns, list(dict.fromkeys(read)), has_outcome)
+
+
+def _as_text(formula: object) -> str:
+    if isinstance(formula, list | tuple) and formula and all(isinstance(each, str) for each in formula):
+        return "; ".join(formula)
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f"The formula must be text, such as 'y ~ x', or a list of texts; got {type(formula).__name__}."
+        )
+    return formula
+
+
+def _split(text: str, parameters: Sequence[str]) -> tuple[Node, dict[str, Node]]:
+    """The outcome, and each parameter's right-hand side."""
+    first, *later = parse_several(text)
+    if (first.kind, first.value) != ("infix", "~"):
+        raise first.error("A formula needs an outcome, '~' and predictors, such as 'y ~ x'.")
+    outcome, rights = first.children[0], {MEAN: first.children[1]}
+    for tree in later:
+        if (tree.kind, tree.value) != ("infix", "~"):
+            raise tree.error("After ';' comes a formula for a parameter of the family, such as 'sigma ~ x'.")
+        left, right = tree.children
+        if left.kind != "name" or left.value not in parameters:
+            raise left.error(_not_a_parameter(left, outcome, parameters))
+        if left.value in rights:
+            raise left.error(f"{left.value} has two formulas; join their terms with '+'.")
+        rights[left.value] = right
+    return outcome, {name: rights[name] for name in (MEAN, *parameters) if name in rights}
+
+
+def _not_a_parameter(left: Node, outcome: Node, parameters: Sequence[str]) -> str:
+    if outcome.kind == "name" and outcome.value in parameters:
+        return f"The outcome's formula comes first, and that of {outcome.value} after it."
+    if left.kind == "name" and left.value == MEAN:
+        return "The first formula is already that of the mean; join the terms with '+'."
+    if not parameters:
+        return f"This family has no parameter beside its mean, so {left.text} can have no formula."
+    return (
+        f"A later formula is for a parameter of the family, and {left.text!r} is none. Beside its mean this family has "
+        f"{listing(parameters)}; write the bare name, since the link is implied."
+    )
+
+
+def _right_side(parameter: str, right: Node, others: list[str], available: Collection[str], rules: Rules) -> RightSide:
+    terms = expand(right, others, rules)
+    if not terms.intercept and not terms.products:
+        subject = "The model" if parameter == MEAN else f"The formula for {parameter}"
+        raise right.error(f"{subject} has no coefficients; keep the intercept or add a term.")
+    grouped = expand_groups(terms.groups, rules)
+    columns_in(terms.atoms, available)
+    return RightSide(parameter, terms, grouped)
+
+
+def _outcome_columns(outcome: Node, rights: Iterable[Node], available: Collection[str]) -> list[str]:
+    """An outcome may be absent, so that priors can be explored first; but not one that looks misspelt."""
+    mentioned = {node.value for part in (outcome, *rights) for node in part.walk() if node.kind == "name"}
+    unused = [name for name in available if name not in mentioned]
+    names = [node.value for node in outcome.walk() if node.kind == "name" and node.value not in CONSTANTS]
+    absent = [name for name in names if name not in available and nearest(name, unused) is None]
+    return columns_in(outcome_parts(outcome), [*available, *absent])
+
+
+def _bars(node: Node, *, within_calls: bool) -> Iterator[Node]:
+    """The group terms. Inside a call, as in ``I(a | b)``, a bar means "or"."""
+    if node.kind == "infix" and node.value in ("|", "||"):
+        yield node
+    if node.kind not in ("call", "is.na") or within_calls:
+        for child in node.children:
+            yield from _bars(child, within_calls=within_calls)

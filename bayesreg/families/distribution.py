@@ -1,0 +1,133 @@
+"""A family bound to rows and to values of its parameters: all that the analyses need to know of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.errors import BayesregError
+from bayesreg.families.links import NUMERIC, Link, Math
+from bayesreg.families.response import Response
+
+SATURATED = 50.0  # A linear predictor this far out stands for the infinite one of an outcome at the edge of its range.
+
+
+@dataclass(frozen=True, eq=False)
+class OutcomeDistribution:
+    """The distribution of the outcome in each row.
+
+    ``eta`` is the mean's linear predictor, with rows along its first axis and any draws along its second.
+    ``parameters`` are the family's others, in its order and on their own scale. One that has a formula is shaped like
+    ``eta``, and one that all rows share lacks the first axis. Under symbolic ``math`` all are PyTensor variables.
+    """
+
+    link: Link
+    eta: Any
+    parameters: Sequence[Any]
+    response: Response
+    math: Math = NUMERIC
+
+    support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    discrete: ClassVar[bool] = False
+
+    # What a family must say.
+
+    def log_density(self, y: Any) -> Any:
+        """Written in ``self.math``, so that this one formula serves NumPy and the kernel."""
+        raise NotImplementedError
+
+    def cdf(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def variance(self) -> Array:
+        raise NotImplementedError
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        """One outcome for each element of ``eta``."""
+        raise NotImplementedError
+
+    def pymc(self) -> tuple[Any, dict[str, Any]]:
+        """PyMC's own distribution and its parameters, which makes it an independent check on ``log_density``."""
+        raise NotImplementedError
+
+    # What follows from those, unless a family knows better.
+
+    def mean(self) -> Array:
+        """The expected outcome; of one trial, where there are trials."""
+        return self.link.inverse(self.eta)
+
+    def expected(self) -> Array:
+        """The expected outcome, on the scale of ``y``."""
+        return self.mean()
+
+    def expected_slope(self) -> Array:
+        """The derivative of ``expected`` with respect to ``eta``."""
+        return self.link.slope(self.eta)
+
+    def spread(self) -> Array:
+        """The standard deviation, or a scale in its place where that can be infinite."""
+        return np.sqrt(self.variance())
+
+    def information(self) -> Array:
+        """Each row's expected information about ``eta``: (d mean / d eta)^2 / variance."""
+        return np.asarray(self.expected_slope() ** 2 / np.maximum(self.variance(), 1e-300))
+
+    def link_variance(self, between: Array) -> Array:
+        """An observation's own variance on the link scale, where groups vary by ``between`` about ``eta``."""
+
+        def moments(eta: Array) -> tuple[Array, Array]:
+            moved = self.at(eta)
+            return moved.mean(), moved.variance()
+
+        return self.link.linked_variance(self.eta, between, moments)
+
+    def exponential_moment(self, rate: float) -> Array:
+        """The mean of ``exp(rate * error)``, which undoing a log outcome needs."""
+        raise BayesregError(
+            "Only under the gaussian family can the mean be taken back to the outcome's own units. "
+            "kind='link' gives the median there, and kind='prediction' the range of a new observation."
+        )
+
+    def outcome_term(self, y: Any) -> Any:
+        """A costly part of the log density that is free of eta, which the kernel sums over the distinct outcomes."""
+        return 0.0
+
+    def as_in_glm(self) -> Self:
+        """As R's ``glm`` takes it for deviances and Pearson residuals: at a dispersion of 1, if it has one."""
+        return self
+
+    def perfect_eta(self, y: Array) -> Array:
+        """The linear predictor that fits each outcome exactly."""
+        return np.clip(self.link.forward(y), -SATURATED if self.discrete else -math.inf, math.inf)
+
+    def deviance(self, y: Array) -> Array:
+        """Each row's shortfall from a perfect fit."""
+        fitted = self.as_in_glm()
+        return np.maximum(2 * (fitted.at(self.perfect_eta(y)).log_density(y) - fitted.log_density(y)), 0)
+
+    # The same distribution elsewhere, or in part.
+
+    def at(self, eta: Any) -> Self:
+        """With another linear predictor for the mean."""
+        return replace(self, eta=eta)
+
+    def varies_by_row(self, parameter: Any) -> bool:
+        return np.shape(parameter) == np.shape(self.eta)
+
+    def __getitem__(self, rows: Any) -> Self:
+        parameters = [values[rows] if self.varies_by_row(values) else values for values in self.parameters]
+        return replace(self, eta=self.eta[rows], parameters=parameters, response=self.response[rows])
+
+    def only_draws(self, draws: Any) -> Self:
+        parameters = [values[..., draws] if np.ndim(values) else values for values in self.parameters]
+        return replace(self, eta=self.eta[:, draws], parameters=parameters)
+
+    def draws_first(self) -> Self:
+        """Draws by rows, where whole data sets are simulated. It can then no longer be indexed by row."""
+        parameters = [values.T if self.varies_by_row(values) else values[:, None] for values in self.parameters]
+        return replace(
+            self, eta=np.ascontiguousarray(self.eta.T), parameters=parameters, response=self.response.mapped(np.ravel)
+        )

@@ -1,0 +1,109 @@
+"""A model's values in named blocks. Only this module knows where in a vector of values each block stands."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.parts.parameters import Parameter
+from bayesreg.parts.transforms import REAL, CorrelationMatrix, Transform
+
+# The blocks stand in this order. A group term's standard deviations and correlations stay side by side.
+_ORDER = {"coefficients": 0, "scalar": 1, "sds": 2, "correlations": 2, "effects": 3}
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Values that belong together. ``role`` is "coefficients", "scalar", "sds", "correlations" or "effects".
+
+    ``parameters`` label the values. Group effects have none: they are many, and no prior of the user's is on them.
+    """
+
+    name: str
+    role: str
+    shape: tuple[int, ...]
+    parameters: tuple[Parameter, ...] = ()
+    transform: Transform = REAL
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+
+class Blocks:
+    """Values are arrays whose last axis holds every block in turn: first the parameters, then the effects."""
+
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        self._blocks = sorted(blocks, key=lambda block: _ORDER[block.role])
+        ends = np.cumsum([0, *(block.size for block in self._blocks)]).tolist()
+        self._places = {block.name: slice(ends[k], ends[k + 1]) for k, block in enumerate(self._blocks)}
+        self.size: int = ends[-1]
+        self.parameters = tuple(parameter for block in self._blocks for parameter in block.parameters)
+
+    def __iter__(self) -> Iterator[Block]:
+        return iter(self._blocks)
+
+    def places(self, name: str) -> slice:
+        return self._places[name]
+
+    def with_role(self, role: str) -> list[Block]:
+        return [block for block in self._blocks if block.role == role]
+
+    @cached_property
+    def coefficients(self) -> slice:
+        """The places of every predictor's coefficients."""
+        return slice(0, sum(block.size for block in self.with_role("coefficients")))
+
+    @cached_property
+    def scalars(self) -> slice:
+        """The places of the family's parameters that have no formula."""
+        return slice(self.coefficients.stop, self.coefficients.stop + len(self.with_role("scalar")))
+
+    def split(self, values: Array) -> dict[str, Array]:
+        """By name, each block that ``values`` reach, with its own shape in place of their last axis."""
+        return {
+            block.name: values[..., self._places[block.name]].reshape(*values.shape[:-1], *block.shape)
+            for block in self._blocks
+            if block.size and self._places[block.name].stop <= values.shape[-1]
+        }
+
+    def join(self, by_name: Mapping[str, Array]) -> Array:
+        """The inverse of ``split``."""
+        present = [(block, by_name[block.name]) for block in self._blocks if block.size and block.name in by_name]
+        flat = [part.reshape(*part.shape[: part.ndim - len(block.shape)], block.size) for block, part in present]
+        return np.concatenate(flat, axis=-1)
+
+    def to_free(self, values: Array) -> Array:
+        free = np.array(values, dtype=np.float64)
+        for transform, places in self._constrained:
+            free[..., places] = transform.to_free(values[..., places])
+        return free
+
+    def from_free(self, free: Array) -> Array:
+        values = np.array(free, dtype=np.float64)
+        for transform, places in self._constrained:
+            values[..., places] = transform.from_free(free[..., places])
+        return values
+
+    def with_shares(self, values: Array) -> Array:
+        """With each correlation's share in its place, as samplers and prior factors hold it."""
+        changed = values.copy() if self._matrices else values
+        for matrix, places in self._matrices:
+            changed[..., places] = matrix.to_shares(values[..., places])
+        return changed
+
+    def replace_shares(self, values: Array) -> None:
+        """Put the correlations back, in place."""
+        for matrix, places in self._matrices:
+            values[..., places] = matrix.from_shares(values[..., places])
+
+    @cached_property
+    def _matrices(self) -> list[tuple[CorrelationMatrix, slice]]:
+        return [(each, places) for each, places in self._constrained if isinstance(each, CorrelationMatrix)]
+
+    @cached_property
+    def _constrained(self) -> list[tuple[Transform, slice]]:
+        blocks = (block for block in self._blocks if block.size and block.transform is not REAL)
+        return [(block.transform, self._places[block.name]) for block in blocks]

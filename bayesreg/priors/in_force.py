@@ -1,0 +1,175 @@
+"""A prior for every parameter of one model. This is the one place where it is assembled into factors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.arguments import Array, Mask
+from bayesreg.design.matrix import MEAN
+from bayesreg.parts.blocks import Blocks
+from bayesreg.parts.parameters import Parameter
+from bayesreg.parts.predictors import Parts
+from bayesreg.parts.transforms import Bounds, CorrelationMatrix
+from bayesreg.priors.distributions import Constant, Distribution
+from bayesreg.priors.factors import CorrelationFactor, FixedFactor, IndependentFactor, JointNormalFactor, PriorFactor
+from bayesreg.priors.marginal import Marginal
+from bayesreg.priors.prior_set import JointNormal, PriorSet
+from bayesreg.priors.resolve import Matched, cut_to_range, joint_margin
+
+
+@dataclass(frozen=True, eq=False)
+class Centering:
+    """One predictor's intercept, the first of ``places``, stands for intercept + means @ coefficients."""
+
+    places: slice
+    means: Array  # Of the columns, with zero for the intercept's own.
+
+
+@dataclass(frozen=True, eq=False)
+class PriorsInForce:
+    """Each parameter has an entry in ``marginals``, or is one of the ``joint_indices``.
+
+    The priors' coordinates are the parameters, except that an intercept in ``centerings`` is the linear predictor at
+    its columns' means. Samplers work in these; ``reported`` converts.
+    """
+
+    blocks: Blocks
+    names: tuple[str, ...]
+    marginals: Mapping[int, Marginal]
+    joint: JointNormal | None
+    joint_indices: tuple[int, ...]
+    defaults: frozenset[int]
+    centerings: Mapping[str, Centering]
+
+    @cached_property
+    def factors(self) -> tuple[PriorFactor, ...]:
+        """One for all coefficients with a kind of prior, one for each other parameter or matrix, and the joint one."""
+        members: dict[object, list[int]] = {}
+        for index, marginal in sorted(self.marginals.items()):
+            parameter = self.blocks.parameters[index]
+            if parameter.role == "coefficient":
+                members.setdefault(marginal.distribution.kind, []).append(index)
+            else:
+                members.setdefault(("cor", parameter.group) if parameter.role == "cor" else index, []).append(index)
+        factors = [self._factor(tuple(places)) for places in members.values()]
+        return (*factors, self.joint_factor) if self.joint_factor else tuple(factors)
+
+    def _factor(self, places: tuple[int, ...]) -> PriorFactor:
+        marginals, first = [self.marginals[index] for index in places], self.blocks.parameters[places[0]]
+        prior = marginals[0].distribution
+        if isinstance(prior, Constant):
+            values = np.array([marginal.bounds[0] for marginal in marginals])
+            if first.role == "cor":
+                values = CorrelationMatrix(first.position).to_shares(values)
+            return FixedFactor(places, values)
+        if first.role == "cor":
+            return CorrelationFactor(places, prior.arguments[0], CorrelationMatrix(first.position))
+        return IndependentFactor(places, marginals)
+
+    @cached_property
+    def joint_factor(self) -> JointNormalFactor | None:
+        if self.joint is None:
+            return None
+        ranges = [self.blocks.parameters[index].sampled_range for index in self.joint_indices]
+        return JointNormalFactor(self.joint_indices, self.joint, Bounds(*np.transpose(ranges)))
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """Of every parameter, with shares in place of correlations."""
+        lower, upper = np.empty((2, len(self.names)))
+        for factor in self.factors:
+            bounds, places = factor.bounds, list(factor.places)
+            lower[places], upper[places] = bounds.lower, bounds.upper
+        return Bounds(lower, upper)
+
+    @cached_property
+    def fixed(self) -> Mask:
+        """Which reported parameters can take only one value."""
+        fixed = np.array(self.bounds.lower == self.bounds.upper)
+        for centering in self.centerings.values():
+            fixed[centering.places.start] &= fixed[centering.places][centering.means != 0].all()
+        return fixed
+
+    def log_density(self, values: Array) -> Array:
+        """Of reported values, up to a constant. How effects vary about them is part of the model, not of the prior."""
+        sampled = self.blocks.with_shares(self.centered(values[..., : len(self.names)]))
+        return np.sum([factor.log_density(sampled[..., factor.places]) for factor in self.factors], axis=0)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """Independent draws of the parameters, in the priors' coordinates and with shares."""
+        sampled = np.empty((*shape, len(self.names)))
+        for factor in self.factors:
+            sampled[..., factor.places] = factor.draw(rng, shape)
+        return sampled
+
+    def reported(self, values: Array) -> Array:
+        """From the priors' coordinates."""
+        return self._moved(values, -1)
+
+    def centered(self, values: Array) -> Array:
+        """Into the priors' coordinates."""
+        return self._moved(values, 1)
+
+    def _moved(self, values: Array, sign: int) -> Array:
+        moved = values.copy(order="K") if self.centerings else values
+        for centering in self.centerings.values():
+            moved[..., centering.places.start] += sign * (values[..., centering.places] @ centering.means)
+        return moved
+
+    def columns(self, matrix: Array, parameter: str = MEAN) -> Array:
+        """One predictor's design matrix, or a reduction of it, for coefficients in the priors' coordinates."""
+        centering = self.centerings.get(parameter)
+        return matrix if centering is None else matrix - np.outer(matrix[:, 0], centering.means)
+
+    def marginal(self, index: int) -> Marginal:
+        if self.joint is not None and index not in self.marginals:
+            return joint_margin(self.joint.marginal(self.joint_indices.index(index)), self.blocks.parameters[index])
+        return self.marginals[index]
+
+    @cached_property
+    def normal_approximation(self) -> tuple[Array, Array]:
+        """Centre and whitener of the coefficients' priors: exact for normal ones, and rows of zeros for flat ones.
+
+        A fixed coefficient is a unit normal about its value, like the coordinate that the sampler keeps for it.
+        """
+        count = self.blocks.coefficients.stop
+        center, whitener = np.zeros(count), np.zeros((count, count))
+        for index, marginal in self.marginals.items():
+            if index < count and marginal.distribution.proper:
+                center[index], scale = marginal.location_and_scale
+                whitener[index, index] = 1 / (scale or 1.0)
+        terms = self.joint.terms if self.joint else ()
+        others = [term for term, index in zip(terms, self.joint_indices, strict=True) if index >= count]
+        if self.joint is not None and (normal := self.joint.without(others)) is not None:
+            places = tuple(index for index in self.joint_indices if index < count)
+            center[list(places)] = normal.mean
+            whitener[np.ix_(places, places)] = JointNormalFactor(places, normal, Bounds()).whitener
+        return center, whitener
+
+    def as_set(self, given: PriorSet) -> PriorSet:
+        """Every prior, spelt out; ``given`` says where they came from."""
+        entries = {self.names[index]: self.marginals[index].distribution for index in sorted(self.marginals)}
+        return replace(given, entries=entries, joint=self.joint)
+
+
+def complete(
+    matched: Matched, parts: Parts, default: Callable[[int, Parameter], Distribution], means: Sequence[Array]
+) -> PriorsInForce:
+    """Give a default to every parameter still without a prior. ``means`` are those of each predictor's columns."""
+    parameters, given = parts.blocks.parameters, {*matched.marginals, *matched.joint_indices}
+    defaults = {
+        index: cut_to_range(default(index, parameter), parameter)
+        for index, parameter in enumerate(parameters)
+        if index not in given
+    }
+    names, centerings = [parameter.name for parameter in parameters], {}
+    for predictor, column_means in zip(parts.predictors, means, strict=True):
+        if (places := predictor.coefficients.places).start in matched.centered:
+            names[places.start] = predictor.centered_intercept
+            centerings[predictor.parameter] = Centering(places, np.append(0.0, column_means[1:]))
+    marginals = {**matched.marginals, **defaults}
+    return PriorsInForce(
+        parts.blocks, tuple(names), marginals, matched.joint, matched.joint_indices, frozenset(defaults), centerings
+    )
