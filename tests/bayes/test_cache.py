@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sys
 import time
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -92,6 +94,30 @@ def test_our_own_families_and_priors_are_told_apart_without_tracing():
     ] + Distribution.__subclasses__()
     assert all(describe(part).ours for part in parts)
     assert len({tuple(describe(part).words) for part in parts}) == len(parts)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_name_stands_for_one_loop_and_the_key_holds_every_file_that_traced_it(name, monkeypatch):
+    family, loops, files = make_family(name, None), {}, set()
+
+    def trace(name, build, code=None):
+        before = sys.getprofile()
+        sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+        try:
+            loop = build()
+        finally:
+            sys.setprofile(before)
+        assert loops.setdefault(name, loop) == loop
+
+    monkeypatch.setattr(densities, "native", trace)
+    monkeypatch.setattr(densities, "_build", lambda source, shape: source)
+    monkeypatch.setattr(densities, "prepare_for_pytensor", lambda: None)
+    import_module("bayesreg.bayes.kernel.codegen")  # Importing is no part of the trace.
+    for varying in [[parameter.name] for parameter in family.parameters] or [[]]:
+        densities.likelihood(family, varying, [])
+    ours = {file for file in files if file.startswith(str(sources.PACKAGE))}
+    assert ours
+    assert ours <= set(map(str, sources.defining_files()))
 
 
 def slope(family):

@@ -137,6 +137,12 @@ def test_free_values_are_read_after_the_split_and_unconstrain_undoes_both(normal
     assert_array_equal([values[:, 3], free[:, 3], slope[:, 3]], np.broadcast_to([[2.5], [0], [1]], (3, 5)))
 
 
+def test_the_driver_and_the_arrays_have_the_same_map_into_bounds():
+    target = Target([], [*LOWER, 7.0], [*UPPER, 7.0])
+    free = np.random.default_rng(6).normal(size=(50, 5)) * 10
+    assert_allclose(unwhitened(target).parameters(free), target.bounds.from_free(free), rtol=1e-14, atol=1e-14)
+
+
 def test_a_parameter_may_be_fixed_where_the_density_has_no_slope():
     density = compiled(lambda etas, _, shared: np.sqrt(shared[0]) - etas[0] ** 2, 1, 0, 1)
     target = Target([Factor(density, [], [LinearInput([0])], shared=[1])], [-INF, 0], [INF, 0])

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from bayesreg.arguments import Array, Indices
 from bayesreg.bayes.kernel.bound_effects import BoundEffects
@@ -23,6 +22,7 @@ from bayesreg.bayes.kernel.layout import (
 )
 from bayesreg.bayes.kernel.native import NativeFunction, fixed_function
 from bayesreg.bayes.kernel.tables import Table, call_from_python
+from bayesreg.parts.transforms import Bounds
 
 _POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
 _LogDensity = ctypes.CFUNCTYPE(_INTEGER, _INTEGER, *[_POINTER] * 4)
@@ -150,6 +150,7 @@ class Target:
     ) -> None:
         self.factors, self.groups, self.split = factors, groups, split
         self.lower, self.upper = np.array(lower, dtype=np.float64), np.array(upper, dtype=np.float64)
+        self.bounds = Bounds(self.lower, self.upper)
         self.dimension, self.fixed = len(self.lower), self.lower == self.upper
         self.layout = groups.layout if groups else ThetaLayout(self.dimension)
         theta_size = self.layout.x(groups.size if groups else 0)
@@ -185,36 +186,23 @@ class Target:
             if not readable[places].all():
                 raise ValueError("A fixed parameter's free value is read, but that has no meaning.")
 
-    def _to_free(self, theta: Array) -> tuple[Array, Array]:
-        free, slope = theta.copy(), np.ones_like(theta)
-        above, between = np.isfinite(self.lower) & ~self.fixed, np.isfinite(self.upper) & ~self.fixed
-        slope[..., above] = theta[..., above] - self.lower[above]
-        free[..., above] = np.log(slope[..., above])
-        share = slope[..., between] / (self.upper - self.lower)[between]
-        free[..., between] = special.logit(share)
-        slope[..., between] *= 1 - share
-        free[..., self.fixed] = 0.0
-        return free, slope
-
     def unconstrain(self, theta: Array) -> tuple[Array, Array]:
         """The sampler's coordinates, before whitening, of parameters strictly within their bounds.
 
         They are the free values, but for a variance split. Also gives the slope of the map into the bounds.
         """
-        free, slope = self._to_free(theta)
+        free = self.bounds.to_free(theta)
         if split := self.split:
             log_noise = (free[..., split.noise] - split.shift) / split.power
             log_sd = free[..., split.group_sd].copy()
             free[..., split.noise] = np.logaddexp(2 * log_noise, 2 * log_sd) / 2
             free[..., split.group_sd] = log_sd - log_noise
-        return free, slope
+        return free, self.bounds.slope(theta)
 
     def solve_effects(self, parameters: Array, z: Array) -> Array:
         """The effects' x for each row of ``parameters`` and ``z``."""
         assert self.groups is not None
-        with np.errstate(divide="ignore"):  # A draw may have been rounded onto its bound.
-            free = self._to_free(parameters)[0]
-        return self.groups.solve(parameters, free, z)
+        return self.groups.solve(parameters, self.bounds.to_free(parameters), z)
 
     def whitened(self, whitening: Whitening, *, with_effects: bool = False) -> "Kernel":
         """Without ``with_effects`` the groups' z stays at zero, which is Laplace's approximation or better."""
