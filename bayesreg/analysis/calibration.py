@@ -67,8 +67,8 @@ class _Simulation:
 
 
 def tested_places(spec: Spec) -> list[int]:
-    """Every parameter, and the first effect of each group term."""
-    return [*range(len(spec.parameters)), *(group.effects.start for group in spec.groups)]
+    """Every parameter that is not fixed, and the first effect of each group term."""
+    return [*np.flatnonzero(~spec.priors.fixed).tolist(), *(group.effects.start for group in spec.groups)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,18 +127,21 @@ class Ranks:
 
 def calibrate(spec: Spec, request: Request, simulations: int, executor: Executor | None) -> Ranks:
     check_prior_is_proper(spec)
+    if not (places := tested_places(spec)):
+        raise PriorError(
+            "Every parameter is fixed by constant(), so there is nothing to calibrate. Give one of them a distribution."
+        )
     if request.draws * request.chains < DRAWS_RANKED:
         raise BayesregError(
             f"Calibration ranks the truth among {DRAWS_RANKED} draws, so each fit needs at least that many."
         )
     outcomes = run_in_turn("Calibrating", _Simulation(spec, request), range(simulations), executor)
-    ranks = [own for own, _ in outcomes if own is not None]
+    ranks = [ranked for ranked, _ in outcomes if ranked is not None]
     if len(ranks) < simulations / 2:
         raise FitError(
             f"Only {len(ranks):,} of {simulations:,} simulated data sets could be fitted. Tighten the priors."
         )
-    effects = [effect_name(spec, group.effects.start) for group in spec.groups]
+    labels = spec.labels
+    names = [labels[place] if place < len(labels) else effect_name(spec, place) for place in places]
     refused = simulations - len(ranks)
-    return Ranks(
-        [*spec.labels, *effects, LOG_LIKELIHOOD], np.array(ranks), refused, sum(not ok for _, ok in outcomes) - refused
-    )
+    return Ranks([*names, LOG_LIKELIHOOD], np.array(ranks), refused, sum(not ok for _, ok in outcomes) - refused)

@@ -11,6 +11,13 @@ from bayesreg.arguments import Array
 from bayesreg.bayes.chains import RunRecord
 from bayesreg.errors import counted, listing
 
+_FEWEST_DRAWS = 20  # In each chain, for any symptom to show.
+_FEWEST_TO_TUNE = 20
+_MOST_TERMS_TIMED = 30
+_NARROW_RIDGE = 0.005  # The smallest eigenvalue of the coefficients' correlation matrix.
+# A funnel: the log of a scale varies by this much, and has this correlation with the log density.
+_FUNNEL_SD, _FUNNEL_CORRELATION = 0.35, -0.6
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -26,7 +33,7 @@ def find_cause(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     if diagnostics.ok:
         return None
     detectors = (_warm_up,) if _untuned(record) else _DETECTORS
-    if diagnostics.chains.values.shape[1] < 20:
+    if diagnostics.chains.values.shape[1] < _FEWEST_DRAWS:
         detectors = ()
     with np.errstate(all="ignore"):
         found = (cause for detect in detectors if (cause := detect(diagnostics, record)))
@@ -35,11 +42,12 @@ def find_cause(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 
 def _untuned(record: RunRecord) -> bool:
     """A step that was never tuned can produce any symptom."""
-    return record.settings.tune < 20 and record.settings.step_size is None
+    return record.settings.tune < _FEWEST_TO_TUNE and record.settings.step_size is None
 
 
 def _terms(diagnostics: Diagnostics) -> Array:
-    return diagnostics.chains.values[:, :, : len(diagnostics.spec.parameters)]
+    """Chains by draws by the parameters that are not fixed."""
+    return diagnostics.chains.values[:, :, diagnostics.varying]
 
 
 def _step_size(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
@@ -60,33 +68,37 @@ def _step_size(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 
 def _stuck_chain(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     values = _terms(diagnostics)
+    if not values.size:
+        return None
     quarter = values.shape[1] // 4
     spread = np.ptp(np.quantile(values[:, quarter:], [0.25, 0.75], axis=1), axis=0)
     moved = np.any(np.diff(values, axis=1) != 0, axis=2).mean(axis=1)
     still = spread < np.median(spread, axis=0) / 50
-    stuck = np.flatnonzero((moved < 0.1) | (still.any(axis=1) & (_own_sizes(values).min(axis=1) < 20)))
+    stuck = np.flatnonzero((moved < 0.1) | (still.any(axis=1) & (_sizes_by_chain(values).min(axis=1) < 20)))
     if not 0 < len(stuck) < len(values):
         return None
     chain = int(stuck[0])
     others = np.median(np.delete(values, stuck, axis=0), axis=(0, 1))
     term = int(np.argmax(np.nan_to_num(np.abs(np.median(values[chain], axis=0) - others) / np.median(spread, axis=0))))
     evidence = (
-        f"Chain {chain} is stuck, with {diagnostics.spec.labels[term]} near {np.median(values[chain, :, term]):.4g}, "
-        f"while the others move about {others[term]:.4g}."
+        f"Chain {chain} is stuck, with {diagnostics.varying_labels[term]} near "
+        f"{np.median(values[chain, :, term]):.4g}, while the others move about {others[term]:.4g}."
     )
     return Cause("stuck chain", evidence, "sample() without init=, so that every chain starts near the mode")
 
 
-def _own_sizes(values: Array) -> Array:
+def _sizes_by_chain(values: Array) -> Array:
     """Chains by terms: each chain's effective sample size on its own."""
-    return np.array([arviz_stats.mean_ess(chain[None, :, :30]) for chain in values])
+    return np.array([arviz_stats.mean_ess(chain[None, :, :_MOST_TERMS_TIMED]) for chain in values])
 
 
 def _several_modes(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
-    values, labels = _terms(diagnostics), diagnostics.spec.labels
+    values, labels = _terms(diagnostics), diagnostics.varying_labels
+    if not labels:
+        return None
     if record.modes:
         shares, places = zip(*record.modes, strict=True)
-        centers = np.array(places)[:, : len(labels)]
+        centers = np.array(places)[:, diagnostics.varying]
         term = int(np.argmax(np.ptp(centers, axis=0) / values.std(axis=1).min(axis=0)))
         where = " and ".join(
             f"{c:.4g} (about {share:.0%} of the mass)" for share, c in zip(shares, centers[:, term], strict=True)
@@ -94,7 +106,7 @@ def _several_modes(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     else:
         apart = np.ptp(values.mean(axis=1), axis=0) / values.std(axis=1).max(axis=0)
         term = int(np.argmax(np.nan_to_num(apart)))
-        if not apart[term] > 4 or not _own_sizes(values).min() > values.shape[1] / 20:
+        if not apart[term] > 4 or not _sizes_by_chain(values).min() > values.shape[1] / 20:
             return None
         where = f"{values[:, :, term].mean(axis=1).min():.4g} and {values[:, :, term].mean(axis=1).max():.4g}"
     return Cause(
@@ -141,13 +153,14 @@ def _warm_up(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 def _ridge(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     spec = diagnostics.spec
     slow = diagnostics.depth_hits > 0 or not record.preconditioned
-    if spec.coefficient_count < 2 or not slow:
+    places = diagnostics.varying[diagnostics.varying < spec.blocks.coefficients.stop]
+    if len(places) < 2 or not slow:
         return None
-    coefficients = diagnostics.chains.values[:, :, : spec.coefficient_count].reshape(diagnostics.draws, -1)
+    coefficients = diagnostics.chains.values[:, :, places].reshape(diagnostics.draws, -1)
     sizes, axes = np.linalg.eigh(np.nan_to_num(np.corrcoef(coefficients.T)))
-    if sizes[0] > 0.005 or len(np.unique(coefficients[:, 0])) < 100:
+    if sizes[0] > _NARROW_RIDGE or len(np.unique(coefficients[:, 0])) < 100:
         return None
-    involved = [spec.labels[k] for k in np.flatnonzero(np.abs(axes[:, 0]) > 0.3 * np.abs(axes[:, 0]).max())]
+    involved = [spec.labels[k] for k in places[np.abs(axes[:, 0]) > 0.3 * np.abs(axes[:, 0]).max()]]
     remedy = "centring or dropping one of these columns, or giving them tighter priors"
     return Cause(
         "ridge",
@@ -162,12 +175,13 @@ def _funnel(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
         return None  # Ample rows keep every scale from zero.
     later = slice(chains.values.shape[1] // 2, None)
     heights = chains.statistic("lp")[:, later].ravel()
-    for index, parameter in enumerate(spec.parameters):
+    for index in diagnostics.varying:
+        parameter = spec.parameters[index]
         if (parameter.lower, parameter.upper) != (0, np.inf):
             continue
         # The neck of a funnel is where the density is highest, since everything else is squeezed there.
         logs = np.log(chains.values[:, later, index].ravel())
-        if logs.std() > 0.35 and np.corrcoef(logs, heights)[0, 1] < -0.6:
+        if logs.std() > _FUNNEL_SD and np.corrcoef(logs, heights)[0, 1] < _FUNNEL_CORRELATION:
             remedy = (
                 f"sample(target_accept=0.99), or a prior that keeps {parameter.name} from zero, such as a lognormal"
             )
@@ -194,7 +208,7 @@ def _divergences(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 
 
 def _too_few_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause:
-    smallest = np.nan_to_num(diagnostics.sizes, nan=MIN_ESS).min()
+    smallest = np.nan_to_num(diagnostics.sizes, nan=MIN_ESS).min(initial=MIN_ESS)
     factor = float(np.clip(2 * MIN_ESS / max(smallest, 1), 2, 20))
     draws = max(1000, 1000 * int(np.ceil(record.settings.draws * factor / 1000)))
     return Cause("too few draws", "The chains are too short to pin the posterior down.", f"sample(draws={draws})")

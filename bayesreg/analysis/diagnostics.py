@@ -9,7 +9,7 @@ import pandas as pd
 from bayesreg.analysis import arviz_stats
 from bayesreg.analysis.effect_convergence import EffectConvergence, check_effects
 from bayesreg.analysis.laplace import sample_laplace
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Indices
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Modes, RunRecord
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.sampling import sample
@@ -25,7 +25,10 @@ CONVERGENCE_COLUMNS = ["r_hat", "ess_bulk", "ess_tail"]
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """``convergence`` is terms by ``CONVERGENCE_COLUMNS``, and ``bfmi`` has one value a chain."""
+    """``convergence`` is terms by ``CONVERGENCE_COLUMNS``, and ``bfmi`` has one value a chain.
+
+    A parameter that ``constant()`` fixes has no R-hat or ESS, and takes no part in the verdict.
+    """
 
     spec: Spec
     chains: Chains
@@ -38,6 +41,15 @@ class Diagnostics:
     @property
     def draws(self) -> int:
         return int(np.prod(self.chains.values.shape[:2]))
+
+    @cached_property
+    def varying(self) -> Indices:
+        """The places of the parameters that are not fixed."""
+        return np.flatnonzero(~self.spec.priors.fixed)
+
+    @property
+    def varying_labels(self) -> list[str]:
+        return [self.spec.parameters[index].name for index in self.varying]
 
     @property
     def ok(self) -> bool:
@@ -55,7 +67,8 @@ class Diagnostics:
     @cached_property
     def problems(self) -> list[str]:
         """Each criterion that failed, in words."""
-        found = _failures(self.spec.labels, self.convergence, 1.0) + self.effect_problems + self._missed_modes()
+        found = _failures(self.varying_labels, self.convergence[self.varying], 1.0)
+        found += self.effect_problems + self._missed_modes()
         if self.divergences:
             found.append(f"{self.divergences:,} of {self.draws:,} draws diverged; none should")
         if not np.all(self.bfmi >= MIN_BFMI):
@@ -70,7 +83,7 @@ class Diagnostics:
         draws = self.chains.values[:, :, : centers.shape[1]].reshape(self.draws, -1)
         widths = np.ptp(np.quantile(draws, [0.25, 0.75], axis=0), axis=0) + 1e-300
         for share, center in zip(shares[1:], centers[1:], strict=True):
-            term = int(np.argmax(np.abs(center - centers[0]) / widths))
+            term = int(np.argmax(np.where(self.spec.priors.fixed, 0, np.abs(center - centers[0])) / widths))
             visits = np.mean(np.abs(draws[:, term] - center[term]) < np.abs(draws[:, term] - centers[0, term]))
             if visits < share / _SHARE_TOLERANCE or 1 - visits < shares[0] / _SHARE_TOLERANCE:
                 return [
@@ -84,12 +97,13 @@ class Diagnostics:
         """0 unless other settings might do better; then how many times more effective draws would be ample."""
         if not self.divergences and (self.ok or self.draws < 5 * MIN_ESS):
             return 0.0
-        return max(1.0, min(3 * MIN_ESS, self.draws) / float(np.nan_to_num(self.sizes, nan=1.0).min()))
+        smallest = float(np.nan_to_num(self.sizes, nan=1.0).min(initial=np.inf))
+        return max(1.0, min(3 * MIN_ESS, self.draws) / smallest)
 
     @property
     def sizes(self) -> Array:
-        """The bulk and tail ESS of every term, and of the slowest group effects."""
-        return np.vstack([self.convergence, self.effects.convergence])[:, 1:]
+        """The bulk and tail ESS of every term that varies, and of the slowest group effects."""
+        return np.vstack([self.convergence[self.varying], self.effects.convergence])[:, 1:]
 
     def table(self) -> pd.DataFrame:
         values = self.chains.values[:, :, : len(self.convergence)]
@@ -98,6 +112,7 @@ class Diagnostics:
             arviz_stats.mean_ess(values)
         )
         table["mcse"] = np.where(np.isnan(self.convergence[:, 0]), np.nan, error)
+        table.loc[self.spec.priors.fixed, "mcse"] = 0.0
         return table
 
 
@@ -123,6 +138,7 @@ def _failures(names: list[str], convergence: Array, allowance: float) -> list[st
 
 def diagnose(spec: Spec, chains: Chains, modes: Modes = ()) -> Diagnostics:
     convergence = arviz_stats.convergence(chains.values[:, :, : len(spec.parameters)])
+    convergence[spec.priors.fixed] = np.nan  # Even if rounding has moved its last digit.
     divergences = int(np.count_nonzero(chains.statistic("diverging")))
     bfmi = arviz_stats.bfmi(chains.statistic("energy"))
     return Diagnostics(spec, chains, convergence, divergences, bfmi, check_effects(spec, chains.values), modes)

@@ -15,7 +15,8 @@ def plainly_unconverged(diagnostics: Diagnostics, cause: str | None) -> bool:
     """``cause`` is the name that the diagnosis gives to its failure."""
     values = diagnostics.chains.values
     r_hat = np.append(diagnostics.convergence[:, 0], diagnostics.effects.convergence[:, 0])
-    never_moved = values.shape[1] > 1 and not np.ptp(values, axis=1).any(axis=1).all()
+    can_move = len(diagnostics.varying) or diagnostics.spec.groups
+    never_moved = can_move and values.shape[1] > 1 and not np.ptp(values, axis=1).any(axis=1).all()
     return bool(
         never_moved
         or cause in HOPELESS_CAUSES

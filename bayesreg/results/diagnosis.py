@@ -1,6 +1,7 @@
 """What ``diagnose()`` gives."""
 
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from bayesreg.analysis.causes import Cause, find_cause
 from bayesreg.analysis.diagnostics import Diagnostics
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, RunRecord
+from bayesreg.errors import listing
 from bayesreg.report.document import Block, Facts, Heading, Note, Printable, TableBlock
 
 
@@ -25,13 +27,17 @@ class Diagnosis(Printable):
     def ok(self) -> bool:
         """R-hat below 1.01 and bulk and tail ESS of 400 on every term, no divergences, and E-BFMI of 0.3.
 
-        Every group's own effect is held to the same, with allowance for how many there are.
+        Every group's own effect is held to the same, with allowance for how many there are. A parameter that
+        ``constant()`` fixes is exempt.
         """
         return self._diagnostics.ok
 
     @property
     def table(self) -> pd.DataFrame:
-        """Each term's rank-normalised R-hat, bulk and tail ESS, and the Monte Carlo error of its mean."""
+        """Each term's rank-normalised R-hat, bulk and tail ESS, and the Monte Carlo error of its mean.
+
+        A parameter that ``constant()`` fixes has no R-hat or ESS, and an error of zero.
+        """
         return self._diagnostics.table()
 
     @property
@@ -88,9 +94,11 @@ class Diagnosis(Printable):
             "tree depth": f"at most {self.tree_depth}; {at_limit}",
             "E-BFMI": f"at least {np.nan_to_num(diagnostics.bfmi).min():.2f}",
         }
+        if fixed := list(compress(diagnostics.spec.labels, diagnostics.spec.priors.fixed)):
+            facts["fixed"] = listing(fixed)
         blocks: list[Block] = [
             Heading("Diagnosis: the chains converged" if self.ok else "Diagnosis: do not trust these draws yet"),
-            TableBlock(self.table),
+            *([TableBlock(self.table.iloc[diagnostics.varying])] if len(diagnostics.varying) else []),
             Facts(facts),
             *(Note(f"{problem[0].upper()}{problem[1:]}.", warning=True) for problem in self.problems),
         ]

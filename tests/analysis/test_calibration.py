@@ -49,3 +49,12 @@ def test_the_uniformity_test_holds_its_size_and_its_band():
 def test_calibration_needs_no_outcome():
     model = br.Model("y ~ x", simulated(rows=10).drop(columns="y"), priors=PRIORS | {"sigma": "exponential(1)"})
     assert model.calibrate(50, seed=1, draws=250).table.p_value.min() > 1e-4
+
+
+def test_a_fixed_parameter_has_no_rank():
+    data, fixed = simulated(rows=10), {"x": "constant(0.5)", "sigma": "constant(1)"}
+    table = br.Model("y ~ x", data, priors=PRIORS | fixed).calibrate(50, seed=1, draws=250).table
+    assert list(table.index) == ["Intercept", "log likelihood"]
+    assert table.p_value.min() > 1e-4
+    with pytest.raises(br.PriorError, match="nothing to calibrate"):
+        br.Model("y ~ x", data, priors=fixed | {"Intercept": "constant(0)"}).calibrate(50)

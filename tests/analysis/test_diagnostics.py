@@ -8,7 +8,9 @@ from support import simulated, unwarned
 
 import bayesreg as br
 from bayesreg.analysis import arviz_stats
+from bayesreg.analysis.causes import find_cause
 from bayesreg.analysis.diagnostics import diagnose
+from bayesreg.analysis.unconverged import plainly_unconverged
 
 POSTERIOR = br.Model("y ~ I(x / 2) + g", simulated()).sample(seed=1)
 
@@ -99,3 +101,48 @@ def test_sensitivity_tells_who_decides():
         )
     assert list(table.reading[["x", "z"]]) == ["prior and data both pull", "the prior decides"]
     assert set(POSTERIOR.sensitivity().reading) == {"the data decide"}
+
+
+# Fixed parameters
+
+ALL_FIXED = {"Intercept": "constant(1.5)", "x": "constant(0.5)", "sigma": "constant(0.8)"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "priors"),
+    [
+        ("y ~ x", {"sigma": "constant(0.8)"}),
+        ("y ~ x + z", {"x": "constant(0.5)"}),
+        ("y ~ x", ALL_FIXED),
+        ("y ~ x + (1 | site)", ALL_FIXED | {"sd(Intercept|site)": "constant(0.3)"}),
+        ("y ~ x + (x | site)", {"cor(Intercept,x|site)": "constant(0.2)"}),
+    ],
+)
+def test_a_fixed_parameter_has_no_r_hat_and_is_no_failure(formula, priors):
+    with unwarned(br.PriorWarning):
+        posterior = br.Model(formula, simulated(group_sd=0.3), priors=priors).sample(seed=1)
+    diagnosis = posterior.diagnose()
+    assert diagnosis.ok
+    assert set(diagnosis.table.index[diagnosis.table.r_hat.isna()]) == set(priors)
+    assert set(diagnosis.table.index[diagnosis.table.mcse == 0]) == set(priors)
+    assert "fixed" in repr(diagnosis)
+    assert "nan" not in repr(diagnosis).lower()
+    assert not plainly_unconverged(posterior._diagnostics, None)
+
+
+def test_beside_a_fixed_parameter_a_stuck_chain_is_still_found():
+    posterior = br.Model("y ~ z + x", simulated(), priors={"z": "constant(0)"}).sample(seed=1)
+    spec, chains = posterior._spec, posterior._chains
+    trace = chains.trace.copy()
+    trace[2] = trace[2, -1] + [0, 0, 5, 0]
+    cause = find_cause(diagnose(spec, replace(chains, trace=trace)), posterior._record)
+    assert cause.evidence.startswith("Chain 2 is stuck, with x near")
+    frozen = diagnose(spec, replace(chains, trace=np.broadcast_to(trace[0, -1], trace.shape)))
+    assert "undefined for Intercept and 2 other terms" in frozen.problems[0]
+    assert plainly_unconverged(frozen, None)
+
+
+def test_a_fixed_coefficient_is_no_ridge():
+    model = br.Model("y ~ x + z", simulated(), priors={"z": "constant(0)"})
+    with pytest.warns(br.ConvergenceWarning):
+        assert model.sample(60, seed=1, precondition=False).diagnose().cause == "too few draws"
