@@ -93,6 +93,11 @@ class Model(Printable):
 
         Clustered errors are CR2, with Satterthwaite's degrees of freedom, unless ``cov`` is "HC0" or "HC1".
         """
+        if self._spec.several_formulas:
+            raise BayesregError(
+                f"ols() takes one formula, and this model also has one for {self._spec.predictors[1].parameter}. "
+                "Fit it by maximum likelihood with glm()."
+            )
         if not self._spec.least_squares:
             raise BayesregError(
                 f"ols() is for the gaussian family; fit the {self._spec.family.name} family with glm()."
@@ -100,7 +105,12 @@ class Model(Printable):
         return self.glm(cov, cluster=cluster)
 
     def glm(self, cov: str = "classical", *, cluster: str | Sequence[str] | None = None) -> ClassicalFit:
-        """Maximum likelihood, which for the Gaussian family is ``ols()``."""
+        """Maximum likelihood, which for the Gaussian family with one formula is ``ols()``.
+
+        Under several formulas, even ``sigma ~ 1``, all parameters are fitted together: the standard errors come from
+        the observed information, and the tests are z tests. ``cov`` and ``cluster`` are as in ``ols()``, and then cover
+        the coefficients of every formula, each corrected for its own leverages.
+        """
         fit = fit_maximum_likelihood(self._spec, cov, read_clusters(self._spec, cluster))
         if fit.trouble:
             warn(fit.trouble, ConvergenceWarning if fit.unbounded else DataWarning)
@@ -120,6 +130,7 @@ class Model(Printable):
         """Refit to resampled data. ``method`` is "cases", "residual", "wild" or "parametric".
 
         With ``cluster``, "cases" and "wild" resample whole clusters, and the draws are widened to allow for few.
+        "residual" and "wild" need least squares: the Gaussian family, with one formula.
         """
         method, count = check_choice("method", method, METHODS), check_count("resamples", resamples, 2)
         plan = Plan(method, count, choose_seed(seed), read_clusters(self._spec, cluster))
@@ -133,7 +144,10 @@ class Model(Printable):
         self, term: str, permutations: int = 10000, alternative: str = "two-sided", seed: int | None = None, *,
         executor: Executor | None = None,
     ) -> PermutationTest:  # fmt: skip
-        """Test that a term has no effect, given the other predictors. ``alternative`` may be "less" or "greater"."""
+        """Test that a term has no effect, given the other predictors. ``alternative`` may be "less" or "greater".
+
+        The term may be in any one formula, as ``"sigma_x"`` is.
+        """
         columns, seed = self._spec.names.select(term), choose_seed(seed)
         if check_choice("alternative", alternative, ALTERNATIVES) != "two-sided" and len(columns) > 1:
             raise BayesregError(

@@ -12,7 +12,6 @@ from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import Array, tails
 from bayesreg.classical.estimates import Estimates
 from bayesreg.errors import FitError
-from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.parts.parameters import Parameter
 from bayesreg.priors.absent_levels import with_absent_levels
 from bayesreg.priors.added_terms import column_moments
@@ -73,7 +72,9 @@ def _moments(uncertainty: Uncertainty) -> tuple[Array, Array, Array]:
     spec, count = uncertainty.spec, uncertainty.spec.coefficient_count
     if isinstance(uncertainty, Estimates):
         reach = normal_nodes(_NODES, 1).T * np.linalg.norm(uncertainty.root[count:], axis=1)
-        others = extras_from_free(spec.family, extras_to_free(spec.family, uncertainty.values[count:]) + reach)
+        others = spec.parts.scalar_bounds.from_free(
+            spec.parts.scalar_bounds.to_free(uncertainty.values[count:]) + reach
+        )
         return uncertainty.values[:count], uncertainty.reported_root[:count], others
     # Draws that were widened one parameter at a time have lost their correlations.
     values = uncertainty.values if uncertainty.widening is None else uncertainty.widening.resampled
@@ -89,14 +90,14 @@ def _as_wide_as_intervals(uncertainty: Uncertainty, factor: Array) -> tuple[Arra
     limits = parameter_spread(uncertainty, list(range(len(spec.parameters)))).limits(_MATCHED_LEVEL, EQUAL_TAILED)
     normal_width = np.diff(special.ndtri(tails(_MATCHED_LEVEL)))
     with np.errstate(divide="ignore", invalid="ignore"):
-        lower, upper = np.hstack([limits[:count].T, extras_to_free(spec.family, limits[count:].T)])
+        lower, upper = np.hstack([limits[:count].T, spec.parts.scalar_bounds.to_free(limits[count:].T)])
         sds = (upper - lower) / normal_width
     if not np.isfinite(sds).all():
         name = spec.labels[int(np.argmin(np.isfinite(sds)))]
         raise FitError(f"These clusters are too few to bound {name}, so no prior can be made for it. Use sample().")
     scales = sds[:count] / np.maximum(np.linalg.norm(factor, axis=1), 1e-300)
     free = (lower + upper)[count:] / 2 + normal_nodes(_NODES, 1).T * sds[count:]
-    return factor * scales[:, None], extras_from_free(spec.family, free)
+    return factor * scales[:, None], spec.parts.scalar_bounds.from_free(free)
 
 
 def _used_priors(uncertainty: Uncertainty) -> bool:

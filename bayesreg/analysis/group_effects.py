@@ -9,7 +9,7 @@ from bayesreg.analysis.spread import COLUMNS, Summary, drawn_spread
 from bayesreg.arguments import Array, blocks
 from bayesreg.errors import BayesregError, suggestion
 from bayesreg.families.response import Response
-from bayesreg.likelihood.newton import row_scores
+from bayesreg.likelihood.likelihoods import row_scores
 from bayesreg.parts.terms import GroupEffects
 from bayesreg.spec import Spec
 

@@ -24,7 +24,6 @@ from bayesreg.errors import BayesregError
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
-from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 
@@ -128,13 +127,13 @@ def _from_theory(
     fitted = fit.spec.distribution(fit.values, predictors, response)
     eta = fitted.eta
     root, reference = fit.eta_root(predictors.mean.matrix), fit.eta_reference(predictors.mean.matrix)
-    free = extras_to_free(family, fit.values[count:])
+    free = fit.spec.parts.scalar_bounds.to_free(fit.values[count:])
     if quantity.kind != "prediction":
         line = eta
         if quantity.uses_parameters:  # The delta method, on the scale where it works best.
 
             def moved(step: Array) -> Array:
-                parameters = list(extras_from_free(family, free + step[1:]))
+                parameters = list(fit.spec.parts.scalar_bounds.from_free(free + step[1:]))
                 return quantity.to_line(quantity(family.at(eta + step[0], parameters, response)))
 
             slopes = [(moved(step) - moved(-step)) / (2 * _DIFFERENCE) for step in _DIFFERENCE * np.eye(1 + len(free))]
@@ -158,7 +157,7 @@ def _from_theory(
         return with_medians(spread, spread.estimate > spread.quantile(np.array(CENTRAL))[:, 1], unbounded=True)
     scores = normal_nodes(_node_count(fit), 1 + len(free))
     errors = np.linalg.norm(fit.root[count:], axis=1)
-    extras = extras_from_free(family, free + scores[1:].T * np.minimum(errors, 1.0))
+    extras = fit.spec.parts.scalar_bounds.from_free(free + scores[1:].T * np.minimum(errors, 1.0))
     # Under separation the normal approximation means nothing, so such rows keep their fitted value.
     error = np.where(error > 1e3, 0, error) if fit.separated else error
     reach = scores[0] * np.reshape(reference.widening * np.sqrt(1 + 2 / np.fmax(reference.df - 2, 1)), (-1, 1))

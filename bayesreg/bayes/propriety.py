@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.classical.maximum_likelihood import likelihood_of
+from bayesreg.classical.points import likelihood_of
 from bayesreg.design.factorization import factorize
 from bayesreg.errors import FitError, PriorError, counted, listing
 from bayesreg.families.distribution import OutcomeDistribution

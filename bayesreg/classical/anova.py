@@ -9,7 +9,8 @@ from scipy import special
 
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import effects, sums_of_squares
-from bayesreg.classical.maximum_likelihood import likelihood_of, pearson_dispersion
+from bayesreg.classical.maximum_likelihood import pearson_dispersion
+from bayesreg.classical.points import likelihood_of
 from bayesreg.classical.quality import deviance, log_likelihood
 from bayesreg.classical.robust_anova import wald_tests_of_models, wald_tests_of_terms
 from bayesreg.errors import BayesregError
@@ -115,7 +116,7 @@ def _sequential(fit: Estimates) -> pd.DataFrame:
     for width in widths:
         problem = likelihood_of(spec, basis[:, :width])
         maximum, height = best_maximum(problem)
-        eta = problem.split(maximum.points)[0][0]
+        eta = problem.linear(maximum.points)[0][0]
         misfits.append(-2 * height if _uses_likelihood(spec) else fit.distribution.at(eta).deviance(spec.y).sum())
     index = pd.Index(["Intercept" if first else "Nothing", *sizes.index], name="term")
     return _with_tests(pd.DataFrame({"df_residual": len(spec) - np.array(widths)}, index=index), misfits, fit)

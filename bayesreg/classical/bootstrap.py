@@ -68,6 +68,8 @@ class Resamples:
         cause = "lost a level or were otherwise singular"
         if not self.fit.spec.least_squares:
             cause = "lost a level, were singular, separated or did not converge"
+        if self.fit.spec.several_formulas:
+            cause = "lost a level, separated, or left a parameter with no finite estimate in some rows"
         count = f"{self.failed:,} of {self.plan.resamples:,} resamples {cause}, and are left out."
         if self.widening is not None and self.widening.clustered:
             return f"{count} The intervals are still no narrower than those of CR2 errors."
@@ -92,6 +94,11 @@ def engine_for(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootst
 
 
 def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> Resamples:
+    if plan.method in ("residual", "wild") and spec.several_formulas:
+        raise BayesregError(
+            f"The {plan.method} bootstrap refits by least squares, which takes one formula, and this model also has one "
+            f"for {spec.predictors[1].parameter}. Use method='cases' or 'parametric'."
+        )
     if plan.method in ("residual", "wild") and not spec.least_squares:
         raise BayesregError(
             f"The {plan.method} bootstrap is for the gaussian family; for {spec.family.name} use 'cases' or "

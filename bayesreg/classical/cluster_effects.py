@@ -42,11 +42,12 @@ def _widening(variance_ratio: Array) -> Array:
 
 
 def shortfall(basis: Array, adjustment: Adjustment, clusters: Clusters, weights: Array) -> Shortfall:
-    """A unit effect of cluster g moves the coefficients by s_g = Q_g' j, where j is the root of the weights.
+    """A unit effect of cluster g moves the coefficients by s_g = Q_g' j, where j is the root of the ``weights``.
 
-    It adds Z_g' j to that cluster's score, and takes Z_h' Q_h s_g from the score of every cluster h.
+    It adds Z_g' j to that cluster's score, and takes Z_h' Q_h s_g from the score of every cluster h. The weights'
+    mean is 1.
     """
-    loading = np.sqrt(weights / weights.mean())[:, None]
+    loading = np.sqrt(weights)[:, None]
     moves, direct = clusters.totals(basis * loading), clusters.totals(adjustment.basis * loading)
     spread, count = moves.T @ moves, basis.shape[1]
     expected = direct.T @ direct

@@ -27,7 +27,7 @@ def r_squared_quantiles(fit: Estimates, probabilities: Array) -> Array:
         return unknown
     estimate, others, count = _fisher_z(np.array(r_squared(fit))), _fisher_z(left_out), len(left_out)
     error, bias = np.sqrt((count - 1) * others.var()), (count - 1) * (others.mean() - estimate)
-    reach = t_quantile(fit.sandwich.extras_df, probabilities)
+    reach = t_quantile(fit.sandwich.scalars_df, probabilities)
     correction = -bias * np.clip(-reach * np.sign(bias), 0, 1)
     return np.tanh(np.maximum(estimate + correction + error * reach, 0)) ** 2
 

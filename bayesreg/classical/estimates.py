@@ -9,11 +9,12 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.classical.centering import uncenter
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.sandwich import UNCORRECTED, Sandwich
+from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError, FitError, counted, listing
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
 from bayesreg.spec import Spec
 
 _STEP = 1e-4  # Of the delta method, in standard errors.
@@ -68,7 +69,8 @@ class Reference:
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """``root`` times its transpose is the covariance of the centred coefficients and the free extras.
+    """``root`` times its transpose is the covariance of all parameters: each predictor's coefficients, centred by
+    its own factorization, and then the scalars on their free scale.
 
     ``df`` is that of the t distribution for coefficients, and infinite for z; with robust errors, the ``sandwich``
     may give each contrast its own. ``unbounded`` lists the parameters that have no finite estimate, and ``trouble``
@@ -94,15 +96,15 @@ class Estimates:
 
     @property
     def separated(self) -> bool:
+        """Whether a coefficient of any predictor has no finite estimate."""
         return any(index < self.spec.coefficient_count for index in self.unbounded)
 
     @cached_property
     def reported_root(self) -> Array:
-        """A root of the covariance of the parameters as reported; for extras by the delta method."""
-        count = self.spec.coefficient_count
-        extras = self.values[count:]
-        slopes = extras * (1 - extras / [extra.upper for extra in self.spec.scalars])
-        return np.vstack([self.spec.factorization.uncenter(self.root[:count].T).T, self.root[count:] * slopes[:, None]])
+        """A root of the covariance of the parameters as reported; for scalars by the delta method."""
+        spec, scalars = self.spec, self.spec.blocks.scalars
+        slopes = spec.parts.scalar_bounds.slope(self.values[scalars])
+        return np.vstack([uncenter(spec, self.root.T).T, self.root[scalars] * slopes[:, None]])
 
     @cached_property
     def std_errors(self) -> Array:
@@ -115,7 +117,7 @@ class Estimates:
     @cached_property
     def gradients(self) -> Array:
         """Each reported coefficient's gradient in the centred ones, which is how contrasts are given."""
-        return self.spec.factorization.uncenter(np.eye(self.spec.coefficient_count)).T
+        return uncenter(self.spec, np.eye(self.spec.coefficient_count)).T
 
     @cached_property
     def decided(self) -> Indices:
@@ -130,12 +132,15 @@ class Estimates:
         """Whether any coefficient is decided other than the clusters' own fixed effects, which surprise no one."""
         if self.sandwich is None or self.sandwich.clusters is None:
             return bool(len(self.decided))
-        name, layout = self.sandwich.clusters.name, self.spec.design.mean.layout
-        of_clusters = [
-            any(node.kind == "name" and node.value == name for node in atom.walk()) for atom in layout.terms.atoms
-        ]
-        columns = (layout.columns[k] for k in self.decided)
-        return any(column.parts and not any(of_clusters[part.atom] for part in column.parts) for column in columns)
+        name, expected = self.sandwich.clusters.name, []
+        for layout in (predictor.coefficients.layout for predictor in self.spec.predictors):
+            of_clusters = [
+                any(node.kind == "name" and node.value == name for node in atom.walk()) for atom in layout.terms.atoms
+            ]
+            expected += [
+                not each.parts or any(of_clusters[part.atom] for part in each.parts) for each in layout.columns
+            ]
+        return not all(expected[index] for index in self.decided)
 
     def describe_decided(self) -> str:
         if self.sandwich is None or not len(self.decided):
@@ -149,9 +154,16 @@ class Estimates:
     def reference(self, gradients: Array) -> Reference:
         return Reference(self.df) if self.sandwich is None else Reference(*self.sandwich.reference(gradients, self.df))
 
-    def eta_reference(self, matrix: Array) -> Reference:
+    def eta_gradients(self, matrix: Array, parameter: str = MEAN) -> Array:
+        """For each row of one predictor's ``matrix``, its linear predictor's gradient in the centred coefficients."""
+        predictor = self.spec.predictor(parameter)
+        gradients = np.zeros((len(matrix), self.spec.coefficient_count))
+        gradients[:, predictor.coefficients.places] = matrix - self.spec.factorizations[predictor.number].shift
+        return gradients
+
+    def eta_reference(self, matrix: Array, parameter: str = MEAN) -> Reference:
         """For the linear predictor of each row."""
-        return Reference(self.df) if self.sandwich is None else self.reference(matrix - self.spec.factorization.shift)
+        return Reference(self.df) if self.sandwich is None else self.reference(self.eta_gradients(matrix, parameter))
 
     @cached_property
     def coefficient_reference(self) -> Reference:
@@ -169,7 +181,7 @@ class Estimates:
             return values[0], errors, None
         # A robust covariance may be singular, so the gradients come from steps along the model's own axes.
         axes = self.sandwich.coordinates * _STEP * ((self.values[count] or 1) if self.spec.least_squares else 1)
-        steps = np.pad(self.spec.factorization.uncenter(axes.T), [(0, 0), (0, len(self.values) - count)])
+        steps = np.pad(uncenter(self.spec, axes.T), [(0, 0), (0, len(self.values) - count)])
         slopes = np.subtract(*np.split(function(self.values + np.vstack([steps, -steps])), 2)) / 2
         return values[0], errors, solve_triangular(axes, slopes, trans="T", check_finite=False).T
 
@@ -182,13 +194,17 @@ class Estimates:
     def eta(self) -> Array:
         return self.distribution.eta
 
-    def eta_root(self, matrix: Array) -> Array:
-        """For each row, a vector whose length is the standard error of its linear predictor."""
-        return (matrix - self.spec.factorization.shift) @ self.root[: self.spec.coefficient_count]
+    def eta_root(self, matrix: Array, parameter: str = MEAN) -> Array:
+        """For each row, a vector whose length is the standard error of its linear predictor for this ``parameter``.
+
+        The vectors of all predictors share the columns of ``root``, so their dot products are covariances.
+        """
+        predictor = self.spec.predictor(parameter)
+        return (matrix - self.spec.factorizations[predictor.number].shift) @ self.root[predictor.coefficients.places]
 
     def quantiles(self, probabilities: Array) -> Array:
         """Confidence limits, parameters by probabilities: exact for least squares, and otherwise Wald's."""
-        count, family = self.spec.coefficient_count, self.spec.family
+        count = self.spec.coefficient_count
         limits = np.empty((len(self.values), len(probabilities)))
         with np.errstate(invalid="ignore"):
             reach = self.std_errors[:count, None] * self.coefficient_reference.quantile(probabilities)
@@ -200,18 +216,22 @@ class Estimates:
                 self.df_residual / special.chdtri(self.df_residual, probabilities)
             )
         elif self.spec.scalars:
-            df = np.inf if self.sandwich is None else self.sandwich.extras_df
+            df = np.inf if self.sandwich is None else self.sandwich.scalars_df
             reach = t_quantile(df, probabilities)[:, None] * np.linalg.norm(self.root[count:], axis=1)
-            limits[count:] = extras_from_free(family, extras_to_free(family, self.values[count:]) + reach).T
+            limits[count:] = self._scalars_moved_by(reach).T
         limits[list(self.unbounded)] = np.nan
         return limits
 
     def drawn(self, scores: Array) -> Array:
         """Parameter values at standard normal ``scores``, which are draws by the columns of ``root``."""
-        count, family = self.spec.coefficient_count, self.spec.family
-        coefficients = self.values[:count] + scores @ self.reported_root[:count].T
-        extras = extras_from_free(family, extras_to_free(family, self.values[count:]) + scores @ self.root[count:].T)
-        return np.hstack([coefficients, extras])
+        blocks = self.spec.blocks
+        coefficients = self.values[blocks.coefficients] + scores @ self.reported_root[blocks.coefficients].T
+        return np.hstack([coefficients, self._scalars_moved_by(scores @ self.root[blocks.scalars].T)])
+
+    def _scalars_moved_by(self, steps: Array) -> Array:
+        """The steps are on the free scale."""
+        bounds = self.spec.parts.scalar_bounds
+        return bounds.from_free(bounds.to_free(self.values[self.spec.blocks.scalars]) + steps)
 
 
 def check_some_interval(fit: Estimates) -> None:
@@ -226,15 +246,25 @@ def check_some_interval(fit: Estimates) -> None:
 def check_estimable(spec: Spec) -> None:
     """Theory and resampling need every coefficient to be pinned down by the data alone."""
     if spec.groups:
+        grouped = " and ".join(
+            "the mean" if each is spec.mean else each.parameter for each in spec.predictors if each.groups
+        )
+        where = f", here in the formula for {grouped}," if spec.several_formulas else ""
+        verbs = "glm() or bootstrap()" if spec.several_formulas else "ols(), glm() or bootstrap()"
         raise BayesregError(
-            "Group terms need sample(). For a classical answer, leave them out and allow for the groups with "
-            f"cluster={spec.design.grouping_columns[0]!r} in ols(), glm() or bootstrap()."
+            f"Group terms{where} need sample(). For a classical answer, leave them out and allow for the groups with "
+            f"cluster={spec.design.grouping_columns[0]!r} in {verbs}."
         )
     spec.require_outcome()
     if aliases := spec.describe_aliases():
         raise FitError(f"The data cannot tell the coefficients apart: {aliases}. Drop a term, or use sample().")
-    if len(spec) == spec.coefficient_count and spec.scalars:
+    if len(spec) == spec.mean.coefficients.count and spec.family.parameters:
         raise FitError(
             f"With {counted(len(spec), 'row')} and as many coefficients, nothing is left to estimate "
-            f"{spec.scalars[0].name} from. Drop a term, or use sample()."
+            f"{spec.family.parameters[0].name} from. Drop a term, or use sample()."
+        )
+    if spec.several_formulas and len(spec) < len(spec.parameters):
+        raise FitError(
+            f"The formulas have {len(spec.parameters):,} parameters in all, which {counted(len(spec), 'row')} cannot "
+            "determine. Drop a term, or use sample()."
         )

@@ -8,7 +8,8 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.maximum_likelihood import pearson_dispersion
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
-from bayesreg.likelihood.newton import inverse_root, weighted_gram
+from bayesreg.likelihood.likelihoods import weighted_gram
+from bayesreg.likelihood.newton import inverse_root
 from bayesreg.memory import check_memory
 
 
@@ -17,7 +18,7 @@ def _weighted_basis(fit: Estimates) -> Array:
     spec = fit.spec
     basis, weights = spec.factorization.orthonormal(spec.encoded.mean.matrix), _weights(fit)
     if not spec.least_squares:  # Its QR was made with these very weights.
-        basis = basis @ inverse_root(weighted_gram(basis, weights[None])[0], basis.shape[1])
+        basis = basis @ inverse_root(weighted_gram(basis, weights[None])[0])
     basis *= np.sqrt(weights)[:, None]
     return basis
 

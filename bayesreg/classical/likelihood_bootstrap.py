@@ -4,15 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.arguments import Array, blocks
+from bayesreg.arguments import Array, Mask, blocks
 from bayesreg.classical import resampling
 from bayesreg.classical.estimates import Estimates
-from bayesreg.classical.maximum_likelihood import likelihood_of, point_of, reported_values
+from bayesreg.classical.points import likelihood_of, point_of, reported_values
 from bayesreg.classical.resampling import Plan
 from bayesreg.families.explained import explained_share
-from bayesreg.likelihood.newton import Likelihoods, maximize, weighted_gram
+from bayesreg.likelihood.curvature import running_rows
+from bayesreg.likelihood.likelihoods import Likelihoods, weighted_gram
+from bayesreg.likelihood.newton import maximize
 
 _JACKKNIFE_GROUPS = 500
+_SINGULAR = 1e-11  # An eigenvalue of a resample's cross-products, which for the data themselves are all 1.
 
 
 class LikelihoodBootstrap:
@@ -20,7 +23,7 @@ class LikelihoodBootstrap:
 
     def __init__(self, fit: Estimates, plan: Plan) -> None:
         self.fit, self.plan = fit, plan
-        self.problem, self.start = likelihood_of(fit.spec), point_of(fit)
+        self.problem, self.start = likelihood_of(fit.spec), point_of(fit.spec, fit.values)
         self.units = plan.clusters.count if plan.clusters else len(fit.spec)
         self.anchor = resampling.anchor(fit)
 
@@ -63,12 +66,18 @@ class LikelihoodBootstrap:
     def _summary(self, problems: Likelihoods, size: int) -> Array:
         spec = self.fit.spec
         found = maximize(problems, np.tile(self.start, (size, 1)), tolerance=1e-9)
-        usable = found.converged & ~found.separated
+        usable, linear = found.converged & ~found.separated, problems.linear(found.points)
         if problems.counts.shape[1] > 1:
-            gram = weighted_gram(problems.basis, problems.counts) + self.anchor
-            usable &= np.linalg.eigvalsh(gram)[:, 0] > 1e-11 / np.max(spec.response.weights * spec.response.trials)
-        eta, free = problems.split(found.points)
+            usable &= self._determines(0, problems.counts, np.max(spec.response.weights * spec.response.trials))
+        for number in range(1, len(spec.predictors)):
+            usable &= self._determines(number, problems.counts * ~running_rows(problems, found, linear, number))
         with np.errstate(all="ignore"):
-            r_squared = explained_share(spec.family, problems.y, problems.at(eta, free), problems.counts)
+            r_squared = explained_share(spec.family, problems.y, problems.at(linear), problems.counts)
         summary = np.column_stack([reported_values(spec, found.points), r_squared])
         return np.where(usable[:, None], summary, np.nan)
+
+    def _determines(self, number: int, counts: Array, largest_weight: float = 1.0) -> Mask:
+        """Whether the rows, taken this often, determine all the coefficients of one predictor."""
+        places = self.problem.places[number]
+        gram = weighted_gram(self.problem.formulas[number], counts) + self.anchor[places, places]
+        return np.linalg.eigvalsh(gram)[:, 0] > _SINGULAR / largest_weight

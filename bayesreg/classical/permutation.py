@@ -11,11 +11,12 @@ import numpy as np
 
 from bayesreg.arguments import Array, Indices, blocks, generator
 from bayesreg.classical.estimates import check_estimable
-from bayesreg.classical.maximum_likelihood import likelihood_of
+from bayesreg.classical.points import likelihood_of
 from bayesreg.classical.weighted_rows import rotated_rows
 from bayesreg.errors import BayesregError, FitError
+from bayesreg.likelihood.likelihoods import weighted_gram
 from bayesreg.likelihood.maxima import best_maximum
-from bayesreg.likelihood.newton import inverse_root, weighted_gram
+from bayesreg.likelihood.newton import inverse_root
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 
@@ -62,11 +63,11 @@ class _RegressorResiduals:
         basis = spec.factorization.orthonormal(spec.encoded.mean.matrix) @ rotation_putting_last(spec, columns)
         others, self.own = np.hsplit(basis, [spec.coefficient_count - len(columns)])
         problem = likelihood_of(spec, others)
-        eta, free = problem.split(best_maximum(problem)[0].points)
-        self.score = problem.derivatives(eta, free, problem.rows(eta, free)).scores[0][0]
-        self.weights = problem.at(eta, free).information()[0]
+        point = best_maximum(problem)[0].points
+        self.score = problem.derivatives_at(point).scores[0][0]
+        self.weights = problem.at(problem.linear(point)).information()[0]
         gram = weighted_gram(others, self.weights[None])[0]
-        self.adjustment = self.weights[:, None] * others @ inverse_root(gram, len(gram))
+        self.adjustment = self.weights[:, None] * others @ inverse_root(gram)
         self.name = "z" if len(columns) == 1 else "chi-squared"
 
     def statistics(self, order: Indices) -> Array:
@@ -75,7 +76,7 @@ class _RegressorResiduals:
         information = (own * self.weights) @ own.mT - shared @ shared.mT
         if score.shape[1] == 1:
             return score[:, 0] / np.sqrt(np.maximum(information[:, 0, 0], 1e-300))
-        return (np.einsum("bi,bij->bj", score, inverse_root(information, score.shape[1])) ** 2).sum(axis=1)
+        return (np.einsum("bi,bij->bj", score, inverse_root(information)) ** 2).sum(axis=1)
 
 
 class _Batch:

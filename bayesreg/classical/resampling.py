@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.arguments import Array, Indices, blocks, generator
+from bayesreg.classical.centering import to_bases
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.estimates import Estimates
 
@@ -41,7 +42,7 @@ def anchor(fit: Estimates) -> Array:
     count, sandwich = fit.spec.coefficient_count, fit.sandwich
     if sandwich is None or sandwich.clusters is None:
         return np.zeros((count, count))
-    directions = np.linalg.qr(fit.spec.factorization.triangle[:-1, :-1] @ sandwich.coordinates @ sandwich.decided.T)[0]
+    directions = np.linalg.qr(to_bases(fit.spec, sandwich.decided @ sandwich.coordinates.T).T)[0]
     return _ANCHOR * directions @ directions.T
 
 

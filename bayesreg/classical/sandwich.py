@@ -54,8 +54,8 @@ class Sandwich:
     cluster_scores: Array | None = None
 
     @property
-    def extras_df(self) -> float:
-        """For the family's own parameters, which draw on every row alike: the effective clusters, less one."""
+    def scalars_df(self) -> float:
+        """For the scalars, which draw on every row alike: the effective clusters, less one."""
         if self.clusters is None:
             return np.inf
         return max(1 / float(np.sum((self.clusters.sizes / len(self.clusters.codes)) ** 2)) - 1, 1.0)
@@ -98,24 +98,30 @@ class Sandwich:
 
 def unit_scores(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | None) -> tuple[Sandwich, Array]:
     """Each unit's score in the coordinates of Q, scaled so that their cross-products are the sandwich's meat."""
-    if len(spec) == spec.coefficient_count:
+    if len(spec) <= spec.coefficient_count:
         raise FitError("Robust errors need more rows than coefficients.")
-    basis, residuals = rows.basis, rows.residuals * plain_factor(spec, rows, cov, clusters)
+    basis, residuals = rows.basis, rows.residuals * score_factor(spec, rows, cov, clusters)
     if clusters is None:
         alone = rows.leverage > FULL_LEVERAGE
-        return Sandwich(cov, None, rows.coordinates, basis[alone], np.flatnonzero(alone)), basis * residuals[:, None]
-    adjustment = adjust(basis, clusters, rows.variances if cov == "CR2" else None)
+        scores = basis * residuals[:, None]
+        if spec.several_formulas:  # A row's scores in its several predictors are not independent of each other.
+            scores = scores.reshape(len(spec.predictors), len(spec), -1).sum(axis=0)
+        return Sandwich(cov, None, rows.coordinates, basis[alone], np.flatnonzero(alone) % len(spec)), scores
+    stacked = (
+        replace(clusters, codes=np.tile(clusters.codes, len(spec.predictors))) if spec.several_formulas else clusters
+    )
+    adjustment = adjust(basis, stacked, rows.variances if cov == "CR2" else None)
     parts = variance_parts(basis, rows.residuals, clusters, rows.weights) if spec.least_squares else None
     sandwich = Sandwich(cov, clusters, rows.coordinates, adjustment.decided, adjustment.deciders, variance_parts=parts)
     if cov in UNCORRECTED:
-        return sandwich, clusters.totals(basis * residuals[:, None])
-    scores = clusters.totals(adjustment.basis * rows.residuals[:, None])
-    missed = shortfall(basis, adjustment, clusters, rows.weights)
+        return sandwich, stacked.totals(basis * residuals[:, None])
+    scores = stacked.totals(adjustment.basis * rows.residuals[:, None])
+    missed = shortfall(basis, adjustment, stacked, rows.relative_weights)
     return replace(sandwich, satterthwaite=Satterthwaite(adjustment), shortfall=missed, cluster_scores=scores), scores
 
 
-def plain_factor(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | None) -> Array | float:
-    """What multiplies each row's score in R's sandwich. Under CR2 it serves for the family's own parameters."""
+def score_factor(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | None) -> Array | float:
+    """What multiplies each row's score in R's sandwich. Under CR2 it serves for the scalars."""
     if clusters is not None:
         return cluster_factor(spec, clusters, cov)
     if cov in UNCORRECTED:

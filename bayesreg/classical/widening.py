@@ -19,10 +19,11 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array, Indices, blocks
+from bayesreg.classical.centering import center
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.sandwich import cluster_factor
 from bayesreg.design.encoded import EncodedRows
-from bayesreg.likelihood.free_scale import extras_from_free, extras_to_free
+from bayesreg.design.matrix import MEAN
 
 # Only the clusters of most leverage move a resample's standard error noticeably.
 LEADING_CLUSTERS = 50
@@ -62,22 +63,23 @@ class Widening:
             lambda probabilities: estimate[:, None] + error[:, None] * reference.quantile(probabilities),
         )
 
-    def eta(self, predictors: EncodedRows) -> Array:
-        """Rows by draws."""
-        fit, spec = self.fit, self.fit.spec
+    def eta(self, encoded: EncodedRows, parameter: str = MEAN) -> Array:
+        """Rows by draws: the linear predictor of this ``parameter``."""
+        fit, predictor = self.fit, self.fit.spec.predictor(parameter)
+        draws, matrix = predictor.linear(encoded, self.resampled), encoded.predictors[predictor.number].matrix
         if not self.clustered:
-            return spec.mean.linear(predictors, self.resampled)
+            return draws
         return self.widen(
-            spec.mean.linear(predictors, self.resampled),
-            spec.mean.linear(predictors, fit.values[None])[:, 0],
-            np.linalg.norm(fit.eta_root(predictors.mean.matrix), axis=1),
-            predictors.mean.matrix - spec.factorization.shift,
+            draws,
+            predictor.linear(encoded, fit.values[None])[:, 0],
+            np.linalg.norm(fit.eta_root(matrix, parameter), axis=1),
+            fit.eta_gradients(matrix, parameter),
         )
 
     @cached_property
     def values(self) -> Array:
         """Draws by parameters, each widened on its own, and NaN for those that one cluster or row decides."""
-        fit, count, family = self.fit, self.fit.spec.coefficient_count, self.fit.spec.family
+        fit, count, bounds = self.fit, self.fit.spec.coefficient_count, self.fit.spec.parts.scalar_bounds
         values = self.resampled.copy()
         values[:, fit.decided] = np.nan
         if not self.clustered:
@@ -87,10 +89,10 @@ class Widening:
             values[:, part] = self.widen(*parts).T
         with np.errstate(divide="ignore", invalid="ignore"):
             free = _at_least(
-                extras_to_free(family, values[:, count:]).T,
-                lambda probabilities: extras_to_free(family, fit.quantiles(probabilities)[count:].T).T,
+                bounds.to_free(values[:, count:]).T,
+                lambda probabilities: bounds.to_free(fit.quantiles(probabilities)[count:].T).T,
             )
-        values[:, count:] = extras_from_free(family, free.T)
+        values[:, count:] = bounds.from_free(free.T)
         return values
 
     def _studentised(self, draws: Array, estimate: Array, gradients: Array) -> Array:
@@ -101,13 +103,13 @@ class Widening:
         leading, others, overlaps, moves = self._wild_parts
         assert sandwich.satterthwaite is not None
         contrasts = gradients @ sandwich.coordinates @ sandwich.satterthwaite.open
-        own = contrasts @ leading.T
+        of_leading = contrasts @ leading.T
         steady = np.maximum(np.einsum("ij,ij->i", contrasts @ others, contrasts), 0)
         variances = np.zeros(draws.shape) + steady[:, None]
-        for multiplier, score, overlap in zip(self.multipliers.T, own.T, overlaps, strict=True):
+        for multiplier, score, overlap in zip(self.multipliers.T, of_leading.T, overlaps, strict=True):
             scores = np.column_stack([score, -contrasts @ overlap]) @ np.vstack([multiplier, moves])
             variances += np.square(scores, out=scores)
-        observed = (steady + np.sum(own**2, axis=1))[:, None]
+        observed = (steady + np.sum(of_leading**2, axis=1))[:, None]
         ratios = np.sqrt(np.divide(observed, variances, out=np.ones_like(variances), where=variances > 0))
         ratios[self.fit.is_decided(gradients)] = self._scale
         return estimate[:, None] + (draws - estimate[:, None]) * (ratios / self._scale)
@@ -122,14 +124,13 @@ class Widening:
     @cached_property
     def _wild_parts(self) -> tuple[Array, Array, Array, Array]:
         """The leading clusters' scores, the others' cross-products, the leading Z_g' Q_g, and each resample's m."""
-        sandwich, qr, count = self.fit.sandwich, self.fit.spec.factorization, self.fit.spec.coefficient_count
+        sandwich = self.fit.sandwich
         assert sandwich is not None
         assert sandwich.satterthwaite is not None
         leading, directions = leading_clusters(self.fit), sandwich.satterthwaite.open
         scores = sandwich.cluster_scores @ directions
         others = np.delete(scores, leading, axis=0)
-        change = self.resampled[:, :count] - self.fit.values[:count]
-        centered = change + np.outer(change @ qr.shift, qr.constant)
+        centered = center(self.fit.spec, self.resampled - self.fit.values)
         moves = directions.T @ solve_triangular(sandwich.coordinates, centered.T) / self._scale
         return scores[leading], others.T @ others, sandwich.satterthwaite.overlaps(leading), moves
 

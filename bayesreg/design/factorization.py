@@ -128,6 +128,10 @@ class Factorization:
             np.matmul(self.inverse.T, (matrix[block] - self.shift).T, out=rotated[block].T)
         return rotated
 
+    def independent_basis(self, matrix: Array) -> Array:
+        """The same for a design of any rank, with a column for each independent one."""
+        return self.full_rank.orthonormal(matrix if self.full_rank is self else matrix[:, self.independent])
+
     def distances(self, matrix: Array) -> Array:
         """Each row's leverage, were its weight 1."""
         rotated = self.orthonormal(matrix)

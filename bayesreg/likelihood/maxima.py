@@ -1,63 +1,78 @@
 """The highest maximum of one likelihood, climbing from starts that outliers cannot all mislead."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.errors import FitError
-from bayesreg.likelihood.free_scale import extras_to_free
-from bayesreg.likelihood.newton import Likelihoods, Maxima, maximize, weighted_gram
-from bayesreg.likelihood.resistant import resistant_fits, rests_on_few_rows
-from bayesreg.likelihood.starts import FAR_APART
+from bayesreg.families.base import Family
+from bayesreg.likelihood.likelihoods import Likelihoods, weighted_gram
+from bayesreg.likelihood.newton import Maxima, maximize
+from bayesreg.likelihood.penalized import Regression
+from bayesreg.likelihood.resistant import rests_on_few_rows
+from bayesreg.likelihood.starts import resistant_starts, side_fits, trusting_fits
 
 
 def _starts(problem: Likelihoods) -> Array:
-    family, basis, y = problem.family, problem.basis, problem.y[0]
-    response, counts = replace(problem.response, values=y), np.broadcast_to(problem.counts[0], len(y))
-    linked = family.start_eta(response)
-    weights = family.at(linked, family.neutral_parameters(), response).information()
+    family, columns, y = problem.family, problem.formulas[0], problem.y[0]
+    offset, counts = (np.broadcast_to(values, len(y)) for values in (problem.bases[0].offset, problem.counts[0]))
+    rows = Regression(family, columns, offset, replace(problem.response, values=y), counts)
+    linked = rows.linked_outcome
+    weights = rows.at(linked, family.neutral_parameters()).information()
+    gram = weighted_gram(columns, weights[None])[0]
+    first = np.linalg.lstsq(gram, (weights * (linked - offset)) @ columns, rcond=None)[0]
 
-    def least_squares(weights: Array) -> Array:
-        gram = weighted_gram(basis, weights[None])[0]
-        return np.linalg.lstsq(gram, (weights * (linked - problem.offset)) @ basis, rcond=None)[0]
+    fits, sides = [first], []
+    if len(first):
+        fits = [*trusting_fits(rows, first), first, *resistant_starts(rows, np.zeros(len(first)))]
+        others = zip(problem.bases[1:], problem.formulas[1:], strict=False)
+        sides = side_fits(rows, first, [each if basis.matrix is None else basis.matrix for basis, each in others])
+    starts = [
+        point_near(problem, fit, family.start_parameters(rows.response, columns @ fit + offset, counts)) for fit in fits
+    ]
+    return np.array([*starts, *(point_near(problem, side.coefficients, side.parameters) for side in sides)])
 
-    fits = [least_squares(weights)]
-    if np.ndim(trust := family.start_trust(y)):
-        trusting = least_squares(weights * trust)
-        fits = [trusting, *fits] if np.abs(basis @ (trusting - fits[0])).max() > FAR_APART else [trusting]
-    if family.several_peaks:
-        root = np.broadcast_to(np.sqrt(response.weights), len(y))
-        fits += list(resistant_fits(basis * root[:, None], (linked - problem.offset) * root))
 
-    def with_extras(coefficients: Array) -> Array:
-        extras = family.start_parameters(response, basis @ coefficients + problem.offset, counts)
-        return np.append(coefficients, extras_to_free(family, np.maximum(extras, 1e-150)))
+def point_near(problem: Likelihoods, of_mean: Array, parameters: Sequence[float] | Array) -> Array:
+    """The point with these coordinates for the mean, and as near as it can be to these values of the other parameters.
 
-    return np.array([with_extras(coefficients) for coefficients in fits])
+    They are in the family's order. Each is one number, or has one for every row.
+    """
+    point, by_name = [of_mean], dict(zip((each.name for each in problem.family.parameters), parameters, strict=True))
+    for basis in problem.bases:
+        if basis.parameter is not None:
+            free = basis.parameter.link.forward(np.maximum(by_name[basis.parameter.name], 1e-150)) - basis.offset
+            if basis.columns is None:
+                point.append(np.mean(free, keepdims=True).reshape(1))
+            else:
+                point.append(np.broadcast_to(free, len(basis.columns)) @ basis.columns)
+    return np.concatenate(point)
+
+
+def all_maxima(problem: Likelihoods, tolerance: float = 1e-13) -> tuple[Maxima, Array]:
+    """Where the climb from each start ended, and its log likelihood there: minus infinity if that is no true peak."""
+    found = maximize(problem, _starts(problem), tolerance)
+    linear = problem.linear(found.points)
+    heights = np.where(found.converged & ~problem.noiseless(linear).any(axis=1), problem.heights(found.points), -np.inf)
+    if problem.family.resists_outliers:
+        with np.errstate(all="ignore"):
+            standardized = (problem.y - linear[0]) / problem.at(linear).spread()
+        heights[[rests_on_few_rows(each, problem.bases[0].width) for each in standardized]] = -np.inf
+    return found, heights
 
 
 def best_maximum(problem: Likelihoods, tolerance: float = 1e-13) -> tuple[Maxima, float]:
     """The highest of the maxima reached from each start, and its log likelihood."""
-    family, y = problem.family, problem.y[0]
-    response = replace(problem.response, values=y)
-    found = maximize(problem, _starts(problem), tolerance)
-    heights = np.where(found.converged, problem.heights(found.points), -np.inf)
-    # A scale that shrank to nothing found no maximum.
-    if any(extra.in_outcome_units for extra in family.parameters[:1]):
-        spread = family.default_spread(response, problem.offset) or 1.0
-        smallest = math.log(1e-12 * spread * math.sqrt(np.mean(response.weights)))
-        heights[found.points[:, problem.basis.shape[1]] < smallest] = -np.inf
-    if family.resists_outliers:
-        eta, free = problem.split(found.points)
-        with np.errstate(all="ignore"):
-            standardized = (y - eta) / problem.at(eta, free).spread()
-        heights[[rests_on_few_rows(each, problem.basis.shape[1]) for each in standardized]] = -np.inf
+    found, heights = all_maxima(problem, tolerance)
     if not np.isfinite(heights).any():
-        raise FitError(
-            f"Maximum likelihood did not converge for the {family.name} family. The likelihood may have no "
-            "maximum, as when the model can fit many rows exactly. Simplify the model, or use sample()."
-        )
-    best = slice(int(np.argmax(heights)), int(np.argmax(heights)) + 1)
-    return Maxima(*(part[best] for part in vars(found).values())), float(heights.max())
+        raise no_convergence(problem.family)
+    return found.only(int(np.argmax(heights))), float(heights.max())
+
+
+def no_convergence(family: Family) -> FitError:
+    return FitError(
+        f"Maximum likelihood did not converge for the {family.name} family. The likelihood may have no "
+        "maximum, as when the model can fit many rows exactly. Simplify the model, or use sample()."
+    )

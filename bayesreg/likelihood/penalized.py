@@ -21,7 +21,8 @@ from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
-from bayesreg.likelihood.newton import FAIR_SHARE, row_scores
+from bayesreg.likelihood.likelihoods import row_scores
+from bayesreg.likelihood.newton import FAIR_SHARE
 
 _MAX_SWEEPS = 40
 _MAX_HALVINGS = 30

@@ -7,7 +7,7 @@ find those sets (Rousseeuw and Leroy, 1987), and reweighting under Cauchy errors
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.likelihood.newton import weighted_gram
+from bayesreg.likelihood.likelihoods import weighted_gram
 
 OUTLYING = 4.0  # In units of the errors' scale.
 _SUBSETS, _BEST_SUBSETS, _MOST_COLUMNS_FOR_SUBSETS = 60, 5, 30

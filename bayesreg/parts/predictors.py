@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from bayesreg.arguments import Array
 from bayesreg.design.design import Design
 from bayesreg.design.encoded import EncodedRows
@@ -53,6 +55,11 @@ class Parts:
     blocks: Blocks
     predictors: tuple[Predictor, ...]
     scalars: tuple[FamilyParameter, ...]
+
+    @property
+    def scalar_bounds(self) -> Bounds:
+        """The scalars' transform, for an array whose last axis holds them alone."""
+        return Bounds(0.0, np.array([scalar.upper for scalar in self.scalars]))
 
 
 def assemble(design: Design, family: Family) -> Parts:

@@ -15,9 +15,8 @@ from scipy.linalg import solve_triangular
 from bayesreg.arguments import Array, Mask
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import FitError
-from bayesreg.likelihood.free_scale import extras_from_free
+from bayesreg.likelihood.likelihoods import Basis, Likelihoods
 from bayesreg.likelihood.maxima import best_maximum
-from bayesreg.likelihood.newton import Likelihoods
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
 from bayesreg.likelihood.resistant import resistant_fits
 from bayesreg.parts.parameters import Parameter
@@ -202,7 +201,7 @@ def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array
         extras = rows.parameters_at(eta)
         information = (rows.columns.T * rows.weights_and_scores(eta, extras)[0]) @ rows.columns
         return PenalizedFit(point, extras, (), eta, information), no_drift, every_extra
-    problem = Likelihoods(family, rows.columns, rows.offset, rows.response.compact(), rows.y[None], np.ones((1, 1)))
+    problem = Likelihoods.of(family, [Basis(None, rows.columns, rows.offset)], rows.response)
     try:
         maximum, _ = best_maximum(problem, tolerance=_ROUGH)
         # Separation and a far row both keep some row moving a whole step, and only full precision tells them apart.
@@ -217,13 +216,14 @@ def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array
             no_drift,
             ~every_extra,
         )
-    point, free_extras = np.split(maximum.points[0], [count])
+    point, linear = maximum.points[0, :count], problem.linear(maximum.points)
     eta, information = rows.columns @ point + rows.offset, problem.information_at(maximum.points)[:count, :count]
-    fit = PenalizedFit(point, extras_from_free(family, free_extras), (), eta, information)
+    fit = PenalizedFit(point, np.ravel(problem.at(linear).parameters), (), eta, information)
     drift = maximum.drift[0, :count] if unsettled and maximum.separated[0] else no_drift
     # A rough climb can stop anywhere on its way to an edge, and then has a whole step still to take.
     still_rising = np.abs(maximum.drift[0, count:]) > _SETTLED_LOG_STEP
-    return fit, drift, ~(problem.at_edge(maximum.points[0])[count:] | still_rising)
+    at_edge = np.array([problem.at_edge(linear, number).item() for number in range(1, len(linear))], dtype=bool)
+    return fit, drift, ~(at_edge | still_rising)
 
 
 def _effect_columns(

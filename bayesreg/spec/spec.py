@@ -139,6 +139,10 @@ class Spec:
         return self.blocks.coefficients.stop
 
     @property
+    def several_formulas(self) -> bool:
+        return len(self.design.predictors) > 1
+
+    @property
     def least_squares(self) -> bool:
         """Whether the errors are normal with one sigma, so that the likelihood is a sum of squares."""
         return self.family.normal_errors and len(self.design.predictors) == 1

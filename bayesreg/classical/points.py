@@ -1,0 +1,32 @@
+"""A model's likelihood over orthonormal bases, and its points as the values that users see."""
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.classical.centering import center, from_bases, to_bases, uncenter
+from bayesreg.likelihood.likelihoods import Basis, Likelihoods
+from bayesreg.spec import Spec
+
+
+def likelihood_of(spec: Spec, mean_columns: Array | None = None) -> Likelihoods:
+    """The spec's likelihood, over its own columns or with other orthonormal ones for the mean."""
+    by_name, bases = {parameter.name: parameter for parameter in spec.family.parameters}, []
+    for predictor, qr, rows in zip(spec.predictors, spec.factorizations, spec.encoded.predictors, strict=True):
+        if predictor is spec.mean and mean_columns is not None:
+            columns = mean_columns
+        else:
+            columns = qr.independent_basis(rows.matrix)
+        bases.append(Basis(by_name.get(predictor.parameter), columns, rows.offset, rows.matrix))
+    spec.require_outcome()
+    return Likelihoods.of(spec.family, bases, spec.response)
+
+
+def reported_values(spec: Spec, points: Array) -> Array:
+    scalars = spec.parts.scalar_bounds.from_free(points[:, spec.blocks.scalars])
+    return np.hstack([uncenter(spec, from_bases(spec, points)), scalars])
+
+
+def point_of(spec: Spec, values: Array) -> Array:
+    """The inverse of ``reported_values``, for one vector of values."""
+    scalars = spec.parts.scalar_bounds.to_free(values[spec.blocks.scalars])
+    return np.append(to_bases(spec, center(spec, values)), scalars)

@@ -1,0 +1,188 @@
+"""Say in a user's terms why a likelihood has no maximum, or why the one that was found is not the whole story."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesreg.arguments import Array, Mask
+from bayesreg.classical.centering import factorized_places, from_bases, uncenter
+from bayesreg.errors import FitError, listing
+from bayesreg.families.base import FamilyParameter
+from bayesreg.likelihood.curvature import Curvature
+from bayesreg.likelihood.likelihoods import Likelihoods
+from bayesreg.likelihood.maxima import no_convergence
+from bayesreg.likelihood.newton import Maxima
+from bayesreg.spec import Spec
+
+_MOVED_SHARE = 1e-4  # A coefficient that a direction moves by less, beside the one it moves most, is not part of it.
+_RIVAL_HEIGHT = 3.0  # A second peak this close in log likelihood lies inside a 95% region for two parameters.
+_DISTINCT_PEAKS = 2.0  # In standard errors.
+_EXACT = 1e-12  # Residuals below this share of the outcome's size are rounding error.
+_WIDEST_NOISE_RATIO = 3e6  # Its square is the information's condition number, and few digits are then left.
+
+
+def moved_coefficients(spec: Spec, directions: Array) -> list[int]:
+    """The coefficients that any of these ``directions``, which are rows like points, moves noticeably."""
+    lengths = np.concatenate([np.linalg.norm(qr.raw_triangle[:, :-1], axis=0) for qr, _ in factorized_places(spec)])
+    moves = np.abs(uncenter(spec, from_bases(spec, directions))) * lengths
+    return np.flatnonzero(np.any(moves > _MOVED_SHARE * moves.max(axis=1, keepdims=True), axis=0)).tolist()
+
+
+def _have_no_estimate(spec: Spec, indices: list[int]) -> str:
+    if len(indices) == 1:
+        return f"{spec.labels[indices[0]]!r} has no finite estimate. Use sample(), where the priors keep it finite"
+    names = listing(spec.labels[index] for index in indices)
+    return f"{names} have no finite estimate. Use sample(), where the priors keep it finite"
+
+
+def unbounded_parameters(
+    spec: Spec, problem: Likelihoods, maximum: Maxima, curvature: Curvature
+) -> tuple[tuple[int, ...], list[str]]:
+    """The parameters that have no finite estimate, and the causes."""
+    unbounded, causes, linear = [], [], problem.linear(maximum.points)
+    for number in (*range(1, len(problem.bases)), 0):
+        basis, places, endless = problem.bases[number], problem.places[number], curvature.endless[number]
+        if not endless.size:
+            continue
+        if basis.parameter is not None and basis.columns is None:
+            unbounded.append(places.start)
+            causes.append(f"{basis.parameter.name} has no estimate inside its range: {basis.parameter.at_edge}.")
+            continue
+        directions = np.zeros((endless.shape[1], maximum.points.shape[1]))
+        directions[:, places] = endless.T
+        moved = moved_coefficients(spec, directions)
+        unbounded += moved
+        if basis.parameter is None:
+            cause = "The data show separation: some rows can be predicted perfectly"
+        else:
+            cause = _describe_edges(spec, basis.parameter, curvature.running[number], linear[number][0])
+        causes.append(f"{cause}, so {_have_no_estimate(spec, moved)}.")
+    if flat := _flat_parameters(spec, curvature.flat, unbounded):
+        causes.append(
+            f"The likelihood is flat at its top, so the data do not determine {listing(spec.labels[k] for k in flat)}. "
+            "Simplify the formulas, or use sample()."
+        )
+    return tuple(sorted([*unbounded, *flat])), causes
+
+
+def _flat_parameters(spec: Spec, flat: Array, known: list[int]) -> list[int]:
+    if not flat.size:
+        return []
+    # A scalar's column is ones, where the other coordinates' have length 1.
+    sizes = np.abs(flat) * np.where(np.arange(len(flat)) < spec.coefficient_count, 1, np.sqrt(len(spec)))[:, None]
+    involved = sizes > _MOVED_SHARE * sizes.max(axis=0)
+    scalars = np.flatnonzero(involved[spec.blocks.scalars].any(axis=1)) + spec.coefficient_count
+    return sorted({*moved_coefficients(spec, (flat * involved).T), *scalars.tolist()} - set(known))
+
+
+def _describe_edges(spec: Spec, parameter: FamilyParameter, running: Mask, linear: Array) -> str:
+    """A formula can run to either end of its parameter's range. The family explains the end that a scalar runs to."""
+    falling, rising, clauses = running & (linear < 0), running & (linear >= 0), []
+    top = "1" if parameter.upper == 1 else "infinity"
+    for rows, end, explained in (
+        (falling, "0", parameter.edge[0] > 0),
+        (rising, top, parameter.edge[1] < parameter.upper),
+    ):
+        if rows.any():
+            meaning = f", where {parameter.at_edge}" if explained else ""
+            clauses.append(f"to {end} in {spec.table.locate(rows)}{meaning}")
+    return f"{parameter.name} runs {', and '.join(clauses)}"
+
+
+def _noise_parameter(problem: Likelihoods) -> tuple[int, FamilyParameter] | None:
+    """The parameter that can take all noise out of some rows, if it has a formula; and the number of its basis."""
+    for number, basis in enumerate(problem.bases[: len(problem.formulas)]):
+        if basis.parameter is not None and (basis.parameter.in_outcome_units or basis.parameter.is_precision):
+            return number, basis.parameter
+    return None
+
+
+def _describe_collapse(parameter: FamilyParameter, where: str) -> str:
+    end = "infinity" if parameter.is_precision else "zero"
+    return (
+        f"the mean can fit {where} exactly, as it can one row or tied values, and the likelihood then rises without "
+        f"end as {parameter.name} goes to {end} there"
+    )
+
+
+def _levels(spec: Spec, number: int) -> Iterator[tuple[str, Mask]]:
+    """The rows of each level of each term of a predictor, where the term has about a column for each level."""
+    matrix = spec.encoded.predictors[number].matrix
+    terms = np.array([parameter.term for parameter in spec.parameters[spec.predictors[number].coefficients.places]])
+    for term in dict.fromkeys(terms):
+        columns = matrix[:, terms == term]
+        key = np.einsum("ij,j->i", columns, np.random.default_rng(0).random(columns.shape[1]))
+        if len(kinds := np.unique(key)) <= columns.shape[1] + 1:
+            yield from ((str(term), key == kind) for kind in kinds)
+
+
+def describe_exact_level(spec: Spec, problem: Likelihoods) -> str:
+    """Why the likelihood has no upper limit, if a level with noise of its own can be fitted exactly."""
+    if (noise := _noise_parameter(problem)) is None:
+        return ""
+    number, parameter = noise
+    linked = spec.family.link.forward(spec.y) - spec.encoded.mean.offset
+    for term, rows in _levels(spec, number):
+        # The formula can move these rows alone if their indicator lies in the span of its basis.
+        if np.sum(problem.formulas[number][rows].sum(axis=0) ** 2) < (1 - 1e-9) * rows.sum():
+            continue
+        columns, outcome = problem.formulas[0][rows], linked[rows]
+        residuals = outcome - columns @ np.linalg.lstsq(columns, outcome, rcond=_EXACT)[0]
+        if np.abs(residuals).max() <= _EXACT * np.abs(outcome - linked.mean()).max() + 1e-15 * np.abs(outcome).max():
+            which = "every row" if rows.all() else f"a level of {term!r} ({spec.table.locate(rows)})"
+            return _describe_collapse(parameter, which)
+    return ""
+
+
+def no_maximum(spec: Spec, problem: Likelihoods, found: Maxima) -> FitError:
+    """The refusal when no climb ended on a peak."""
+    if (noise := _noise_parameter(problem)) is None:
+        return no_convergence(spec.family)
+    cause, noiseless = describe_exact_level(spec, problem), problem.noiseless(problem.linear(found.points))
+    if not cause and noiseless.any():
+        cause = _describe_collapse(noise[1], f"some rows ({spec.table.locate(noiseless[noiseless.any(axis=1)][0])})")
+    if not cause:
+        check_noise_ratio(spec, problem, found.points[:1])
+        return no_convergence(spec.family)
+    return FitError(
+        f"The likelihood has no maximum: {cause}. Merge small levels, simplify the formula for {noise[1].name}, or "
+        "use sample()."
+    )
+
+
+def check_noise_ratio(spec: Spec, problem: Likelihoods, point: Array) -> None:
+    """Refuse where the mean rests on a few rows so precise that the others are lost in rounding."""
+    if (noise := _noise_parameter(problem)) is None or not noise[1].in_outcome_units:
+        return
+    with np.errstate(all="ignore"):
+        spreads = problem.at(problem.linear(point)).spread()[0]
+    precise = spreads < _WIDEST_NOISE_RATIO * spreads.min()
+    if (
+        precise.any()
+        and not precise.all()
+        and np.linalg.matrix_rank(problem.formulas[0][precise]) < problem.bases[0].width
+    ):
+        raise FitError(
+            f"{noise[1].name} is millions of times smaller in some rows ({spec.table.locate(precise)}) than in others, "
+            f"which is more than one fit can resolve. Fit those rows apart, or simplify the formula for {noise[1].name}."
+        )
+
+
+def describe_other_peaks(spec: Spec, problem: Likelihoods, found: Maxima, heights: Array, root: Array) -> list[str]:
+    """Cautions about a fit of several formulas. ``root`` is that of the covariance at the highest peak."""
+    cautions, best = [], int(np.argmax(heights))
+    if cause := describe_exact_level(spec, problem):
+        cautions.append(f"These estimates are at a local peak only: {cause}. Merge small levels, or use sample().")
+    gradients = uncenter(spec, from_bases(spec, root.T))[:, spec.mean.coefficients.places]
+    estimates = uncenter(spec, from_bases(spec, found.points))[:, spec.mean.coefficients.places]
+    distances = np.abs(estimates - estimates[best]) / np.maximum(np.linalg.norm(gradients, axis=0), 1e-300)
+    close = (heights > heights[best] - _RIVAL_HEIGHT) & (distances.max(axis=1, initial=0) > _DISTINCT_PEAKS)
+    if close.any():
+        second = int(np.argmax(np.where(close, heights, -np.inf)))
+        index = int(np.argmax(distances[second]))
+        cautions.append(
+            f"The likelihood has a second peak, only {heights[best] - heights[second]:.2f} lower, where "
+            f"{spec.labels[index]!r} is {estimates[second, index]:.4g} and not {estimates[best, index]:.4g}. The "
+            "standard errors describe the first alone. The mean's formula may lack a term that another formula has."
+        )
+    return cautions

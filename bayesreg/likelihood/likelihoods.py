@@ -1,0 +1,290 @@
+"""Many likelihoods at once, with their derivatives, so that a bootstrap costs a few array operations a step.
+
+The problems share their columns, but each has its own outcome or its own counts for the rows. Each parameter k of the
+family has a basis Q_k, and a point holds the coordinates b_k of each basis in turn:
+
+    link_k(parameter k) = Q_k b_k + offset_k.
+
+If l is a row's log density and l_j its derivative in linear predictor j, the gradient in b_j is Q_j' l_j, and the
+information between b_j and b_k is -Q_j' diag(l_jk) Q_k.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.arguments import Array, Indices, Mask, blocks
+from bayesreg.families.base import Family, FamilyParameter
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import Response
+
+_DIFFERENCE = 1e-3
+_FEW_CELLS = 10_000
+_NEAR_EDGE = 2.0  # On the link's scale. A likelihood that is flat this close to an edge is still rising towards it.
+_SATURATED = math.log(1e7)  # A log below minus this stands for zero, and a logit above it for one.
+# Noise is rounding error below this share of the outcome's spread, or above this value of a precision.
+_LEAST_NOISE, _MOST_PRECISION = 1e-12, 1e9
+
+# The value of each linear predictor: problems by rows, or by one column for a scalar.
+Linear = Sequence[Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The orthonormal ``columns`` of one linear predictor, whose ``parameter`` is None for the mean.
+
+    A scalar's basis is a constant column. It is never formed, and ``columns`` is None.
+    ``matrix`` has the columns as the formula gave them, which show what kinds of row there are.
+    """
+
+    parameter: FamilyParameter | None
+    columns: Array | None = None
+    offset: Array | float = 0.0
+    matrix: Array | None = None
+
+    @property
+    def width(self) -> int:
+        return 1 if self.columns is None else self.columns.shape[1]
+
+    def times(self, coordinates: Array) -> Array:
+        """Q b, for each row b of ``coordinates``."""
+        return coordinates if self.columns is None else coordinates @ self.columns.T
+
+    def totals(self, rows: Array) -> Array:
+        """Q'v, for each row v of ``rows``."""
+        return rows.sum(axis=1, keepdims=True) if self.columns is None else rows @ self.columns
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """Of each row's log density in the linear predictors. ``curvature[j, k]``, for j <= k, is minus the Hessian's."""
+
+    scores: list[Array]
+    curvature: dict[tuple[int, int], Array]
+
+
+def weighted_gram(basis: Array, weights: Array, other: Array | None = None) -> Array:
+    """``basis' diag(w) other`` for each row w of ``weights``. By default ``other`` is the basis too."""
+    other = basis if other is None else other
+    problems, count = len(weights), basis.shape[1]
+    total = np.zeros((problems * count, other.shape[1]))
+    for block in blocks(len(basis), problems * count, max(100_000, 200 * problems * count)):
+        weighted = weights[:, None, block] * basis[block].T
+        total += weighted.reshape(problems * count, block.stop - block.start) @ other[block]
+    return total.reshape(problems, count, other.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihoods:
+    """``y`` and ``counts`` are problems by rows; either may have one row that serves every problem.
+
+    The ``bases`` are in the order of a model's values: the mean's, the other formulas', and then the scalars'.
+    """
+
+    family: Family
+    bases: tuple[Basis, ...]
+    response: Response
+    y: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, family: Family, formulas: Sequence[Basis], response: Response) -> "Likelihoods":
+        """One problem, in which each parameter that has none of the ``formulas`` is a scalar."""
+        with_formula = [basis.parameter for basis in formulas]
+        scalars = [Basis(parameter) for parameter in family.parameters if parameter not in with_formula]
+        return cls(family, (*formulas, *scalars), response.compact(), response.y[None], np.ones((1, 1)))
+
+    def only(self, problems: Indices) -> "Likelihoods":
+        if len(self.y) == len(self.counts) == 1:
+            return self
+        y, counts = (rows[problems] if len(rows) > 1 else rows for rows in (self.y, self.counts))
+        return Likelihoods(self.family, self.bases, self.response, y, counts)
+
+    def with_columns(self, number: int, columns: Array) -> "Likelihoods":
+        """With other orthonormal columns in one basis, as when some of its terms are left out."""
+        bases = list(self.bases)
+        bases[number] = replace(bases[number], columns=columns, matrix=None)
+        return replace(self, bases=tuple(bases))
+
+    @cached_property
+    def places(self) -> list[slice]:
+        """Where in a point each basis has its coordinates."""
+        ends = itertools.accumulate((basis.width for basis in self.bases), initial=0)
+        return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
+
+    @cached_property
+    def formulas(self) -> list[Array]:
+        """The columns of the leading bases, which are those that are not scalars."""
+        return [basis.columns for basis in self.bases if basis.columns is not None]
+
+    @property
+    def several_formulas(self) -> bool:
+        return len(self.formulas) > 1
+
+    def linear(self, points: Array) -> list[Array]:
+        pairs = zip(self.bases, self.places, strict=True)
+        return [basis.times(points[:, places]) + basis.offset for basis, places in pairs]
+
+    def at(self, linear: Linear) -> OutcomeDistribution:
+        values = {}
+        for number, basis in enumerate(self.bases):
+            if (parameter := basis.parameter) is not None:
+                free = linear[number]
+                if basis.columns is not None and parameter.edge[1] < parameter.upper:
+                    # A bound on the point keeps a scalar within its edge. A formula is held there row by row.
+                    free = np.minimum(free, self.edges[number][1])
+                values[parameter.name] = parameter.link.to_parameter(free)
+        return self.family.at(linear[0], [values[each.name] for each in self.family.parameters], self.response)
+
+    def rows(self, linear: Linear) -> Array:
+        return self.at(linear).log_density(self.y)
+
+    def total(self, rows: Array) -> Array:
+        totals = (self.counts * rows).sum(axis=1)
+        return np.where(np.isfinite(totals), totals, -np.inf)
+
+    def heights(self, points: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.total(self.rows(self.linear(points)))
+
+    def derivatives(self, linear: Linear, rows: Array) -> Derivatives:
+        """By central differences; but an exponential family with one formula has Fisher scoring for its mean, as in R."""
+        family, fit = self.family, self.at(linear)
+        if family.normal_errors and self.several_formulas:
+            return _normal_derivatives(fit, self.y)
+        scores, curvature, axes = {}, {}, range(len(linear))
+        steps: list[Array | float] = [_DIFFERENCE] * len(linear)
+        if family.exponential and not self.several_formulas:
+            scores[0], curvature[0, 0] = _exponential_scores(fit, self.y)
+            axes = axes[1:]
+        else:
+            steps[0] = _DIFFERENCE * _eta_unit(family, fit)
+
+        directions = [*((axis,) for axis in axes), *itertools.combinations(axes, 2)]
+        points = (
+            [values + sign * steps[axis] if axis in along else values for axis, values in enumerate(linear)]
+            for along in directions
+            for sign in (1, -1)
+        )
+        moved, bends = iter(self._rows_at(points, 2 * len(directions) * linear[0].size)), {}
+        for along in directions:
+            ahead, behind = next(moved), next(moved)
+            bend = 2 * rows - ahead - behind
+            if len(along) == 1:
+                (j,) = along
+                scores[j], bends[j], curvature[j, j] = (ahead - behind) / (2 * steps[j]), bend, bend / steps[j] ** 2
+            else:
+                j, k = along
+                curvature[j, k] = (bend - bends[j] - bends[k]) / (2 * steps[j] * steps[k])
+        return Derivatives([scores[axis] for axis in sorted(scores)], curvature)
+
+    def derivatives_at(self, points: Array) -> Derivatives:
+        linear = self.linear(points)
+        with np.errstate(all="ignore"):
+            return self.derivatives(linear, self.rows(linear))
+
+    def _rows_at(self, points: Iterable[Linear], cells: int) -> Iterable[Array]:
+        """``rows`` at each point. With few rows, NumPy's cost is per call, so the points go in together."""
+        if not 0 < cells <= _FEW_CELLS or len(self.y) > 1:
+            return (self.rows(point) for point in points)
+        by_basis = list(zip(*points, strict=True))
+        return np.split(self.rows([np.vstack(values) for values in by_basis]), len(by_basis[0]))
+
+    def gradient_and_information(self, derivatives: Derivatives) -> tuple[Array, Array]:
+        pairs = zip(self.bases, derivatives.scores, strict=True)
+        gradient = np.hstack([basis.totals(self.counts * scores) for basis, scores in pairs])
+        information = np.zeros((*gradient.shape, gradient.shape[1]))
+        for (j, k), rows in derivatives.curvature.items():
+            if k < len(self.formulas):
+                block = weighted_gram(self.formulas[j], self.counts * rows, self.formulas[k])
+            else:
+                block = self.bases[j].totals(self.counts * rows)[:, :, None]
+            information[:, self.places[k], self.places[j]] = block.mT
+            information[:, self.places[j], self.places[k]] = block
+        return gradient, information
+
+    def information_at(self, points: Array) -> Array:
+        """Minus the Hessian of the first problem."""
+        with np.errstate(all="ignore"):
+            return self.gradient_and_information(self.derivatives_at(points))[1][0]
+
+    @cached_property
+    def edges(self) -> list[tuple[float, float]]:
+        """For each linear predictor, the values past which its likelihood is as good as flat."""
+        found = []
+        for basis in self.bases:
+            low, high = -math.inf, math.inf
+            if (parameter := basis.parameter) is not None:
+                low, high = parameter.link.forward(np.minimum(parameter.edge, parameter.upper))
+                if self.family.discrete:
+                    # A negative binomial is only as good as a Poisson once theta is far above the counts.
+                    typical = self.y.mean() if basis.columns is None else self.y.max()
+                    high = max(high, math.log(1e3 * typical + 1))
+                if self.family.discrete and basis.columns is not None:
+                    # Some rows may be all zeros, which a zero_prob of one or a theta of zero predicts perfectly.
+                    low, high = max(low, -_SATURATED), _SATURATED if parameter.upper == 1 else high
+            found.append((low, high))
+        return found
+
+    def bounds(self) -> tuple[Array, Array]:
+        """On a point. Only scalars have any."""
+        low, high = np.full((2, self.places[-1].stop), [[-np.inf], [np.inf]])
+        for number in range(len(self.formulas), len(self.bases)):
+            low[self.places[number]], high[self.places[number]] = self.edges[number]
+        return low, high
+
+    def at_edge(self, linear: Linear, number: int) -> Mask:
+        """Where one linear predictor has run to an edge."""
+        low, high = self.edges[number]
+        return (linear[number] < low + _NEAR_EDGE) | (linear[number] > high - _NEAR_EDGE)
+
+    def noiseless(self, linear: Linear) -> Mask:
+        """Problems by rows: where the noise has shrunk to nothing, so that the density rises without end."""
+        found = np.zeros(linear[0].shape, dtype=bool)
+        for basis, values in zip(self.bases, linear, strict=True):
+            if basis.parameter is not None and basis.parameter.in_outcome_units:
+                found |= values < self._least_log_noise
+            elif basis.parameter is not None and basis.parameter.is_precision and basis.columns is not None:
+                found |= values + np.log(self.response.weights) > math.log(_MOST_PRECISION)
+        return found & (self.counts > 0)
+
+    @cached_property
+    def _least_log_noise(self) -> float:
+        offset = np.broadcast_to(self.bases[0].offset, self.y.shape[1])
+        spread = self.family.default_spread(replace(self.response, values=self.y[0]), offset) or 1.0
+        return math.log(_LEAST_NOISE * spread * math.sqrt(np.mean(self.response.weights)))
+
+
+def _eta_unit(family: Family, fit: OutcomeDistribution) -> Array | float:
+    """The linear predictor has a natural unit, unless it is in the outcome's."""
+    if any(parameter.in_outcome_units for parameter in family.parameters):
+        return fit.information() ** -0.5
+    return 1.0
+
+
+def _exponential_scores(fit: OutcomeDistribution, y: Array) -> tuple[Array, Array]:
+    """Each row's score, (y - mean) (d mean / d eta) / variance, and its expected information."""
+    information = fit.information()
+    return (y - fit.expected()) * (information / np.maximum(fit.expected_slope(), 1e-300)), information
+
+
+def _normal_derivatives(fit: OutcomeDistribution, y: Array) -> Derivatives:
+    """Of l = -log(sigma) - z^2 / 2, with z = (y - eta) sqrt(weight) / sigma, in eta and in log(sigma)."""
+    precision, residuals = fit.response.weights / fit.parameters[0] ** 2, y - fit.eta
+    score = residuals * precision
+    squares = score * residuals
+    return Derivatives([score, squares - 1], {(0, 0): precision, (0, 1): 2 * score, (1, 1): 2 * squares})
+
+
+def row_scores(family: Family, fit: OutcomeDistribution, y: Array) -> Array:
+    """The slope of each row's log density in the mean's linear predictor."""
+    with np.errstate(all="ignore"):
+        if family.exponential:
+            return np.nan_to_num(_exponential_scores(fit, y)[0])
+        step = _DIFFERENCE * _eta_unit(family, fit)
+        ahead, behind = (fit.at(fit.eta + move).log_density(y) for move in (step, -step))
+        return np.nan_to_num((ahead - behind) / (2 * step))
