@@ -96,8 +96,8 @@ def engine_for(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootst
 def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> Resamples:
     if plan.method in ("residual", "wild") and spec.several_formulas:
         raise BayesregError(
-            f"The {plan.method} bootstrap refits by least squares, which takes one formula, and this model also has one "
-            f"for {spec.predictors[1].parameter}. Use method='cases' or 'parametric'."
+            f"The {plan.method} bootstrap refits by least squares, which takes one formula, and this model also has "
+            f"one for {spec.predictors[1].parameter}. Use method='cases' or 'parametric'."
         )
     if plan.method in ("residual", "wild") and not spec.least_squares:
         raise BayesregError(

@@ -26,7 +26,7 @@ from bayesreg.spec import Spec
 
 
 def has_pearson_dispersion(spec: Spec) -> bool:
-    """Whether errors are scaled as in R's glm, with t and F tests. A formula for the dispersion leaves no such scale."""
+    """Whether errors are scaled as in R's glm, with t and F tests. A formula for the dispersion has no such scale."""
     return spec.family.pearson_dispersion and not spec.several_formulas
 
 

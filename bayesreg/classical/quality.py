@@ -9,12 +9,15 @@ from scipy import special
 from bayesreg.arguments import Array, tails
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import sums_of_squares
+from bayesreg.classical.points import likelihood_of, point_of
 from bayesreg.errors import FitError
 from bayesreg.families.explained import explained_share
 
 
 def log_likelihood(fit: Estimates) -> float:
     spec = fit.spec
+    if spec.several_formulas:  # As it was maximised: with rows past a parameter's edge held there.
+        return float(likelihood_of(spec).heights(point_of(spec, fit.values)[None])[0])
     if not spec.least_squares:
         return float(fit.distribution.log_density(spec.y).sum())
     rows = len(spec)
@@ -93,7 +96,7 @@ def fit_statistics(fit: Estimates) -> dict[str, float]:
                 except FitError:
                     statistic = p_value = math.nan
             found |= {"f_statistic": statistic, "p_value": p_value}
-    if spec.family.exponential:
+    if spec.family.exponential and not spec.several_formulas:
         found["deviance"] = deviance(fit)
     height, size = log_likelihood(fit), len(spec.parameters)
     return found | {"log_lik": height, "aic": 2 * size - 2 * height, "bic": math.log(len(spec)) * size - 2 * height}

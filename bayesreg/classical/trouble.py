@@ -164,7 +164,7 @@ def check_noise_ratio(spec: Spec, problem: Likelihoods, point: Array) -> None:
     ):
         raise FitError(
             f"{noise[1].name} is millions of times smaller in some rows ({spec.table.locate(precise)}) than in others, "
-            f"which is more than one fit can resolve. Fit those rows apart, or simplify the formula for {noise[1].name}."
+            f"which is more than one fit can resolve. Fit those rows apart, or simplify its formula."
         )
 
 

@@ -152,7 +152,7 @@ class Likelihoods:
             return self.total(self.rows(self.linear(points)))
 
     def derivatives(self, linear: Linear, rows: Array) -> Derivatives:
-        """By central differences; but an exponential family with one formula has Fisher scoring for its mean, as in R."""
+        """By central differences. An exponential family with one formula has Fisher scoring for its mean, as in R."""
         family, fit = self.family, self.at(linear)
         if family.normal_errors and self.several_formulas:
             return _normal_derivatives(fit, self.y)
