@@ -13,7 +13,12 @@ from bayesreg.families import FAMILIES
 
 SIMULATIONS = 500
 WEAK = {"Intercept": "normal(0.5, 1.5)", "*": "normal(0, 1)"}
-EXTRAS = {"sigma": "exponential(1)", "theta": "lognormal(1, 1)", "shape": "lognormal(1, 1)", "phi": "lognormal(3, 0.7)"}
+SCALARS = {
+    "sigma": "exponential(1)",
+    "theta": "lognormal(1, 1)",
+    "shape": "lognormal(1, 1)",
+    "phi": "lognormal(3, 0.7)",
+}
 
 
 def design(rows):
@@ -24,8 +29,13 @@ def design(rows):
 
 
 def model(formula, rows, family="gaussian", link=None, priors=(), weights=None):
-    own = {extra.name: EXTRAS[extra.name] for extra in FAMILIES[family].parameters if extra.name in EXTRAS}
-    return br.Model(formula, design(rows), family, link, WEAK | own | dict(priors), weights)
+    names = [parameter.name for parameter in FAMILIES[family].parameters]
+    scalars = {name: SCALARS[name] for name in names if name in SCALARS and f"{name} ~" not in formula}
+    return br.Model(formula, design(rows), family, link, WEAK | scalars | dict(priors), weights)
+
+
+def with_formula(parameter, center):
+    return {f"{parameter}_Intercept": f"normal({center}, 0.7)", f"{parameter}_*": "normal(0, 0.5)"}
 
 
 def joint(rows):
@@ -60,6 +70,18 @@ def models(rows):
         ),
         "groups: poisson (1 | a)": lambda: model("y ~ x + (1 | a)", rows, "poisson", priors=spread),
         "groups: binomial (x || a)": lambda: model("y ~ x + (x || a)", rows, "binomial", priors=spread),
+        "formulas: sigma ~ x": lambda: model("y ~ x + z; sigma ~ x", rows, priors=with_formula("sigma", 0)),
+        "formulas: sigma ~ (1 | a)": lambda: model(
+            "y ~ x + (1 | a); sigma ~ (1 | a)",
+            rows,
+            priors=spread | with_formula("sigma", 0) | {"sigma_sd(a)": "exponential(3)"},
+        ),
+        "formulas: theta ~ x": lambda: model(
+            "y ~ x + z; theta ~ x", rows, "negative_binomial", priors=with_formula("theta", 1)
+        ),
+        "formulas: zero_prob ~ x": lambda: model(
+            "y ~ x + z; zero_prob ~ x", rows, "zero_inflated_poisson", priors=with_formula("zero_prob", -1)
+        ),
     }
 
 

@@ -118,6 +118,13 @@ CASES = {
         "poisson",
         stan=SLOW,
     ),
+    "bikes, sigma ~ temp": Case(lambda: reference("bikes"), "rides ~ temp; sigma ~ temp", stan=()),
+    "sleepstudy, sigma ~ Days": Case(
+        lambda: reference("sleepstudy"), "Reaction ~ Days + (Days | Subject); sigma ~ Days", stan=()
+    ),
+    "sleepstudy, sigma ~ Days + (1 | Subject)": Case(
+        lambda: reference("sleepstudy"), "Reaction ~ Days + (Days | Subject); sigma ~ Days + (1 | Subject)", stan=()
+    ),
     "logistic, 100,000 by 20": Case(
         logistic, "y ~ " + " + ".join(f"x{k}" for k in range(20)), "binomial", stan=(("QR", 2),), limit=200
     ),
@@ -161,7 +168,8 @@ def bambi_child(name, path, output):
     )
 
     def fit(rows, **options):
-        model = bambi.Model(case.bambi or case.formula, rows, family=family, link="log" if family == "gamma" else None)
+        formula = bambi.Formula(*(case.bambi or case.formula).split("; "))
+        model = bambi.Model(formula, rows, family=family, link="log" if family == "gamma" else None)
         return model.fit(
             inference_method="nutpie", chains=4, cores=os.cpu_count(), progressbar=False, random_seed=1, **options
         )

@@ -31,12 +31,11 @@ TRUE_EXTRAS = {"sigma": 0.8, "nu": 4.0, "theta": 3.0, "shape": 5.0, "phi": 12.0,
 ERRORS = 4.5
 
 
-def reference_cases(name):
+def reference_cases(name, kind=None):
     if REFERENCE is None:
         return [pytest.param(None, marks=needs_reference)]
-    return [
-        pytest.param(case, id=case["name"]) for case in json.loads((REFERENCE / f"reference/{name}.json").read_text())
-    ]
+    cases = json.loads((REFERENCE / f"reference/{name}.json").read_text())
+    return [pytest.param(case, id=case["name"]) for case in cases if kind in (None, case.get("kind"))]
 
 
 def reference_data(name, query=None):

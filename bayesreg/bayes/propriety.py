@@ -12,7 +12,8 @@ from bayesreg.parts.parameters import Parameter
 from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
-_NO_NOISE = 1e-5
+_NO_NOISE, _LITTLE_NOISE = 1e-5, 1e-3  # Beside the outcome's scatter.
+_NO_RESIDUAL = 0.05  # Beside a row's noise.
 
 
 def _flat(spec: Spec) -> list[int]:
@@ -50,13 +51,15 @@ def noise_has_collapsed(spec: Spec, dispersion: Array | float) -> bool:
 
 
 def check_each_row_has_noise(spec: Spec, outcome: OutcomeDistribution) -> None:
-    """Under a formula for the dispersion, it can run off in just those rows that the mean fits exactly."""
-    name, fitted_exactly = (
-        spec.family.parameters[0].name,
-        np.abs(spec.y - outcome.mean()) <= _NO_NOISE**2 * np.abs(spec.y).max(),
-    )
-    noiseless = fitted_exactly & (_noise_over_scatter(spec, outcome.parameters[0]) < _NO_NOISE)
-    if outcome.varies_by_row(outcome.parameters[0]) and noiseless.sum() > 1:
+    """Under a formula for the dispersion, it can run off in just those rows that the mean fits exactly.
+
+    Only its prior then holds it up. Rows that are merely precise have residuals as large as their noise.
+    """
+    name, dispersion = spec.family.parameters[0].name, outcome.parameters[0]
+    noiseless = _noise_over_scatter(spec, dispersion) < _LITTLE_NOISE
+    if not outcome.varies_by_row(dispersion) or noiseless.sum() < 2:
+        return
+    if np.median((np.abs(spec.y - outcome.mean()) / outcome.spread())[noiseless]) < _NO_RESIDUAL:
         raise FitError(
             f"The model fits {spec.table.locate(noiseless)} exactly, and the formula for {name} lets their noise "
             f"shrink to nothing. Is the outcome the same throughout a level? Drop that term from the formula for "

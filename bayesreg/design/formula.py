@@ -121,6 +121,8 @@ def _split(text: str, parameters: Sequence[str]) -> tuple[Node, dict[str, Node]]
     first, *later = parse_several(text)
     if (first.kind, first.value) != ("infix", "~"):
         raise first.error("A formula needs an outcome, '~' and predictors, such as 'y ~ x'.")
+    if (inner := first.children[0]).kind == "infix" and inner.value == "~":
+        raise first.error("A formula has only one '~'. Put ';' between two formulas.")
     outcome, rights = first.children[0], {MEAN: first.children[1]}
     for tree in later:
         if (tree.kind, tree.value) != ("infix", "~"):

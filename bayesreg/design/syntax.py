@@ -157,7 +157,7 @@ class _Parser:
             return token.error(f"This {token.value} is never closed.")
         found = "the end of the formula" if token.kind == "end" else repr(token.text)
         hint = ""
-        if token.kind == "name" and self.tokens[-2].value == "~" and "~" in self.source[: token.start]:
+        if "~" in self.source[: token.start] and any(ahead.text == "~" for ahead in self.tokens[-3:-1]):
             hint = " Put ';' between two formulas."
         elif token.kind in ("name", "stray"):
             hint = " Put a name with spaces or symbols in backticks: `body mass`."

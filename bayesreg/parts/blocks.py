@@ -64,7 +64,7 @@ class Blocks:
     def split(self, values: Array) -> dict[str, Array]:
         """By name, each block that ``values`` reach, with its own shape in place of their last axis."""
         return {
-            block.name: values[..., self._places[block.name]].reshape(*values.shape[:-1], *block.shape)
+            block.name: values[..., self._places[block.name]].reshape(values.shape[:-1] + block.shape)
             for block in self._blocks
             if block.size and self._places[block.name].stop <= values.shape[-1]
         }

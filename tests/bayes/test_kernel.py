@@ -29,6 +29,16 @@ EVERY_KIND = {
 }
 
 
+SECOND_FORMULAS = [
+    ("negative_binomial", "theta ~ x"),
+    ("zero_inflated_poisson", "zero_prob ~ x"),
+    ("zero_inflated_negative_binomial", "zero_prob ~ z"),
+    ("student", "sigma ~ g; nu ~ x"),
+    ("gamma", "shape ~ x"),
+    ("beta", "phi ~ 0 + g"),
+]
+
+
 def problem_of(spec, unknowns):
     return problems_for(spec, SamplingPlan(unknowns, spec.least_squares))[0]
 
@@ -41,6 +51,9 @@ def models():
     yield "weights and offset", br.Model("y ~ x + offset(z)", data, weights="w", priors={"sigma": "uniform(0, 9)"})
     yield "fewer rows than columns", br.Model("y ~ 0 + g * x", data[:4])
     yield "repeated rows", br.Model("cbind(y, 2) ~ g", simulated("poisson"), "binomial")
+    yield "sigma ~ x", br.Model("y ~ x; sigma ~ x + offset(z / 9)", data, weights="w")
+    for family, formulas in SECOND_FORMULAS:
+        yield f"{family}: {formulas}", br.Model(f"y ~ x + g; {formulas}", simulated(family, rows=300), family)
     for family, link in FAMILY_LINKS[1:]:
         yield f"{family} {link}", br.Model("y ~ x + g + offset(z / 9)", simulated(family, link, rows=300), family, link)
 
@@ -79,6 +92,9 @@ GROUPED = pytest.mark.parametrize(
         ("gaussian", "x + (x + z | site) + (1 | g)", {}),
         ("gaussian", "x + z + (x || site)", {"x": "student_t(3, 0, 1)", "z": "uniform(-3, 3)"}),
         ("gaussian", "x + (1 | row)", {}),
+        ("gaussian", "x; sigma ~ (1 | site)", {}),
+        ("gaussian", "x + (x | site); sigma ~ z + (1 | g)", {"sigma_z": "laplace(0, 1)"}),
+        ("zero_inflated_poisson", "x + (1 | site); zero_prob ~ x + (1 | site)", {}),
         ("negative_binomial", "x + (x | site) + (1 | g/site)", {"x": "laplace(0, 1)"}),
     ],
 )
