@@ -94,7 +94,7 @@ def _terminal_line() -> _Show:
         if stream.isatty():
             bar = "" if fraction is None else f" [{'#' * round(20 * fraction):<20}] {fraction:.0%}"
             line = "" if label is None else f"{label}{bar} {seconds:.0f} s"
-            stream.write(f"\r{line:<{width}}" + "\r" * (label is None))
+            stream.write(f"\r{line:<{width}}" + ("\r" if label is None else ""))
             width = len(line)
         elif label is not None and label not in announced and seconds > _LOG_DELAY:  # A log gets each stage once.
             announced.add(label)

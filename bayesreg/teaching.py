@@ -123,7 +123,7 @@ class Pathology(Printable):
     def _blocks(self) -> list[Block]:
         recipe = self._recipe
         options = "".join(f"{name}={value!r}, " for name, value in recipe.options.items())
-        changed = f".with_priors(model.priors | {dict(recipe.mended)!r})" * bool(recipe.mended)
+        changed = f".with_priors(model.priors | {dict(recipe.mended)!r})" if recipe.mended else ""
         calls = {
             "model": self.model.formula,
             "broken": f"model.sample({options}seed={self.seed})",

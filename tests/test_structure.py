@@ -32,3 +32,12 @@ def test_no_modules_import_each_other_in_a_circle():
     graph = {name: MODULES.keys() & imported_by(tree) for name, tree in MODULES.items()}
     assert "bayesreg.model" in graph["bayesreg"]
     graphlib.TopologicalSorter(graph).prepare()  # Its error lists the circle.
+
+
+def test_no_two_classes_share_a_name():
+    homes = {}
+    for module, tree in MODULES.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                homes.setdefault(node.name, []).append(module)
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.bayes.kernel.layout import NO_PLACE, EffectsCall, EffectsRecord, TermRecord, ThetaLayout
 from bayesreg.bayes.kernel.native import fixed_function
-from bayesreg.bayes.kernel.tables import Table, call_from_python
+from bayesreg.bayes.kernel.tables import RecordTable, call_from_python
 from bayesreg.parallel import run_batches
 
 _CELLS_IN_A_BATCH = 1_000_000
@@ -90,7 +90,7 @@ class BoundEffects:
             rows=pattern.rows,
             data_quadratic=data.values,
             prior_quadratic=prior,
-            terms=Table(*term_records),
+            terms=RecordTable(*term_records),
             outer_places=self.outer_places,
             origin=origin,
             mixing=mixing.ravel(),
@@ -100,7 +100,7 @@ class BoundEffects:
             power=data.power,
             floor=data.floor,
         )
-        self.table = Table(record)
+        self.table = RecordTable(record)
 
     def solve(self, parameters: Array, free: Array, z: Array) -> Array:
         """x for each row of the parameters, their free values and z. ``Target.solve_effects`` finds the free values."""

@@ -13,7 +13,7 @@ from numba import types
 
 from bayesreg.bayes.kernel.layout import BLOCK, EffectsCall, FactorRecord, InputRecord, KernelRecord, RowsCall
 from bayesreg.bayes.kernel.pointers import add_multiple, c_function, call, dot, free, malloc, pointer_to, span_at
-from bayesreg.bayes.kernel.tables import Doubles, Table
+from bayesreg.bayes.kernel.tables import Doubles, RecordTable
 from bayesreg.bayes.kernel.vector_math import accumulate, exp, inlined, log, sigmoid, softplus
 
 _SUCCESS, _NOT_FINITE = 0, 3  # nutpie takes any positive status for a divergence.
@@ -135,7 +135,7 @@ def add_factor(factor: FactorRecord, theta: Doubles, gradient: Doubles, work: Do
 
 
 def log_density(
-    dimension: int, point_at: Doubles, gradient_at: Doubles, result_at: Doubles, kernels: Table[KernelRecord]
+    dimension: int, point_at: Doubles, gradient_at: Doubles, result_at: Doubles, kernels: RecordTable[KernelRecord]
 ) -> int:
     """The arguments are nutpie's: bare pointers, which get their lengths here."""
     point, point_gradient = span_at(point_at, dimension), span_at(gradient_at, dimension)
@@ -185,7 +185,9 @@ def log_density(
     return _SUCCESS if finite else _NOT_FINITE
 
 
-def expand(dimension: int, expanded: int, point_at: Doubles, draw_at: Doubles, kernels: Table[KernelRecord]) -> int:
+def expand(
+    dimension: int, expanded: int, point_at: Doubles, draw_at: Doubles, kernels: RecordTable[KernelRecord]
+) -> int:
     """Turn a point into a draw: the parameters, then z."""
     point, draw = span_at(point_at, dimension), span_at(draw_at, expanded)
     kernel = kernels[0]

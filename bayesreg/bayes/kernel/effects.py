@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 from bayesreg.bayes.kernel import sparse_cholesky as sparse
 from bayesreg.bayes.kernel.layout import NO_PLACE, EffectsCall, EffectsRecord, TermRecord
 from bayesreg.bayes.kernel.pointers import record_function
-from bayesreg.bayes.kernel.tables import Doubles, Integers, Table
+from bayesreg.bayes.kernel.tables import Doubles, Integers, RecordTable
 from bayesreg.bayes.kernel.vector_math import exp, inlined, log, sqrt
 
 _ROOT, _INVERSE_ROOT, _PRECISION, _SLOPES, _PRODUCT = range(5)  # A term's square matrices.
@@ -175,7 +175,7 @@ def fill_x(effects: EffectsRecord, theta: Doubles, work: _Work) -> float:
     return total
 
 
-def forward(calls: Table[EffectsCall]) -> float:
+def forward(calls: RecordTable[EffectsCall]) -> float:
     call = calls[0]
     effects, total = call.effects[0], 0.0
     theta_size = effects.first_z + effects.latent + len(effects.starts) - 1
@@ -184,7 +184,7 @@ def forward(calls: Table[EffectsCall]) -> float:
     return total
 
 
-def backward(calls: Table[EffectsCall]) -> float:
+def backward(calls: RecordTable[EffectsCall]) -> float:
     """Given the factors' slopes with respect to x, add all slopes with respect to the parameters and z."""
     call = calls[0]
     effects, theta, gradient = call.effects[0], call.thetas, call.gradient

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from bayesreg.arguments import Indices
-from bayesreg.bayes.kernel.tables import Doubles, Integers, Table
+from bayesreg.bayes.kernel.tables import Doubles, Integers, RecordTable
 
 # Rows are taken a block at a time, so that X is read from memory once for both of its products.
 BLOCK = 256
@@ -56,7 +56,7 @@ class FactorRecord(NamedTuple):
     function: int  # The address of the row loop.
     rows: int
     data: Doubles  # Lines of ``rows`` numbers: the counts, the data, and what the loop has prepared from them.
-    inputs: Table[InputRecord]
+    inputs: RecordTable[InputRecord]
     shared: Integers  # Places in theta.
 
 
@@ -93,7 +93,7 @@ class EffectsRecord(NamedTuple):
     rows: Integers
     data_quadratic: Doubles
     prior_quadratic: Doubles
-    terms: Table[TermRecord]
+    terms: RecordTable[TermRecord]
     outer_places: Integers
     origin: Doubles
     mixing: Doubles
@@ -105,7 +105,7 @@ class EffectsRecord(NamedTuple):
 
 
 class EffectsCall(NamedTuple):
-    effects: Table[EffectsRecord]  # Just one.
+    effects: RecordTable[EffectsRecord]  # Just one.
     thetas: Doubles  # Going forward, any number of vectors theta, one after another.
     gradient: Doubles
     work: Doubles
@@ -133,15 +133,15 @@ class TargetRecord(NamedTuple):
     lower: Doubles
     upper: Doubles
     takes_jacobian: Integers  # True or false, for each parameter.
-    split: Table[VarianceSplit]  # None or one.
-    effects: Table[EffectsRecord]  # None or one.
-    factors: Table[FactorRecord]
+    split: RecordTable[VarianceSplit]  # None or one.
+    effects: RecordTable[EffectsRecord]  # None or one.
+    factors: RecordTable[FactorRecord]
 
 
 class KernelRecord(NamedTuple):
     """What nutpie hands the driver. Its point holds the whitened parameters, then z unless that is left at zero."""
 
-    target: Table[TargetRecord]  # Just one.
+    target: RecordTable[TargetRecord]  # Just one.
     center: Doubles
     scale: Doubles  # Row by row.
     draws_done: Integers  # One counter.

@@ -1,7 +1,7 @@
 """Lay records out in memory, where compiled code reads them. Nothing here needs Numba.
 
 A record is a ``NamedTuple`` from ``layout``, and its annotations decide its bytes. An ``int`` or a ``float`` is one
-word of eight bytes. A ``Span`` of numbers or a ``Table`` of records is two: an address, and a length.
+word of eight bytes. A ``Span`` of numbers or a ``RecordTable`` of records is two: an address, and a length.
 ``pointers`` gives Numba the same reading of the same annotations, so the two sides cannot disagree.
 """
 
@@ -37,7 +37,7 @@ Doubles = Span[float]
 Integers = Span[int]
 
 
-class Table(Generic[Record]):
+class RecordTable(Generic[Record]):
     """Records of one kind, one after another in ``words``. It keeps alive every array that they point to."""
 
     def __init__(self, *records: Record) -> None:
@@ -56,7 +56,7 @@ class Table(Generic[Record]):
         packer, fields = _format(type(record))
         words = []
         for (container, item), value in zip(fields, record, strict=True):
-            if container is Table:
+            if container is RecordTable:
                 words += [value.address, len(value)]
             elif container is Span:
                 self._arrays.append(np.ascontiguousarray(value, dtype=np.float64 if item is float else np.int64))
@@ -67,7 +67,7 @@ class Table(Generic[Record]):
 
 
 def field_types(kind: type) -> list[tuple[object, type]]:
-    """For each field of a record, ``Span``, ``Table`` or None, and the type of what it holds."""
+    """For each field of a record, ``Span``, ``RecordTable`` or None, and the type of what it holds."""
     return [(get_origin(hint), (get_args(hint) or [hint])[0]) for hint in kind.__annotations__.values()]
 
 
@@ -80,5 +80,5 @@ def _format(kind: type) -> tuple[struct.Struct, Sequence[tuple[object, type]]]:
 
 def call_from_python(address: int, arguments: tuple[Any, ...]) -> float:
     """Call a compiled function that takes one record. Arrays that it writes to must be contiguous doubles."""
-    table = Table(arguments)
+    table = RecordTable(arguments)
     return _RecordFunction(address)(table.address)

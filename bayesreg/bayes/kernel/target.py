@@ -21,7 +21,7 @@ from bayesreg.bayes.kernel.layout import (
     VarianceSplit,
 )
 from bayesreg.bayes.kernel.native import NativeFunction, fixed_function
-from bayesreg.bayes.kernel.tables import Table, call_from_python
+from bayesreg.bayes.kernel.tables import RecordTable, call_from_python
 from bayesreg.parts.transforms import Bounds
 
 _POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
@@ -111,7 +111,7 @@ class Factor:
             lines[number] = values
         call_from_python(density.address, RowsCall(True, rows, rows, nothing, lines.ravel(), nothing, nothing))
 
-        self.record = FactorRecord(density.address, rows, lines.ravel(), Table(*records), shared)
+        self.record = FactorRecord(density.address, rows, lines.ravel(), RecordTable(*records), shared)
         self.work_size = 2 * shape.shared + shape.predictors * BLOCK
         places = [shared, *(record.places for record in records), *(record.sparse_places for record in records)]
         # Counting is linear in the rows, where sorting is not. It also refuses a negative place.
@@ -163,11 +163,11 @@ class Target:
             lower=self.lower,
             upper=self.upper,
             takes_jacobian=takes_jacobian | self.fixed,
-            split=Table(split) if split else Table(),
-            effects=groups.table if groups else Table(),
-            factors=Table(*(factor.record for factor in factors)),
+            split=RecordTable(split) if split else RecordTable(),
+            effects=groups.table if groups else RecordTable(),
+            factors=RecordTable(*(factor.record for factor in factors)),
         )
-        self.table = Table(record)
+        self.table = RecordTable(record)
 
     def _check(self, theta_size: int) -> None:
         """Compiled code checks nothing, and would read a wrong place without a sign."""
@@ -218,7 +218,9 @@ class Kernel:
         self.target, self.dimension = target, target.dimension + sampled_z
         self.log_density, self.expand = fixed_function("driver", "log_density"), fixed_function("driver", "expand")
         self._draws_done = np.zeros(1, dtype=np.int64)
-        self.table = Table(KernelRecord(target.table, whitening.center, whitening.scale.ravel(), self._draws_done))
+        self.table = RecordTable(
+            KernelRecord(target.table, whitening.center, whitening.scale.ravel(), self._draws_done)
+        )
 
     @property
     def draws_done(self) -> int:
