@@ -7,15 +7,21 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesreg.arguments import Array
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import effects, sums_of_squares
 from bayesreg.classical.maximum_likelihood import pearson_dispersion
-from bayesreg.classical.points import likelihood_of
+from bayesreg.classical.points import likelihood_of, span_of
 from bayesreg.classical.quality import deviance, log_likelihood
 from bayesreg.classical.robust_anova import wald_tests_of_models, wald_tests_of_terms
-from bayesreg.errors import BayesregError
+from bayesreg.design.matrix import MEAN
+from bayesreg.errors import BayesregError, ConvergenceWarning, FitError, listing, warn
+from bayesreg.likelihood.likelihoods import Likelihoods
 from bayesreg.likelihood.maxima import best_maximum
+from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
+
+_LOWER_PEAK = 0.01  # A larger model's log likelihood can be below a smaller one's by rounding, but not by this much.
 
 
 def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
@@ -28,17 +34,20 @@ def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
         if fit.errors != "classical" and fit.sandwich is None:
             raise BayesregError(f"This saved fit has errors {fit.errors}. Fit it again for anova, or use hypothesis().")
     if len(fits) == 1:
-        return _sequential(fits[0]) if fits[0].sandwich is None else wald_tests_of_terms(fits[0])
-    ordered = sorted(fits, key=lambda fit: fit.spec.coefficient_count)
+        if fits[0].sandwich is not None:
+            return wald_tests_of_terms(fits[0])
+        return _terms_of_each_formula(fits[0].spec) if fits[0].spec.several_formulas else _sequential(fits[0])
+    ordered = sorted(fits, key=lambda fit: len(fit.spec.parameters))
     for smaller, larger in itertools.pairwise(ordered):
         check_same_rows(smaller.spec, larger.spec, "anova")
         _check_nested(smaller.spec, larger.spec)
     if ordered[-1].sandwich is not None:
         return wald_tests_of_models(ordered)
-    table = pd.DataFrame(
-        {"df_residual": [fit.df_residual for fit in ordered]},
-        index=pd.Index([fit.spec.design.formula for fit in ordered], name="model"),
-    )
+    index = pd.Index([fit.spec.design.formula for fit in ordered], name="model")
+    if any(fit.spec.several_formulas for fit in ordered):
+        counts = [len(fit.spec.parameters) for fit in ordered]
+        return _likelihood_ratios(index, counts, [log_likelihood(fit) for fit in ordered])
+    table = pd.DataFrame({"df_residual": [fit.df_residual for fit in ordered]}, index=index)
     return _with_tests(table, [_misfit(fit) for fit in ordered], ordered[-1])
 
 
@@ -56,21 +65,21 @@ def _check_nested(smaller: Spec, larger: Spec) -> None:
         raise BayesregError(f"anova needs the same outcome and weights, and they differ between {names}.")
     if smaller.family.key != larger.family.key:
         raise BayesregError(f"anova needs one family and link; got {smaller.family.key} and {larger.family.key}.")
-    root = np.sqrt(larger.response.weights)[:, None]
-    basis = larger.factorization.orthonormal(larger.encoded.mean.matrix) * root
-    spanned = smaller.factorization.orthonormal(smaller.encoded.mean.matrix)
-    inner = np.column_stack([spanned, smaller.encoded.mean.offset - larger.encoded.mean.offset]) * root
-    outside = np.linalg.norm(inner - basis @ (basis.T @ inner), axis=0)
-    if np.any(outside > 1e-6 * np.linalg.norm(inner, axis=0)):
-        raise BayesregError(
-            f"{names} are not nested: neither is a special case of the other. Compare them by AIC or LOO."
-        )
-    if smaller.coefficient_count == larger.coefficient_count:
+    for parameter in dict.fromkeys(each.parameter for each in (*smaller.predictors, *larger.predictors)):
+        root = np.sqrt(larger.response.weights)[:, None] if parameter == MEAN else 1.0
+        (spanned, inner_offset), (basis, offset) = span_of(smaller, parameter), span_of(larger, parameter)
+        basis, inner = basis * root, np.column_stack([spanned, inner_offset - offset]) * root
+        outside = np.linalg.norm(inner - basis @ (basis.T @ inner), axis=0)
+        if np.any(outside > 1e-6 * np.linalg.norm(inner, axis=0)):
+            raise BayesregError(
+                f"{names} are not nested: neither is a special case of the other. Compare them by AIC or LOO."
+            )
+    if len(smaller.parameters) == len(larger.parameters):
         raise BayesregError(f"{names} are the same model, so there is nothing to test.")
 
 
 def _misfit(fit: Estimates) -> float:
-    """What falls as terms are added: the deviance, or minus twice the log likelihood if extras are refitted too."""
+    """What falls as terms are added: the deviance, or minus twice the log likelihood if scalars are refitted too."""
     return -2 * log_likelihood(fit) if _uses_likelihood(fit.spec) else deviance(fit)
 
 
@@ -108,15 +117,55 @@ def _sequential(fit: Estimates) -> pd.DataFrame:
         table["statistic"] = np.append(table["mean_sq"].to_numpy()[:-1] * df_residual / residual, np.nan)
         table["p_value"] = special.fdtrc(table["df"], df_residual, table["statistic"])
         return table.rename_axis("term")
-    sizes = pd.Series(1, index=terms).groupby("term", sort=False).size()
-    widths = [first, *(first + sizes.cumsum())]
-    matrix = spec.encoded.mean.matrix - spec.factorization.shift * first
-    basis = np.linalg.qr(matrix)[0]
-    misfits = []
-    for width in widths:
-        problem = likelihood_of(spec, basis[:, :width])
-        maximum, height = best_maximum(problem)
-        eta = problem.linear(maximum.points)[0][0]
+    problem, bases, misfits = likelihood_of(spec), _growing_bases(spec, spec.mean), []
+    for _, columns in bases:
+        maximum, height = best_maximum(reduced := problem.with_columns(0, columns))
+        eta = reduced.linear(maximum.points)[0][0]
         misfits.append(-2 * height if _uses_likelihood(spec) else fit.distribution.at(eta).deviance(spec.y).sum())
-    index = pd.Index(["Intercept" if first else "Nothing", *sizes.index], name="term")
-    return _with_tests(pd.DataFrame({"df_residual": len(spec) - np.array(widths)}, index=index), misfits, fit)
+    index = pd.Index([name for name, _ in bases], name="term")
+    table = pd.DataFrame({"df_residual": [len(spec) - columns.shape[1] for _, columns in bases]}, index=index)
+    return _with_tests(table, misfits, fit)
+
+
+def _growing_bases(spec: Spec, predictor: Predictor) -> list[tuple[str, Array]]:
+    """An orthonormal basis for a predictor's intercept, or for nothing; and then with each term added in turn."""
+    first = int(predictor.coefficients.layout.terms.intercept)
+    matrix = spec.encoded.predictors[predictor.number].matrix - spec.factorizations[predictor.number].shift * first
+    basis, parameters = np.linalg.qr(matrix)[0], spec.parameters[predictor.coefficients.places]
+    ends = {parameter.term: end for end, parameter in enumerate(parameters, start=1)}
+    start = [] if first else [(f"{predictor.prefix}Nothing", basis[:, :0])]
+    return [*start, *((term, basis[:, :end]) for term, end in ends.items())]
+
+
+def _terms_of_each_formula(spec: Spec) -> pd.DataFrame:
+    """Each formula's terms in turn, with every other formula whole: a test of the mean must allow for unequal noise."""
+    problem, tables = likelihood_of(spec), []
+    for predictor in spec.predictors:
+        bases, others = _growing_bases(spec, predictor), len(spec.parameters) - predictor.coefficients.count
+        if len(bases) > 1 or predictor is spec.mean:
+            heights = [_height_or_nan(problem.with_columns(predictor.number, columns)) for _, columns in bases]
+            index = pd.Index([name for name, _ in bases], name="term")
+            tables.append(_likelihood_ratios(index, [others + columns.shape[1] for _, columns in bases], heights))
+    return pd.concat(tables)
+
+
+def _height_or_nan(problem: Likelihoods) -> float:
+    try:
+        return best_maximum(problem)[1]
+    except FitError:
+        return np.nan
+
+
+def _likelihood_ratios(index: pd.Index, parameter_counts: list[int], heights: list[float]) -> pd.DataFrame:
+    """Chi-squared tests of each model against the one before it."""
+    table = pd.DataFrame({"parameters": parameter_counts, "log_lik": heights}, index=index)
+    df, gain = table["parameters"].diff(), table["log_lik"].diff()
+    untested = df.notna() & ~(gain > -_LOWER_PEAK)
+    if untested.any():
+        warn(
+            f"anova has no test for {listing(index[untested])}: no highest peak was found for the likelihood with it, "
+            "or for that without it. Simplify the formulas, or compare the models by LOO.",
+            ConvergenceWarning,
+        )
+    statistic = 2 * gain.clip(lower=0).mask(untested)
+    return table.assign(df=df, statistic=statistic, p_value=special.chdtrc(df, statistic))

@@ -4,13 +4,18 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array
+from bayesreg.classical.cr2 import FULL_LEVERAGE
 from bayesreg.classical.estimates import Estimates
-from bayesreg.classical.maximum_likelihood import pearson_dispersion
+from bayesreg.classical.maximum_likelihood import has_pearson_dispersion, pearson_dispersion
+from bayesreg.classical.points import likelihood_of, point_of
+from bayesreg.classical.weighted_rows import weighted_rows
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
+from bayesreg.likelihood.curvature import curvature_at
 from bayesreg.likelihood.likelihoods import weighted_gram
-from bayesreg.likelihood.newton import inverse_root
+from bayesreg.likelihood.newton import inverse_root, maximize
 from bayesreg.memory import check_memory
+from bayesreg.parts.predictors import Predictor
 
 
 def _weighted_basis(fit: Estimates) -> Array:
@@ -37,17 +42,17 @@ def hat_matrix(fit: Estimates) -> Array:
 
 def influence_table(fit: Estimates) -> pd.DataFrame:
     """R's hatvalues, rstandard, rstudent and cooks.distance."""
-    spec, family = fit.spec, fit.spec.family
+    spec = fit.spec
     basis = _weighted_basis(fit)
     leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), 1.0)
-    room = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
+    room = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
     fitted = fit.distribution.as_in_glm()
     gap = spec.y - fitted.expected()
     squared = gap**2 * spec.response.weights if spec.least_squares else fitted.deviance(spec.y)
     with np.errstate(divide="ignore", invalid="ignore"):
         pearson = (gap / fitted.spread()) ** 2
         dispersion, without_row = 1.0, np.ones(1)
-        if family.pearson_dispersion:
+        if has_pearson_dispersion(spec):
             dispersion = pearson_dispersion(spec, fit.eta)
             without_row = (squared.sum() - squared / room) / (fit.df_residual - 1)
         columns = {
@@ -56,28 +61,54 @@ def influence_table(fit: Estimates) -> pd.DataFrame:
             "studentized": np.sign(gap) * np.sqrt((squared + leverage * pearson / room) / without_row),
             "cooks_distance": pearson * leverage / room**2 / (dispersion * spec.coefficient_count),
         }
+    if spec.several_formulas:
+        columns["cooks_distance"] = _cooks_distance_in_all_formulas(fit)
     return pd.DataFrame(columns, index=spec.table.index)
+
+
+def _cooks_distance_in_all_formulas(fit: Estimates) -> Array:
+    """g'V g / P, where V is the covariance of all P parameters, and V g is one Newton step to the fit without the row.
+
+    So g is the row's gradient, with its part in each formula divided by 1 less its leverage there. The mean's part
+    alone would miss a row that makes room for itself by raising its own sigma.
+    """
+    spec, problem = fit.spec, likelihood_of(fit.spec)
+    curvature = curvature_at(problem, maximize(problem, point_of(spec, fit.values)[None]))
+    leverages = weighted_rows(spec, fit.values).leverage.reshape(len(spec.predictors), -1)
+    moves = np.zeros((len(spec), len(curvature.root)))
+    for number, (basis, places) in enumerate(zip(problem.bases, problem.places, strict=True)):
+        scores = curvature.derivatives.scores[number][0]
+        if basis.columns is not None:
+            scores = scores / np.where(leverages[number] < FULL_LEVERAGE, 1 - leverages[number], np.nan)
+        moves += scores[:, None] * basis.times(curvature.root[places].T).T
+    return np.einsum("ij,ij->i", moves, moves) / len(spec.parameters)
 
 
 def variance_inflation(fit: Estimates) -> pd.Series:
     """One factor a term; for a term of several columns the generalised one (Fox and Monette, 1992)."""
-    spec = fit.spec
-    if not spec.design.mean.layout.terms.intercept or spec.coefficient_count < 2:
+    predictors = [
+        each for each in fit.spec.predictors if each.coefficients.layout.terms.intercept and each.coefficients.count > 1
+    ]
+    if not predictors:
         raise BayesregError(
             "Variance inflation compares predictors about their means: it needs an intercept and a term."
         )
-    triangle = spec.factorization.triangle[1:-1, 1:-1]
-    if not spec.least_squares:
-        weighted = (spec.encoded.mean.matrix - spec.factorization.shift) * np.sqrt(_weights(fit))[:, None]
-        triangle = upper_triangle(weighted)[1:, 1:]
+    factors = {term: factor for predictor in predictors for term, factor in _inflation(fit, predictor).items()}
+    return pd.Series(factors, name="vif").rename_axis("term")
+
+
+def _inflation(fit: Estimates, predictor: Predictor) -> dict[str, float]:
+    spec, qr = fit.spec, fit.spec.factorizations[predictor.number]
+    triangle = qr.triangle[1:-1, 1:-1]
+    if predictor is spec.mean and not spec.least_squares:
+        triangle = upper_triangle((spec.encoded.mean.matrix - qr.shift) * np.sqrt(_weights(fit))[:, None])[1:, 1:]
     inverse = np.linalg.inv(triangle)
-    terms = np.array([parameter.term for parameter in spec.parameters[1 : spec.coefficient_count]])
+    terms = np.array([parameter.term for parameter in spec.parameters[predictor.coefficients.places][1:]])
 
     def log_volume(columns: Array) -> float:
         return float(np.log(np.abs(np.diag(upper_triangle(columns)))).sum())
 
-    factors = {
+    return {
         str(term): np.exp(2 * (log_volume(triangle[:, terms == term]) + log_volume(inverse[terms == term].T)))
         for term in dict.fromkeys(terms)
     }
-    return pd.Series(factors, name="vif").rename_axis("term")

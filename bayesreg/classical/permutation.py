@@ -2,7 +2,8 @@
 
 Least squares permutes the residuals of the model without the term (Freedman and Lane, 1983).
 Other families have no exchangeable residuals, so they permute what the other predictors leave of the
-term itself (Potter, 2005), and use the score statistic, which needs no refit.
+term itself (Potter, 2005), and use the score statistic, which needs no refit. Under several formulas they do so too,
+and since rows then differ in their noise, each permutation's score is studentised by the rows' own squared scores.
 """
 
 from concurrent.futures import Executor
@@ -13,11 +14,14 @@ from bayesreg.arguments import Array, Indices, blocks, generator
 from bayesreg.classical.estimates import check_estimable
 from bayesreg.classical.points import likelihood_of
 from bayesreg.classical.weighted_rows import rotated_rows
-from bayesreg.errors import BayesregError, FitError
+from bayesreg.design.factorization import Factorization
+from bayesreg.errors import BayesregError, FitError, listing
+from bayesreg.likelihood.curvature import curvature_at
 from bayesreg.likelihood.likelihoods import weighted_gram
 from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.likelihood.newton import inverse_root
 from bayesreg.parallel import run_batches
+from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
 
@@ -32,10 +36,10 @@ def orders(rng: np.random.Generator, count: int, rows: int) -> Indices:
     return keys.view(np.intp)
 
 
-def rotation_putting_last(spec: Spec, columns: list[int]) -> Array:
+def rotation_putting_last(qr: Factorization, columns: list[int]) -> Array:
     """Turns the design's orthonormal basis so that its last vectors are what ``columns`` add to the rest."""
-    order = [*np.delete(np.arange(spec.coefficient_count), columns), *columns]
-    rotation, triangle = np.linalg.qr(spec.factorization.triangle[:-1, order])
+    order = [*np.delete(np.arange(len(qr.constant)), columns), *columns]
+    rotation, triangle = np.linalg.qr(qr.triangle[:-1, order])
     return rotation * np.sign(np.diag(triangle))
 
 
@@ -44,24 +48,36 @@ class _FreedmanLane:
         if spec.factorization.fits_perfectly:
             raise FitError("The fit is perfect, so there are no residuals to permute.")
         basis, residuals = rotated_rows(spec)
-        rotation, self.tested = rotation_putting_last(spec, columns), len(columns)
+        rotation, self.tested = rotation_putting_last(spec.factorization, columns), len(columns)
         self.basis, self.df = basis @ rotation, len(spec) - spec.coefficient_count
-        own = (spec.factorization.triangle[:-1, -1] @ rotation)[-self.tested :]
-        self.residuals = residuals + self.basis[:, -self.tested :] @ own
+        effects = (spec.factorization.triangle[:-1, -1] @ rotation)[-self.tested :]
+        self.residuals = residuals + self.basis[:, -self.tested :] @ effects
         self.total = float(self.residuals @ self.residuals)
         self.name = "t" if self.tested == 1 else "F"
 
     def statistics(self, order: Indices) -> Array:
         projected = self.residuals.take(order, mode="clip") @ self.basis
         variance = np.maximum(self.total - np.einsum("ij,ij->i", projected, projected), 1e-16 * self.total) / self.df
-        own = projected[:, -self.tested :]
-        return own[:, 0] / np.sqrt(variance) if self.tested == 1 else (own**2).mean(axis=1) / variance
+        effects = projected[:, -self.tested :]
+        return effects[:, 0] / np.sqrt(variance) if self.tested == 1 else (effects**2).mean(axis=1) / variance
+
+
+def _split_basis(spec: Spec, predictor: Predictor, columns: list[int]) -> list[Array]:
+    """A predictor's basis without these columns of its own, and what they add to it."""
+    qr, matrix = spec.factorizations[predictor.number], spec.encoded.predictors[predictor.number].matrix
+    return np.hsplit(qr.orthonormal(matrix) @ rotation_putting_last(qr, columns), [matrix.shape[1] - len(columns)])
+
+
+def _score_statistics(score: Array, variance: Array) -> Array:
+    """For each permutation: z for one column, and chi-squared for several."""
+    if score.shape[1] == 1:
+        return score[:, 0] / np.sqrt(np.maximum(variance[:, 0, 0], 1e-300))
+    return (np.einsum("bi,bij->bj", score, inverse_root(variance)) ** 2).sum(axis=1)
 
 
 class _RegressorResiduals:
     def __init__(self, spec: Spec, columns: list[int]) -> None:
-        basis = spec.factorization.orthonormal(spec.encoded.mean.matrix) @ rotation_putting_last(spec, columns)
-        others, self.own = np.hsplit(basis, [spec.coefficient_count - len(columns)])
+        others, self.tested = _split_basis(spec, spec.mean, columns)
         problem = likelihood_of(spec, others)
         point = best_maximum(problem)[0].points
         self.score = problem.derivatives_at(point).scores[0][0]
@@ -71,16 +87,45 @@ class _RegressorResiduals:
         self.name = "z" if len(columns) == 1 else "chi-squared"
 
     def statistics(self, order: Indices) -> Array:
-        own = self.own.T[:, order].transpose(1, 0, 2)
-        score, shared = own @ self.score, own @ self.adjustment
-        information = (own * self.weights) @ own.mT - shared @ shared.mT
-        if score.shape[1] == 1:
-            return score[:, 0] / np.sqrt(np.maximum(information[:, 0, 0], 1e-300))
-        return (np.einsum("bi,bij->bj", score, inverse_root(information)) ** 2).sum(axis=1)
+        tested = self.tested.T[:, order].transpose(1, 0, 2)
+        shared = tested @ self.adjustment
+        return _score_statistics(tested @ self.score, (tested * self.weights) @ tested.mT - shared @ shared.mT)
+
+
+class _StudentizedScores:
+    """For a term of any formula. Row i adds u_i = t_i s_i - C V g_i to the score, and the variance is the sum of u u'.
+
+    t_i is its part of the tested columns, and s_i its score in their predictor. The rest is what fitting the other
+    parameters takes away: g_i is the row's gradient in them, V their covariance, and C their information shared with t.
+    """
+
+    def __init__(self, spec: Spec, predictor: Predictor, columns: list[int]) -> None:
+        others, self.tested = _split_basis(spec, predictor, columns)
+        number, problem = predictor.number, likelihood_of(spec).with_columns(predictor.number, others)
+        curvature = curvature_at(problem, best_maximum(problem)[0])
+        if number and curvature.running[number].all():
+            raise FitError(
+                f"Without this term {predictor.parameter} is at the edge of its range in every row, so nothing is left "
+                "for the term to explain. Choose a family that lacks it."
+            )
+        derivatives, self.gradients, self.shared = curvature.derivatives, *np.zeros((2, len(spec), len(curvature.root)))
+        for other, (basis, places) in enumerate(zip(problem.bases, problem.places, strict=True)):
+            whitened = basis.times(curvature.root[places].T).T
+            self.gradients += derivatives.scores[other].T * whitened
+            self.shared += derivatives.curvature[min(number, other), max(number, other)].T * whitened
+        self.score, self.name = derivatives.scores[number][0], "z" if len(columns) == 1 else "chi-squared"
+
+    def statistics(self, order: Indices) -> Array:
+        tested = self.tested.T[:, order].transpose(1, 0, 2)
+        by_row = tested * self.score - tested @ self.shared @ self.gradients.T
+        return _score_statistics(tested @ self.score, by_row @ by_row.mT)
+
+
+_Test = _FreedmanLane | _RegressorResiduals | _StudentizedScores
 
 
 class _Batch:
-    def __init__(self, test: _FreedmanLane | _RegressorResiduals, rows: int, seed: int) -> None:
+    def __init__(self, test: _Test, rows: int, seed: int) -> None:
         self.test, self.rows, self.seed = test, rows, seed
 
     def __call__(self, batch: tuple[int, slice]) -> Array:
@@ -90,19 +135,32 @@ class _Batch:
         return np.concatenate([self.test.statistics(orders(rng, p.stop - p.start, self.rows)) for p in pieces])
 
 
+def _choose_test(spec: Spec, columns: list[int]) -> _Test:
+    is_level = np.concatenate([qr.constant for qr in spec.factorizations])
+    if max(columns) >= spec.coefficient_count or is_level[columns].any():
+        raise BayesregError(
+            "Shuffling rows changes neither the overall level nor the spread, so it cannot test them. "
+            "Name a predictor, in a model with an intercept."
+        )
+    if len(described := dict.fromkeys(spec.parameters[index].describes for index in columns)) > 1:
+        raise BayesregError(
+            f"A permutation test takes the terms of one formula, and these are in those for {listing(described)}. "
+            "Test each in turn, or compare two fits with br.anova()."
+        )
+    predictor = spec.predictor(next(iter(described)))
+    if len(columns) == predictor.coefficients.count:
+        raise BayesregError("A permutation test needs an intercept in the model: shuffling cannot test the mean level.")
+    if spec.several_formulas:
+        return _StudentizedScores(spec, predictor, [index - predictor.coefficients.places.start for index in columns])
+    return (_FreedmanLane if spec.least_squares else _RegressorResiduals)(spec, columns)
+
+
 def permutation_null(
     spec: Spec, columns: list[int], permutations: int, seed: int, executor: Executor | None
 ) -> tuple[str, float, Array]:
     """The statistic's name, its observed value, and its value under each permutation."""
     check_estimable(spec)
-    if max(columns) >= spec.coefficient_count or spec.design.mean.layout.constant[columns].any():
-        raise BayesregError(
-            "Shuffling rows changes neither the overall level nor the spread, so it cannot test them. "
-            "Name a predictor, in a model with an intercept."
-        )
-    if len(columns) == spec.coefficient_count:
-        raise BayesregError("A permutation test needs an intercept in the model: shuffling cannot test the mean level.")
-    test = (_FreedmanLane if spec.least_squares else _RegressorResiduals)(spec, columns)
+    test = _choose_test(spec, columns)
     batches = list(enumerate(blocks(permutations, len(spec), max(400_000, 8 * len(spec)))))
     null = np.concatenate(run_batches("Permuting", _Batch(test, len(spec), seed), batches, executor))
     return test.name, float(test.statistics(np.arange(len(spec))[None])[0]), null

@@ -30,3 +30,11 @@ def point_of(spec: Spec, values: Array) -> Array:
     """The inverse of ``reported_values``, for one vector of values."""
     scalars = spec.parts.scalar_bounds.to_free(values[spec.blocks.scalars])
     return np.append(to_bases(spec, center(spec, values)), scalars)
+
+
+def span_of(spec: Spec, parameter: str) -> tuple[Array, Array]:
+    """The basis and the offset of one parameter of the family. A scalar's basis is a constant column."""
+    for predictor, qr, rows in zip(spec.predictors, spec.factorizations, spec.encoded.predictors, strict=True):
+        if predictor.parameter == parameter:
+            return qr.orthonormal(rows.matrix), rows.offset
+    return np.full((len(spec), 1), len(spec) ** -0.5), np.zeros(len(spec))

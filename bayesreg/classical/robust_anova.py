@@ -1,7 +1,8 @@
 """The analysis of variance under robust errors, by Wald tests in the largest fit.
 
 As in the classical table, each row tests what a term or a model adds to those before it: the fit's coordinates along
-the directions of Q that it adds.
+the directions of Q that it adds. Under several formulas Q is block diagonal, so a term comes after the earlier terms
+of its own formula only.
 
 Those directions must be clear of what a single cluster decides. So terms with such coefficients, above all the
 clusters' own fixed effects, are taken first, wherever the formula has them.
@@ -13,15 +14,18 @@ from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from bayesreg.arguments import Array
 from bayesreg.classical.estimates import Estimates
+from bayesreg.classical.points import span_of
 from bayesreg.classical.quality import wald_test
 from bayesreg.classical.weighted_rows import WeightedRows, weighted_rows
 from bayesreg.errors import DataWarning, FitError, listing, warn
 from bayesreg.spec import Spec
 
 _COLUMNS = ["statistic", "df", "df_residual", "p_value"]
+_ROUNDING = 1e-8
 _ORDER = ["df", "df_residual", "statistic", "p_value"]
 
 
@@ -46,11 +50,13 @@ def wald_tests_of_terms(fit: Estimates) -> pd.DataFrame:
 
 def _added_axes(fit: Estimates, rows: WeightedRows, terms: list[str], leading: list[str]) -> dict[str, Array]:
     """What each term adds to those before it, with the ``leading`` terms moved to the front."""
-    first = int(fit.spec.design.mean.layout.terms.intercept)
+    intercepts = [parameter.role == "intercept" for parameter in fit.spec.parameters[: len(terms)]]
     # Without an intercept the columns may still have been centred, which would put a constant before the first.
-    columns = np.linalg.inv(rows.coordinates if first else fit.gradients @ rows.coordinates)
-    order = sorted(range(len(terms)), key=lambda index: (index >= first, terms[index] not in leading))
-    axes = np.linalg.qr(columns[:, order])[0].T[first:]
+    coordinates = fit.gradients @ rows.coordinates
+    coordinates[intercepts] = rows.coordinates[intercepts]
+    order = sorted(range(len(terms)), key=lambda index: (not intercepts[index], terms[index] not in leading))
+    first = sum(intercepts)
+    axes = np.linalg.qr(np.linalg.inv(coordinates)[:, order])[0].T[first:]
     ordered = np.array(terms)[order[first:]]
     return {str(term): axes[ordered == term] for term in dict.fromkeys(ordered)}
 
@@ -61,11 +67,11 @@ def wald_tests_of_models(ordered: Sequence[Estimates]) -> pd.DataFrame:
     rows = weighted_rows(largest.spec, largest.values)
     tests, failures = [(np.nan,) * len(_COLUMNS)], {}
     for smaller, larger in itertools.pairwise(ordered):
-        judge, judged_rows, axes = largest, rows, _axes_between(rows, smaller.spec, larger.spec)
+        judge, judged_rows, axes = largest, rows, _axes_between(largest.spec, rows, smaller.spec, larger.spec)
         if larger is not largest and largest.is_decided(_gradients(rows, axes)).any():
             # A later model's cluster effects hide this step, which its own larger fit can still test.
             judge, judged_rows = larger, weighted_rows(larger.spec, larger.values)
-            axes = _axes_between(judged_rows, smaller.spec, larger.spec)
+            axes = _axes_between(larger.spec, judged_rows, smaller.spec, larger.spec)
         try:
             tests.append(_test(judge, judged_rows, axes, smaller.spec))
         except FitError as error:
@@ -75,10 +81,11 @@ def wald_tests_of_models(ordered: Sequence[Estimates]) -> pd.DataFrame:
     return pd.DataFrame(tests, pd.Index([fit.spec.design.formula for fit in ordered], name="model"), _COLUMNS)[_ORDER]
 
 
-def _axes_between(rows: WeightedRows, smaller: Spec, larger: Spec) -> Array:
+def _axes_between(judge: Spec, rows: WeightedRows, smaller: Spec, larger: Spec) -> Array:
+    """What ``larger`` adds to ``smaller``, in the Q of the ``judge``, whose ``rows`` these are."""
     weighted = rows.basis.T * np.sqrt(rows.weights)
     inner, outer = (
-        np.linalg.qr(weighted @ spec.factorization.orthonormal(spec.encoded.mean.matrix))[0]
+        np.linalg.qr(weighted @ block_diag(*(span_of(spec, each.parameter)[0] for each in judge.predictors)))[0]
         for spec in (smaller, larger)
     )
     return (outer @ np.linalg.qr(outer.T @ inner, mode="complete")[0][:, inner.shape[1] :]).T
@@ -89,8 +96,18 @@ def _gradients(rows: WeightedRows, axes: Array) -> Array:
 
 
 def _test(fit: Estimates, rows: WeightedRows, axes: Array, null: Spec) -> tuple[float, ...]:
-    gaps = axes @ (((fit.eta - null.encoded.mean.offset) * np.sqrt(rows.weights)) @ rows.basis)
-    return astuple(wald_test(fit, gaps, _gradients(rows, axes)))
+    spec, gradients = fit.spec, _gradients(rows, axes)
+    if spec.several_formulas:
+        for places in (predictor.coefficients.places for predictor in spec.predictors):
+            tested = np.abs(axes[:, places]).max(initial=0) > _ROUNDING
+            if tested and any(places.start <= index < places.stop for index in fit.unbounded):
+                raise FitError(fit.trouble)
+    offsets = {each.parameter: null.encoded.predictors[each.number].offset for each in null.predictors}
+    linear = [
+        each.linear(spec.encoded, fit.values[None])[:, 0] - offsets.get(each.parameter, 0) for each in spec.predictors
+    ]
+    gaps = axes @ ((np.concatenate(linear) * np.sqrt(rows.weights)) @ rows.basis)
+    return astuple(wald_test(fit, gaps, gradients))
 
 
 def _no_test(axes: Array) -> tuple[float, ...]:

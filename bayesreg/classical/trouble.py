@@ -15,7 +15,7 @@ from bayesreg.likelihood.newton import Maxima
 from bayesreg.spec import Spec
 
 _MOVED_SHARE = 1e-4  # A coefficient that a direction moves by less, beside the one it moves most, is not part of it.
-_RIVAL_HEIGHT = 3.0  # A second peak this close in log likelihood lies inside a 95% region for two parameters.
+_CLOSE_HEIGHT = 3.0  # A second peak this close in log likelihood lies inside a 95% region for two parameters.
 _DISTINCT_PEAKS = 2.0  # In standard errors.
 _EXACT = 1e-12  # Residuals below this share of the outcome's size are rounding error.
 _WIDEST_NOISE_RATIO = 3e6  # Its square is the information's condition number, and few digits are then left.
@@ -26,13 +26,6 @@ def moved_coefficients(spec: Spec, directions: Array) -> list[int]:
     lengths = np.concatenate([np.linalg.norm(qr.raw_triangle[:, :-1], axis=0) for qr, _ in factorized_places(spec)])
     moves = np.abs(uncenter(spec, from_bases(spec, directions))) * lengths
     return np.flatnonzero(np.any(moves > _MOVED_SHARE * moves.max(axis=1, keepdims=True), axis=0)).tolist()
-
-
-def _have_no_estimate(spec: Spec, indices: list[int]) -> str:
-    if len(indices) == 1:
-        return f"{spec.labels[indices[0]]!r} has no finite estimate. Use sample(), where the priors keep it finite"
-    names = listing(spec.labels[index] for index in indices)
-    return f"{names} have no finite estimate. Use sample(), where the priors keep it finite"
 
 
 def unbounded_parameters(
@@ -55,8 +48,12 @@ def unbounded_parameters(
         if basis.parameter is None:
             cause = "The data show separation: some rows can be predicted perfectly"
         else:
-            cause = _describe_edges(spec, basis.parameter, curvature.running[number], linear[number][0])
-        causes.append(f"{cause}, so {_have_no_estimate(spec, moved)}.")
+            at_edge = problem.at_edge(linear, number)[0]
+            cause = _describe_edges(spec, basis.parameter, linear[number][0], at_edge, curvature.running[number])
+        names = listing(spec.labels[index] for index in moved)
+        causes.append(f"{cause}, so {names} {'has' if len(moved) == 1 else 'have'} no finite estimate.")
+    if any(index < spec.coefficient_count for index in unbounded):
+        causes.append("Use sample(), where the priors keep it finite.")
     if flat := _flat_parameters(spec, curvature.flat, unbounded):
         causes.append(
             f"The likelihood is flat at its top, so the data do not determine {listing(spec.labels[k] for k in flat)}. "
@@ -75,9 +72,11 @@ def _flat_parameters(spec: Spec, flat: Array, known: list[int]) -> list[int]:
     return sorted({*moved_coefficients(spec, (flat * involved).T), *scalars.tolist()} - set(known))
 
 
-def _describe_edges(spec: Spec, parameter: FamilyParameter, running: Mask, linear: Array) -> str:
+def _describe_edges(spec: Spec, parameter: FamilyParameter, linear: Array, at_edge: Mask, running: Mask) -> str:
     """A formula can run to either end of its parameter's range. The family explains the end that a scalar runs to."""
-    falling, rising, clauses = running & (linear < 0), running & (linear >= 0), []
+    if not at_edge.any():
+        return f"The data leave {parameter.name} open in {spec.table.locate(running)}"
+    falling, rising, clauses = at_edge & (linear < 0), at_edge & (linear >= 0), []
     top = "1" if parameter.upper == 1 else "infinity"
     for rows, end, explained in (
         (falling, "0", parameter.edge[0] > 0),
@@ -176,7 +175,7 @@ def describe_other_peaks(spec: Spec, problem: Likelihoods, found: Maxima, height
     gradients = uncenter(spec, from_bases(spec, root.T))[:, spec.mean.coefficients.places]
     estimates = uncenter(spec, from_bases(spec, found.points))[:, spec.mean.coefficients.places]
     distances = np.abs(estimates - estimates[best]) / np.maximum(np.linalg.norm(gradients, axis=0), 1e-300)
-    close = (heights > heights[best] - _RIVAL_HEIGHT) & (distances.max(axis=1, initial=0) > _DISTINCT_PEAKS)
+    close = (heights > heights[best] - _CLOSE_HEIGHT) & (distances.max(axis=1, initial=0) > _DISTINCT_PEAKS)
     if close.any():
         second = int(np.argmax(np.where(close, heights, -np.inf)))
         index = int(np.argmax(distances[second]))

@@ -10,12 +10,13 @@ from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.sample import as_sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared
-from bayesreg.arguments import check_level, tails
+from bayesreg.arguments import check_choice, check_level, tails
 from bayesreg.classical import influence, quality
 from bayesreg.classical.anova import anova_table
 from bayesreg.classical.clustered_r_squared import r_squared_quantiles
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import sums_of_squares
+from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError
 from bayesreg.results.result import Result
 from bayesreg.storage.classical import pack_theory
@@ -64,6 +65,7 @@ class ClassicalFit(Result):
 
         For least squares the limits are exact under normal predictors and errors. For other families they are
         simulated from the estimates' normal approximation, with ``seed``. With clusters they come from a jackknife.
+        Under several formulas the limits are simulated too, and the noise is the mean of the rows' fitted variances.
         """
         fit, level = self._fit, check_level(level)
         if fit.clusters is not None:
@@ -76,7 +78,11 @@ class ClassicalFit(Result):
         return pd.Series({"estimate": quality.r_squared(fit), "lower": lower, "upper": upper}, name="r_squared")
 
     def glance(self) -> pd.Series:
-        """Rows, degrees of freedom, R², the overall F test, deviance, log likelihood, AIC and BIC, as apply."""
+        """Rows, degrees of freedom, R², the overall F test, deviance, log likelihood, AIC and BIC, as apply.
+
+        Under several formulas every formula's coefficients count in ``df_residual``, AIC and BIC, and there is no
+        deviance or F test, since those need one dispersion.
+        """
         return pd.Series(quality.fit_statistics(self._fit), dtype=float)
 
     def hypothesis(self, statement: str | list[str], level: float = 0.95) -> pd.Series:
@@ -84,28 +90,38 @@ class ClassicalFit(Result):
         return classical_test(self._fit, read_restrictions(self._spec, statement), check_level(level))
 
     def influence(self) -> pd.DataFrame:
-        """Each row's leverage, standardized and studentized residual, and Cook's distance."""
+        """Each row's leverage, standardized and studentized residual, and Cook's distance.
+
+        Under several formulas the leverage is in the mean's, each residual is measured in its own row's fitted noise,
+        and Cook's distance covers all parameters: a row can also be influential through sigma.
+        """
         return influence.influence_table(self._fit)
 
     def vif(self) -> pd.Series:
-        """Each term's variance inflation factor; the generalised one for a term of several columns."""
+        """Each term's variance inflation factor; the generalised one for a term of several columns.
+
+        A term is compared with the others of its own formula. The mean's rows are weighted by their information.
+        """
         return influence.variance_inflation(self._fit)
 
     @property
     def _coefficient_index(self) -> pd.Index:
         return pd.Index(self._spec.labels[: self._spec.coefficient_count], name="term")
 
-    def design_matrix(self) -> pd.DataFrame:
-        """X, with a row for each row used."""
-        return pd.DataFrame(self._spec.encoded.mean.matrix, self._spec.table.index, self._coefficient_index, copy=True)
+    def design_matrix(self, parameter: str = MEAN) -> pd.DataFrame:
+        """X, with a row for each row used: the mean's, or that of another ``parameter`` with a formula, as "sigma"."""
+        spec = self._spec
+        predictor = spec.predictor(check_choice("parameter", parameter, [each.parameter for each in spec.predictors]))
+        columns = self._coefficient_index[predictor.coefficients.places]
+        return pd.DataFrame(spec.encoded.predictors[predictor.number].matrix, spec.table.index, columns, copy=True)
 
     def hat_matrix(self) -> pd.DataFrame:
-        """H = X (X'WX)^-1 X'W."""
+        """H = X (X'WX)^-1 X'W, for the mean. W has each row's fitted information: under ``sigma ~ x``, 1 / sigma²."""
         index = self._spec.table.index
         return pd.DataFrame(influence.hat_matrix(self._fit), index, index, copy=False)
 
     def covariance(self) -> pd.DataFrame:
-        """The coefficients' estimated covariance."""
+        """The coefficients' estimated covariance, within each formula and between them."""
         count = self._spec.coefficient_count
         root = np.where(np.isnan(self._fit.std_errors[:count, None]), np.nan, self._fit.reported_root[:count])
         return pd.DataFrame(root @ root.T, self._coefficient_index, self._coefficient_index)
@@ -119,7 +135,11 @@ class ClassicalFit(Result):
 
 
 def anova(*fits: ClassicalFit) -> pd.DataFrame:
-    """Test nested fits against each other, in any order; or one fit's terms, each given those before it."""
+    """Test nested fits against each other, in any order; or one fit's terms, each given those before it.
+
+    Under several formulas, fits may be nested in any of them, and are compared by likelihood ratio. One fit has rows
+    for each formula's terms, tested with the other formulas left whole. Robust errors give Wald tests instead.
+    """
     if not fits or not all(isinstance(fit, ClassicalFit) for fit in fits):
         got = ", ".join(type(fit).__name__ for fit in fits) or "nothing"
         raise BayesregError(f"anova takes the results of ols() or glm(); got {got}. For posteriors, use compare_loo.")
