@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
@@ -15,7 +14,7 @@ from bayesreg.analysis.quantities import Quantity, make_quantity
 from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.sample import Sample, Uncertainty, as_sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
-from bayesreg.analysis.summaries import parameter_spread
+from bayesreg.analysis.summaries import log_ratios, parameter_spread
 from bayesreg.arguments import Array, check_choice, check_count, check_level, choose_seed
 from bayesreg.bayes.chains import Chains
 from bayesreg.classical.bootstrap import Resamples
@@ -113,15 +112,15 @@ class Inference:
 
     def parameter_spread(self, indices: list[int], point: str | None = None, *, exponentiate: bool = False) -> Spread:
         spread = parameter_spread(self.uncertainty, indices, exponentiate=exponentiate)
-        ratios = (np.array(indices) < self.spec.coefficient_count) & exponentiate
+        ratios = log_ratios(self.spec)[indices] & exponentiate
         return with_median_where_unstable(spread, self.uncertainty, point, ratios)
 
-    def quantity(self, kind: object, back_transform: bool) -> Quantity:
+    def quantity(self, kind: object, back_transform: bool, parameter: object = None) -> Quantity:
         noise = self.sample.noise if self.has_draws else self.spec.family
-        return make_quantity(self.spec, noise, kind, back_transform)
+        return make_quantity(self.spec, noise, kind, back_transform, parameter)
 
     def new_rows(self, new: Any, quantity: Quantity, groups: object = True) -> NewRows:
-        return read_new_rows(self.spec, new, sized=quantity.sized, groups=groups, seed=self.seed())
+        return read_new_rows(quantity, new, groups, self.seed())
 
     def predict(self, new: Any, quantity: Quantity, summary: Summary, groups: object) -> pd.DataFrame:
         tables = [

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.new_rows import read_new_rows
 from bayesreg.analysis.quantities import Quantity
@@ -17,8 +18,8 @@ from bayesreg.analysis.spread import COLUMNS, Spread, Summary
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array, blocks
 from bayesreg.design.columns import Labels, label, read_column
-from bayesreg.design.encoded import EncodedRows
-from bayesreg.errors import BayesregError, listing, suggestion
+from bayesreg.design.encoded import EncodedRows, PredictorRows
+from bayesreg.errors import BayesregError, counted, listing, suggestion
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.parallel import sum_over_rows
 from bayesreg.spec import Spec
@@ -32,13 +33,13 @@ def marginal_effects(
     uncertainty: Uncertainty, columns: Any, values: object, quantity: Quantity, summary: Summary, groups: object
 ) -> pd.DataFrame:
     spec = uncertainty.spec
-    names = _chosen_columns(spec, columns)
+    names = _chosen_columns(quantity, columns)
     if values is not None and (len(names) > 1 or not isinstance(values, list | tuple) or len(values) < 2):
         raise BayesregError(
             "values= takes two or more values of one column, such as marginal_effects('x', values=[0, 10])."
         )
-    own_rows = read_new_rows(spec, None, sized=False, groups=groups).encoded
-    averages = _Averages(spec, own_rows, quantity, uncertainty.seed if isinstance(uncertainty, Sample) else 0)
+    encoded = read_new_rows(quantity, None, groups).encoded
+    averages = _Averages(spec, encoded, quantity, uncertainty.seed if isinstance(uncertainty, Sample) else 0)
     rows = {}
     for name in names:
         for contrast, effect in _effects(averages, name, values):
@@ -51,7 +52,9 @@ def marginal_effects(
             if not quantity.is_linear:
                 spread = with_median_where_unstable(spread, uncertainty, summary.point, quantity.is_unbounded)
             rows[name, contrast] = spread.numbers(summary)[0]
-    return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["term", "contrast"]), COLUMNS)
+    table = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["term", "contrast"]), COLUMNS)
+    remarks = [quantity.units, _describe_left_out(quantity) if columns is None else ""]
+    return table.rename_axis(columns="; ".join(filter(None, remarks)) or None)
 
 
 def _overflowed(spread: Spread, uncertainty: Uncertainty) -> bool:
@@ -61,16 +64,36 @@ def _overflowed(spread: Spread, uncertainty: Uncertainty) -> bool:
     return bool(np.isnan(spread.estimate).any())
 
 
-def _chosen_columns(spec: Spec, columns: Any) -> list[str]:
-    design = spec.design
+def _columns_read(formulas: FormulasRead) -> list[str]:
+    return list(dict.fromkeys([*formulas.predictor_columns, *formulas.offset_columns]))
+
+
+def _parameters_moved(spec: Spec, name: str) -> list[str]:
+    """Those whose formula has the column, other than to group by."""
+    parameters = [predictor.parameter for predictor in spec.predictors]
+    return [each for each in parameters if name in _columns_read(FormulasRead(spec.design, (each,)))]
+
+
+def _chosen_columns(quantity: Quantity, columns: Any) -> list[str]:
+    spec, formulas = quantity.spec, quantity.formulas
+    if not formulas.predictors:
+        raise BayesregError(
+            f"{quantity.name} has no formula, so it is the same in every row and no column has an effect on it. "
+            f"Give it one, as in '{spec.design.formula}; {quantity.name} ~ x'."
+        )
     if columns is None:
-        columns = design.predictor_columns
+        columns = formulas.predictor_columns or spec.design.predictor_columns[:1]
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
-    known = list(dict.fromkeys([*design.predictor_columns, *design.offset_columns]))
+    known = _columns_read(formulas)
     for name in names:
         if name in known:
             continue
-        if name in design.grouping_columns:
+        if moved := _parameters_moved(spec, name):
+            raise BayesregError(
+                f"{name!r} has no effect on {quantity.name}: it is only in the formula for {' and '.join(moved)}. "
+                f"For its effect on that, use marginal_effects({name!r}, parameter={moved[0]!r})."
+            )
+        if name in spec.design.grouping_columns:
             raise BayesregError(f"{name!r} only says which group a row is in. group_effects() compares the groups.")
         raise BayesregError(f"{name!r} is not a column among the predictors. {suggestion(str(name), known)}")
     if not names:
@@ -78,9 +101,19 @@ def _chosen_columns(spec: Spec, columns: Any) -> list[str]:
     return names
 
 
+def _describe_left_out(quantity: Quantity) -> str:
+    """Words for the columns that have no row, since they leave the mean alone."""
+    spec, read = quantity.spec, _columns_read(quantity.formulas)
+    names = [name for name in spec.design.predictor_columns if name not in read]
+    if quantity.parameter is not None or not names:
+        return ""
+    moved = " and ".join(dict.fromkeys(each for name in names for each in _parameters_moved(spec, name)))
+    return f"{names[0]} moves only {moved}" if len(names) == 1 else f"{counted(len(names), 'column')} move only {moved}"
+
+
 @dataclass(frozen=True)
 class _Averages:
-    """Averages over the training rows, whose ``predictors`` lack the group terms that are left out.
+    """Averages over the training rows, which are ``encoded`` without the group terms that are left out.
 
     ``seed`` fixes the effects of groups that the data lacked, as in ``predict``.
     """
@@ -103,14 +136,19 @@ class _Averages:
         return share / share.sum()
 
     def slope(self, slopes: EncodedRows) -> Effect:
-        """The mean of (d mean / d eta) (d eta / dx), where ``slopes`` gives the second factor."""
-        spec = self.spec
-        if self.quantity.is_linear:
+        """The mean over rows of the sum over predictors k of (d quantity / d eta_k) (d eta_k / dx).
+
+        ``slopes`` gives the second factors.
+        """
+        quantity = self.quantity
+        if quantity.is_linear:
             return _linear_effect(*self._linear_form(slopes))
+        moving = [each for each in quantity.predictors if _moves(slopes.predictors[each.number])]
 
         def by_row(block: slice, values: Array) -> Array:
-            steepness = self.quantity.slope(self._outcome(self.encoded, block, values))
-            return steepness * spec.mean.linear(slopes[block], values)
+            outcome = self._outcome(self.encoded, block, values)
+            paths = (quantity.slope(outcome, each.parameter) * each.linear(slopes[block], values) for each in moving)
+            return reduce(np.add, paths) if moving else np.zeros_like(outcome.eta)
 
         return self._averaged(by_row)
 
@@ -127,20 +165,20 @@ class _Averages:
         return self._averaged(by_row)
 
     def _outcome(self, rows: EncodedRows, block: slice, values: Array) -> OutcomeDistribution:
-        return self.spec.distribution(values, rows[block], self.spec.response[block], family=self.quantity.family)
+        return self.quantity.distribution(values, rows[block], self.spec.response[block])
 
-    def _linear_form(self, rows: EncodedRows) -> tuple[Array, float]:
+    def _linear_form(self, encoded: EncodedRows) -> tuple[Array, float]:
         """The average linear predictor is that of the average row: a multiplier for each value, and a constant."""
-        spec = self.spec
-        multipliers = np.zeros(spec.blocks.size)
-        multipliers[: spec.coefficient_count] = self.weights @ rows.mean.matrix
-        for group, part in zip(spec.groups, rows.groups, strict=True):
+        (predictor,) = self.quantity.predictors
+        rows, multipliers = encoded.predictors[predictor.number], np.zeros(self.spec.blocks.size)
+        multipliers[predictor.coefficients.places] = self.weights @ rows.matrix
+        for group, part in zip(predictor.groups, rows.groups, strict=True):
             if part is None:
                 continue
             count = len(group.term.levels)
             by_level = [np.bincount(part.levels, column * self.weights, count) for column in part.values.T]
             multipliers[group.effects] = np.transpose(by_level).ravel()
-        return multipliers, float(self.weights @ rows.mean.offset)
+        return multipliers, float(self.weights @ rows.offset)
 
     def _averaged(self, by_row: Callable[[slice, Array], Array]) -> Effect:
         def average(values: Array) -> Array:
@@ -163,31 +201,31 @@ def _linear_effect(multipliers: Array, constant: float) -> Effect:
 
 def _effects(averages: _Averages, name: str, values: Any) -> Iterator[tuple[str, Effect]]:
     """Each effect of one column under its label; one at a time, since each holds a whole design matrix."""
-    spec = averages.spec
+    spec, formulas = averages.spec, averages.quantity.formulas
 
     def everywhere(value: Any) -> EncodedRows:
         single, missing = read_column(pd.DataFrame({name: [value]}), name)
         if missing.any():
             raise BayesregError(f"values= cannot hold a missing value; got {values!r}.")
         columns = {**spec.table.columns, name: single[np.zeros(len(spec), dtype=np.intp)]}
-        return spec.design.encode(replace(spec.table, columns=columns), averages.groupings, averages.seed)
+        return formulas.encode(replace(spec.table, columns=columns), averages.groupings, averages.seed)
 
     if values is None:
-        values = _levels(spec, name)
+        values = _levels(spec, formulas, name)
     if values is None:
-        yield "slope", averages.slope(_moving_slopes(spec, name, averages.groupings))
+        yield "slope", averages.slope(_moving_slopes(spec, formulas, name, averages.groupings))
         return
     baseline = everywhere(values[0])
     for value in values[1:]:
         yield f"{label(value)} - {label(values[0])}", averages.contrast(baseline, everywhere(value))
 
 
-def _levels(spec: Spec, name: str) -> list[Any] | None:
+def _levels(spec: Spec, formulas: FormulasRead, name: str) -> list[Any] | None:
     """The values to contrast, baseline first; None for a column that varies continuously."""
     column = spec.table.columns[name]
     factors = [
         factor["levels"]
-        for layout in spec.design.layouts
+        for layout in formulas.layouts
         for atom in layout.terms.used
         if (factor := layout.factor(atom)) and reads(layout.terms.atoms[atom], name)
     ]
@@ -201,16 +239,18 @@ def _levels(spec: Spec, name: str) -> list[Any] | None:
     return None
 
 
-def _moving_slopes(spec: Spec, name: str, groupings: list[str]) -> EncodedRows:
+def _moves(slopes: PredictorRows) -> bool:
+    groups = [rows.values for rows in slopes.groups if rows is not None]
+    return any(part.any() for part in (slopes.matrix, slopes.offset, *groups))
+
+
+def _moving_slopes(spec: Spec, formulas: FormulasRead, name: str, groupings: list[str]) -> EncodedRows:
     """A slope of exactly 0 would say that the column has no effect, where it only has no slope."""
-    slopes = design_slopes(spec, name, groupings)
-    if (
-        slopes.mean.matrix.any()
-        or slopes.mean.offset.any()
-        or any(rows.values.any() for rows in filter(None, slopes.groups))
-    ):
+    slopes = design_slopes(spec, formulas, name, groupings)
+    if any(map(_moves, slopes.predictors)):
         return slopes
-    layouts = [spec.design.mean.layout, *(term.layout for term in spec.design.groups if term.name in groupings)]
+    layouts = [each.layout for each in formulas.predictors]
+    layouts += [term.layout for term in formulas.groups if term.name in groupings]
     steps = {node.text: None for layout in layouts for node in layout.terms.nodes if reads(node, name)}
     if not steps:  # It acts only through group terms that were left out, so it truly has no effect.
         return slopes

@@ -6,15 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.formulas_read import FormulasRead
+from bayesreg.analysis.quantities import Quantity
 from bayesreg.arguments import Array, Mask, blocks
 from bayesreg.design.columns import Table, snapshot
 from bayesreg.design.design import zero_weights
 from bayesreg.design.encoded import EncodedRows
+from bayesreg.design.matrix import MEAN
 from bayesreg.design.usable_rows import RowReader
 from bayesreg.errors import BayesregError, DataError, listing, suggestion
 from bayesreg.families.response import Response
 from bayesreg.spec import Spec
 from bayesreg.spec.building import read_known_columns, unit_response
+
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -35,34 +40,55 @@ class NewRows:
         return whole
 
 
-def read_new_rows(spec: Spec, new: object, *, sized: bool, groups: object = True, seed: int = 0) -> NewRows:
-    """``sized`` says whether the rows must bring their weights or trials, and ``groups`` whose effects count."""
+def read_new_rows(quantity: Quantity, new: object, groups: object = True, seed: int = 0) -> NewRows:
+    """Only the columns that the quantity reads are needed. ``groups`` says whose effects count."""
+    spec, formulas = quantity.spec, quantity.formulas
     included = _groupings(spec, groups)
     if new is None:
         return NewRows(spec.table.index, spec.table, _with_groupings(spec, included), spec.response)
     design, frame = spec.design, snapshot(new, copy=False)
     if not frame.shape[1] and not len(frame):
         frame = pd.DataFrame(index=[0])  # predict({}) of a model with no predictors
-    names = design.inputs(included)
-    if absent := [name for name in dict.fromkeys(names) if name not in frame.columns]:
-        raise DataError(
-            f"The new rows lack {listing(absent)}, which the formula needs; they have {listing(frame.columns)}."
-            + " Pass groups=False to leave the group effects out." * bool(set(absent) & set(design.grouping_columns))
-        )
-    sizes = []
-    if sized and spec.weights is not None:
+    _check_columns(formulas, included, frame)
+    known = _weights_or_trials(spec, frame) if quantity.needs_weights_or_trials else []
+    reader = RowReader.of(formulas.input_nodes(included), [*formulas.inputs(included), *known], known, design.rules)
+    table = reader.read(frame, design.state)
+    response = unit_response(len(table))
+    if quantity.needs_weights_or_trials:
+        if not spec.family.takes_trials:  # With a weight of zero, a new observation could be anything.
+            table = table.without_weightless(zero_weights(table, spec.weights))
+        response = read_known_columns(design, table, spec.family, spec.weights)
+    return NewRows(frame.index, table, formulas.encode(table, included, seed), response)
+
+
+def _check_columns(formulas: FormulasRead, included: list[str], frame: pd.DataFrame) -> None:
+    design = formulas.design
+    absent = [name for name in formulas.inputs(included) if name not in frame.columns]
+    if not absent:
+        return
+    needing = [
+        each.parameter
+        for each in formulas.predictors
+        if not set(absent).isdisjoint(FormulasRead(design, (each.parameter,)).inputs(included))
+    ]
+    formula = "the formula" if MEAN in needing else f"the formula for {needing[0]}"
+    message = f"The new rows lack {listing(absent)}, which {formula} needs; they have {listing(frame.columns)}."
+    if not set(absent).isdisjoint(design.grouping_columns):
+        message += " Pass groups=False to leave the group effects out."
+    raise DataError(message)
+
+
+def _weights_or_trials(spec: Spec, frame: pd.DataFrame) -> list[str]:
+    """The columns that give them."""
+    names = []
+    if spec.weights is not None:
         if spec.weights not in frame.columns:
             needed = "number of trials" if spec.family.takes_trials else "weight"
             raise DataError(f"A new observation needs its own {needed}: give the new rows a column {spec.weights!r}.")
-        sizes.append(spec.weights)
-    if sized and len(design.outcome_parts) > 1:
-        sizes += [name for name in design.outcome_columns if name in frame.columns and frame[name].notna().any()]
-    reader = RowReader.of(design.input_nodes(included), [*names, *sizes], sizes, design.rules)
-    table = reader.read(frame, design.state)
-    if sized and not spec.family.takes_trials:  # With a weight of zero, a new observation could be anything.
-        table = table.without_weightless(zero_weights(table, spec.weights))
-    response = read_known_columns(design, table, spec.family, spec.weights) if sized else unit_response(len(table))
-    return NewRows(frame.index, table, design.encode(table, included, seed), response)
+        names.append(spec.weights)
+    if len(spec.design.outcome_parts) > 1:
+        names += [name for name in spec.design.outcome_columns if name in frame.columns and frame[name].notna().any()]
+    return names
 
 
 def _with_groupings(spec: Spec, included: list[str]) -> EncodedRows:
@@ -87,8 +113,12 @@ def _groupings(spec: Spec, groups: object) -> list[str]:
     return list(map(str, names))
 
 
-def extrapolates(spec: Spec, rows: NewRows) -> Mask:
-    """In a new group, outside a numeric predictor's range, or a combination further out than any row of the data."""
+def extrapolates(quantity: Quantity, rows: NewRows) -> Mask:
+    """In a new group, outside a numeric predictor's range, or a combination further out than any row of the data.
+
+    Only the formulas that the quantity reads count.
+    """
+    spec = quantity.spec
     outside = np.zeros(len(rows.table), dtype=bool)
     if spec.in_memory and rows.table is spec.table:
         return outside
@@ -98,12 +128,11 @@ def extrapolates(spec: Spec, rows: NewRows) -> Mask:
     for name, (low, high) in spec.numeric_ranges.items():
         if isinstance(values := rows.table.columns.get(name), np.ndarray):
             outside |= np.ma.filled((values < low) | (values > high), False)
-    if (
-        len(spec.design.predictor_columns) > 1
-        and spec.numeric_ranges
-        and spec.factorization.rank == spec.coefficient_count
-    ):
-        matrix = rows.encoded.mean.matrix
-        for block in blocks(len(matrix), spec.coefficient_count):
-            outside[block] |= spec.factorization.distances(matrix[block]) > spec.largest_distance * (1 + 1e-6)
+    for predictor in quantity.predictors:
+        columns = FormulasRead(spec.design, (predictor.parameter,)).predictor_columns
+        qr, matrix = spec.factorizations[predictor.number], rows.encoded.predictors[predictor.number].matrix
+        if len(columns) > 1 and not spec.numeric_ranges.keys().isdisjoint(columns) and qr.rank == matrix.shape[1]:
+            furthest = spec.largest_distances[predictor.number] * (1 + _ROUNDING)
+            for block in blocks(*matrix.shape):
+                outside[block] |= qr.distances(matrix[block]) > furthest
     return outside

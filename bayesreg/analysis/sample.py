@@ -1,6 +1,6 @@
 """Draws of the parameters, from a bootstrap, a prior or a posterior, with what analyses need to know of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +10,15 @@ from bayesreg.arguments import Array, Indices, Mask, generator
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.widening import Widening
 from bayesreg.design.encoded import EncodedRows
+from bayesreg.design.matrix import MEAN
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
+from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
+
+# Shares of the nodes that no simple fraction is near, so that no two dimensions of a lattice line up.
+_STRIDES = (0.0, 0.381966, 0.754878, 0.414214, 0.302776, 0.162278)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +45,11 @@ class Sample:
     def __len__(self) -> int:
         return len(self.values)
 
-    def eta(self, predictors: EncodedRows) -> Array:
-        """Rows by draws."""
+    def eta(self, encoded: EncodedRows, parameter: str = MEAN) -> Array:
+        """One parameter's linear predictor, as rows by draws."""
         if self.widening is None:
-            return self.spec.mean.linear(predictors, self.values)
-        eta = self.widening.eta(predictors)
+            return self.spec.predictor(parameter).linear(encoded, self.values)
+        eta = self.widening.eta(encoded, parameter)
         return eta if self.kept is None else eta[:, self.kept]
 
     @property
@@ -74,12 +79,14 @@ def theory_behind(uncertainty: Uncertainty) -> Estimates | None:
     return uncertainty
 
 
-def decided_rows(uncertainty: Uncertainty, predictors: EncodedRows) -> Mask:
-    """The rows that can have no interval, since one cluster or one row of the data decides their prediction."""
-    fit = theory_behind(uncertainty)
-    if fit is None or not len(fit.decided):
-        return np.zeros(len(predictors), dtype=bool)
-    return fit.is_decided(predictors.mean.matrix - fit.spec.factorization.shift)
+def decided_rows(uncertainty: Uncertainty, encoded: EncodedRows, predictors: Iterable[Predictor]) -> Mask:
+    """The rows that can have no interval, since one cluster or one row of the data decides one of these predictors."""
+    fit, decided = theory_behind(uncertainty), np.zeros(len(encoded), dtype=bool)
+    if fit is not None and len(fit.decided):
+        for predictor in predictors:
+            matrix = encoded.predictors[predictor.number].matrix
+            decided |= fit.is_decided(fit.eta_gradients(matrix, predictor.parameter))
+    return decided
 
 
 def as_sample(uncertainty: Uncertainty, draws: int, seed: int) -> Sample:
@@ -95,7 +102,7 @@ def as_sample(uncertainty: Uncertainty, draws: int, seed: int) -> Sample:
 def normal_nodes(count: int, dimensions: int) -> Array:
     """Dimensions by nodes: evenly spread standard normal scores, a lattice in place of random draws."""
     steps = np.arange(count)
-    strides = [1, int(count * 0.381966) | 1, int(count * 0.754878) | 1][:dimensions]
+    strides = [int(count * share) | 1 for share in _STRIDES[:dimensions]]
     scores = normal_scores(count)[np.outer(strides, steps) % count]
     return scores / scores.std()
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesreg.analysis.formulas_read import FormulasRead, unread
 from bayesreg.arguments import Array
 from bayesreg.design.design import PredictorDesign
 from bayesreg.design.encoded import EncodedRows, PredictorRows
@@ -58,11 +59,13 @@ def reads(node: Node, name: str) -> bool:
     return any(part.kind == "name" and part.value == name for part in node.walk())
 
 
-def design_slopes(spec: Spec, name: str, groupings: Collection[str]) -> EncodedRows:
-    """The derivative of the training rows' predictors, with these groupings; and so of their linear predictor."""
+def design_slopes(spec: Spec, formulas: FormulasRead, name: str, groupings: Collection[str]) -> EncodedRows:
+    """The derivative of the encoded training rows, with these groupings; and so of their linear predictors."""
     evaluator = spec.design.evaluator(spec.table)
 
     def of_predictor(design: PredictorDesign, rows: PredictorRows) -> PredictorRows:
+        if design.parameter not in formulas.parameters:
+            return unread(design, len(spec))
         offset = np.zeros(len(spec))
         for node in design.layout.terms.offsets:
             if reads(node, name):

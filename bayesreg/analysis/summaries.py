@@ -8,16 +8,41 @@ import numpy as np
 
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.analysis.spread import Spread, drawn_spread, t_spread
-from bayesreg.arguments import Array, blocks
+from bayesreg.arguments import Array, Mask, blocks
 from bayesreg.classical.estimates import Estimates
+from bayesreg.design.transforms import outcome_transform
+from bayesreg.errors import BayesregError
 from bayesreg.families.explained import explained_share
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 
 
+def log_ratios(spec: Spec) -> Mask:
+    """Which parameters are logs of ratios: the coefficients of a log or logit link, or those of the mean of log(y)."""
+    marked, transform = np.zeros(len(spec.parameters), dtype=bool), outcome_transform(spec.design)
+    for predictor in spec.predictors:
+        of_log_outcome = predictor is spec.mean and transform is not None and transform.rate == 1
+        marked[predictor.coefficients.places] = predictor.link.ratio is not None or of_log_outcome
+    return marked
+
+
+def describe_ratios(spec: Spec) -> str | None:
+    """A heading for exponentiated coefficients, unless all of them are. If none can be, a refusal."""
+    marked = log_ratios(spec)
+    changed = [predictor for predictor in spec.predictors if marked[predictor.coefficients.places].all()]
+    if not changed:
+        raise BayesregError(
+            f"With the {spec.family.link.name} link, the exponential of a coefficient is not a ratio of anything. "
+            "marginal_effects() gives effects on the outcome's scale."
+        )
+    if len(changed) == len(spec.predictors):
+        return None
+    return f"exp of {', '.join(f'{predictor.prefix}*' for predictor in changed)} only"
+
+
 def parameter_spread(uncertainty: Uncertainty, indices: list[int], *, exponentiate: bool = False) -> Spread:
-    """With ``exponentiate``, coefficients become ratios and the other parameters stay as they are."""
-    ratios = (np.array(indices) < uncertainty.spec.coefficient_count) & exponentiate
+    """With ``exponentiate``, the ``log_ratios`` become ratios and the other parameters stay as they are."""
+    ratios = log_ratios(uncertainty.spec)[indices] & exponentiate
 
     def chosen(values: Array) -> Array:
         picked = values[..., indices]

@@ -64,7 +64,7 @@ class Family:
     pearson_dispersion = False  # Whether R scales errors and deviance by a Pearson dispersion, and so uses t and F.
     several_peaks = False  # Whether a far row's pull fades, so that the likelihood can have several peaks.
     resists_outliers = False  # Whether its errors, y - eta, are heavy-tailed.
-    mean_uses_parameters = False
+    parameters_in_mean: tuple[str, ...] = ()  # Those beside mu that the outcome's mean depends on.
     outcome_term_parameters: tuple[str, ...] = ()  # Those that the distribution's ``outcome_term`` reads.
 
     def __init__(self) -> None:

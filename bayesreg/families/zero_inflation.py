@@ -74,7 +74,7 @@ class ZeroInflatedOutcome(OutcomeDistribution):
 
 class ZeroInflatedFamily(Family):
     distribution = ZeroInflatedOutcome
-    mean_uses_parameters = True
+    parameters_in_mean = (ZERO_PROB.name,)
 
     def __init__(self, counts: Family, if_overdispersed: str | None = None) -> None:
         """``if_overdispersed`` names the family to suggest where the counts vary more than this one allows."""

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.inference import Inference
-from bayesreg.analysis.new_rows import read_new_rows
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import check_count
 from bayesreg.plots import scenes
@@ -94,7 +93,7 @@ def lines(
         bundles = []
         for frame, color in zip(sweep.frames, layer.colors(len(sweep.frames)), strict=False):
             rows = inference.new_rows(frame, quantity, scenes.with_groups(spec, frame, "mean")[1])
-            bundles.append((color, quantity(sample.distribution(rows.encoded, rows.response)).T))
+            bundles.append((color, quantity(quantity.drawn_distribution(sample, rows.encoded, rows.response)).T))
         by_panel[layer.name if len(layers) > 1 else ""] = bundles
     source = f"draws from the {layers[0].inference.title.lower()}" if len(layers) == 1 else "draws"
     words = f"The mean under each of {most_drawn:,} {source}.{_describe_held(held)}"
@@ -106,9 +105,9 @@ def resamples(inference: Inference, x: str | None, count: int, at: Any) -> Any:
     assert bootstrap is not None
     sweep = scenes.sweep(spec, x, at, None, quantity)
     y, counts = bootstrap.first_data(check_count("count", count, most=_MAX_RESAMPLES))
-    predictors = read_new_rows(spec, sweep.frames[0], sized=False).encoded
+    rows = inference.new_rows(sweep.frames[0], quantity)
     curves, original = (
-        quantity(spec.distribution(values, predictors, family=quantity.family)).T
+        quantity(quantity.distribution(values, rows.encoded, rows.response)).T
         for values in (bootstrap.table[: len(y), :-1], bootstrap.fit.values[None])
     )
     heights = y / spec.response.trials

@@ -55,12 +55,12 @@ class DrawnResult(Result):
 
     def predict_draws(
         self, new: Any = None, kind: str = "mean", draws: int | None = None, *, back_transform: bool = False,
-        groups: bool | str | list[str] = True, seed: int | None = None,
+        groups: bool | str | list[str] = True, parameter: str | None = None, seed: int | None = None,
     ) -> Any:  # fmt: skip
         """The draws behind ``predict``, as an xarray DataArray of draws by rows."""
         import xarray
 
-        sample, quantity = self._uncertainty, self._inference.quantity(kind, back_transform)
+        sample, quantity = self._uncertainty, self._inference.quantity(kind, back_transform, parameter)
         if draws is not None and check_count("draws", draws) > len(sample):
             raise BayesregError(f"draws={draws:,} is more than the {len(sample):,} that this result has.")
         rows = self._inference.new_rows(new, quantity, groups)
@@ -68,9 +68,11 @@ class DrawnResult(Result):
         remedy = "Pass draws= or fewer rows; predict() has no such limit."
         check_memory("The draws", len(thinned), len(rows.index), 2, remedy)
         values = prediction_draws(thinned, rows, quantity, self._inference.seed(seed))
-        values[:, rows.spread_out(decided_rows(sample, rows.encoded), False)] = np.nan
+        values[:, rows.spread_out(decided_rows(sample, rows.encoded, quantity.predictors), False)] = np.nan
         coords = {"draw": np.arange(len(values)), "row": rows.index.to_flat_index().rename("row")}
-        return xarray.DataArray(values, coords, ("draw", "row"), name=kind)
+        return xarray.DataArray(
+            values, coords, ("draw", "row"), name=kind if parameter is None or kind == "link" else parameter
+        )
 
     def hypothesis(self, statement: str | list[str], level: float = 0.95, *, interval: str = EQUAL_TAILED) -> Any:
         """The interval of the left side less the right; for ``<`` or ``>``, also its ``probability``."""

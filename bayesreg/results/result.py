@@ -18,8 +18,9 @@ from bayesreg.analysis.residual_checks import check_residuals
 from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
+from bayesreg.analysis.summaries import describe_ratios
 from bayesreg.arguments import check_count, check_level, check_number
-from bayesreg.errors import BayesregError, counted
+from bayesreg.errors import counted
 from bayesreg.files import PathLike
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, TableBlock
@@ -69,19 +70,19 @@ class Result(Storable):
     ) -> pd.DataFrame:
         """One row a parameter: ``estimate``, ``std_error``, ``lower``, ``upper``, and the method's own columns.
 
-        ``exponentiate`` turns coefficients into odds or rate ratios. The estimate from draws is their mean, or
-        their median where a few draws would decide the mean; ``point`` may insist on "mean" or "median".
+        ``exponentiate`` turns coefficients into odds or rate ratios; those of a formula such as ``sigma ~ x``, into
+        ratios of that parameter. If the mean's are no log ratios, they stay as they are, and the table's heading
+        says which were changed.
+
+        The estimate from draws is their mean, or their median where a few draws would decide the mean; ``point`` may
+        insist on "mean" or "median".
         """
-        spec = self._spec
-        if exponentiate and not spec.coefficients_are_log_ratios:
-            raise BayesregError(
-                f"With the {spec.family.link.name} link, the exponential of a coefficient is not a ratio of anything. "
-                "marginal_effects() gives effects on the outcome's scale."
-            )
-        inference = self._inference
+        spec, inference = self._spec, self._inference
+        heading = describe_ratios(spec) if exponentiate else None
         summary = inference.summary(level, interval, point)
         spread = inference.parameter_spread(list(range(len(spec.parameters))), summary.point, exponentiate=exponentiate)
-        return spread.table(summary, pd.Index(spec.labels, name="term")).assign(**self._method_columns(spread))
+        table = spread.table(summary, pd.Index(spec.labels, name="term")).assign(**self._method_columns(spread))
+        return table if heading is None else table.rename_axis(columns=heading)
 
     def _method_columns(self, spread: Spread) -> dict[str, Any]:
         """The columns that this method adds to ``tidy``."""
@@ -105,12 +106,17 @@ class Result(Storable):
         point: str | None = None,
         back_transform: bool = False,
         groups: bool | str | list[str] = True,
+        parameter: str | None = None,
     ) -> pd.DataFrame:
         """One row for each row of ``new``, or of the data used.
 
         ``kind`` is "mean", "prediction" (a new observation) or "link". ``back_transform`` gives a log or
         square-root outcome in its column's own units: y for ``log(200 - y)``. For ``log(a / b)`` it gives a / b, and
         the table's heading says so. ``extrapolates`` marks rows outside the data.
+
+        ``parameter`` gives one parameter of the family in place of the outcome's mean, such as "sigma" (for a weight
+        of 1) or "zero_prob"; with ``kind="link"``, its log or logit. "mu" is the one that the first formula is for:
+        under zero inflation, the mean of the counts alone. ``new`` needs only the columns that the answer depends on.
 
         A label that the data lacked gets a new effect of its own. ``groups=False`` predicts for a typical group,
         whose effects are zero; unless the link is the identity, that is not the average over the groups.
@@ -120,7 +126,7 @@ class Result(Storable):
         """
         inference = self._inference
         summary = inference.summary(level, interval, point)
-        return inference.predict(new, inference.quantity(kind, back_transform), summary, groups)
+        return inference.predict(new, inference.quantity(kind, back_transform, parameter), summary, groups)
 
     def marginal_effects(
         self,
@@ -132,12 +138,16 @@ class Result(Storable):
         point: str | None = None,
         back_transform: bool = False,
         groups: bool | str | list[str] = True,
+        parameter: str | None = None,
     ) -> pd.DataFrame:
         """The average slope of a numeric column, or contrasts with a factor's baseline, on the outcome's scale.
 
         The average is over the rows used. A slope leaves out the jumps of steps such as ``ifelse`` and ``floor``.
-        ``values`` asks for contrasts between particular values of one column, jumps included. ``point`` and
-        ``back_transform`` are as in ``predict``.
+        ``values`` asks for contrasts between particular values of one column, jumps included. ``point``,
+        ``back_transform`` and ``parameter`` are as in ``predict``.
+
+        A column that is in several formulas acts through all that the mean depends on. One that moves only another
+        parameter, such as sigma, has no row, and the table's heading says so.
 
         With group terms each row stays in its own groups, so the answer is the effect in these very groups. Its
         interval leaves out that other groups might have been sampled, and can be much narrower than the coefficient's.
@@ -145,8 +155,9 @@ class Result(Storable):
         generalise beyond these groups. ``groups="school"`` keeps only the groupings named.
         """
         inference = self._inference
-        summary, quantity = inference.summary(level, interval, point), inference.quantity("mean", back_transform)
-        return quantity.labelled(marginal_effects(inference.uncertainty, columns, values, quantity, summary, groups))
+        summary = inference.summary(level, interval, point)
+        quantity = inference.quantity("mean", back_transform, parameter)
+        return marginal_effects(inference.uncertainty, columns, values, quantity, summary, groups)
 
     def predictive_check(
         self, stat: Any, by: str | None = None, *, draws: int = 1000, seed: int | None = None

@@ -51,7 +51,7 @@ class ReducedSpec(Spec):
 
     in_memory = False
     frame = table = encoded = response = property(_needs_rows)
-    largest_distance = np.inf  # Finding it would take another pass, so only ranges mark extrapolation.
+    largest_distances = (np.inf,)  # Finding it would take another pass, so only ranges mark extrapolation.
     outline: Spec
     reduction: Reduction
     source: Any

@@ -18,7 +18,6 @@ from bayesreg.design.factorization import Factorization, factorize
 from bayesreg.design.groups import GroupRows
 from bayesreg.design.precision import float_bits
 from bayesreg.design.spelling import checked_labels
-from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import DataError, counted, listing
 from bayesreg.families.base import Family, FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
@@ -147,12 +146,6 @@ class Spec:
         """Whether the errors are normal with one sigma, so that the likelihood is a sum of squares."""
         return self.family.normal_errors and len(self.design.predictors) == 1
 
-    @property
-    def coefficients_are_log_ratios(self) -> bool:
-        """The mean's. Those of any other predictor always are."""
-        transform = outcome_transform(self.design)
-        return self.family.link.ratio is not None or (transform is not None and transform.rate == 1)
-
     @cached_property
     def names(self) -> Names:
         return Names(self.parameters)
@@ -190,10 +183,14 @@ class Spec:
         }
 
     @cached_property
-    def largest_distance(self) -> float:
-        """How far the most outlying row is from the centre of the predictors."""
-        parts = blocks(len(self), self.mean.coefficients.count)
-        return max(float(self.factorization.distances(self.encoded.mean.matrix[part]).max()) for part in parts)
+    def largest_distances(self) -> tuple[float, ...]:
+        """For each predictor, how far the most outlying row is from the centre of its columns."""
+        return tuple(
+            max(float(qr.distances(rows.matrix[part]).max()) for part in blocks(*rows.matrix.shape))
+            if qr.rank == rows.matrix.shape[1]
+            else np.inf
+            for qr, rows in zip(self.factorizations, self.encoded.predictors, strict=True)
+        )
 
     @cached_property
     def matched(self) -> Matched:

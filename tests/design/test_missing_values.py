@@ -9,6 +9,7 @@ import pytest
 
 import bayesreg as br
 from bayesreg.analysis.new_rows import read_new_rows
+from bayesreg.analysis.quantities import Quantity
 from bayesreg.storage.migration import migrate
 from bayesreg.storage.spec import pack_spec, unpack_spec
 
@@ -127,7 +128,8 @@ def test_a_result_of_the_first_release_still_needs_every_column():
         },
         1,
     )
-    rows = read_new_rows(unpack_spec(saved["model"]), SURVEY, sized=False)
+    spec = unpack_spec(saved["model"])
+    rows = read_new_rows(Quantity(spec, "mean", spec.family), SURVEY)
     assert len(rows.table) == len(SURVEY.dropna(subset=["works", "hours"]))
 
 

@@ -1,0 +1,186 @@
+"""Predictions of a classical fit, from the normal approximation to its estimates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.analysis.heavy_tails import CENTRAL, with_medians
+from bayesreg.analysis.mixture import Mixture
+from bayesreg.analysis.new_observation import new_observation, or_infinite
+from bayesreg.analysis.quantities import Quantity
+from bayesreg.analysis.sample import normal_nodes, normal_scores
+from bayesreg.analysis.spread import Spread, t_spread
+from bayesreg.analysis.summaries import parameter_spread
+from bayesreg.arguments import Array
+from bayesreg.classical.estimates import Estimates, Reference
+from bayesreg.design.encoded import EncodedRows
+from bayesreg.design.matrix import MEAN
+from bayesreg.families.base import Family
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import Response
+
+_NODES = 256
+_HEAVY_TAIL_NODES = 1024  # In the tail of a t with few degrees of freedom, 256 nodes are far apart.
+_FEW_DF = 10
+_LARGEST_ETA = 300.0  # A mean of exp(300) can still be squared.
+_SEPARATED_ERROR = 1e3  # On a link's scale, an error this large marks a row whose estimate has run off.
+_WIDEST_NEAR_EDGE = 1.0  # A likelihood that levels off gives a vast error, which says nothing of the other side.
+_RIDGE = 1e-9  # Keeps the correlation matrix of the linear predictors from being singular.
+
+
+def theory_spread(
+    fit: Estimates, encoded: EncodedRows, response: Response, quantity: Quantity, point: str | None
+) -> Spread:
+    if not quantity.predictors:
+        return _of_scalar(fit, len(encoded), quantity)
+    fitted = quantity.distribution(fit.values, encoded, response)
+    if quantity.kind != "prediction":
+        return _by_delta_method(fit, encoded, fitted, quantity)
+    if fit.spec.least_squares:
+        return _normal_observation(fit, encoded, fitted, quantity, point)
+    return _mixed_observation(fit, encoded, fitted, quantity, point)
+
+
+def cells_per_row(fit: Estimates, quantity: Quantity) -> int:
+    """About how many numbers ``theory_spread`` holds at once for each row."""
+    mixed = quantity.kind == "prediction" and not fit.spec.least_squares
+    return fit.spec.coefficient_count + (_node_count(fit) if mixed else 0)
+
+
+def _root(fit: Estimates, encoded: EncodedRows, parameter: str) -> Array:
+    """For each row, a vector whose length is the standard error of the parameter on its link's scale.
+
+    The product of two parameters' vectors is their covariance. A parameter with no formula has one for all rows.
+    """
+    spec = fit.spec
+    if any(scalar.name == parameter for scalar in spec.scalars):
+        return fit.root[spec.blocks.places(parameter)]
+    return fit.eta_root(encoded.predictors[spec.predictor(parameter).number].matrix, parameter)
+
+
+def _lengths(root: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", root, root))
+
+
+def _reference(fit: Estimates, encoded: EncodedRows, slopes: dict[str, Array | float]) -> Reference:
+    """For a sum of linear predictors, with these multipliers by parameter."""
+    if fit.sandwich is None:
+        return Reference(fit.df)
+    gradients = [
+        np.reshape(slopes[each.parameter], (-1, 1)) * fit.eta_gradients(rows.matrix, each.parameter)
+        for each, rows in zip(fit.spec.predictors, encoded.predictors, strict=True)
+        if each.parameter in slopes
+    ]
+    return fit.reference(np.sum(gradients, axis=0))
+
+
+def _of_scalar(fit: Estimates, rows: int, quantity: Quantity) -> Spread:
+    """A parameter with no formula has, in every row, the estimate and the interval that ``tidy`` gives."""
+    spread = parameter_spread(fit, [fit.spec.blocks.places(quantity.subject).start] * rows)
+    if quantity.kind != "link":
+        return spread
+    link = quantity.link
+    with np.errstate(divide="ignore"):
+        return spread.mapped(link.forward, 1 / link.slope(link.forward(spread.estimate)))
+
+
+def _by_delta_method(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribution, quantity: Quantity) -> Spread:
+    """On the line, where it works best: error = |the sum over parameters k of (d line / d eta_k) root_k|."""
+    slopes: dict[str, Array | float] = {quantity.subject: 1.0}
+    line, root = fitted.eta, _root(fit, encoded, quantity.subject)
+    if quantity.other_parameters:
+        by_name = {name: quantity.slope_on_line(fitted, name) for name in quantity.formulas.parameters}
+        line, root = quantity.to_line(quantity(fitted)), root * by_name[quantity.subject][:, None]
+        for name in quantity.other_parameters:
+            root += by_name[name][:, None] * _root(fit, encoded, name)
+        if len(quantity.predictors) > 1:
+            slopes = {each.parameter: by_name[each.parameter] for each in quantity.predictors}
+    spread = t_spread(line, _lengths(root), _reference(fit, encoded, slopes))
+    return spread.mapped(quantity.from_line, quantity.from_line_slope(line))
+
+
+def _normal_observation(
+    fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribution, quantity: Quantity, point: str | None
+) -> Spread:
+    """Least squares has a closed form."""
+    error, reference = _lengths(_root(fit, encoded, MEAN)), _reference(fit, encoded, {MEAN: 1.0})
+    spread = _plus_noise(fitted.eta, error, reference, fitted.spread(), Reference(fit.df))
+    if quantity.transform is None:
+        return spread
+    with np.errstate(over="ignore", invalid="ignore"):
+        deviation = np.sqrt(quantity.noise_variance(fit.spec.family.at(fitted.eta, [spread.std_error], Response())))
+    spread = spread.mapped(quantity.back, np.ones(1))
+    spread = replace(spread, estimate=quantity(fitted), std_error=or_infinite(deviation))
+    if point == "mean":
+        return spread
+    return with_medians(spread, spread.estimate > spread.quantile(np.array(CENTRAL))[:, 1], unbounded=True)
+
+
+def _mixed_observation(
+    fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribution, quantity: Quantity, point: str | None
+) -> Spread:
+    """The family's distribution, mixed over evenly spread values of each of its parameters."""
+    family, count = fit.spec.family, _node_count(fit)
+    roots = {name: _root(fit, encoded, name) for name in quantity.formulas.parameters}
+    scores = dict(zip(roots, normal_nodes(count, len(roots)), strict=True))
+    if len(quantity.predictors) > 1:
+        scores |= _correlated({each.parameter: roots[each.parameter] for each in quantity.predictors}, scores)
+    errors = {name: _lengths(root) for name, root in roots.items()}
+    if fit.separated:  # The normal approximation then means nothing, so such rows keep their fitted value.
+        for name in (each.parameter for each in quantity.predictors):
+            errors[name] = np.where(errors[name] > _SEPARATED_ERROR, 0, errors[name])
+
+    parameters = []
+    for each, values in zip(family.parameters, fitted.parameters, strict=True):
+        error, is_scalar = errors[each.name], each in fit.spec.scalars
+        if is_scalar or each.at_edge:
+            error = np.minimum(error, _WIDEST_NEAR_EDGE)
+        nodes = each.link.to_parameter(
+            np.reshape(each.link.forward(values), (-1, 1)) + error[:, None] * scores[each.name]
+        )
+        parameters.append(nodes[0] if is_scalar else nodes)
+
+    eta, error, reference = fitted.eta[:, None], errors[MEAN][:, None], _reference(fit, encoded, {MEAN: 1.0})
+    t_deviation = np.reshape(reference.widening * np.sqrt(1 + 2 / np.fmax(reference.df - 2, 1)), (-1, 1))
+    mixture = Mixture(family.at(eta + error * t_deviation * scores[MEAN], parameters, fitted.response[:, None]))
+    if fit.clusters is None:
+        return new_observation(mixture, quantity, fitted, point)
+    # The limits need the t's own tails. The standard error keeps the normal's, since the exponential of a t has none.
+    t_scores = np.nan_to_num(reference.at_scores(normal_scores(count)))
+    heavy = Mixture(mixture.components.at(np.clip(eta + error * t_scores, *_eta_range(family))))
+    return new_observation(mixture, quantity, fitted, point, heavy)
+
+
+def _correlated(roots: dict[str, Array], independent: dict[str, Array]) -> dict[str, Array]:
+    """Scores, rows by nodes, that are correlated as each row's linear predictors are. The first's stay as they were."""
+    directions = np.stack([root / np.maximum(_lengths(root), 1e-300)[:, None] for root in roots.values()], axis=1)
+    correlations = np.nan_to_num(directions @ directions.mT)
+    diagonal = np.arange(len(roots))
+    correlations[:, diagonal, diagonal] = 1 + _RIDGE
+    scores = np.linalg.cholesky(correlations) @ np.array([independent[name] for name in roots])
+    return dict(zip(roots, scores.swapaxes(0, 1), strict=True))
+
+
+def _node_count(fit: Estimates) -> int:
+    if fit.clusters is not None and np.any(np.less(fit.coefficient_reference.df, _FEW_DF)):
+        return _HEAVY_TAIL_NODES
+    return _NODES
+
+
+def _eta_range(family: Family) -> tuple[float, float]:
+    return (-np.inf, np.inf) if family.support[0] == -np.inf else (-_LARGEST_ETA, _LARGEST_ETA)
+
+
+def _plus_noise(eta: Array, error: Array, reference: Reference, noise: Array, noise_reference: Reference) -> Spread:
+    """The mean's and the noise's distances to a limit add in quadrature (Banerjee, 1961).
+
+    That is exact where they share their degrees of freedom, and otherwise errs a little on the wide side. Pooling the
+    degrees of freedom instead would lose the heavy tails of a mean that few clusters carry.
+    """
+
+    def quantile(probabilities: Array) -> Array:
+        of_mean = error[:, None] * reference.quantile(probabilities)
+        of_noise = np.reshape(noise, (-1, 1)) * noise_reference.quantile(probabilities)
+        return eta[:, None] + np.sign(probabilities - 0.5) * np.hypot(of_mean, of_noise)
+
+    return Spread(eta, np.hypot(error, noise), quantile).blanked(reference.decided)
