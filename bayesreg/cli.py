@@ -39,7 +39,9 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("-o", "--output", default="bayesreg-demo.html", help="the page to write (default: %(default)s)")
     report = commands.add_parser("report", help="analyse a file, and write one HTML page")
     report.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel, Parquet, .rds or .rda file")
-    report.add_argument("formula", metavar="FORMULA", help="such as 'y ~ x + factor(g)'")
+    report.add_argument(
+        "formula", metavar="FORMULA", help="in quotes, such as 'y ~ x + factor(g)' or 'y ~ x; sigma ~ z'"
+    )
     report.add_argument("--family", default="gaussian", help=f"one of {', '.join(FAMILIES)} (default: %(default)s)")
     report.add_argument("--link", help="for the binomial: logit, probit or cloglog")
     report.add_argument("--weights", metavar="COLUMN", help="a column of precision weights")
@@ -63,7 +65,10 @@ def _parser() -> argparse.ArgumentParser:
 def _read(path: str, options: argparse.Namespace) -> pd.DataFrame:
     """The file, with a header that differs from the formula only in letter case spelt as in the formula."""
     frame = read_data(path, encoding=options.encoding, decimal=options.decimal, table=options.table)
-    wanted = {node.value for side in parse_several(options.formula) for node in side.walk() if node.kind == "name"}
+    first, *later = parse_several(options.formula)
+    # The left side of a later formula names a parameter, and not a column.
+    parts = [first, *(right for formula in later for right in formula.children[1:])]
+    wanted = {node.value for part in parts for node in part.walk() if node.kind == "name"}
     for name in sorted(wanted - set(frame.columns)):
         alike = [
             column for column in frame.columns if str(column).casefold() == name.casefold() and column not in wanted

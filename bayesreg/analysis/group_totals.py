@@ -60,25 +60,34 @@ def add_up(contributions: list[Contribution], values: Array, levels: slice) -> A
 
 
 def effects_alone(group: GroupEffects) -> Totals:
-    return Totals(group.term.columns, _own_contributions(group, group.term.width))
+    return Totals(group.term.columns, _effect_contributions(group, group.term.width))
 
 
-def _own_contributions(group: GroupEffects, columns: int) -> list[Contribution]:
+def _effect_contributions(group: GroupEffects, columns: int) -> list[Contribution]:
     count, width = len(group.term.levels), group.term.width
     starts = group.effects.start + width * np.arange(count)
     return [Contribution(starts + k, np.ones(count), np.eye(1, columns, k)[0]) for k in range(width)]
 
 
+def _column_names(term: GroupTerm) -> list[str]:
+    """Without the prefix, such as ``sigma_``, that all of a predictor's terms share."""
+    return [column.name for column in term.layout.columns]
+
+
 def group_totals(spec: Spec, group: GroupEffects) -> Totals:
-    """The term's effects, the coefficients, and the effects of every group that its groups lie wholly within."""
+    """The term's effects, the coefficients, and the effects of every group that its groups lie wholly within.
+
+    All are of the one predictor that the term belongs to.
+    """
     rows = _GroupedRows(spec, group)
-    enclosing = [other for other in spec.groups if other is not group and rows.constant(spec.group_rows(other).levels)]
+    candidates = [other for other in rows.predictor.groups if other is not group]
+    enclosing = [other for other in candidates if rows.constant(spec.group_rows(other).levels)]
     enclosing.sort(key=lambda other: (-len(other.term.levels), other.term.name != group.term.name))
     others = [piece for other in enclosing for piece in rows.effect_pieces(other)]
     span = _Span(group, spec.group_rows(group).values, [(piece.name, piece.rest()) for piece in others])
     coefficients = rows.coefficient_pieces()
     names = {name for piece in coefficients for name in (piece.name, piece.at_first_levels(rows.varying).name)}
-    if span.aliased and not set(group.term.columns) <= names:
+    if span.aliased and not set(_column_names(group.term)) <= names:
         raise _no_totals(group, f"its columns {listing(group.term.columns)} cannot be told apart in these rows")
 
     shared_out, curves = [], []
@@ -94,17 +103,17 @@ def group_totals(spec: Spec, group: GroupEffects) -> Totals:
         if weights is not None:
             shared_out.append((piece, weights))
 
-    columns = group.term.columns + _further_columns(group, rows.siblings, curves, span)
-    contributions = _own_contributions(group, len(columns))
+    columns = _column_names(group.term) + _further_columns(group, rows.siblings, curves, span)
+    contributions = _effect_contributions(group, len(columns))
     for piece, weights in shared_out:
         by_column = np.array([weights.get(name, 0.0) for name in columns])
         contributions.append(Contribution(piece.places, piece.multipliers, by_column))
-    return Totals(columns, contributions)
+    return Totals([rows.predictor.prefix + name for name in columns], contributions)
 
 
 def _further_columns(group: GroupEffects, siblings: list[GroupTerm], curves: list[str], span: "_Span") -> list[str]:
     """The curves that no term of this grouping has, and an intercept to go with them. Its last term lists them."""
-    listed = {name for term in siblings for name in term.columns}
+    listed = {name for term in siblings for name in _column_names(term)}
     further = [name for name in dict.fromkeys(curves) if name not in listed]
     if not further or group.term is not siblings[-1]:
         return []
@@ -169,7 +178,8 @@ class _GroupedRows:
     def __init__(self, spec: Spec, group: GroupEffects) -> None:
         self.spec, self.levels = spec, spec.group_rows(group).levels
         self.examples = np.unique(self.levels, return_index=True)[1]
-        self.siblings = [term for term in spec.design.groups if term.name == group.term.name]
+        self.predictor = spec.predictor(group.term.parameter)
+        self.siblings = [each.term for each in self.predictor.groups if each.term.name == group.term.name]
         self.varying = set(
             columns_in([node for term in self.siblings for node in term.layout.terms.nodes], spec.table.columns)
         )
@@ -190,7 +200,8 @@ class _GroupedRows:
         return self.constant(value) or all(self.constant(columns[name]) for name in columns_in([node], columns))
 
     def coefficient_pieces(self) -> list[_Piece]:
-        return self._pieces(self.spec.design.mean.layout, np.zeros(len(self.examples), dtype=np.intp))
+        coefficients = self.predictor.coefficients
+        return self._pieces(coefficients.layout, np.full(len(self.examples), coefficients.places.start))
 
     def effect_pieces(self, other: GroupEffects) -> list[_Piece]:
         """Last column first, so that of a factor's indicators it is the first level's that proves redundant."""
@@ -217,10 +228,10 @@ class _GroupedRows:
 class _Span:
     """A basis of the term's own columns, then of what enclosing terms add to them, and last of a constant."""
 
-    def __init__(self, group: GroupEffects, own: Array, others: list[tuple[str, Array]]) -> None:
-        self.own_names, count = group.term.columns, len(own)
+    def __init__(self, group: GroupEffects, term_columns: Array, others: list[tuple[str, Array]]) -> None:
+        self.term_names, count = _column_names(group.term), len(term_columns)
         others = sorted(others, key=lambda other: other[0] == INTERCEPT)
-        candidates = [*own.T, *(column for _, column in others), np.ones(count)]
+        candidates = [*term_columns.T, *(column for _, column in others), np.ones(count)]
         self.orthonormal, self.triangle = np.empty((count, 0)), np.empty((0, 0))
         self.positions: list[int] = []
         for position, column in enumerate(candidates):
@@ -230,7 +241,7 @@ class _Span:
                 self.triangle = np.block([[self.triangle, projection[:, None]], [np.zeros(len(projection)), length]])
                 self.orthonormal = np.column_stack([self.orthonormal, residual / length])
                 self.positions.append(position)
-        names = [*self.own_names, *(name for name, _ in others), INTERCEPT]
+        names = [*self.term_names, *(name for name, _ in others), INTERCEPT]
         self.names = [names[position] for position in self.positions]
         self.aliased = not set(range(group.term.width)) <= set(self.positions)
 
@@ -250,7 +261,7 @@ class _Span:
 
     def weights(self, piece: _Piece) -> dict[str, float] | None:
         """How much of each column of the basis the piece holds; None if it is no combination of them."""
-        if piece.name in self.own_names:
+        if piece.name in self.term_names:
             return {piece.name: 1.0}
         column = piece.rest()
         if (combination := self._combination(column, *self._project(column))) is None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
@@ -65,6 +66,11 @@ class Inference:
     @property
     def chain_count(self) -> int:
         return 1 if self.chains is None else len(self.chains.trace)
+
+    @property
+    def fixed(self) -> list[int]:
+        """The parameters that a ``constant()`` prior holds still. Classical fits ignore priors."""
+        return np.flatnonzero(self.spec.priors.fixed).tolist() if self.is_bayesian else []
 
     @property
     def interval_name(self) -> str:

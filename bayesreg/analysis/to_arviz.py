@@ -21,6 +21,8 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
     spec = sample.spec
     names = [_variable_name(label) for label in spec.labels]
     outcome = observed_name(spec, [*names, _POOLED_DRAWS])
+    # ArviZ would take a fixed parameter for a stuck chain, so it goes with the constant data.
+    fixed = {names[k]: chains.values[0, 0, k] for k in np.flatnonzero(spec.priors.fixed)}
 
     def dataset(variables: dict[str, Array]) -> Any:
         shape = next(iter(variables.values())).shape
@@ -28,7 +30,7 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
         return xarray.Dataset({name: (tuple(coords), values.copy()) for name, values in variables.items()}, coords)
 
     def parameters(trace: Array) -> Any:
-        variables = dataset({name: trace[:, :, k] for k, name in enumerate(names)})
+        variables = dataset({name: trace[:, :, k] for k, name in enumerate(names)}).drop_vars(fixed)
         for group in spec.groups:
             name = effects_name(group)
             coords = {f"{name}_level": group.term.level_names, f"{name}_column": group.term.columns}
@@ -36,6 +38,8 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
         return variables
 
     groups = {group: parameters(chains.values)}
+    if fixed:
+        groups["constant_data"] = xarray.Dataset(fixed)
     if chains.statistics:
         statistics = "sample_stats" if group == "posterior" else "sample_stats_prior"
         groups[statistics] = dataset({name: chains.statistic(name) for name in chains.statistics})

@@ -34,6 +34,11 @@ class Predictor:
         return name_prefix(self.parameter)
 
     @property
+    def linked_name(self) -> str:
+        """The left side of its equation, such as ``log(sigma)``."""
+        return self.parameter if self.link.name == "identity" else f"{self.link.name}({self.parameter})"
+
+    @property
     def centered_intercept(self) -> str:
         """The name, in priors, of this predictor's value where its columns are at their means."""
         return self.prefix + CENTERED_INTERCEPT

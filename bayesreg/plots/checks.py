@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.predictive_checks import CheckedStatistic, over_replicates
-from bayesreg.analysis.residuals import plug_in
+from bayesreg.analysis.residuals import PlugIn, plug_in
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, blocks, check_choice, check_level
 from bayesreg.classical.estimates import Estimates
@@ -104,7 +104,7 @@ def quantile_residuals(inference: Inference, x: str | None, reference: bool, see
     model = plug_in(inference.uncertainty, seed)
     levels: tuple[str, ...] = ()
     if x is None:
-        positions = pd.Series(model.eta).rank(pct=True).to_numpy()
+        positions = pd.Series(_predictions_to_rank(model)).rank(pct=True).to_numpy()
     else:
         positions = spec.column(x)
         if isinstance(positions, Labels) or len(np.unique(positions)) <= _MOST_VALUES_AS_LEVELS:
@@ -118,13 +118,21 @@ def quantile_residuals(inference: Inference, x: str | None, reference: bool, see
     return residuals.quantile_panels(positions, x or "prediction, ranked", levels, by_panel, color, ax)
 
 
+def _predictions_to_rank(model: PlugIn) -> Array:
+    """The linear predictor orders the rows as the mean does, unless the mean depends on another formula too."""
+    spec = model.spec
+    if any(predictor.parameter in spec.family.parameters_in_mean for predictor in spec.predictors):
+        return model.distribution.mean()
+    return model.eta
+
+
 def standard_residuals(inference: Inference) -> Any:
     """R's ``plot(fit)``."""
     spec, fit = inference.spec, inference.uncertainty
     assert isinstance(fit, Estimates)
     table = influence_table(fit).assign(fitted=fit.eta, residual=inference.residuals("pearson"))
     if spec.family.link.name == "identity":
-        x_label = f"fitted {scenes.outcome_label(spec, inference.quantity('mean', False))}"
+        x_label = f"fitted {scenes.axis_label(inference.quantity('mean', False))}"
     else:
         x_label = "linear predictor"
     return residuals.standard_four(table, spec.coefficient_count, x_label, theme.METHOD_COLORS[inference.method])

@@ -23,10 +23,14 @@ _RUNNING_STOPS = 20
 
 
 def _by_term(inference: Inference, terms: Terms, most: int = DEFAULT_PANELS) -> dict[str, Array]:
-    """Each chosen term's values, as chains by draws."""
+    """Each chosen term's values, as chains by draws. A fixed one would look like a stuck chain, so it is left out."""
     spec, pooled = inference.spec, inference.sample.values
     values = pooled.reshape(inference.chain_count, -1, pooled.shape[1])
-    return {spec.labels[index]: values[:, :, index] for index in chosen_terms(spec, terms, most)}
+    return {spec.labels[index]: values[:, :, index] for index in chosen_terms(spec, terms, most, inference.fixed)}
+
+
+def _left_out(inference: Inference, terms: Terms, most: int = DEFAULT_PANELS) -> str:
+    return left_out(inference.spec, terms, most, inference.fixed)
 
 
 def _markov_chains(inference: Inference) -> Chains:
@@ -47,7 +51,7 @@ def density(inference: Inference, terms: Terms, ax: Any) -> Any:
         term: [distributions.Curve(f"chain {k}", color, *curves.smooth(values[k])) for k, color in enumerate(colors)]
         for term, values in _by_term(inference, terms).items()
     }
-    return distributions.densities(by_panel, words + left_out(inference.spec, terms), ax, fill=count == 1)
+    return distributions.densities(by_panel, words + _left_out(inference, terms), ax, fill=count == 1)
 
 
 def pairs(inference: Inference, terms: Terms) -> Any:
@@ -59,14 +63,18 @@ def pairs(inference: Inference, terms: Terms) -> Any:
     else:
         diverging = np.zeros(len(inference.sample), dtype=bool)
     color = theme.METHOD_COLORS[inference.method]
-    return chains.pairs(by_term, diverging, color, left_out(inference.spec, terms, _DEFAULT_PAIR_TERMS))
+    return chains.pairs(by_term, diverging, color, _left_out(inference, terms, _DEFAULT_PAIR_TERMS))
 
 
 def trace(inference: Inference, terms: Terms, warmup: bool, ax: Any) -> Any:
     spec, run = inference.spec, _markov_chains(inference)
     first = 0 if warmup else run.tune
-    by_term = {spec.labels[index]: run.trace[:, first:, index] for index in chosen_terms(spec, terms)}
-    return chains.traces(by_term, run.statistics["diverging"][:, first:], run.tune - first, left_out(spec, terms), ax)
+    by_term = {
+        spec.labels[index]: run.trace[:, first:, index] for index in chosen_terms(spec, terms, fixed=inference.fixed)
+    }
+    return chains.traces(
+        by_term, run.statistics["diverging"][:, first:], run.tune - first, _left_out(inference, terms), ax
+    )
 
 
 def rank(inference: Inference, terms: Terms, bins: int, ax: Any) -> Any:
@@ -79,7 +87,7 @@ def rank(inference: Inference, terms: Terms, bins: int, ax: Any) -> Any:
     expected = values.shape[1] / count
     band = expected - 1.96 * expected**0.5, expected + 1.96 * expected**0.5
     words = "Chains should share the ranks evenly. Independent draws would stay in the band 95% of the time."
-    words += left_out(inference.spec, terms)
+    words += _left_out(inference, terms)
     return chains.by_chain(by_term, ("rank among all draws", "draws"), expected, words, ax, band)
 
 
@@ -88,7 +96,7 @@ def autocorrelation(inference: Inference, terms: Terms, lags: int, ax: Any) -> A
     for term, values in _by_term(inference, terms).items():
         correlations = np.nan_to_num(arviz_stats.autocorrelation(values)[:, :count], nan=1.0)
         by_term[term] = np.arange(correlations.shape[1]), correlations
-    words = "Chains should forget within a few draws." + left_out(inference.spec, terms)
+    words = "Chains should forget within a few draws." + _left_out(inference, terms)
     return chains.by_chain(by_term, ("lag", "autocorrelation"), 0.0, words, ax)
 
 
@@ -98,7 +106,7 @@ def running(inference: Inference, terms: Terms) -> Any:
     stops = np.unique(np.linspace(0, values.shape[1], _RUNNING_STOPS + 1)[1:].astype(int))
     history = np.array([arviz_stats.convergence(values[:, :stop]) for stop in stops])
     histories = dict(zip(by_term, history.transpose(1, 0, 2), strict=True))
-    return chains.running(stops, histories, (MAX_R_HAT, MIN_ESS, MIN_ESS), left_out(inference.spec, terms))
+    return chains.running(stops, histories, (MAX_R_HAT, MIN_ESS, MIN_ESS), _left_out(inference, terms))
 
 
 def energy(inference: Inference, ax: Any) -> Any:

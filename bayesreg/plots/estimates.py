@@ -14,8 +14,8 @@ from bayesreg.arguments import check_count
 from bayesreg.errors import BayesregError
 from bayesreg.plots import curves, scenes
 from bayesreg.plots.figures import distributions, theme
-from bayesreg.plots.layers import Layer, interval_words, make_layers, shared_outcome
-from bayesreg.plots.terms import Terms, left_out, term_spreads, terms_of_each
+from bayesreg.plots.layers import Layer, interval_words, make_layers, shared_axis
+from bayesreg.plots.terms import Terms, all_fixed, describe_fixed, left_out, term_spreads, terms_of_each
 
 _MAX_BINS = 1000
 
@@ -27,10 +27,13 @@ def halfeye(
     levels = f"{theme.percent(curves.inner_level(level))} and {theme.percent(level)}"
     words = f"Estimates with {levels} {interval_words(interval, *by_name.values())}s."
     if at is None:
-        return distributions.halfeyes(_eyes_of_terms(layers, terms), words + _describe_left_out(layers, terms), ax)
+        by_term = _eyes_of_terms(layers, terms)
+        if any(each.spec.labels[index] in by_term for each in by_name.values() for index in each.fixed):
+            words += " A point alone is fixed by its prior."
+        return distributions.halfeyes(by_term, words + _describe_left_out(layers, terms), ax)
     if terms is not None:
         raise BayesregError("halfeye shows either terms or the prediction at a point; give terms= or at=, not both.")
-    outcome, by_panel = shared_outcome(by_name, back_transform), _eyes_at(layers, at, back_transform)
+    outcome, by_panel = shared_axis(by_name, back_transform), _eyes_at(layers, at, back_transform)
     return distributions.halfeyes(by_panel, words + _describe_at(layers, at, back_transform), ax, outcome)
 
 
@@ -94,10 +97,14 @@ def histogram(inference: Inference, terms: Terms, level: float, interval: str, b
             np.array(spread.draws), spread.limits(summary.level, summary.interval), spread.estimate, strict=True
         )
         by_panel |= {name: distributions.Tally(*each) for name, each in zip(names, parts, strict=True)}
+    fixed = [name for index in inference.fixed if (name := inference.spec.labels[index]) in by_panel]
+    if len(fixed) == len(by_panel):
+        raise all_fixed(fixed)
+    by_panel = {name: tally for name, tally in by_panel.items() if name not in fixed}
     words = (
         f"{inference.title}, with the estimate and its {theme.percent(level)} {interval_words(interval, inference)}."
     )
-    words += left_out(inference.spec, terms)
+    words += left_out(inference.spec, terms) + describe_fixed(fixed)
     return distributions.histograms(by_panel, theme.METHOD_COLORS[inference.method], words, check_bins(bins), ax)
 
 

@@ -1,17 +1,19 @@
-"""Plots of the fitted mean along one column, over the data."""
+"""Plots of the fitted mean, or of a parameter of the family, along one column."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import check_count
 from bayesreg.plots import scenes
 from bayesreg.plots.figures import regression, theme
-from bayesreg.plots.layers import Layer, interval_words, make_layers, shared_outcome
+from bayesreg.plots.layers import Layer, interval_words, make_layers, shared_axis
 
 MAX_LINES = 5_000
 _MAX_RESAMPLES = 36
@@ -19,24 +21,28 @@ _MAX_RESAMPLES = 36
 
 def fit(
     by_name: Mapping[str, Inference], x: str | None, at: Any, by: str | None, level: float, interval: str,
-    prediction: bool, back_transform: bool, ax: Any,
+    prediction: bool, back_transform: bool, parameter: str | None, ax: Any,
 ) -> Any:  # fmt: skip
-    shared_outcome(by_name, back_transform)
+    shared_axis(by_name, back_transform, parameter)
     layers = make_layers(by_name, level, interval)
+    quantities = [layer.inference.quantity("mean", back_transform, parameter) for layer in layers]
+    x = scenes.default_x(quantities) if x is None else x
     by_panel, held = {}, {}
-    for layer in layers:
-        sweep = scenes.sweep(layer.inference.spec, x, at, by, layer.inference.quantity("mean", back_transform))
+    for layer, quantity in zip(layers, quantities, strict=True):
+        with_observations = prediction and parameter is None and "prediction" in layer.kinds
+        sweep = scenes.sweep(quantity, x, at, by, with_observations=with_observations)
         held[layer.name] = sweep.held
-        kinds = layer.kinds if prediction else ["mean"]
         by_panel[layer.name if len(layers) > 1 else ""] = [
-            _band(layer, sweep, frame, color, kinds, back_transform)
+            _band(layer, quantity, sweep, frame, color, with_observations)
             for frame, color in zip(sweep.frames, layer.colors(len(sweep.frames)), strict=False)
         ]
     names = (
-        f"{theme.percent(level)} {interval_words(interval, *by_name.values())} of the mean",
+        f"{theme.percent(level)} {interval_words(interval, *by_name.values())} of {quantity.name}",
         f"{theme.percent(level)} of new observations",
     )
-    words = f"{layers[0].inference.title if len(layers) == 1 else 'Fits'} along {sweep.x}.{_describe_held(held)}"
+    title = layers[0].inference.title if len(layers) == 1 else "Fits"
+    subject = title if parameter is None else f"{title} of {parameter}"
+    words = f"{subject} along {x}.{_describe_held(held)}"
     if sweep.marked is not None:
         words += f" Bars mark {sweep.x} = {sweep.marked:g}."
     if any(band.is_median for bands in by_panel.values() for band in bands):
@@ -52,7 +58,7 @@ def _describe_held(held: Mapping[str, str]) -> str:
 
 
 def _band(
-    layer: Layer, sweep: scenes.Sweep, frame: pd.DataFrame, color: str, kinds: list[str], back_transform: bool
+    layer: Layer, quantity: Quantity, sweep: scenes.Sweep, frame: pd.DataFrame, color: str, with_observations: bool
 ) -> regression.Band:
     inference = layer.inference
     if sweep.marked is not None:  # The marked point is predicted with the grid, as its last row.
@@ -61,9 +67,9 @@ def _band(
     def predicted(kind: str, point: str | None = None) -> pd.DataFrame:
         rows, groups = scenes.with_groups(inference.spec, frame, kind)
         summary = inference.summary(layer.summary.level, layer.interval(kind), point)
-        return inference.predict(rows, inference.quantity(kind, back_transform), summary, groups)
+        return inference.predict(rows, replace(quantity, kind=kind), summary, groups)
 
-    mean, new = predicted("mean"), predicted("prediction") if "prediction" in kinds else None
+    mean, new = predicted("mean"), predicted("prediction") if with_observations else None
     # One curve must not jump between the mean and the median.
     if is_median := bool(np.isinf(mean["std_error"]).any()):
         mean = predicted("mean", "median")
@@ -74,16 +80,18 @@ def _band(
 
 
 def lines(
-    by_name: Mapping[str, Inference], x: str | None, draws: int, at: Any, by: str | None, back_transform: bool, ax: Any
-) -> Any:
+    by_name: Mapping[str, Inference], x: str | None, draws: int, at: Any, by: str | None, back_transform: bool,
+    parameter: str | None, ax: Any,
+) -> Any:  # fmt: skip
     count = check_count("draws", draws, most=MAX_LINES)
-    shared_outcome(by_name, back_transform)
+    shared_axis(by_name, back_transform, parameter)
     layers = make_layers(by_name)
+    quantities = [layer.inference.quantity("mean", back_transform, parameter) for layer in layers]
+    x = scenes.default_x(quantities) if x is None else x
     by_panel, held, most_drawn = {}, {}, 0
-    for layer in layers:
-        inference = layer.inference
-        spec, quantity = inference.spec, inference.quantity("mean", back_transform)
-        sweep = scenes.sweep(spec, x, at, by, quantity)
+    for layer, quantity in zip(layers, quantities, strict=True):
+        inference, spec = layer.inference, layer.inference.spec
+        sweep = scenes.sweep(quantity, x, at, by)
         if inference.has_draws:
             sample = inference.sample.thinned(count)
         else:  # A classical fit in a comparison shows its one line.
@@ -96,14 +104,14 @@ def lines(
             bundles.append((color, quantity(quantity.drawn_distribution(sample, rows.encoded, rows.response)).T))
         by_panel[layer.name if len(layers) > 1 else ""] = bundles
     source = f"draws from the {layers[0].inference.title.lower()}" if len(layers) == 1 else "draws"
-    words = f"The mean under each of {most_drawn:,} {source}.{_describe_held(held)}"
+    words = f"{parameter or 'The mean'} under each of {most_drawn:,} {source}.{_describe_held(held)}"
     return regression.lines(sweep.scene, by_panel, words, ax)
 
 
 def resamples(inference: Inference, x: str | None, count: int, at: Any) -> Any:
     spec, bootstrap, quantity = inference.spec, inference.resamples, inference.quantity("mean", False)
     assert bootstrap is not None
-    sweep = scenes.sweep(spec, x, at, None, quantity)
+    sweep = scenes.sweep(quantity, scenes.default_x([quantity]) if x is None else x, at, None)
     y, counts = bootstrap.first_data(check_count("count", count, most=_MAX_RESAMPLES))
     rows = inference.new_rows(sweep.frames[0], quantity)
     curves, original = (

@@ -9,6 +9,7 @@ from bayesreg.analysis.group_totals import add_up, group_totals
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.residuals import plug_in
 from bayesreg.errors import BayesregError, counted, listing
+from bayesreg.parts.terms import GroupEffects
 from bayesreg.plots.figures import groups, theme
 from bayesreg.plots.layers import interval_words
 from bayesreg.spec import Spec
@@ -20,14 +21,17 @@ def _not_drawn(further: list[str]) -> str:
     return f" Each group's curve also has {listing(dict.fromkeys(further))}, not drawn here." if further else ""
 
 
-def _scale_words(spec: Spec) -> str:
-    link = spec.family.link.name
-    return "" if link == "identity" else f", on the {link} scale"
+def _scale_words(spec: Spec, shown: list[GroupEffects]) -> str:
+    """The scales of these group terms' predictors; nothing for the outcome's own."""
+    predictors = [spec.predictor(name) for name in dict.fromkeys(group.term.parameter for group in shown)]
+    if predictors == [spec.mean]:
+        return "" if spec.mean.link.name == "identity" else f", on the {spec.mean.link.name} scale"
+    return f", in {' and '.join(predictor.linked_name for predictor in predictors)}"
 
 
 def caterpillar(inference: Inference, group: str | None, level: float, total: bool, interval: str, ax: Any) -> Any:
-    spec = inference.spec
-    varying = {(each.term.name, name) for each in chosen_groups(spec, group) for name in each.term.columns}
+    spec, shown = inference.spec, chosen_groups(inference.spec, group)
+    varying = {(each.term.name, name) for each in shown for name in each.term.columns}
     theme.check_panels(len(varying))
     table = effects_table(inference.sample, group, inference.summary(level, interval), total=total)
     by_panel = {
@@ -37,13 +41,13 @@ def caterpillar(inference: Inference, group: str | None, level: float, total: bo
     }
     further = [term for name, term in table.index.droplevel("level").unique() if (name, term) not in varying]
     what = "Each group's own coefficients" if total else "Group effects"
-    words = f"{what}{_scale_words(spec)}, with {theme.percent(level)} {interval_words(interval, inference)}s."
+    words = f"{what}{_scale_words(spec, shown)}, with {theme.percent(level)} {interval_words(interval, inference)}s."
     return groups.caterpillars(by_panel, words + _not_drawn(further), ax, total=total)
 
 
-def shrinkage(inference: Inference, group: str | None, ax: Any) -> Any:
+def shrinkage(inference: Inference, group: str | None, parameter: str | None, ax: Any) -> Any:
     spec, values = inference.spec, plug_in(inference.uncertainty).values
-    effects = chosen_groups(spec, group)[0]
+    effects = chosen_groups(spec, group, parameter)[0]
     term, pooled, labels = effects.term, effects.of(values), effects.term.columns[:2]
     try:
         totals = group_totals(spec, effects)
@@ -61,7 +65,7 @@ def shrinkage(inference: Inference, group: str | None, ax: Any) -> Any:
         unpooled, pooled = np.column_stack([sizes, unpooled]), np.column_stack([sizes, pooled])
         center, labels = np.append(np.nan, center), ["rows in the group", *labels]
     target = "a typical group" if alike.all() else "what its predictors and enclosing groups suggest"
-    words = f"Each {term.name} is pulled towards {target}{_scale_words(spec)}.{_not_drawn(further)}"
+    words = f"Each {term.name} is pulled towards {target}{_scale_words(spec, [effects])}.{_not_drawn(further)}"
     if lost := int(np.isnan(unpooled).any(axis=1).sum()):
         words += f" No estimate of their own: {counted(lost, 'group')}."
     if (varying := sum(each.term.width for each in spec.groups)) > (shown := min(term.width, 2)):

@@ -48,9 +48,9 @@ def interval_words(interval: str, *inferences: Inference) -> str:
     return f"{_INTERVAL_WORDS[interval]}interval"
 
 
-def shared_outcome(by_name: Mapping[str, Inference], back_transform: bool) -> str:
+def shared_axis(by_name: Mapping[str, Inference], back_transform: bool, parameter: str | None = None) -> str:
     """The label of the axis that the results' predictions share; refused if they cannot share one."""
-    labels = {scenes.outcome_label(each.spec, each.quantity("mean", back_transform)) for each in by_name.values()}
+    labels = {scenes.axis_label(each.quantity("mean", back_transform, parameter)) for each in by_name.values()}
     if len(labels) > 1:
         raise BayesregError(
             f"These results predict different things ({', '.join(sorted(labels))}), so they share no axis."

@@ -46,6 +46,7 @@ class Plots:
     - ``terms``: the name of a term, or a list of names. By default all are shown, or the first of very many.
     - ``level`` and ``interval``: the interval's probability and how its ends are placed, as in ``tidy``.
     - ``back_transform``: show a log or square-root outcome in its column's own units, as in ``predict``.
+    - ``parameter``: show one parameter of the family, such as "sigma", in place of the mean, as in ``predict``.
     - ``ax``: a Matplotlib Axes to draw on, for a plot of one panel.
     """
 
@@ -97,24 +98,26 @@ class Plots:
 
     def fit(
         self, x: str | None = None, *, at: Any = None, by: str | None = None, level: float = 0.95,
-        interval: str = EQUAL_TAILED, prediction: bool = True, back_transform: bool = False, ax: Any = None,
+        interval: str = EQUAL_TAILED, prediction: bool = True, back_transform: bool = False,
+        parameter: str | None = None, ax: Any = None,
     ) -> Any:  # fmt: skip
         """Draw the fitted curve along the column ``x`` over the data, with a band for the mean.
 
-        A second band is for a new observation, unless ``prediction`` is false.
+        A second band is for a new observation, unless ``prediction`` is false or a ``parameter`` is drawn. By default
+        ``x`` is the first column that the curve depends on.
         ``at`` holds other columns at given values, and for ``x`` marks both intervals at that point.
         ``by`` draws a curve for each level of a column. Unless one of them names a group, the mean is a typical
         group's, whose effects are zero, and a new observation comes from a new group. A group that is named keeps its
         own value of whatever is constant within groups, such as a subject's sex or a room's ward.
         """
-        return fitted_curves.fit(self._by_name, x, at, by, level, interval, prediction, back_transform, ax)
+        return fitted_curves.fit(self._by_name, x, at, by, level, interval, prediction, back_transform, parameter, ax)
 
     def lines(
         self, x: str | None = None, *, draws: int = 100, at: Any = None, by: str | None = None,
-        back_transform: bool = False, ax: Any = None,
+        back_transform: bool = False, parameter: str | None = None, ax: Any = None,
     ) -> Any:  # fmt: skip
         """Draw the mean along the column ``x`` under each of some ``draws``. ``at`` and ``by`` are as in ``fit``."""
-        return fitted_curves.lines(self._by_name, x, draws, at, by, back_transform, ax)
+        return fitted_curves.lines(self._by_name, x, draws, at, by, back_transform, parameter, ax)
 
     def resamples(self, x: str | None = None, *, count: int = 9, at: Any = None) -> Any:
         """Draw a bootstrap's first ``count`` resamples, each with its fitted line along the column ``x``.
@@ -182,10 +185,11 @@ class Plots:
         """Draw a posterior's ``group_effects(group, total=total)``, in order of size."""
         return group_effects.caterpillar(self._inference, group, level, total, interval, ax)
 
-    def shrinkage(self, group: str | None = None, *, ax: Any = None) -> Any:
+    def shrinkage(self, group: str | None = None, *, parameter: str | None = None, ax: Any = None) -> Any:
         """Draw how far pooling moved each group from what its own rows say.
 
         The axes are the first two effects of the grouping ``group``; or, if it has one, that and the group's size.
         The pooled points are those of ``group_effects(total=True)``; of ``group_effects()`` where there are no totals.
+        ``parameter`` chooses among several formulas with group terms; by default it is the first.
         """
-        return group_effects.shrinkage(self._inference, group, ax)
+        return group_effects.shrinkage(self._inference, group, parameter, ax)

@@ -40,8 +40,9 @@ def update(inference: Inference, terms: Terms, ax: Any) -> Any:
     spec, colors = inference.spec, theme.METHOD_COLORS
     priors, alone, by_panel = spec.priors, data_alone(spec), {}
     draws = priors.centered(inference.sample.values[:, : len(spec.parameters)])
+    fixed = np.flatnonzero(priors.bounds.lower == priors.bounds.upper).tolist()  # In the priors' own coordinates.
     narrowed = False
-    for index in chosen_terms(spec, terms):
+    for index in chosen_terms(spec, terms, fixed=fixed):
         shown = [distributions.Curve("posterior", colors["posterior"], *curves.smooth(draws[:, index]))]
         if alone is not None and index in alone.spreads:
             shown[:0] = curves.curves(
@@ -55,7 +56,7 @@ def update(inference: Inference, terms: Terms, ax: Any) -> Any:
     words = "How the data moved each prior."
     if narrowed:
         words += " A far wider prior is drawn only near the other curves."
-    return distributions.densities(by_panel, words + left_out(spec, terms), ax)
+    return distributions.densities(by_panel, words + left_out(spec, terms, fixed=fixed), ax)
 
 
 def _prior_near(prior: Marginal, others: Any) -> tuple[distributions.Curve, bool]:

@@ -1,7 +1,7 @@
 """Choose the rows at which a plot evaluates a model: one column varies, and the others are held."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.design.columns import Labels, as_labels, gaps_in, label, snapshot
+from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError, suggestion
 from bayesreg.plots.figures import theme
 from bayesreg.plots.figures.regression import Scene
@@ -18,6 +19,7 @@ from bayesreg.spec import Spec
 _GRID_POINTS = 80
 _MOST_GROUPS = 36
 _MOST_NAMED = 6  # Columns whose values a caption gives.
+_NO_PREDICTOR = "The model has no predictor to plot against; plot.halfeye() shows its parameters."
 
 
 def _inputs(spec: Spec) -> list[str]:
@@ -102,11 +104,16 @@ def with_groups(spec: Spec, rows: pd.DataFrame, kind: str) -> tuple[pd.DataFrame
 def describe_groups(spec: Spec, rows: pd.DataFrame, quantity: Quantity) -> str:
     """Whose mean is drawn where the rows name no group. Effects of zero are the average only on a straight scale."""
     included = with_groups(spec, rows, "mean")[1]
-    names = dict.fromkeys(term.name for term in spec.design.groups if term.name not in included)
+    names = dict.fromkeys(term.name for term in quantity.formulas.groups if term.name not in included)
     if not names:
         return ""
-    words = f" The mean is for a typical group, with no effect of {' or '.join(names)}"
+    words = f" {_subject(quantity)} is for a typical group, with no effect of {' or '.join(names)}"
     return f"{words}." if quantity.is_linear else f"{words}; it is not the average over the groups."
+
+
+def _subject(quantity: Quantity) -> str:
+    """To begin a sentence with."""
+    return quantity.parameter or "The mean"
 
 
 def describe_point(row: pd.Series, names: list[str]) -> str:
@@ -127,11 +134,22 @@ class Sweep:
     held: str
 
 
-def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity) -> Sweep:
-    known = spec.design.predictor_columns
+def default_x(quantities: Sequence[Quantity]) -> str:
+    """The first column that a curve depends on, or else any predictor; if possible, one that all models have."""
+    designs = [quantity.spec.design for quantity in quantities]
+    columns = [name for quantity in quantities for name in quantity.formulas.predictor_columns]
+    columns += [name for design in designs for name in design.predictor_columns]
+    shared = [name for name in columns if all(name in design.predictor_columns for design in designs)]
+    if not columns:
+        raise BayesregError(_NO_PREDICTOR)
+    return (shared or columns)[0]
+
+
+def sweep(quantity: Quantity, x: str, at: Any, by: str | None, *, with_observations: bool = False) -> Sweep:
+    """``with_observations`` says that new observations are drawn too, and they depend on every formula."""
+    spec, known = quantity.spec, quantity.spec.design.predictor_columns
     if not known:
-        raise BayesregError("The model has no predictor to plot against; plot.halfeye() shows its parameters.")
-    x = known[0] if x is None else x
+        raise BayesregError(_NO_PREDICTOR)
     must_be_predictors = [x] if by is None or by in spec.design.grouping_columns else [x, by]
     for name in must_be_predictors:
         if name not in known:
@@ -167,21 +185,41 @@ def sweep(spec: Spec, x: str | None, at: Any, by: str | None, quantity: Quantity
         groups, names = spec.labels_of(by).codes, [f"{by} = {label(member)}" for member in members]
     rows, from_groups = _completed(spec, rows, x)
     frames = [rows.iloc[[k] * len(values)].reset_index(drop=True).assign(**{x: values}) for k in range(len(rows))]
-    y = None if spec.response.values is None else quantity.back(spec.y / spec.response.trials)
-    differing = [name for name in from_groups if rows[name].nunique(dropna=False) > 1]
-    same = [name for name in rows.columns if name not in (x, by, *differing)]
+    has_points = spec.response.values is not None and _is_of_outcome(quantity)
+    y = quantity.back(spec.y / spec.response.trials) if has_points else None
+    drawn = replace(quantity, kind="prediction") if with_observations else quantity
+    words = _describe_held(drawn, rows, x, by, from_groups) + describe_groups(spec, frames[0], quantity)
+    if x not in quantity.formulas.inputs(spec.design.groupings):
+        words += f" {_subject(quantity)} does not depend on {x}."
+    return Sweep(Scene(x, axis_label(quantity), positions, y, grid, levels, groups, names), x, frames, marked, words)
+
+
+def _describe_held(quantity: Quantity, rows: pd.DataFrame, x: str, by: str | None, from_groups: list[str]) -> str:
+    """Columns that only other formulas read make no difference, so they go unmentioned."""
+    design = quantity.spec.design
+    unread = set(design.inputs(design.groupings)) - set(quantity.formulas.inputs(design.groupings))
+    if quantity.needs_weights_or_trials:
+        unread -= {quantity.spec.weights}
+    differing = [name for name in from_groups if name not in unread and rows[name].nunique(dropna=False) > 1]
+    same = [name for name in rows.columns if name not in (x, by, *differing, *unread)]
     words = f" Held at {describe_point(rows.astype(object).iloc[0], same)}." if same else ""
     if differing:
         words += f" Each {by} has its own {' and '.join(differing)}."
-    scene = Scene(x, outcome_label(spec, quantity), positions, y, grid, levels, groups, names)
-    return Sweep(scene, x, frames, marked, words + describe_groups(spec, frames[0], quantity))
+    return words
 
 
-def outcome_label(spec: Spec, quantity: Quantity) -> str:
+def axis_label(quantity: Quantity) -> str:
+    spec = quantity.spec
+    outcome = spec.design.outcome_name
+    if not _is_of_outcome(quantity):
+        return f"{quantity.parameter} of {outcome}"
+    if spec.family.takes_trials and spec.event:
+        return f"probability that {outcome} is {spec.event}"
     if spec.family.takes_trials:
-        return (
-            f"probability that {spec.design.outcome_name} is {spec.event}"
-            if spec.event
-            else f"share of {spec.design.outcome_parts[0].text}"
-        )
-    return quantity.transform.name if quantity.transform else spec.design.outcome_name
+        return f"share of {spec.design.outcome_parts[0].text}"
+    return quantity.transform.name if quantity.transform else outcome
+
+
+def _is_of_outcome(quantity: Quantity) -> bool:
+    """Whether its curve should run through the data. Under zero inflation, that of mu does not."""
+    return quantity.parameter is None or (quantity.parameter == MEAN and not quantity.family.parameters_in_mean)

@@ -1,9 +1,11 @@
 """Choose the terms that a plot gives a panel to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import zip_longest
 
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import Spread
+from bayesreg.errors import BayesregError, listing
 from bayesreg.parts.parameters import R_SQUARED
 from bayesreg.plots.figures import theme
 from bayesreg.spec import Spec
@@ -12,20 +14,41 @@ Terms = str | list[str] | None
 DEFAULT_PANELS = 36
 
 
-def chosen_terms(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS) -> list[int]:
-    """By default all parameters; of very many, the first coefficients and those that are not coefficients."""
+def chosen_terms(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS, fixed: Collection[int] = ()) -> list[int]:
+    """By default all parameters; of very many, each predictor's first coefficients and those that are not coefficients.
+
+    The ``fixed`` ones are left out, for a plot of how draws vary.
+    """
+    named = range(len(spec.parameters)) if terms is None else spec.names.select(terms)
+    indices = [index for index in named if index not in fixed]
+    if not indices:
+        raise all_fixed([spec.labels[index] for index in named])
     if terms is not None:
-        indices = spec.names.select(terms)
         theme.check_panels(len(indices))
         return indices
-    others = list(range(spec.coefficient_count, len(spec.parameters)))[: most - 1]
-    return [*range(min(spec.coefficient_count, most - len(others))), *others]
+    others = [index for index in indices if index >= spec.coefficient_count][: most - 1]
+    by_predictor = [[index for index in each.coefficients.indices if index not in fixed] for each in spec.predictors]
+    in_turn = [index for turn in zip_longest(*by_predictor) for index in turn if index is not None]
+    return [*sorted(in_turn[: most - len(others)]), *others]
 
 
-def left_out(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS) -> str:
-    """The caption's sentence on what ``chosen_terms`` did not choose."""
-    count = len(spec.parameters)
-    return f" {most} of {count:,} terms are shown; terms= chooses others." if terms is None and count > most else ""
+def left_out(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS, fixed: Collection[int] = ()) -> str:
+    """The caption's sentences on what ``chosen_terms`` did not choose."""
+    words, count = "", len(spec.parameters) - len(fixed)
+    if terms is None and count > most:
+        words += f" {most} of {count:,} terms are shown; terms= chooses others."
+    if fixed:
+        named = range(len(spec.parameters)) if terms is None else spec.names.select(terms)
+        words += describe_fixed([spec.labels[index] for index in named if index in fixed])
+    return words
+
+
+def describe_fixed(names: Collection[str]) -> str:
+    return f" Fixed, and so not drawn: {listing(names)}." if names else ""
+
+
+def all_fixed(names: Collection[str]) -> BayesregError:
+    return BayesregError(f"There is nothing to draw: a constant() prior fixes {listing(names)}. Choose other terms.")
 
 
 def term_spreads(inference: Inference, terms: Terms) -> Iterator[tuple[list[str], Spread]]:

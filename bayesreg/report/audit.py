@@ -1,11 +1,15 @@
 """What a model is, in words, before anything is fitted."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 
 from bayesreg.design.design import describe_missing
-from bayesreg.design.matrix import INTERCEPT
+from bayesreg.design.expressions import State
+from bayesreg.design.matrix import MEAN, Column, Layout
 from bayesreg.errors import counted, listing
+from bayesreg.parts.predictors import Predictor
 from bayesreg.priors.prior_set import Source
 from bayesreg.report.document import Block, Facts, Heading, Note, TableBlock
 from bayesreg.spec import Spec
@@ -14,19 +18,19 @@ _MOST_TERMS = 12
 
 
 def audit(spec: Spec) -> list[Block]:
-    facts = {
+    facts: dict[str, str | list[str]] = {
         "family": f"{spec.family.name}, {spec.family.link.name} link",
-        "equation": _likelihood(spec),
-        "": _predictor(spec),
+        "equation": [_likelihood(spec), *_equations(spec)],
     }
     dropped, missing = spec.dropped
     lost = f"{dropped:,} dropped for missing values ({describe_missing(missing)})" if dropped else "none dropped"
-    facts["rows"] = f"{len(spec):,} used, {lost}"
+    rows = f"{len(spec):,} used, {lost}"
     if spec.weightless:
         lack = "no trials" if spec.family.takes_trials else "a weight of zero"
-        facts["rows"] += f"; {spec.weightless:,} left out for having {lack}"
+        rows += f"; {spec.weightless:,} left out for having {lack}"
     if not spec.in_memory:
-        facts["rows"] += "; reduced a partition at a time"
+        rows += "; reduced a partition at a time"
+    facts["rows"] = rows
     if not spec.design.has_outcome:
         facts["outcome"] = "not in the data yet, so only the priors can be explored"
     if spec.event is not None:
@@ -48,21 +52,38 @@ def _likelihood(spec: Spec) -> str:
     return f"{outcome} ~ {family.equation.format(weight=weight, trials=trials)}"
 
 
-def _predictor(spec: Spec) -> str:
-    columns, link = spec.design.mean.layout.columns, spec.family.link.name
-    pieces = [f"b{k}" + (f" * {column.name}" if column.parts else "") for k, column in enumerate(columns)]
-    varying = [(term, name) for term in spec.design.groups for name in term.columns]
-    if len(pieces) > _MOST_TERMS:
-        pieces[_MOST_TERMS - 2 : -1] = ["..."]
-    for k, (term, name) in enumerate(varying):
-        pieces.append(f"u{k}[{term.name}]" if name == INTERCEPT else f"u{k}[{term.name}] * {name}")
-    pieces += [offset.children[0].text for offset in spec.design.mean.layout.terms.offsets]
-    return f"{'mu' if link == 'identity' else f'{link}(mu)'} = {' + '.join(pieces)}"
+def _equations(spec: Spec) -> list[str]:
+    """One for each predictor. The coefficients b and the effects u are numbered on from one to the next."""
+    equations, effect_numbers = [], itertools.count()
+    for predictor in spec.predictors:
+        layout = predictor.coefficients.layout
+        numbered = zip(predictor.coefficients.indices, layout.columns, strict=True)
+        pieces = [_times(f"b{k}", column) for k, column in numbered]
+        if len(pieces) > _MOST_TERMS:
+            pieces[_MOST_TERMS - 2 : -1] = ["..."]
+        for term in (group.term for group in predictor.groups):
+            pieces += [_times(f"u{next(effect_numbers)}[{term.name}]", column) for column in term.layout.columns]
+        pieces += [offset.children[0].text for offset in layout.terms.offsets]
+        equations.append(f"{predictor.linked_name} = {' + '.join(pieces)}")
+    return equations
+
+
+def _times(multiplier: str, column: Column) -> str:
+    return f"{multiplier} * {column.name}" if column.parts else multiplier
 
 
 def _codings(spec: Spec) -> dict[str, str]:
-    layout = spec.design.mean.layout
+    """A factor is listed again for a later formula only if that codes it differently."""
     inherited = spec.given.coding.learnt if spec.given.coding else {}
+    found: dict[str, str] = {}
+    for predictor in spec.design.predictors:
+        for name, words in _layout_codings(predictor.layout, inherited).items():
+            if found.setdefault(name, words) != words:
+                found[f"{name} in {predictor.parameter}"] = words
+    return found
+
+
+def _layout_codings(layout: Layout, inherited: State) -> dict[str, str]:
     contrasted = {part.atom for column in layout.columns for part in column.parts if part.contrasted}
     found = {}
     for atom in layout.terms.used:
@@ -118,16 +139,19 @@ def priors_in_force(spec: Spec) -> list[Block]:
         )
         for index in range(len(priors.names))
     ]
-    notes = [
-        f"{priors.names[centering.places.start]} is the linear predictor at the predictors' means."
-        for centering in priors.centerings.values()
-    ]
+    notes = [_describe_centering(spec.predictor(parameter)) for parameter in priors.centerings]
     if priors.joint is not None:
         notes.append("The joint priors are correlated; each row shows one margin.")
     if spec.given.source:
         notes.append(describe_source(spec.given.source))
     table = TableBlock(pd.DataFrame(rows, index=pd.Index(priors.names, name="parameter"), columns=["prior", "from"]))
     return [table, *([Note(" ".join(notes))] if notes else [])]
+
+
+def _describe_centering(predictor: Predictor) -> str:
+    if predictor.parameter == MEAN:
+        return f"{predictor.centered_intercept} is the linear predictor at the predictors' means."
+    return f"{predictor.centered_intercept} is {predictor.linked_name} at the means of its own predictors."
 
 
 def describe_source(source: Source) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.group_effects import intraclass_correlation
 from bayesreg.analysis.inference import Inference
 from bayesreg.errors import BayesregError, listing
@@ -117,8 +118,13 @@ def _priors(results: Mapping[str, Reportable]) -> list[Block]:
     for names in names_by_priors.values():
         blocks += _named([Heading("Priors"), *priors_in_force(results[names[0]]._spec)], *names)
     for name, prior in results.items():
-        if prior._inference.method == "prior" and prior._spec.design.predictor_columns:
+        if prior._inference.method != "prior":
+            continue
+        if prior._inference.quantity("mean", False).formulas.predictor_columns:
             blocks.append(_picture(_plots(prior._inference).lines, f"What the priors expect ({name})."))
+        for parameter in _columns_by_parameter(prior._spec):
+            lines = partial(_plots(prior._inference).lines, parameter=parameter)
+            blocks.append(_picture(lines, f"What the priors expect of {parameter} ({name})."))
     return blocks
 
 
@@ -135,9 +141,12 @@ def _estimates(results: Mapping[str, Reportable]) -> list[Block]:
         if inference.method != "posterior":
             continue
         blocks.append(_picture(_plots(inference).update, f"From prior to posterior ({name})."))
-        if inference.spec.groups:
+        if inference.spec.mean.groups:
             correlations = intraclass_correlation(inference.sample, inference.summary(0.95))
             blocks += _named([Heading("Intraclass correlation"), TableBlock(correlations)], name)
+            if correlations.columns.name:
+                blocks.append(Note(f"These shares are {correlations.columns.name}, which count as noise."))
+        if inference.spec.groups:
             blocks.append(_picture(_plots(inference).caterpillar, f"The groups' effects ({name})."))
     return blocks
 
@@ -149,15 +158,27 @@ def _curves(results: Mapping[str, Reportable], drawn_as: Mapping[str, str]) -> l
         if predictors and name in drawn_as:
             blocks.append(_shared_plots(name, drawn_as[name]))
             continue
-        for x in predictors[:_MOST_PREDICTORS]:
-            blocks.append(_picture(partial(_plots(result._inference).fit, x), f"The fit along {x} ({name})."))
-        if rest := predictors[_MOST_PREDICTORS:]:
-            blocks.append(
-                Note(
-                    f"The fit ({name}) is drawn along {_MOST_PREDICTORS} of {len(predictors):,} predictors. "
-                    f"plot.fit(x) draws it along {listing(rest)}."
-                )
-            )
+        blocks += _curves_along(result._inference, name, predictors, None)
+        for parameter, columns in _columns_by_parameter(result._spec).items():
+            blocks += _curves_along(result._inference, name, columns, parameter)
+    return blocks
+
+
+def _columns_by_parameter(spec: Spec) -> dict[str, list[str]]:
+    """For each parameter beside the mean, the columns that it varies with, if there are any."""
+    parameters = [predictor.parameter for predictor in spec.predictors[1:]]
+    return {name: columns for name in parameters if (columns := FormulasRead(spec.design, (name,)).predictor_columns)}
+
+
+def _curves_along(inference: Inference, name: str, columns: Sequence[str], parameter: str | None) -> list[Block]:
+    subject, call = ("The fit", "plot.fit(x)") if parameter is None else (parameter, f"plot.fit(x, {parameter=})")
+    blocks = [
+        _picture(partial(_plots(inference).fit, x, parameter=parameter), f"{subject} along {x} ({name}).")
+        for x in columns[:_MOST_PREDICTORS]
+    ]
+    if rest := columns[_MOST_PREDICTORS:]:
+        shown = f"{subject} ({name}) is drawn along {_MOST_PREDICTORS} of {len(columns):,} predictors."
+        blocks.append(Note(f"{shown} {call} draws it along {listing(rest)}."))
     return blocks
 
 

@@ -57,7 +57,17 @@ class Note:
 
 @dataclass(frozen=True)
 class Facts:
-    entries: Mapping[str, str]
+    """A name beside its words, or beside the first of several lines of them."""
+
+    entries: Mapping[str, str | list[str]]
+
+    @property
+    def _lines(self) -> list[tuple[str, str]]:
+        lines = []
+        for name, entry in self.entries.items():
+            first, *rest = [entry] if isinstance(entry, str) else entry
+            lines += [(name, first), *(("", words) for words in rest)]
+        return lines
 
     def text(self) -> str:
         width = max(len(_printable(name)) for name in self.entries) + 2
@@ -68,11 +78,11 @@ class Facts:
                 initial_indent=f"  {_printable(name):<{width}}",
                 subsequent_indent=" " * (width + 2),
             )
-            for name, words in self.entries.items()
+            for name, words in self._lines
         )
 
     def html(self) -> str:
-        return _table([[(name, "left", "opacity:0.7;"), (words, "left", "")] for name, words in self.entries.items()])
+        return _table([[(name, "left", "opacity:0.7;"), (words, "left", "")] for name, words in self._lines])
 
 
 @dataclass(frozen=True)

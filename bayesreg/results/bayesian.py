@@ -101,6 +101,7 @@ class BayesianResult(DrawnResult):
         """The draws for the installed ArviZ: an ``xarray.DataTree``, or under ArviZ 0 an ``InferenceData``.
 
         ``pointwise`` adds predictive draws and log likelihoods for every row; by default, unless they are huge.
+        A parameter that a ``constant()`` prior fixes is in the group ``constant_data``.
         """
         return to_arviz(self._uncertainty, self._chains, self._method, pointwise)
 
@@ -238,14 +239,16 @@ class Posterior(BayesianResult):
     ) -> pd.DataFrame:
         """With group terms: how each group differs from a typical one.
 
-        ``total`` gives each group's own coefficients instead, as ``predict`` has them.
+        ``total`` gives each group's own coefficients instead, as ``predict`` has them. The effects in a formula for
+        another parameter are named like its terms, as ``sigma_Intercept``, and are on the scale of its link.
         """
         return effects_table(self._uncertainty, group, self._inference.summary(level, interval), total=total)
 
     def icc(self, level: float = 0.95, *, interval: str = EQUAL_TAILED) -> pd.DataFrame:
         """With group terms: each grouping's share of the variance that the predictors leave.
 
-        This is the intraclass correlation.
+        This is the intraclass correlation. Where sigma or another parameter has a formula, the noise is averaged over
+        the rows used. The group terms of that formula are part of the noise, and have no share of their own.
         """
         return intraclass_correlation(self._uncertainty, self._inference.summary(level, interval))
 

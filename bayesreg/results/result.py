@@ -20,7 +20,7 @@ from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.analysis.summaries import describe_ratios
 from bayesreg.arguments import check_count, check_level, check_number
-from bayesreg.errors import counted
+from bayesreg.errors import counted, listing
 from bayesreg.files import PathLike
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, TableBlock
@@ -232,6 +232,7 @@ class Result(Storable):
         setting = [counted(len(spec), "row")]
         if not spec.least_squares:
             setting.append(f"{spec.family.name} with the {spec.family.link.name} link")
+        setting += [f"{each.prefix}* on the {each.link.name} scale" for each in spec.predictors[1:]]
         if spec.event is not None:
             setting.append(f"models {spec.design.outcome_name} = {spec.event}")
         setting += [inference.description, f"{100 * level:g}% {inference.interval_name} intervals"]
@@ -240,6 +241,8 @@ class Result(Storable):
             Note("; ".join(setting)),
             TableBlock(self.tidy(level)),
         ]
+        if fixed := inference.fixed:
+            blocks.append(Note(f"Fixed by a constant() prior: {listing(spec.labels[index] for index in fixed)}."))
         if facts := self._facts():
             blocks.append(Facts(facts))
         return blocks + [Note(caution, warning=True) for caution in self._cautions() if caution]
