@@ -72,6 +72,18 @@ FAULTS = {
     "Poisson log mean has -0.1 x²": ("poisson", lambda x, rng: rng.poisson(np.exp(1.5 + x / 2 - 0.1 * x**2))),
     "Gaussian mean has 0.2 x², sigma 1": ("gaussian", lambda x, rng: x + 0.2 * x**2 + rng.normal(size=200)),
     "Gaussian fit to t errors, 2 df": ("gaussian", lambda x, rng: x + rng.standard_t(2, 200)),
+    "Gaussian log sigma has 0.2 x": ("gaussian", lambda x, rng: x + np.exp(0.2 * x) * rng.normal(size=200)),
+    "Student log sigma has 0.3 x": ("student", lambda x, rng: x + np.exp(0.3 * x) * rng.standard_t(4, 200)),
+    "gamma log shape has 0.4 x": ("gamma", lambda x, rng: rng.gamma(5 * np.exp(0.4 * x), np.exp(0.1 * x) / 5)),
+    "beta log phi has 0.4 x": ("beta", lambda x, rng: rng.beta(6 * np.exp(0.4 * x), 6 * np.exp(0.4 * x))),
+    "log theta has 0.7 x, at a mean of 10": (
+        "negative_binomial",
+        lambda x, rng: rng.poisson(rng.gamma(3 * np.exp(0.7 * x), 10 / 3 * np.exp(-0.7 * x))),
+    ),
+    "logit zero_prob has 0.7 x": (
+        "zero_inflated_poisson",
+        lambda x, rng: rng.poisson(5, 200) * (rng.random(200) > special.expit(0.7 * x - 1)),
+    ),
 }
 
 
@@ -159,9 +171,12 @@ def serial():
 
 
 def residuals():
-    tests = ["uniformity", "dispersion", "zeros", "outliers", "curvature", "serial correlation"]
+    tests = [
+        "uniformity", "dispersion", "zeros", "outliers", "curvature", "unequal spread", "unequal zeros",
+        "serial correlation",
+    ]  # fmt: skip
     for title, names in (
-        ("true model", [*FAMILIES, "poisson, posterior", "poisson, groups"]),
+        ("true model", [*FAMILIES, "poisson, posterior", "poisson, groups", "gaussian, groups"]),
         ("planted fault", FAULTS),
     ):
         header(title, *tests)

@@ -1,41 +1,29 @@
 """Tests on quantile residuals and on simulated data, each with the size of the departure."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special
 
+from bayesreg.analysis.directions import MAX_PREDICTORS, predictor_atoms
+from bayesreg.analysis.findings import CURVATURE, FLAG_BELOW, Finding
 from bayesreg.analysis.predictive_checks import Replicates, over_replicates
 from bayesreg.analysis.residuals import PlugIn, normal_scores
 from bayesreg.analysis.row_order import outside_blocks, sorted_by_outcome
 from bayesreg.analysis.serial_correlation import LagOne, lag_one
 from bayesreg.analysis.successions import FEWEST_PAIRS, successions
+from bayesreg.analysis.unequal_spread import check_unequal_spread
 from bayesreg.arguments import Array
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.estimates import t_p_value
+from bayesreg.design.expressions import columns_in
 from bayesreg.design.factorization import upper_triangle
 
-FLAG_BELOW = 0.01
 _OUTLYING = 0.002
-_MAX_CURVATURE_COLUMNS = 50
 _GENERAL_REMEDIES = {
     "uniformity": "look at plot.quantile_residuals() for the shape, and consider another family",
     "dispersion": "look for a missing predictor, or for groups among the rows",
     "zeros": "consider modelling whether the outcome is zero on its own",
     "outliers": "look at the rows with the most extreme residuals('quantile')",
 }
-
-
-@dataclass(frozen=True)
-class Finding:
-    """``observed`` is to be read against ``expected``; ``departure`` says the same in words."""
-
-    name: str
-    observed: float
-    expected: float
-    p_value: float
-    departure: str
-    remedy: str
 
 
 def check_residuals(
@@ -56,9 +44,12 @@ def check_residuals(
     findings.append(_outliers(model, uniform))
     scores = normal_scores(uniform)
     serial, untested = _serial_correlation(model, clusters, scores)
-    if (numeric := len(spec.numeric_ranges)) > _MAX_CURVATURE_COLUMNS:
-        untested.append(f"Curvature is tested along the first {_MAX_CURVATURE_COLUMNS} of {numeric:,} predictors.")
-    return findings + _curvature(model, scores) + serial, untested
+    if (numeric := len(spec.numeric_ranges)) > MAX_PREDICTORS:
+        untested.append(f"Curvature is tested along the first {MAX_PREDICTORS} of {numeric:,} predictors.")
+    unequal = list(check_unequal_spread(model, scores, clusters))
+    if unequal and (atoms := len(predictor_atoms(spec))) > MAX_PREDICTORS:
+        untested.append(f"Unequal spread is looked for along the first {MAX_PREDICTORS} of {atoms:,} predictors.")
+    return findings + _curvature(model, scores) + unequal + serial, untested
 
 
 def _finding(model: PlugIn, name: str, observed: float, expected: float, p_value: float, departure: str) -> Finding:
@@ -80,17 +71,12 @@ def _uniformity(model: PlugIn, uniform: Array) -> Finding:
     )
 
 
-def _spare_rows(model: PlugIn) -> int:
-    spec = model.spec
-    return len(spec) if spec.groups else max(1, len(spec) - spec.factorization.rank)
-
-
 def _dispersion(model: PlugIn, ratio: float, p_value: float) -> Finding:
     return _finding(model, "dispersion", ratio, 1.0, p_value, f"the variance is {ratio:.3g} times the model's")
 
 
 def _score_dispersion(model: PlugIn, uniform: Array) -> Finding:
-    total, df = float(np.sum(normal_scores(uniform) ** 2)), _spare_rows(model)
+    total, df = float(np.sum(normal_scores(uniform) ** 2)), model.spare_rows
     # The family's own dispersion was fitted, by df or by n; either is as expected.
     p_value = 2 * min(special.chdtr(df, total), special.chdtrc(len(uniform), total))
     return _dispersion(model, total / df, p_value)
@@ -112,7 +98,7 @@ def _counts(model: PlugIn, simulations: int, seed: int) -> list[Finding]:
 
     simulated = over_replicates(model.as_sample(simulations, seed), seed, of_replicates)
     pearson, zeros = statistics(spec.y[None])[0]
-    ratio, expected = pearson / _spare_rows(model), float(model.distribution.cdf(np.zeros(len(spec))).sum())
+    ratio, expected = pearson / model.spare_rows, float(model.distribution.cdf(np.zeros(len(spec))).sum())
     words = f"{zeros:,.0f} zeros where {expected:,.1f} are expected"
     return [
         _dispersion(model, ratio, _two_sided(ratio, simulated[:, 0] / len(spec))),
@@ -129,16 +115,16 @@ def _outliers(model: PlugIn, uniform: Array) -> Finding:
 def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
     """Would the square of the prediction, or of a numeric predictor, explain the residuals? Bonferroni over them."""
     spec, qr = model.spec, model.spec.factorization.full_rank
-    candidates = {name: spec.table.columns[name] for name in list(spec.numeric_ranges)[:_MAX_CURVATURE_COLUMNS]}
-    if len(spec.design.predictor_columns) > 1:
+    candidates = {name: spec.table.columns[name] for name in list(spec.numeric_ranges)[:MAX_PREDICTORS]}
+    of_the_mean = columns_in(spec.design.mean.input_nodes(spec.design.groupings), spec.design.columns)
+    if len(set(of_the_mean) & set(spec.design.predictor_columns)) > 1:
         candidates[""] = model.eta - spec.encoded.mean.offset
     df = len(spec) - qr.rank - 1
     if not candidates or df < 1:
         return []
-    squares = np.column_stack([np.ma.filled((values - values.mean()) ** 2, 0) for values in candidates.values()])
-    triangle = upper_triangle(
-        np.column_stack([model.weighted_columns, squares * model.root_information[:, None], scores])
-    )
+    squares = np.column_stack([np.ma.filled((values - values.mean()) ** 2, 0.0) for values in candidates.values()])
+    squares *= model.root_information[:, None]
+    triangle = upper_triangle(np.column_stack([model.weighted_columns, squares, scores]))
     rest = triangle[qr.rank :, qr.rank :]
     sizes = np.linalg.norm(rest, axis=0)
     new = sizes[:-1] > 1e-7 * np.linalg.norm(triangle[:, qr.rank : -1], axis=0)
@@ -152,7 +138,15 @@ def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
     remedy = (
         f"add a curve, such as poly({name}, 2) or ns({name}, 3)" if name else "add an interaction, or change the link"
     )
-    return [Finding("curvature", r, 0.0, p_value, words, remedy)]
+    may_be_spread = p_value < FLAG_BELOW and new.sum() * _robust_p_value(model, squares[:, best], scores) >= FLAG_BELOW
+    return [Finding(CURVATURE, r, 0.0, p_value, words, remedy, bool(may_be_spread))]
+
+
+def _robust_p_value(model: PlugIn, column: Array, scores: Array) -> float:
+    """Of adding a column, whatever each row's variance: with c and e what the design leaves, Σ c e / sqrt(Σ c² e²)."""
+    both, design = np.column_stack([column, scores]), model.weighted_columns
+    products = np.prod(both - design @ np.linalg.lstsq(design, both)[0], axis=1)
+    return float(2 * special.ndtr(-abs(products.sum()) / max(float(np.linalg.norm(products)), 1e-300)))
 
 
 def _serial_correlation(model: PlugIn, clusters: Clusters | None, scores: Array) -> tuple[list[Finding], list[str]]:

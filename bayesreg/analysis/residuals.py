@@ -8,18 +8,22 @@ from scipy import special
 
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.arguments import Array, check_choice, generator
+from bayesreg.design.factorization import upper_triangle
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.spec import Spec
 
 KINDS = ("response", "pearson", "deviance", "quantile")
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class PlugIn:
-    """The model at one value of its parameters."""
+    """The model at one value of its parameters: a classical estimate, or the centre or one draw of a ``posterior``."""
 
     spec: Spec
     values: Array
+    posterior: Sample | None = None
+    is_one_draw: bool = False
 
     @cached_property
     def distribution(self) -> OutcomeDistribution:
@@ -44,6 +48,30 @@ class PlugIn:
         return (
             qr.full_rank.orthonormal(self.spec.encoded.mean.matrix[:, qr.independent]) * self.root_information[:, None]
         )
+
+    @cached_property
+    def leverage(self) -> Array:
+        """The share of each residual's variance that fitting the mean has taken. One draw puts it all back."""
+        if self.is_one_draw:
+            return np.zeros(len(self.spec))
+        if self.posterior is None:
+            columns = self.weighted_columns
+            spread = orthonormal_basis(columns, _ROUNDING * np.einsum("ij,ij->", columns, columns))
+        else:  # The priors decide how far each row can pull the fit.
+            drawn = self.posterior.values[:, self.spec.mean.coefficients.places]
+            root = upper_triangle(drawn - drawn.mean(axis=0)) / np.sqrt(len(drawn))
+            spread = self.spec.encoded.mean.matrix @ root.T * self.root_information[:, None]
+        return np.minimum(np.einsum("ij,ij->i", spread, spread), 1.0)
+
+    @cached_property
+    def spare_rows(self) -> int:
+        """The residuals' degrees of freedom. A classical fit ignores the priors, and so fits a ``constant()`` too."""
+        if self.is_one_draw:
+            return len(self.spec)
+        fitted = self.spec.factorization.independent
+        if self.posterior is not None:
+            fitted = fitted[~self.spec.priors.fixed[self.spec.mean.coefficients.places][fitted]]
+        return max(1, len(self.spec) - len(fitted))
 
     def as_sample(self, draws: int, seed: int) -> Sample:
         return Sample(self.spec, np.broadcast_to(self.values, (draws, len(self.values))), self.spec.family, seed)
@@ -74,7 +102,7 @@ class PlugIn:
 
 
 def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
-    """The estimates; or the posterior mean, with the median for the family's own skewed parameters.
+    """The estimates; or the posterior mean, with the median for the family's scalars, which are skewed.
 
     Group effects are fitted to few rows each, so residuals about their means are too small and seem to rise with
     the prediction. Given a ``seed``, one posterior draw is used instead: under a true model it is distributed as
@@ -84,11 +112,19 @@ def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
         return PlugIn(uncertainty.spec, uncertainty.values)
     spec = uncertainty.spec
     if spec.groups and seed is not None:
-        return PlugIn(spec, uncertainty.values[generator(seed, "one draw").integers(len(uncertainty))].copy())
+        drawn = uncertainty.values[generator(seed, "one draw").integers(len(uncertainty))]
+        return PlugIn(spec, drawn.copy(), uncertainty, is_one_draw=True)
     values = uncertainty.values.mean(axis=0)
     values[spec.blocks.scalars] = np.median(uncertainty.values[:, spec.blocks.scalars], axis=0)
-    return PlugIn(spec, values)
+    return PlugIn(spec, values, uncertainty)
 
 
 def normal_scores(uniform: Array) -> Array:
     return special.ndtri(np.clip(uniform, 1e-12, 1 - 1e-12))
+
+
+def orthonormal_basis(columns: Array, negligible: float) -> Array:
+    """A basis of the directions in which the columns' sum of squares is more than ``negligible``."""
+    sizes, axes = np.linalg.eigh(columns.T @ columns)
+    informed = sizes > negligible
+    return np.asarray(columns @ (axes[:, informed] / np.sqrt(sizes[informed])))

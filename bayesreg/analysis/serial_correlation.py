@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesreg.analysis.residuals import PlugIn
+from bayesreg.analysis.residuals import PlugIn, orthonormal_basis
 from bayesreg.analysis.successions import Succession
 from bayesreg.arguments import Array, Indices, Mask
 
@@ -75,16 +75,9 @@ def _bases(model: PlugIn, succession: Succession) -> list[Any]:
         columns = np.column_stack([columns, np.full(len(columns), size)])
     negligible = _ROUNDING * size**2 * columns.size
     if units is None or units.source == "factor":
-        return [_orthonormal(columns, negligible)]
+        return [orthonormal_basis(columns, negligible)]
     levels = _indicators(units.codes[among], model.root_information[among])
-    return [levels, _orthonormal(columns - levels @ (levels.T @ columns), negligible)]
-
-
-def _orthonormal(columns: Array, negligible: float) -> Array:
-    """A basis of the directions in which the columns' sum of squares is more than ``negligible``."""
-    sizes, axes = np.linalg.eigh(columns.T @ columns)
-    informed = sizes > negligible
-    return np.asarray(columns @ (axes[:, informed] / np.sqrt(sizes[informed])))
+    return [levels, orthonormal_basis(columns - levels @ (levels.T @ columns), negligible)]
 
 
 def _indicators(codes: Indices, weights: Array) -> Any:

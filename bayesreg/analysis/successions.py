@@ -86,9 +86,10 @@ def successions(spec: Spec, clusters: Clusters | None) -> Iterator[Succession]:
 
 
 def _units(spec: Spec, clusters: Clusters | None) -> list[Units]:
-    found = {
-        group.term.name: Units(group.term.name, spec.group_rows(group).levels, "group term") for group in spec.groups
-    }
+    # A grouping in another parameter's formula alone gives its groups no level of their own, so it is as a factor.
+    found = {group.term.name: Units(group.term.name, spec.group_rows(group).levels, "factor") for group in spec.groups}
+    for group in spec.mean.groups:
+        found[group.term.name] = replace(found[group.term.name], source="group term")
     if clusters is not None:
         found[clusters.name] = Units(clusters.name, clusters.codes, "clusters")
     for name in spec.design.predictor_columns:

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class FamilyParameter:
     edge: tuple[float, float] = (0.0, math.inf)
     at_edge: str = ""
     is_precision: bool = False  # Then its posterior is shaped like a gamma.
+    governs: Literal["spread", "zeros"] | None = None  # What the residual checks suggest a formula for it to mend.
 
     @property
     def link(self) -> Link:

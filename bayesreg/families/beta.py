@@ -11,7 +11,7 @@ from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.links import Logit
 from bayesreg.families.response import Response
 
-PHI = FamilyParameter("phi", "lognormal(2, 2)", is_precision=True)
+PHI = FamilyParameter("phi", "lognormal(2, 2)", is_precision=True, governs="spread")
 
 
 class BetaOutcome(OutcomeDistribution):

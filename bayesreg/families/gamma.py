@@ -18,7 +18,7 @@ def _default_shape(_spread: float, weight: float) -> str:
     return f"lognormal({1 - math.log(weight)!r}, 2)"
 
 
-SHAPE = FamilyParameter("shape", _default_shape, is_precision=True)
+SHAPE = FamilyParameter("shape", _default_shape, is_precision=True, governs="spread")
 
 
 class GammaOutcome(OutcomeDistribution):

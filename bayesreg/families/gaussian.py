@@ -18,7 +18,7 @@ def _default_sigma(spread: float, weight: float) -> str:
     return f"exponential({1 / spread / math.sqrt(weight)!r})"
 
 
-SIGMA = FamilyParameter("sigma", _default_sigma, in_outcome_units=True)
+SIGMA = FamilyParameter("sigma", _default_sigma, in_outcome_units=True, governs="spread")
 
 
 def outcome_spread(response: Response, offset: Array) -> float | None:

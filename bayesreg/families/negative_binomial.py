@@ -13,7 +13,11 @@ from bayesreg.families.poisson import PoissonFamily, poisson_counts
 from bayesreg.families.response import Response
 
 THETA = FamilyParameter(
-    "theta", "lognormal(1, 2)", edge=(0.0, 1e6), at_edge="the counts vary no more than Poisson counts do"
+    "theta",
+    "lognormal(1, 2)",
+    edge=(0.0, 1e6),
+    at_edge="the counts vary no more than Poisson counts do",
+    governs="spread",
 )
 
 

@@ -13,7 +13,7 @@ from bayesreg.families.links import NUMERIC, Math
 from bayesreg.families.response import Response
 
 ZERO_PROB = FamilyParameter(
-    "zero_prob", "beta(1, 1)", upper=1.0, edge=(1e-7, 1.0), at_edge="the counts have no extra zeros"
+    "zero_prob", "beta(1, 1)", upper=1.0, edge=(1e-7, 1.0), at_edge="the counts have no extra zeros", governs="zeros"
 )
 _SURELY_EXTRA = 300.0  # Past this linear predictor a zero can only be an extra one, and its mean would overflow.
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.findings import FLAG_BELOW, Finding, failures
 from bayesreg.analysis.predictive_checks import CheckedStatistic
-from bayesreg.analysis.residual_checks import FLAG_BELOW, Finding
 from bayesreg.report.document import Block, Heading, Note, Printable, TableBlock
 
 
@@ -89,11 +89,7 @@ class ResidualChecks(Printable):
     @property
     def advice(self) -> list[str]:
         """For each failed test, what is wrong and what to try next. Mend the first one first: it may cause the rest."""
-        order = ["curvature", "dispersion", "zeros", "outliers", "uniformity", "serial correlation"]
-        failed = sorted(
-            (each for each in self._findings if each.p_value < FLAG_BELOW), key=lambda each: order.index(each.name)
-        )
-        return [f"{each.name.capitalize()}: {each.departure}; {each.remedy}." for each in failed]
+        return [f"{each.name.capitalize()}: {each.departure}; {each.remedy}." for each in failures(self._findings)]
 
     def _blocks(self) -> list[Block]:
         table = self.table[["p_value"]]

@@ -182,6 +182,7 @@ class Result(Storable):
     def check_residuals(self, *, simulations: int = 1000, seed: int | None = None) -> ResidualChecks:
         """Test the residuals for uniformity, dispersion, extra zeros, outliers, curvature and serial correlation.
 
+        Unequal spread, and extra zeros that depend on a column, are tested too, and their advice is a formula to add.
         For a classical fit or a posterior.
         """
         inference = self._inference

@@ -1,0 +1,251 @@
+"""Does the spread, or the chance of an extra zero, vary in a way that the model lacks?
+
+Each row gets a signal a_i, whose mean is the same in all rows under a true model: the size of its residual, as in
+Levene's and Glejser's tests, or whether it is a zero less the chance of that. What the parameter's own formula explains
+is taken out. With v_i the signal's variance, a direction then has the statistic
+
+    Q = (Σ c_i a_i)² / Σ c_i² v_i      along a number, whose ranks' normal scores are c, or
+    Q = Σ_k w_k (m_k - m)²             over levels, whose mean signals m_k have the precisions w_k.
+
+The v_i are scaled to the signal's own sum of squares, so that errors of the wrong shape raise no alarm. Q over the
+spare rows is then an R², with a beta distribution. Ranks and a cap on the sizes keep any one row from deciding it.
+"""
+
+import functools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from bayesreg.analysis.directions import Direction, Partition, Trend, directions, right_side
+from bayesreg.analysis.findings import FLAG_BELOW, UNEQUAL_SPREAD, UNEQUAL_ZEROS, Finding
+from bayesreg.analysis.residuals import PlugIn, orthonormal_basis
+from bayesreg.analysis.sample import normal_scores
+from bayesreg.arguments import Array, Indices
+from bayesreg.classical.clusters import Clusters
+
+_FEWEST_SPARE_ROWS = 5
+_FEWEST_ROWS_APART = 5  # From the commonest value or level. Fewer would make this a test for outliers.
+_FEWEST_ZEROS = 5
+_CAP = 4.0  # In median sizes: 2.7 standard deviations of a normal.
+_MEAN_SIZE = np.sqrt(2 / np.pi)  # Of a standard normal.
+_SAME_ORDER = 0.999  # The correlation from which the prediction only repeats a predictor.
+_MOST_STEPS = 4
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class _Signal:
+    """``variances`` are those of the ``values``. ``unseen`` is the part of their sum that was averaged away."""
+
+    values: Array
+    variances: Array
+    unseen: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Test:
+    """``explained`` is the part of the signal that follows the direction."""
+
+    direction: Direction
+    statistic: float
+    df: int
+    p_value: float
+    explained: Array
+
+
+def check_unequal_spread(model: PlugIn, scores: Array, clusters: Clusters | None) -> Iterator[Finding]:
+    """``scores`` are the quantile residuals on the normal scale. Bonferroni over the directions."""
+    for parameter in model.spec.family.parameters:
+        if parameter.governs == "spread":
+            name, signal = UNEQUAL_SPREAD, _sizes(model, scores)
+        elif parameter.governs == "zeros":
+            name, signal = UNEQUAL_ZEROS, _excess_zeros(model)
+        else:
+            continue
+        if signal is None:
+            continue
+        search = _Search(model, parameter.name, clusters)
+        if not (tests := search.tests(signal)):
+            continue
+        worst = min(tests, key=lambda test: test.p_value)
+        departure = _departure(name, worst, signal, len(tests))
+        remedy = _remedy(model, parameter.name, search.needed(signal, tests) or [worst.direction], clusters)
+        p_value = min(1.0, len(tests) * worst.p_value)
+        yield Finding(name, worst.statistic / worst.df, 1.0, p_value, departure, remedy)
+
+
+def _sizes(model: PlugIn, scores: Array) -> _Signal | None:
+    """Fitting took the share h of each residual's variance, where h is its leverage.
+
+    Normal noise of that variance would make the residuals independent and alike again, as one draw of the coefficients
+    does. The size is averaged over that noise, so that no seed plays a part: the mean of a folded normal.
+    """
+    ordinary = np.abs(scores) < -special.ndtri(FLAG_BELOW / (2 * len(scores)))
+    if not ordinary.any():
+        return None
+    if not ordinary.all() and not model.is_one_draw:
+        # A gross outlier drags the fit, which leaves a trend in the size of all other residuals.
+        columns = model.weighted_columns
+        scores = scores - columns @ np.linalg.lstsq(columns[ordinary], scores[ordinary])[0]
+    sizes, leverage = np.abs(scores), model.leverage
+    if not (left := np.sqrt(1 - leverage[ordinary]).sum()) > _FEWEST_SPARE_ROWS / 2:
+        return None
+    noise = np.maximum(np.sqrt(leverage) * sizes[ordinary].sum() / (_MEAN_SIZE * left), _ROUNDING)
+    ratio = sizes / noise
+    averaged = noise * _MEAN_SIZE * np.exp(-(ratio**2) / 2) + sizes * special.erf(ratio / np.sqrt(2))
+    cap = _CAP * np.median(averaged)
+    below = averaged < cap
+    # Under skewed errors, moving the fit changes the mean size. This takes that out.
+    skew = np.mean(np.sign(scores) * below) * scores * ordinary
+    unseen = float(np.sum((sizes**2 + noise**2 - averaged**2)[below]))
+    return _Signal(np.minimum(averaged, cap) - skew, np.ones(len(scores)), unseen)
+
+
+def _excess_zeros(model: PlugIn) -> _Signal | None:
+    zero = model.spec.y == 0
+    if not _FEWEST_ZEROS <= zero.sum() <= len(zero) - _FEWEST_ZEROS:
+        return None
+    chance = model.distribution.cdf(np.zeros(len(zero)))
+    variances = chance * (1 - chance)
+    # With a floor, one zero where almost none is expected does not decide the test.
+    return _Signal(zero - chance, np.maximum(variances, max(variances.mean() / 2, _ROUNDING)))
+
+
+class _Search:
+    """Tests of one parameter's signal, along every direction that its formula lacks."""
+
+    def __init__(self, model: PlugIn, parameter: str, clusters: Clusters | None) -> None:
+        self.clusters, self.basis = clusters, _modelled_basis(model, parameter)
+        self.spare_rows = len(model.spec) - self.basis.shape[1]
+        self.directions: list[Direction] = []
+        for direction in directions(model.spec, parameter, model.eta):
+            if (usable := self._usable(direction)) is not None:
+                self.directions.append(usable)
+
+    def _unmodelled(self, values: Array) -> Array:
+        return np.asarray(values - self.basis @ (self.basis.T @ values))
+
+    def _usable(self, direction: Direction) -> Direction | None:
+        """A trend's values become the part of their ranks' scores that is new, with a length of 1."""
+        if isinstance(direction, Partition):
+            counts = np.bincount(direction.codes)
+            has_room = self.spare_rows - np.count_nonzero(counts) >= _FEWEST_SPARE_ROWS
+            return direction if has_room and counts.sum() - counts.max() >= _FEWEST_ROWS_APART else None
+        scores, most_tied = _rank_scores(direction.values)
+        contrast = self._unmodelled(scores)
+        squares = contrast @ contrast
+        if len(scores) - most_tied < _FEWEST_ROWS_APART or squares < _ROUNDING * len(scores):
+            return None
+        contrast /= np.sqrt(squares)
+        others = (each for each in self.directions if isinstance(each, Trend))
+        if direction.is_prediction and any(abs(each.values @ contrast) > _SAME_ORDER for each in others):
+            return None
+        return replace(direction, values=contrast) if self.spare_rows > _FEWEST_SPARE_ROWS else None
+
+    def tests(self, signal: _Signal) -> list[_Test]:
+        values = self._unmodelled(signal.values)
+        total = values @ values + signal.unseen
+        if not total > _ROUNDING * len(values):
+            return []
+        variances = signal.variances * (total / self.spare_rows / signal.variances.mean())
+        found = []
+        for direction in self.directions:
+            if isinstance(direction, Trend):
+                statistic, df, explained = self._along(direction.values, values, variances)
+            else:
+                statistic, df, explained = self._among(direction.codes, values, variances)
+            p_value = special.betainc((self.spare_rows - df) / 2, df / 2, max(1 - statistic / self.spare_rows, 0))
+            found.append(_Test(direction, statistic, df, float(p_value), explained))
+        return found
+
+    def _along(self, contrast: Array, values: Array, variances: Array) -> tuple[float, int, Array]:
+        slope, variance = contrast @ values, contrast**2 @ variances
+        if self.clusters is not None:
+            variance = max(variance, np.sum(np.bincount(self.clusters.codes, contrast * values) ** 2))
+        return float(slope**2 / variance), 1, slope * contrast
+
+    def _among(self, codes: Indices, values: Array, variances: Array) -> tuple[float, int, Array]:
+        counts, variance = np.bincount(codes), np.bincount(codes, variances)
+        if self.clusters is not None:
+            cells, cell = np.unique(codes * self.clusters.count + self.clusters.codes, return_inverse=True)
+            variance = np.maximum(variance, np.bincount(cells // self.clusters.count, np.bincount(cell, values) ** 2))
+        means, present = np.bincount(codes, values) / np.maximum(counts, 1), counts > 0
+        precisions = counts[present] ** 2 / variance[present]
+        gaps = means[present] - np.average(means[present], weights=precisions)
+        return float(precisions @ gaps**2), len(gaps) - 1, means[codes]
+
+    def needed(self, signal: _Signal, tests: list[_Test]) -> list[Direction]:
+        """Take the clearest direction out of the signal, and look again. The prediction is the last resort."""
+        chosen: list[Direction] = []
+        while len(chosen) < _MOST_STEPS:
+            failed = [test for test in tests if len(tests) * test.p_value < FLAG_BELOW and test.direction not in chosen]
+            if not failed:
+                break
+            best = min(failed, key=lambda test: (_is_prediction(test.direction), test.p_value, -test.statistic))
+            chosen.append(best.direction)
+            signal = replace(signal, values=signal.values - best.explained)
+            tests = self.tests(signal)
+        return chosen
+
+
+def _is_prediction(direction: Direction) -> bool:
+    return isinstance(direction, Trend) and direction.is_prediction
+
+
+def _modelled_basis(model: PlugIn, parameter: str) -> Array:
+    """Orthonormal columns that span a constant and the columns of the parameter's formula."""
+    spec = model.spec
+    columns = [np.full((len(spec), 1), len(spec) ** -0.5)]
+    for predictor in spec.predictors:
+        if predictor.parameter == parameter:
+            qr, matrix = spec.factorizations[predictor.number], spec.encoded.predictors[predictor.number].matrix
+            columns.append(qr.full_rank.orthonormal(matrix[:, qr.independent]))
+    return orthonormal_basis(np.hstack(columns), _ROUNDING) if len(columns) > 1 else columns[0]
+
+
+def _rank_scores(values: Array) -> tuple[Array, int]:
+    """The normal scores of the ranks, averaged over ties; and the most rows that share a value."""
+    order = np.argsort(values)
+    ordered = values[order]
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    lengths = np.diff(starts, append=len(values))
+    scores = np.empty(len(values))
+    scores[order] = np.repeat(np.add.reduceat(_ordered_scores(len(values)), starts) / lengths, lengths)
+    return scores, int(lengths.max())
+
+
+_ordered_scores = functools.lru_cache(maxsize=1)(normal_scores)
+
+
+def _departure(name: str, test: _Test, signal: _Signal, tried: int) -> str:
+    direction = test.direction
+    subject = "the residuals' spread" if name == UNEQUAL_SPREAD else "the share of extra zeros"
+    if tried * test.p_value >= FLAG_BELOW:
+        return f"{subject} changes most with {direction.name}, of {tried:,} tried"
+    if isinstance(direction, Partition):
+        return f"{subject} differs among the levels of {direction.name}"
+    low, high = (signal.values[side * direction.values > 0].mean() for side in (-1, 1))
+    change = "rises" if direction.values @ signal.values > 0 else "falls"
+    if name == UNEQUAL_SPREAD and min(low, high) > 0:
+        return f"{subject} {change} with {direction.name}, and is {high / low:.2g} times as large in its upper part"
+    return f"{subject} {change} with {direction.name}"
+
+
+def _remedy(model: PlugIn, parameter: str, needed: list[Direction], clusters: Clusters | None) -> str:
+    spec, present = model.spec, right_side(model.spec, parameter)
+    terms = [] if present in (None, "1") else [str(present)]
+    terms += dict.fromkeys(term for direction in needed for term in direction.terms)
+    formula = json.dumps(f"{parameter} ~ {' + '.join(terms)}", ensure_ascii=False)
+    remedy = f"add {formula} to the formula, after a ';'"
+    if present is not None:
+        remedy = f"change the formula for {parameter} to {formula}"
+    if model.posterior is None and any(isinstance(each, Partition) and each.as_group_term for each in needed):
+        remedy += ", and use sample()"
+    elif model.posterior is None and spec.least_squares:
+        remedy += ", and use glm() or sample()"
+    if clusters is not None:
+        remedy += f". Errors clustered by {clusters.name} already allow for this in the coefficients' intervals"
+    return remedy
