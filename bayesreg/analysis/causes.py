@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.diagnostics import MIN_ESS, Diagnostics
+from bayesreg.analysis.diagnostics import AMPLE_DRAWS, MIN_ESS, Diagnostics
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import RunRecord
 from bayesreg.errors import counted, listing
@@ -17,6 +17,8 @@ _MOST_TERMS_TIMED = 30
 _NARROW_RIDGE = 0.005  # The smallest eigenvalue of the coefficients' correlation matrix.
 # A funnel: the log of a scale varies by this much, and has this correlation with the log density.
 _FUNNEL_SD, _FUNNEL_CORRELATION = 0.35, -0.6
+# A row with this leverage in sigma's formula has at most two others like it; and its log sigma varies by this much.
+_LONELY_LEVERAGE, _LOOSE_SD = 0.3, 0.7
 
 
 @dataclass(frozen=True)
@@ -194,6 +196,36 @@ def _funnel(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     return None
 
 
+def _few_rows_for_a_formula(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    """The mean can pass through a row or two, and nothing then keeps their own sigma from zero."""
+    spec = diagnostics.spec
+    if not diagnostics.divergences and diagnostics.draws < AMPLE_DRAWS:
+        return None
+    spreads = [parameter.name for parameter in spec.family.parameters if parameter.governs == "spread"]
+    for predictor in (each for each in spec.predictors if each.parameter in spreads):
+        qr, matrix = spec.factorizations[predictor.number], spec.encoded.predictors[predictor.number].matrix
+        leverage = qr.full_rank.distances(matrix[:, qr.independent])
+        rows = np.flatnonzero(leverage >= _LONELY_LEVERAGE)
+        coefficients = diagnostics.chains.values[:, :, predictor.coefficients.places].reshape(diagnostics.draws, -1)
+        widths = (coefficients @ matrix[rows].T).std(axis=0)
+        if not np.any(widths > _LOOSE_SD):
+            continue
+        row = rows[np.argmax(widths)]
+        alike = np.all(matrix == matrix[row], axis=1)
+        column = np.argmax(np.abs(matrix[row]) * coefficients.std(axis=0))
+        term = spec.parameters[predictor.coefficients.indices[column]]
+        remedy = f"merging rare levels, or a group term such as '{predictor.parameter} ~ (1 | g)' in place of a factor"
+        if term.role != "intercept" and matrix[row, column] == 1:  # Otherwise its units are not known.
+            remedy += f", or priors={{{term.name!r}: 'normal(0, 0.5)'}}"
+        return Cause(
+            "funnel",
+            f"{term.name} rests on {spec.table.locate(alike)}. The mean can pass through so few, and their "
+            f"{predictor.parameter} then squeezes it into a neck too narrow for one step size.",
+            remedy,
+        )
+    return None
+
+
 def _divergences(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     if not diagnostics.divergences:
         return None
@@ -215,5 +247,6 @@ def _too_few_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause:
 
 
 _DETECTORS: tuple[Callable[[Diagnostics, RunRecord], Cause | None], ...] = (
-    _step_size, _funnel, _stuck_chain, _warm_up, _several_modes, _torn_group, _ridge, _divergences,
+    _step_size, _few_rows_for_a_formula, _funnel, _stuck_chain, _warm_up, _several_modes, _torn_group, _ridge,
+    _divergences,
 )  # fmt: skip

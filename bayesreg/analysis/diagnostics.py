@@ -18,6 +18,7 @@ from bayesreg.spec import Spec
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+AMPLE_DRAWS = 5 * MIN_ESS  # With fewer, a failure may be only for want of draws.
 MIN_BFMI = 0.3
 _SHARE_TOLERANCE = 3  # Laplace's approximation to a peak's mass can be off by about this factor.
 CONVERGENCE_COLUMNS = ["r_hat", "ess_bulk", "ess_tail"]
@@ -95,7 +96,7 @@ class Diagnostics:
     @property
     def shortfall(self) -> float:
         """0 unless other settings might do better; then how many times more effective draws would be ample."""
-        if not self.divergences and (self.ok or self.draws < 5 * MIN_ESS):
+        if not self.divergences and (self.ok or self.draws < AMPLE_DRAWS):
             return 0.0
         smallest = float(np.nan_to_num(self.sizes, nan=1.0).min(initial=np.inf))
         return max(1.0, min(3 * MIN_ESS, self.draws) / smallest)
