@@ -1,5 +1,6 @@
 """Draws from a prior or a posterior, and ``br.compare_loo``."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -10,7 +11,7 @@ from bayesreg.analysis import prior_analysis
 from bayesreg.analysis.conflict import describe_conflict
 from bayesreg.analysis.cross_validation.comparison import check_same_data, compare_scores
 from bayesreg.analysis.cross_validation.draws import Fit
-from bayesreg.analysis.cross_validation.k_fold import DEFAULT_FOLD_SEED, assign_folds, k_fold
+from bayesreg.analysis.cross_validation.k_fold import DEFAULT_FOLD_SEED, assign_folds, grouping_columns, k_fold
 from bayesreg.analysis.cross_validation.leave_one_out import leave_one_out
 from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose, sample_and_diagnose
 from bayesreg.analysis.group_effects import effects_table, intraclass_correlation
@@ -206,7 +207,7 @@ class Posterior(BayesianResult):
     def kfold(
         self,
         folds: int | None = None,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
         *,
         refit: bool | None = None,
         seed: int | None = None,
@@ -214,15 +215,16 @@ class Posterior(BayesianResult):
     ) -> CrossValidation:
         """Cross-validation by refitting, in 10 ``folds`` by default. ``by`` holds whole groups out together.
 
+        It is a column, or a list of columns whose combinations are the groups.
         The same rows get the same folds, unless ``seed`` asks for others. Each gross outlier takes one more fit;
         past 100 in a fold, only if ``refit``.
         """
-        doubt = self._doubt("kfold()")
+        doubt, columns = self._doubt("kfold()"), grouping_columns(by)
         assigned = assign_folds(
-            self._spec, folds, by, DEFAULT_FOLD_SEED if seed is None else self._inference.seed(seed)
+            self._spec, folds, columns, DEFAULT_FOLD_SEED if seed is None else self._inference.seed(seed)
         )
         result = CrossValidation(
-            k_fold(self._uncertainty, assigned, by, refit, self._inference.seed(seed), executor), doubt
+            k_fold(self._uncertainty, assigned, columns, refit, self._inference.seed(seed), executor), doubt
         )
         _warn_of(result._caution())
         return result

@@ -293,6 +293,9 @@ def test_an_effect_for_each_row_agrees_with_brute_force(family, level):
         ("student", "(1 | site)", {"x": "uniform(0, 0.6)"}),
         ("zero_inflated_negative_binomial", "z", {"x": "lognormal(0, 1)", "z": "cauchy(0, 1)"}),
         ("binomial", "(x | site)", {}),
+        ("gaussian", "z; sigma ~ z", {"x": "constant(0.5)"}),
+        ("gaussian", "(1 | site); sigma ~ z + (1 | site)", {}),
+        ("gaussian", "(x | site)", {"sigma": "constant(1)", "cor(Intercept,x|site)": "constant(0.3)"}),
     ],
 )
 def test_evidences_give_the_density_of_further_rows(family, terms, priors):

@@ -1,8 +1,9 @@
-"""A normal likeness of the posterior of the effects and coefficients, given the other parameters.
+"""A normal likeness of the posterior of one predictor's effects and coefficients, given the other values.
 
 Each row's log likelihood is replaced by a quadratic in its linear predictor, with the slope and curvature that it has
-on average over the draws, times a factor r that follows the dispersion. For normal errors that is exact. With x the
-distance of effects and coefficients from their posterior means, the log density is then b'x - x'Qx / 2, where
+on average over the draws, times a factor r that follows the dispersion. For normal errors with one sigma that is exact;
+otherwise it costs only precision. With x the distance of effects and coefficients from their posterior means, the log
+density is then b'x - x'Qx / 2, where
 
     Q = r A'WA + the priors' precision.
 
@@ -18,10 +19,11 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from bayesreg.analysis.cross_validation.draws import log_density
+from bayesreg.analysis.cross_validation.draws import log_density, outcome_at, with_linear
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.design.factorization import upper_triangle
+from bayesreg.parts.predictors import Predictor
 from bayesreg.parts.terms import GroupEffects
 from bayesreg.priors.distributions import Flat, Normal
 from bayesreg.spec import Spec
@@ -31,19 +33,39 @@ _DISPERSION_ROWS = 50
 
 
 def solved_coefficients(spec: Spec) -> Indices:
-    """Those whose log prior is a quadratic."""
-    priors = [spec.priors.marginal(k).distribution for k in range(spec.coefficient_count)]
-    return np.flatnonzero([isinstance(prior, Normal | Flat) for prior in priors])
+    """Those of the mean whose log prior is a quadratic.
+
+    Another predictor's are few, and far from normal given the rest, so a likeness of their own margin serves better.
+    """
+    priors = spec.priors
+    quadratic = [
+        index
+        for index in spec.mean.coefficients.indices
+        if index in priors.joint_indices or isinstance(priors.marginals[index].distribution, Normal | Flat)
+    ]
+    return np.array(quadratic, dtype=np.intp)
 
 
-def _count(group: GroupEffects) -> int:
-    return len(group.term.levels) * group.term.width
+def free_parameters(spec: Spec, centered: Array) -> Array:
+    """The parameters on the free scale of their priors' bounds."""
+    return spec.priors.bounds.to_free(spec.blocks.with_shares(centered[:, : len(spec.parameters)]))
 
 
-def is_affordable(spec: Spec) -> bool:
-    counts = sorted(map(_count, spec.groups))
-    rest = sum(counts[:-1]) + spec.coefficient_count
-    return (sum(counts) + spec.coefficient_count) * rest**2 <= MAX_OPERATIONS
+def is_affordable(predictor: Predictor) -> bool:
+    counts, columns = sorted(group.count for group in predictor.groups), predictor.coefficients.count
+    return (sum(counts) + columns) * (sum(counts[:-1]) + columns) ** 2 <= MAX_OPERATIONS
+
+
+def _quadratic_prior(spec: Spec, solved: Indices) -> tuple[Array, Array]:
+    """W and c, over all parameters: in the ``solved``, the log prior is -|W (free values - c)|² / 2."""
+    priors, count = spec.priors, len(spec.parameters)
+    whitener, center = np.zeros((count, count)), np.zeros(count)
+    for index in solved:
+        if index in priors.marginals and isinstance(normal := priors.marginals[index].distribution, Normal):
+            center[index], whitener[index, index] = normal.arguments[0], 1 / normal.arguments[1]
+    if (joint := priors.joint_factor) is not None and np.isin(joint.places, solved).any():
+        center[list(joint.places)], whitener[np.ix_(joint.places, joint.places)] = joint.normal.mean, joint.whitener
+    return whitener[whitener.any(axis=1)], center
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,36 +98,48 @@ class _Factor:
 
 
 class ConditionalNormal:
-    """Values are draws by values, in the priors' coordinates. Log densities leave out the powers of 2 pi."""
+    """Values are draws by values, in the priors' coordinates. Log densities leave out the powers of 2 pi.
 
-    def __init__(self, sample: Sample) -> None:
+    It covers the values at ``places``. The mean's is conditional on all others; another predictor's is conditional only
+    on parameters that are not solved for, so that it can be drawn first.
+    """
+
+    def __init__(self, sample: Sample, predictor: Predictor) -> None:
         self.spec = spec = sample.spec
-        self.groups = sorted(spec.groups, key=_count, reverse=True)
+        self.predictor, self.is_of_the_mean = predictor, predictor is spec.mean
+        self.groups = sorted(predictor.groups, key=lambda group: group.count, reverse=True)
         self.mean = spec.priors.centered(sample.values).mean(axis=0)
-        self.eta = spec.mean.linear(spec.encoded, spec.priors.reported(self.mean[None]))
-        self.solved = solved_coefficients(spec)
-        self.given = np.setdiff1d(np.arange(spec.coefficient_count), self.solved)
+        self.eta = predictor.linear(spec.encoded, spec.priors.reported(self.mean[None]))
+        self.solved = solved_coefficients(spec) if self.is_of_the_mean else np.arange(0)
+        self.given = np.setdiff1d(predictor.coefficients.indices, self.solved)
         self.places = np.concatenate([*(np.arange(spec.blocks.size)[g.effects] for g in self.groups), self.solved])
         self.effect_count = len(self.places) - len(self.solved)
-        self.typical_scalars = np.median(sample.values[:, spec.blocks.scalars], axis=0)
+        self.typical = spec.priors.reported(self.mean[None]).copy()
+        self.typical[:, spec.blocks.scalars] = np.median(sample.values[:, spec.blocks.scalars], axis=0)
         slopes, curvatures = self._quadratics(sample)
 
+        matrix = spec.priors.columns(spec.encoded.predictors[predictor.number].matrix, predictor.parameter)
+        solved, given = (
+            matrix[:, places - predictor.coefficients.places.start] for places in (self.solved, self.given)
+        )
+
         # The coefficients are taken in a basis that makes their part of Q well conditioned.
-        matrix = spec.priors.columns(spec.encoded.mean.matrix)
-        center, whitener = spec.priors.normal_approximation
-        whitener = whitener[np.ix_(self.solved, self.solved)]
-        self.triangle = upper_triangle(np.vstack([matrix[:, self.solved] * np.sqrt(curvatures)[:, None], whitener]))
+        whitener, center = _quadratic_prior(spec, self.solved)
+        self.triangle = upper_triangle(np.vstack([solved * np.sqrt(curvatures)[:, None], whitener[:, self.solved]]))
         self.basis = solve_triangular(self.triangle, np.eye(len(self.solved)), check_finite=False)
-        prior_rows = whitener @ self.basis
+        prior_rows = whitener[:, self.solved] @ self.basis
         self.prior_precision = prior_rows.T @ prior_rows
-        self.prior_slope = prior_rows.T @ whitener @ (center - self.mean[: len(center)])[self.solved]
+        self.prior_slope = prior_rows.T @ whitener[:, self.solved] @ (center[self.solved] - self.mean[self.solved])
+        # A joint prior ties the coefficients to other parameters, such as sigma.
+        self.tied = np.setdiff1d(np.flatnonzero(whitener.any(axis=0)), self.solved)
+        self.on_tied, self.tied_center = prior_rows.T @ whitener[:, self.tied], center[self.tied]
 
         # A = [Z X]. X stays dense, since a sparse product of dense columns is very slow.
         z = sparse.hstack([sparse.csr_array((len(spec), 0)), *map(self._indicators, self.groups)], format="csr")
-        x = matrix[:, self.solved] @ self.basis
+        x = solved @ self.basis
         zw, xw = z.T @ sparse.diags_array(curvatures), x.T * curvatures
         self.slope = np.append(z.T @ slopes, x.T @ slopes)
-        self.on_given = np.vstack([zw @ matrix[:, self.given], xw @ matrix[:, self.given]])
+        self.on_given = np.vstack([zw @ given, xw @ given])
         self._split(sparse.csr_array(zw @ z), np.vstack([zw @ x, xw @ x]))
 
     def _indicators(self, group: GroupEffects) -> sparse.csr_array:
@@ -113,7 +147,7 @@ class ConditionalNormal:
         rows, width = self.spec.group_rows(group), group.term.width
         columns = (rows.levels[:, None] * width + np.arange(width)).ravel()
         starts = np.arange(0, len(columns) + 1, width)
-        return sparse.csr_array((rows.values.ravel(), columns, starts), shape=(len(self.spec), _count(group)))
+        return sparse.csr_array((rows.values.ravel(), columns, starts), shape=(len(self.spec), group.count))
 
     def _split(self, among_effects: sparse.csr_array, with_coefficients: Array) -> None:
         """A'WA in three parts: the largest term's diagonal blocks, their border, and the corner of all the rest."""
@@ -126,11 +160,13 @@ class ConditionalNormal:
         self.border, self.corner = rest[:first].reshape(levels, width, rest.shape[1]), rest[first:]
 
     def _dispersion_factor(self, values: Array) -> Array:
-        """r: the rows' information under each draw's extras, against that under typical ones."""
+        """r: the rows' information about the mean under these reported values, against that under typical ones."""
+        if not self.is_of_the_mean:
+            return np.ones(len(values))
         spec, rows = self.spec, slice(None, None, max(1, len(self.spec) // _DISPERSION_ROWS))
         drawn, typical = (
-            spec.family.at(self.eta[rows], list(scalars), spec.response[rows, None]).information()
-            for scalars in (values[:, spec.blocks.scalars].T, self.typical_scalars)
+            spec.distribution(each, spec.encoded[rows], spec.response[rows], eta=self.eta[rows]).information()
+            for each in (values, self.typical)
         )
         return np.broadcast_to(np.mean(np.where(typical > 0, drawn / typical, 1.0), axis=0), len(values))
 
@@ -139,35 +175,42 @@ class ConditionalNormal:
         spec, factor = self.spec, self._dispersion_factor(sample.values)
         slopes, curvatures = np.empty((2, len(spec)))
         for rows in blocks(len(spec), len(sample)):
-            eta = sample.eta(spec.encoded[rows])
+            outcome, eta = outcome_at(sample, spec, rows), self.predictor.linear(spec.encoded[rows], sample.values)
             step = eta.std(axis=1)
-            step[step == 0] = 1.0
-            left, middle, right = (
-                log_density(sample, spec, rows, eta + side * step[:, None] / 2).sum(axis=1) / factor.sum()
-                for side in (-1, 0, 1)
+            step[np.ptp(eta, axis=1) == 0] = 1.0
+            moved = (
+                with_linear(spec.family, outcome, self.predictor, eta + side * step[:, None] / 2) for side in (-1, 0, 1)
             )
+            left, middle, right = (log_density(each).sum(axis=1) / factor.sum() for each in moved)
             curvatures[rows] = np.maximum(4 * (2 * middle - left - right) / step**2, 0)
             slopes[rows] = (right - left) / step + curvatures[rows] * ((eta - self.eta[rows]) @ factor) / factor.sum()
         return slopes, curvatures
 
-    def _factorize(self, own: Array) -> _Factor:
-        factor, count = self._dispersion_factor(own)[:, None, None], len(own)
-        moved = (own - self.mean)[:, self.given]
+    def _prior_slope(self, centered: Array) -> Array:
+        """Of the solved coefficients, at their means."""
+        if not len(self.tied):
+            return np.asarray(self.prior_slope)
+        free = free_parameters(self.spec, centered)[:, self.tied]
+        return np.asarray(self.prior_slope - (free - self.tied_center) @ self.on_tied.T)
+
+    def _factorize(self, centered: Array) -> _Factor:
+        factor, count = self._dispersion_factor(self.spec.priors.reported(centered))[:, None, None], len(centered)
+        moved = (centered - self.mean)[:, self.given]
         slope = factor[:, 0] * (self.slope - moved @ self.on_given.T)
-        slope[:, self.effect_count :] += self.prior_slope
+        slope[:, self.effect_count :] += self._prior_slope(centered)
         diagonal, corner = factor[..., None] * self.blocks, factor * self.corner
         first, start = self.blocks.shape[0] * self.blocks.shape[1], 0
         corner[:, self.effect_count - first :, self.effect_count - first :] += self.prior_precision
         for group in self.groups:
-            inverse = np.linalg.inv(group.covariance_root(own))
+            inverse = np.linalg.inv(group.covariance_root(centered))
             precision = inverse.mT @ inverse
-            slope[:, start : start + _count(group)] -= (group.of(self.mean) @ precision).reshape(count, -1)
+            slope[:, start : start + group.count] -= (group.of(self.mean) @ precision).reshape(count, -1)
             if start == 0:
                 diagonal += precision[:, None]
             else:
-                places = start - first + np.arange(_count(group)).reshape(-1, group.term.width)
+                places = start - first + np.arange(group.count).reshape(-1, group.term.width)
                 corner[:, places[:, :, None], places[:, None, :]] += precision[:, None]
-            start += _count(group)
+            start += group.count
 
         roots = np.linalg.cholesky(diagonal)
         inverse = np.linalg.inv(roots)
@@ -177,21 +220,23 @@ class ConditionalNormal:
         bottom = np.linalg.solve(corner, slope[:, first:, None] - border.mT @ top)
         return _Factor(roots, border, corner, np.concatenate([top, bottom], axis=1))
 
-    def _batches(self, own: Array) -> list[Array]:
-        return [own[part] for part in blocks(len(own), self.blocks.size + self.border.size + self.corner.size)]
+    def _batches(self, centered: Array) -> list[Array]:
+        return [
+            centered[part] for part in blocks(len(centered), self.blocks.size + self.border.size + self.corner.size)
+        ]
 
-    def log_density(self, own: Array) -> Array:
+    def log_density(self, centered: Array) -> Array:
         found = []
-        for batch in self._batches(own):
+        for batch in self._batches(centered):
             factor, x = self._factorize(batch), (batch - self.mean)[:, self.places]
             x[:, self.effect_count :] = x[:, self.effect_count :] @ self.triangle.T
             found.append(factor.log_density(factor.scores(x[..., None])))
         return np.concatenate(found) + np.linalg.slogdet(self.triangle)[1]
 
-    def draw_into(self, own: Array, rng: np.random.Generator) -> Array:
+    def draw_into(self, centered: Array, rng: np.random.Generator) -> Array:
         """Fill in the effects and solved coefficients, and give their log density."""
         found = []
-        for batch in self._batches(own):
+        for batch in self._batches(centered):
             factor, scores = self._factorize(batch), rng.standard_normal((len(batch), len(self.places), 1))
             x = factor.values(scores)[..., 0]
             x[:, self.effect_count :] = x[:, self.effect_count :] @ self.basis.T

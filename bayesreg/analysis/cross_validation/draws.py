@@ -1,12 +1,16 @@
 """Means over a posterior's draws, and their Monte Carlo errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesreg.analysis import arviz_stats
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices
+from bayesreg.design.matrix import MEAN
+from bayesreg.families.base import Family
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
 
@@ -37,10 +41,27 @@ def variance_of_mean(series: Array, chain_count: int) -> float:
     return float(series.var() / (len(series) * efficiency(series, chain_count)))
 
 
-def log_density(sample: Sample, spec: Spec, rows: slice | Indices, eta: Array) -> Array:
-    """Rows by draws, as is ``eta``. The rows are those of ``spec``, which the sample need not have been fitted to."""
+def outcome_at(sample: Sample, spec: Spec, rows: slice | Indices) -> OutcomeDistribution:
+    """Rows by draws. The rows are those of ``spec``, which the sample need not have been fitted to."""
+    return sample.distribution(spec.encoded[rows], spec.response[rows])
+
+
+def with_linear(
+    family: Family, outcome: OutcomeDistribution, predictor: Predictor, linear: Array
+) -> OutcomeDistribution:
+    """With another value of one linear predictor, be it the mean's or not."""
+    if predictor.parameter == MEAN:
+        return outcome.at(linear)
+    parameters = list(outcome.parameters)
+    place = [parameter.name for parameter in family.parameters].index(predictor.parameter)
+    parameters[place] = predictor.link.to_parameter(linear)
+    return replace(outcome, parameters=parameters)
+
+
+def log_density(outcome: OutcomeDistribution) -> Array:
+    """Of the observed values."""
     with np.errstate(all="ignore"):
-        return sample.distribution(spec.encoded[rows], spec.response[rows], eta).log_density(spec.y[rows, None])
+        return np.asarray(outcome.log_density(outcome.response.y))
 
 
 def log_mean_exp(values: Array) -> Array:
@@ -50,9 +71,7 @@ def log_mean_exp(values: Array) -> Array:
         return np.where(np.isfinite(top), np.log(np.exp(values - top[..., None]).mean(axis=-1)) + top, top)
 
 
-def probability_transform(
-    sample: Sample, spec: Spec, rows: slice | Indices, eta: Array, weights: Array | float, rng: np.random.Generator
-) -> Array:
+def probability_transform(outcome: OutcomeDistribution, weights: Array | float, rng: np.random.Generator) -> Array:
     """Each row's place in its predictive distribution, under ``weights`` on the draws; ties fall at random."""
-    simulated, y = sample.distribution(spec.encoded[rows], spec.response[rows], eta).simulate(rng), spec.y[rows, None]
+    simulated, y = outcome.simulate(rng), outcome.response.y
     return np.clip(np.sum(weights * ((simulated < y) + rng.random(y.shape) * (simulated == y)), axis=1), 0, 1)

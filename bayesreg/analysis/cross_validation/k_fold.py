@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.cross_validation.draws import log_density, log_mean_exp
+from bayesreg.analysis.cross_validation.draws import log_density, log_mean_exp, outcome_at
 from bayesreg.analysis.cross_validation.refits import MAX_REFITS, Refitter, with_refits
 from bayesreg.analysis.cross_validation.scores import Scores
 from bayesreg.analysis.sample import Sample
@@ -19,10 +19,25 @@ DEFAULT_FOLDS = 10
 DEFAULT_FOLD_SEED = 0
 
 
-def assign_folds(spec: Spec, folds: object, by: str | None, seed: int) -> Indices:
-    """Each row's fold. With ``by``, the rows of each group stay together."""
+def grouping_columns(by: object) -> tuple[str, ...]:
+    """``by`` is None, the name of a column, or a list of names."""
+    if by is None:
+        return ()
+    names = by if isinstance(by, list | tuple) else [by]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise BayesregError(
+            "by= takes the name of a column, as in by='school', or a list of names, whose combinations are the groups; "
+            f"got {type(by).__name__}. Put the groups' labels in the data, and name that column."
+        )
+    return tuple(dict.fromkeys(names))
+
+
+def assign_folds(spec: Spec, folds: object, by: tuple[str, ...], seed: int) -> Indices:
+    """Each row's fold. Rows that agree in all the columns ``by`` stay together."""
+    units = np.zeros(len(spec), dtype=np.intp) if by else np.arange(len(spec))
     # Groups are numbered as they first appear, so that the order of a factor's levels changes nothing.
-    units = np.arange(len(spec)) if by is None else pd.factorize(spec.labels_of(by).codes)[0]
+    for labels in map(spec.labels_of, by):
+        units = pd.factorize(units * len(labels.levels) + labels.codes)[0]
     available = int(units.max()) + 1
     if available < 2:
         raise BayesregError("K-fold needs at least two rows or groups to hold out in turn.")
@@ -31,17 +46,17 @@ def assign_folds(spec: Spec, folds: object, by: str | None, seed: int) -> Indice
 
 
 def k_fold(
-    posterior: Sample, folds: Indices, by: str | None, refit: bool | None, seed: int, executor: Executor | None
+    posterior: Sample, folds: Indices, by: tuple[str, ...], refit: bool | None, seed: int, executor: Executor | None
 ) -> Scores:
     """``refit`` None gives each outlier a fit of its own unless its fold has very many; True always does."""
     spec, count = posterior.spec, int(folds.max()) + 1
 
     def in_sample(rows: slice) -> Array:
-        return log_mean_exp(log_density(posterior, spec, rows, posterior.eta(spec.encoded[rows])))
+        return log_mean_exp(log_density(outcome_at(posterior, spec, rows)))
 
     unscored = Scores(
         posterior,
-        f"{count}-fold by {by}" if by else f"{count}-fold",
+        f"{count}-fold by {':'.join(by)}" if by else f"{count}-fold",
         folds,
         elpd=np.full(len(spec), np.nan),
         lpd=np.concatenate(run_batches("Scoring", in_sample, blocks(len(spec), len(posterior)))),

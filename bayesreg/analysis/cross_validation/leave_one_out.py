@@ -9,6 +9,7 @@ from bayesreg.analysis.cross_validation.draws import (
     Fit,
     log_density,
     log_mean_exp,
+    outcome_at,
     probability_transform,
     variance_of_mean,
 )
@@ -17,13 +18,18 @@ from bayesreg.analysis.cross_validation.refits import MAX_REFITS, Refitter, with
 from bayesreg.analysis.cross_validation.scores import Scores, pareto_threshold
 from bayesreg.arguments import Array, Mask, blocks, generator
 from bayesreg.errors import BayesregError
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.parallel import run_batches
 
 MIN_DRAWS = 100
 # From a Pareto k of 0.5 the weights have no variance, and smoothing them leaves a bias that adds up over the rows.
 # Under normal errors k is the row's leverage, which is estimated far more steadily.
 INTEGRATE_ABOVE_K, INTEGRATE_ABOVE_LEVERAGE = 0.5, 0.4
+# Effects in another parameter's formula have no such leverage. There the variance of the row's log density over the
+# draws stands in, with the limit from which WAIC is unreliable.
+INTEGRATE_ABOVE_VARIANCE = 0.4
 _MAX_BATCHES = 200
+_MOST_TERMS_TIMED = 20
 
 
 def leave_one_out(fit: Fit, refit: bool | None, seed: int, executor: Executor | None) -> Scores:
@@ -38,6 +44,15 @@ def leave_one_out(fit: Fit, refit: bool | None, seed: int, executor: Executor | 
     return with_refits(scores, Refitter(spec, seed, 1, fit if fit.converged else None), list(rows[:, None]), executor)
 
 
+def _relative_ess(fit: Fit) -> float:
+    """A typical parameter's effective draws, as a share of its draws."""
+    varying = np.flatnonzero(~fit.sample.spec.priors.fixed)[:_MOST_TERMS_TIMED]
+    if not len(varying):
+        return 1.0
+    sizes = arviz_stats.mean_ess(fit.sample.values[:, varying].reshape(fit.chain_count, -1, len(varying)))
+    return float(np.clip(np.nan_to_num(np.median(sizes) / len(fit.sample), nan=1.0), 0.1, 1.0))
+
+
 class _Reweighting:
     """Fills in each row's scores, a block of rows at a time."""
 
@@ -46,9 +61,7 @@ class _Reweighting:
         self.effects = OwnEffects(self.posterior, self.spec, np.ones(len(self.spec), dtype=bool))
         self.threshold = pareto_threshold(len(self.posterior))
         self.elpd, self.lpd, self.shapes, self.pit = np.full((4, len(self.spec)), np.nan)
-        some_terms = self.posterior.values[:, : min(len(self.spec.parameters), 20)]
-        sizes = arviz_stats.mean_ess(some_terms.reshape(fit.chain_count, -1, some_terms.shape[1]))
-        self.relative_ess = float(np.clip(np.nan_to_num(np.median(sizes) / len(self.posterior), nan=1.0), 0.1, 1.0))
+        self.relative_ess = _relative_ess(fit)
 
     def scores(self) -> Scores:
         count = len(self.spec)
@@ -73,33 +86,33 @@ class _Reweighting:
     def _score(self, rows: slice) -> Array:
         """Gives each draw's weight, relative to the mean, summed over the reliable rows."""
         posterior = self.posterior
-        eta = posterior.eta(self.spec.encoded[rows])
-        density = log_density(posterior, self.spec, rows, eta)
+        outcome = outcome_at(posterior, self.spec, rows)
+        density = log_density(outcome)
         self.lpd[rows] = log_mean_exp(density)
         log_weights, self.shapes[rows] = arviz_stats.smoothed_loo_weights(density, self.relative_ess)
         if self.spec.groups:
-            for place in np.flatnonzero(self._is_influential(rows, eta)):
+            for place in np.flatnonzero(self._is_influential(rows, outcome, density)):
                 self._integrate(rows.start + int(place), density[place], log_weights[place])
         log_weights += np.log(len(posterior))
         self.elpd[rows] = log_mean_exp(density + log_weights)
         return np.exp(log_weights[self.shapes[rows] <= self.threshold]).sum(axis=0)
 
-    def _is_influential(self, rows: slice, eta: Array) -> Mask:
-        outcome = self.posterior.distribution(self.spec.encoded[rows], self.spec.response[rows], eta)
+    def _is_influential(self, rows: slice, outcome: OutcomeDistribution, density: Array) -> Mask:
         parameters = [values.mean(axis=-1) for values in outcome.parameters]
-        typical = self.spec.family.at(eta.mean(axis=1), parameters, self.spec.response[rows])
+        typical = self.spec.family.at(outcome.eta.mean(axis=1), parameters, self.spec.response[rows])
         with np.errstate(all="ignore"):
-            leverage = eta.var(axis=1) * typical.information()
-        return (self.shapes[rows] > min(INTEGRATE_ABOVE_K, self.threshold)) | (leverage > INTEGRATE_ABOVE_LEVERAGE)
+            influential = outcome.eta.var(axis=1) * typical.information() > INTEGRATE_ABOVE_LEVERAGE
+            if any(predictor.groups for predictor in self.spec.predictors[1:]):
+                influential |= density.var(axis=1) > INTEGRATE_ABOVE_VARIANCE
+        return np.asarray(influential | (self.shapes[rows] > min(INTEGRATE_ABOVE_K, self.threshold)))
 
     def _integrate(self, row: int, density: Array, log_weights: Array) -> None:
         """Replace one row's densities and weights, in place, by those with its own effects integrated out."""
         rng, rounds = generator(self.seed, "own effects", row), self.effects.rounds(row)
         for terms in rounds:
-            density[:], eta = self.effects.integrated(row, terms, rng)
+            density[:], held_out = self.effects.integrated(row, terms, rng)
             (log_weights[:],), (self.shapes[row],) = arviz_stats.smoothed_loo_weights(density[None], self.relative_ess)
             if self.shapes[row] <= min(INTEGRATE_ABOVE_K, self.threshold):
                 break
         if rounds:
-            rows = slice(row, row + 1)
-            self.pit[rows] = probability_transform(self.posterior, self.spec, rows, eta[None], np.exp(log_weights), rng)
+            (self.pit[row],) = probability_transform(held_out, np.exp(log_weights), rng)

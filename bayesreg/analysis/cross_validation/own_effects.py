@@ -7,15 +7,21 @@ Write the row's effects, of all its terms together, as u = L e, with e standard 
 the one in which the row's linear predictor is still free, given the other rows of its groups. With a_j = L' z_j and
 w_j the information in row j, that is (I + Σ_j w_j a_j a_j')^-1 a_0. So one dimension is integrated, whatever the
 slopes, nesting or crossing. For normal errors this equals integrating over all of u; for any family it is valid.
+
+Effects in another parameter's formula, as in ``sigma ~ (1 | g)``, give a second direction in the same way. It costs
+more, so it is tried only after the mean's alone. Whatever is not integrated stays as drawn, which is always valid.
 """
 
 from functools import cached_property
 
 import numpy as np
 
-from bayesreg.analysis.cross_validation.quadrature import SharedEffect, first_given_others
+from bayesreg.analysis.cross_validation.draws import outcome_at, with_linear
+from bayesreg.analysis.cross_validation.quadrature import SecondEffect, SharedEffect, first_given_others
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
 # Terms are taken in rounds, by how many other rows their group has for each effect: larger groups cost more to
@@ -23,6 +29,7 @@ from bayesreg.spec import Spec
 ROWS_PER_EFFECT = (0, 4, 20)
 MAX_OTHER_ROWS = 60
 _RIDGE = 1e-14  # Relative; keeps a matrix invertible where the rows' information dwarfs the prior's.
+_SECOND_INFORMATION = 2.0  # That of a normal row about log sigma. It only chooses a direction.
 
 Terms = tuple[int, ...]
 
@@ -53,31 +60,49 @@ class OwnEffects:
     def _sharing(self, row: int, term: int) -> Indices:
         return self._members[term][self.rows[term].levels[row]]
 
+    def _of(self, predictor: Predictor, terms: Terms) -> Terms:
+        return tuple(term for term in terms if self.spec.groups[term] in predictor.groups)
+
     def rounds(self, row: int) -> list[Terms]:
-        """The sets of terms worth integrating over for this row, cheapest first."""
+        """The sets of terms to integrate over for this row, cheapest first: the mean's, and one other formula's."""
         sizes = [
             (len(self._sharing(row, term)) - self.known[row], group.term.width)
             for term, group in enumerate(self.spec.groups)
         ]
-        rounds = (
-            tuple(term for term, (others, width) in enumerate(sizes) if others <= min(most * width, MAX_OTHER_ROWS))
-            for most in ROWS_PER_EFFECT
-        )
+        rounds = []
+        for most in ROWS_PER_EFFECT:
+            small = tuple(k for k, (others, width) in enumerate(sizes) if others <= min(most * width, MAX_OTHER_ROWS))
+            of_the_mean, *of_the_rest = (self._of(predictor, small) for predictor in self.spec.predictors)
+            rounds += [of_the_mean, of_the_mean + next(filter(None, of_the_rest), ())]
         return [terms for terms in dict.fromkeys(rounds) if terms]
 
-    def integrated(self, row: int, terms: Terms, rng: np.random.Generator) -> tuple[Array, Array]:
-        """For each draw, the row's log density with its effects integrated out, and a held-out linear predictor."""
+    def integrated(self, row: int, terms: Terms, rng: np.random.Generator) -> tuple[Array, OutcomeDistribution]:
+        """For each draw, the row's log density with its effects integrated out, and its outcome with them redrawn."""
         spec = self.spec
         others = np.setdiff1d(np.concatenate([self._sharing(row, term) for term in terms]), row)
         rows = np.append(row, others)
-        outcome = self.sample.distribution(spec.encoded[rows], spec.response[rows])
-        loadings = np.concatenate([self._loadings(rows, term) for term in terms], axis=2)
-        standard = np.concatenate([self._standard_effects(row, term) for term in terms], axis=1)
+        outcome, second = outcome_at(self.sample, spec, rows), None
         with np.errstate(all="ignore"):
+            for predictor in spec.predictors[1:]:
+                if of_predictor := self._of(predictor, terms):
+                    slope, drawn = self._line(rows, of_predictor, np.full((len(rows), 1), _SECOND_INFORMATION))
+                    base = predictor.linear(spec.encoded[rows], self.sample.values) - slope * drawn
+                    second = SecondEffect(predictor, base, slope, drawn)
+                    # The mean's direction must not depend on the value that is integrated over.
+                    outcome = with_linear(spec.family, outcome, predictor, base)
             information = outcome.at(spec.family.start_eta(outcome.response)).information()
+        slope, drawn = self._line(rows, self._of(spec.mean, terms), information)
+        shared = SharedEffect(spec.family, outcome.at(outcome.eta - slope * drawn), slope)
+        return first_given_others(shared, drawn, rng, second)
+
+    def _line(self, rows: Indices, terms: Terms, information: Array) -> tuple[Array, Array]:
+        """The rows' slopes along the first row's free direction, and where along it each draw lies."""
+        if not terms:
+            return np.zeros((len(rows), len(self.sample))), np.zeros(len(self.sample))
+        loadings = np.concatenate([self._loadings(rows, term) for term in terms], axis=2)
+        standard = np.concatenate([self._standard_effects(rows[0], term) for term in terms], axis=1)
         direction = _free_direction(loadings, information)
-        slope, drawn = np.einsum("rsk,sk->rs", loadings, direction), np.einsum("sk,sk->s", standard, direction)
-        return first_given_others(SharedEffect(spec.family, outcome.at(outcome.eta - slope * drawn), slope), drawn, rng)
+        return np.einsum("rsk,sk->rs", loadings, direction), np.einsum("sk,sk->s", standard, direction)
 
     def _loadings(self, rows: Indices, term: int) -> Array:
         """a_j, as rows by draws by effects; zero for a row in another group than the first row's."""

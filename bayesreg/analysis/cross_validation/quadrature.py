@@ -9,18 +9,23 @@ Each set of nodes is evenly spaced in the quantiles of a t distribution, with a 
 the value that the sampler drew. This is conditional importance sampling (Andrieu, Doucet and Holenstein, 2010): over
 draws made without row 0 the ratio has exactly the right mean, and so has its reciprocal over draws made with row 0.
 A few nodes therefore suffice. What they miss is noise, which the Monte Carlo error counts, and never bias.
+
+A second effect s, in another parameter's predictor, is integrated outside t in the same way, with nodes over its prior.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.analysis.cross_validation.draws import log_mean_exp
+from bayesreg.analysis.cross_validation.draws import log_mean_exp, with_linear
 from bayesreg.arguments import Array
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.parts.predictors import Predictor
 
 NODES_PER_PLACE = 6
+SECOND_NODES = 12
 _MAX_CLIMBS = 30
 _MAX_WIDTH_CHANGE = 4.0
 _SETTLED_SHARE = 0.98  # A peak that is a little off only adds noise, so the last few draws are not waited for.
@@ -87,48 +92,100 @@ class SharedEffect:
         return center, width
 
 
-def first_given_others(rows: SharedEffect, drawn: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """For each draw, the first row's log density given the others, and a linear predictor for it drawn likewise.
+@dataclass(frozen=True, eq=False)
+class SecondEffect:
+    """Another ``predictor`` of the same rows is ``base + slope * s``. ``drawn`` is the s of each draw."""
+
+    predictor: Predictor
+    base: Array
+    slope: Array
+    drawn: Array
+
+    def applied(self, rows: SharedEffect, s: Array) -> SharedEffect:
+        return replace(rows, outcome=with_linear(rows.family, rows.outcome, self.predictor, self.base + self.slope * s))
+
+
+class _Integrals(NamedTuple):
+    """For each draw: the log of the denominator up to a constant, the log of the ratio, and a t given the others."""
+
+    others: Array
+    first: Array
+    t: Array
+
+
+def first_given_others(
+    rows: SharedEffect, drawn: Array, rng: np.random.Generator, second: SecondEffect | None = None
+) -> tuple[Array, OutcomeDistribution]:
+    """For each draw, the first row's log density given the others, and its outcome under effects drawn likewise.
 
     ``drawn`` is the t of each of the sampler's draws, which may have been made with or without the first row.
     """
     with np.errstate(all="ignore"):
-        density, t = _in_closed_form(rows, rng) if rows.family.normal_errors else _by_quadrature(rows, drawn, rng)
-    return density, rows.base[0] + rows.slope[0] * t
+        if second is None:
+            _, density, t = _over_t(rows, drawn, rng)
+        else:
+            density, t, s = _over_both(rows, drawn, second, rng)
+            rows = second.applied(rows, s)
+    return density, rows.outcome[:1].at(rows.base[:1] + rows.slope[:1] * t)
 
 
-def _in_closed_form(rows: SharedEffect, rng: np.random.Generator) -> tuple[Array, Array]:
+def _over_both(
+    rows: SharedEffect, drawn: Array, second: SecondEffect, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """The log density, and a t and an s. Only at the drawn s, which is the first node, does the drawn t belong."""
+    center, width = np.zeros((1, len(drawn))), np.ones((1, len(drawn)))
+    nodes = _nodes(center, width, second.drawn, rng, SECOND_NODES)
+    inner = [_over_t(second.applied(rows, s), drawn if k == 0 else None, rng) for k, s in enumerate(nodes)]
+    others, first, t = np.moveaxis(np.array(inner), 1, 0)
+    without = np.fmax(others - nodes**2 / 2 - np.log(_t_density(nodes, center, width)), -np.inf)
+    with_first = np.fmax(without + first, -np.inf)
+    chosen = _choose(np.exp(without - without.max(axis=0)), rng), np.arange(len(drawn))
+    return log_mean_exp(with_first.T) - log_mean_exp(without.T), t[chosen], nodes[chosen]
+
+
+def _over_t(rows: SharedEffect, drawn: Array | None, rng: np.random.Generator) -> _Integrals:
+    if not rows.slope.any():
+        t = np.zeros(rows.slope.shape[1])
+        return _Integrals(rows[1:].log_likelihood(t), rows[:1].log_likelihood(t), t)
+    return _in_closed_form(rows, rng) if rows.family.normal_errors else _by_quadrature(rows, drawn, rng)
+
+
+def _in_closed_form(rows: SharedEffect, rng: np.random.Generator) -> _Integrals:
+    """Each row may have a sigma of its own."""
     center, width = rows[1:].normal_approximation()
     mean = rows.base[0] + rows.slope[0] * center
     variance = rows.outcome[:1].variance()[0] + (rows.slope[0] * width) ** 2
     density = -((rows.y[0] - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
-    return density, rng.normal(center, width)
+    others = rows[1:].log_integrand(center) + np.log(width)
+    return _Integrals(others, density, center + width * rng.standard_normal(len(center)))
 
 
-def _by_quadrature(rows: SharedEffect, drawn: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    first, others = rows[:1], rows[1:]
-    places = [(np.zeros_like(drawn), np.ones_like(drawn)), rows.peak()]
+def _by_quadrature(rows: SharedEffect, drawn: Array | None, rng: np.random.Generator) -> _Integrals:
+    first, others, count = rows[:1], rows[1:], rows.slope.shape[1]
+    places = [(np.zeros(count), np.ones(count)), rows.peak()]
     if len(others.y):
         places.append(others.peak())
     centers, widths = np.moveaxis(np.array(places), 1, 0)
-    nodes = _nodes(centers, widths, drawn, rng)
+    nodes = _nodes(centers, widths, drawn, rng, NODES_PER_PLACE)
     without = -(nodes**2) / 2 - np.log(sum(_t_density(nodes, *place) for place in places))
     if len(others.y):
         without += np.array([others.log_likelihood(t) for t in nodes])
     with_first = without + np.array([first.log_likelihood(t) for t in nodes])
-    chosen = _choose(np.exp(without - without.max(axis=0)), rng)
-    return log_mean_exp(with_first.T) - log_mean_exp(without.T), nodes[chosen, np.arange(len(drawn))]
+    chosen, denominator = _choose(np.exp(without - without.max(axis=0)), rng), log_mean_exp(without.T)
+    return _Integrals(denominator, log_mean_exp(with_first.T) - denominator, nodes[chosen, np.arange(count)])
 
 
-def _nodes(centers: Array, widths: Array, drawn: Array, rng: np.random.Generator) -> Array:
+def _nodes(centers: Array, widths: Array, drawn: Array | None, rng: np.random.Generator, count: int) -> Array:
     """Nodes by draws, from places by draws. A place takes the drawn value in proportion to its density there."""
-    standard = (drawn - centers) / widths
-    through_drawn = _choose(_t_density(drawn, centers, widths), rng) == np.arange(len(centers))[:, None]
-    # With 2 degrees of freedom, the t distribution's cdf and quantiles are elementary.
-    shifts = np.where(through_drawn, 0.5 + standard / (2 * np.sqrt(2 + standard**2)), rng.random(centers.shape))
-    below = shifts + np.arange(NODES_PER_PLACE)[:, None, None] / NODES_PER_PLACE
+    shifts = rng.random(centers.shape)
+    if drawn is not None:
+        standard = (drawn - centers) / widths
+        through_drawn = _choose(_t_density(drawn, centers, widths), rng) == np.arange(len(centers))[:, None]
+        # With 2 degrees of freedom, the t distribution's cdf and quantiles are elementary.
+        shifts = np.where(through_drawn, 0.5 + standard / (2 * np.sqrt(2 + standard**2)), shifts)
+    below = shifts + np.arange(count)[:, None, None] / count
     below = np.clip(below - np.floor(below), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL)
-    return (centers + widths * (2 * below - 1) / np.sqrt(2 * below * (1 - below))).reshape(-1, len(drawn))
+    return (centers + widths * (2 * below - 1) / np.sqrt(2 * below * (1 - below))).reshape(-1, centers.shape[1])
 
 
 def _t_density(t: Array, center: Array, width: Array) -> Array:

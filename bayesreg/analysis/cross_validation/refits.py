@@ -17,6 +17,7 @@ from bayesreg.analysis.cross_validation.draws import (
     Fit,
     log_density,
     log_mean_exp,
+    outcome_at,
     probability_transform,
     variance_of_mean,
 )
@@ -72,9 +73,8 @@ class Refitter:
         influence = np.zeros(draws)
         with single_threaded_blas():
             for part in blocks(len(held_out), draws):
-                density, eta = _held_out_densities(effects, held_out[part], rng)
+                density, pit[part] = _held_out_densities(effects, held_out[part], rng)
                 elpd[part], relative, errors[part] = _mean_likelihood(density)
-                pit[part] = probability_transform(fit.sample, spec, held_out[part], eta, 1 / draws, rng)
                 # The rows share their draws, so their errors are summed draw by draw.
                 influence += relative[errors[part] <= FAIR_ERROR].sum(axis=0)
             variance, failed = variance_of_mean(influence, fit.chain_count), int(not fit.converged)
@@ -113,22 +113,23 @@ def _mean_likelihood(density: Array) -> tuple[Array, Array, Array]:
 
 
 def _held_out_densities(effects: OwnEffects, rows: Indices, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Log densities and linear predictors, as rows by draws; with the effects integrated out where that is needed."""
-    eta = effects.sample.eta(effects.spec.encoded[rows])
-    density = log_density(effects.sample, effects.spec, rows, eta)
+    """Log densities as rows by draws, and each row's PIT; with the effects integrated out where that is needed."""
+    outcome, weight = outcome_at(effects.sample, effects.spec, rows), 1 / len(effects.sample)
+    density, pit = log_density(outcome), probability_transform(outcome, weight, rng)
     for place in np.flatnonzero(~(_mean_likelihood(density)[2] <= FINE_ERROR)):
         for terms in effects.rounds(rows[place]):
-            density[place], eta[place] = effects.integrated(rows[place], terms, rng)
+            density[place], held_out = effects.integrated(rows[place], terms, rng)
+            (pit[place],) = probability_transform(held_out, weight, rng)
             if _mean_likelihood(density[place])[2] <= FINE_ERROR:
                 break
-    return density, eta
+    return density, pit
 
 
 def _evidence_ratio(without: Fit, with_row: Fit, effects: OwnEffects, row: int, rng: np.random.Generator) -> Estimate:
     spec, rounds, rows = effects.spec, effects.rounds(row), np.array([row])
 
     def of_row(sample: Sample) -> Array:
-        return log_density(sample, spec, rows, sample.eta(spec.encoded[rows]))[0]
+        return log_density(outcome_at(sample, spec, rows))[0]
 
     def log_ratio(fit: Fit) -> Array:
         if not rounds:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.cross_validation.draws import log_density, probability_transform
+from bayesreg.analysis.cross_validation.draws import log_density, outcome_at, probability_transform
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices, Mask, blocks, generator
 from bayesreg.parallel import run_batches
@@ -56,11 +56,9 @@ class Scores:
 
         def run(part: slice) -> Array:
             rows, rng = missing[part], generator(posterior.seed, "pit", part.start)
-            eta = posterior.eta(spec.encoded[rows])
-            log_weights = arviz_stats.smoothed_loo_weights(log_density(posterior, spec, rows, eta), self.relative_ess)[
-                0
-            ]
-            return probability_transform(posterior, spec, rows, eta, np.exp(log_weights), rng)
+            outcome = outcome_at(posterior, spec, rows)
+            log_weights, _ = arviz_stats.smoothed_loo_weights(log_density(outcome), self.relative_ess)
+            return probability_transform(outcome, np.exp(log_weights), rng)
 
         if len(missing):
             pit[missing] = np.concatenate(run_batches("LOO-PIT", run, blocks(len(missing), len(posterior))))
