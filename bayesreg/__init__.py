@@ -18,10 +18,13 @@ from bayesreg.priors.distributions import (
     LKJ,
     Beta,
     Cauchy,
+    Constant,
     Exponential,
+    FisherZ,
     Flat,
     Gamma,
     Laplace,
+    LogitNormal,
     LogNormal,
     Normal,
     StudentT,
@@ -36,8 +39,8 @@ from bayesreg.results.priors import Priors
 
 __version__ = "0.1.0"
 __all__ = [
-    "LKJ", "BayesregError", "BayesregWarning", "Beta", "Cauchy", "ConvergenceWarning", "DataError", "DataWarning",
-    "Exponential", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal", "Model", "Normal",
-    "PriorError", "PriorWarning", "Priors", "StudentT", "Uniform",
+    "LKJ", "BayesregError", "BayesregWarning", "Beta", "Cauchy", "Constant", "ConvergenceWarning", "DataError",
+    "DataWarning", "Exponential", "FisherZ", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal",
+    "LogitNormal", "Model", "Normal", "PriorError", "PriorWarning", "Priors", "StudentT", "Uniform",
     "anova", "compare", "compare_loo", "correlation_test", "datasets", "load", "read_data", "teaching",
 ]  # fmt: skip

@@ -1,17 +1,25 @@
 """Notice priors that the data contradict. R-hat cannot: the sampler may converge perfectly on the compromise."""
 
+import math
+
 import numpy as np
 from scipy import special
+from scipy.linalg import solve_triangular
 
 from bayesreg.analysis.data_alone import DataAlone, data_alone
 from bayesreg.analysis.spread import Spread
 from bayesreg.arguments import Array
 from bayesreg.classical.estimates import t_below
+from bayesreg.parts.parameters import Parameter
+from bayesreg.priors.distributions import Constant
 from bayesreg.priors.marginal import Marginal
 from bayesreg.spec import Spec
 
 # A model whose priors are right is warned of about this often.
 FALSE_ALARMS = 0.002
+_MOST_LISTED = 5
+_POSTERIOR_DRAWS = 200
+_NEARLY_INFINITE_DF = 1e9
 _SCORES = np.linspace(-6, 6, 193)
 _PROBABILITIES, _WEIGHTS = special.ndtr(_SCORES), special.softmax(-(_SCORES**2) / 2)
 
@@ -24,30 +32,66 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
     ]
     if not given:
         return ""
-    alone, own, found = data_alone(spec), priors.centered(posterior[:, : len(spec.parameters)]), []
+    alone, draws, found = data_alone(spec), priors.centered(posterior[:, : len(spec.parameters)]), {}
+    constants = {index for index in given if isinstance(priors.marginal(index).distribution, Constant)}
     for index in given:
         prior = priors.marginal(index)
         if alone is not None and index in alone.spreads:
             spread = alone.spreads[index]
             source, position = "the data alone", (spread.estimate[0], spread.std_error[0])
-            below = _chance_below(prior, spread, alone.df if index < spec.coefficient_count else None)
+            if index in constants and _levels_off_towards(spec, index, prior.bounds[0], position[0]):
+                below = _chance_below_constant(spec.parameters[index], prior.bounds[0], spread, alone.df)
+            else:
+                below = _chance_below(prior, spread, alone.df if spec.parameters[index].column else None)
+        elif index in constants:  # The data do not settle it, which may be why it was fixed.
+            continue
         else:  # The posterior is then a lower bound on how far the data pull.
-            source, position = "the posterior", (own[:, index].mean(), own[:, index].std())
-            below = float(prior.cdf(own[:: max(1, len(own) // 200), index]).mean())
+            source, position = "the posterior", (draws[:, index].mean(), draws[:, index].std())
+            below = float(prior.cdf(draws[:: max(1, len(draws) // _POSTERIOR_DRAWS), index]).mean())
         if min(below, 1 - below) < FALSE_ALARMS / len(given) / 2:
-            found.append(
-                f"{priors.names[index]}: the prior says {_around(*prior.location_and_scale)}, {source} "
-                f"{_around(*position)}"
-            )
-    if not found and alone is not None:
-        found = _joint_conflict(spec, alone)
-    if not found:
+            center, scale = prior.location_and_scale
+            says = f"fixes it at {center:g}" if index in constants else f"says {_around(center, scale)}"
+            found[index] = f"{priors.names[index]}: the prior {says}, {source} {_around(*position)}"
+    conflicts = list(found.values())
+    if not conflicts and alone is not None:
+        conflicts = _joint_conflict(spec, alone)
+    if not conflicts:
         return ""
-    more = f"; and {len(found) - 5} more" * (len(found) > 5)
-    return (
-        f"The priors conflict with the data. {'; '.join(found[:5])}{more}. The posterior is a compromise that neither "
-        "supports. If things have changed since the priors were formed, widen them or replace them."
-    )
+    if len(conflicts) > _MOST_LISTED:
+        conflicts[_MOST_LISTED:] = [f"and {len(conflicts) - _MOST_LISTED} more"]
+    if found and constants.issuperset(found):
+        advice = "The other parameters have to make up for that. Check the constant, or give its prior some width."
+    else:
+        advice = (
+            "The posterior is a compromise that neither supports. If things have changed since the priors were "
+            "formed, widen them or replace them."
+        )
+    return f"The priors conflict with the data. {'; '.join(conflicts)}. {advice}"
+
+
+def _levels_off_towards(spec: Spec, index: int, value: float, estimate: float) -> bool:
+    """Whether ``value`` lies towards an end of the range that may itself fit the data, as a group sd of zero may."""
+    parameter = spec.parameters[index]
+    if parameter.column:
+        return False
+    if parameter.role == "cor":
+        return abs(value) > abs(estimate)
+    if parameter.role == "sd" or parameter.upper == 1:
+        return value < estimate
+    scalar = next(each for each in spec.scalars if each.name == parameter.name)
+    # Effects can take the place of the noise, which falls as sigma does and as the others, such as theta, rise.
+    if scalar.in_outcome_units:
+        return bool(spec.groups) and value < estimate
+    return (bool(spec.groups) or math.isfinite(scalar.edge[1])) and value > estimate
+
+
+def _chance_below_constant(parameter: Parameter, value: float, data: Spread, df: float) -> float:
+    """Such an end is infinitely far on the free scale. So measure on the natural one, or for infinity its inverse."""
+    estimate = data.estimate[0]
+    distance = (estimate - value) / data.std_error[0]
+    if math.isinf(parameter.upper) and value > estimate:
+        distance *= estimate / value
+    return float(t_below(df, distance))
 
 
 def _around(center: float, scale: float) -> str:
@@ -70,18 +114,24 @@ def _chance_below(prior: Marginal, data: Spread, df: float | None) -> float:
 def _joint_conflict(spec: Spec, alone: DataAlone) -> list[str]:
     """Correlated priors can each look fine while their combination does not."""
     priors = spec.priors
-    if priors.joint is None or priors.joint_factor is None:
+    if priors.joint is None:
         return []
-    places = list(priors.joint_indices)
-    gaps = priors.joint_factor.whitener @ (alone.estimate[places] - priors.joint.mean)
-    axes, lengths, _ = np.linalg.svd(priors.joint_factor.whitener @ alone.root[places], full_matrices=False)
+    judged = [position for position, index in enumerate(priors.joint_indices) if index in alone.spreads]
+    if not judged:
+        return []
+    joint, data = priors.joint.of([priors.joint.terms[position] for position in judged]), alone.normal
+    places = [priors.joint_indices[position] for position in judged]
+    # On the free scale, the gap between the two centres has the sum of the two covariances.
+    gaps = solve_triangular(joint.root, data.mean[places] - joint.mean, lower=True)
+    axes, lengths, _ = np.linalg.svd(solve_triangular(joint.root, data.factor[places], lower=True), full_matrices=False)
     distance, count = float(np.sum((axes.T @ gaps) ** 2 / (1 + lengths**2))), len(places)
-    if special.fdtrc(count, min(alone.df, 1e9), distance / count) > FALSE_ALARMS / 2:
+    if special.fdtrc(count, min(alone.df, _NEARLY_INFINITE_DF), distance / count) > FALSE_ALARMS / 2:
         return []
-    words = f"Together the coefficients are {np.sqrt(distance):.1f} standard deviations from their joint prior"
-    if count == spec.coefficient_count:
-        row = spec.factorization.means[places]
-        prior = _around(float(row @ priors.joint.mean), float(np.linalg.norm(row @ priors.joint.root)))
-        data = _around(float(row @ alone.estimate[places]), float(np.linalg.norm(row @ alone.root[places])))
-        words += f"; at the predictors' means the prior says {prior}, the data alone {data}"
+    words = f"Together the parameters are {np.sqrt(distance):.1f} standard deviations from their joint prior"
+    if set(spec.mean.coefficients.indices) <= set(places):
+        means = np.zeros(len(spec.parameters))
+        means[spec.mean.coefficients.places] = spec.column_means[0]
+        prior = _around(float(means[places] @ joint.mean), float(np.linalg.norm(means[places] @ joint.root)))
+        alone_says = _around(float(means[places] @ data.mean[places]), float(np.linalg.norm(means @ data.factor)))
+        words += f"; at the predictors' means the prior says {prior}, the data alone {alone_says}"
     return [words]

@@ -4,24 +4,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.analysis.spread import Spread, drawn_spread, t_spread
-from bayesreg.arguments import Array
+from bayesreg.analysis.free_normal import FreeNormal, natural_bounds, normal_of_estimates
+from bayesreg.analysis.spread import Spread, t_spread
 from bayesreg.bayes.propriety import check_posterior_is_proper
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.search import find_peaks
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
-from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import FitError
+from bayesreg.parts.transforms import Bounds
 from bayesreg.priors.prior_set import PriorSet
 from bayesreg.spec import Spec
+
+_DRAWS = 1000
+_FEWEST_DF = 3
 
 
 @dataclass(frozen=True)
 class DataAlone:
-    """``root`` is of the covariance, ``spreads`` has one entry for each parameter the data say something of."""
+    """``spreads`` has one entry for each parameter that the data say something of; ``normal`` has them together."""
 
-    estimate: Array
-    root: Array
+    normal: FreeNormal
     df: float
     spreads: dict[int, Spread]
 
@@ -36,38 +38,39 @@ def data_alone(spec: Spec) -> DataAlone | None:
         return None
 
 
-def _coefficients(spec: Spec, estimate: Array, root: Array, df: float) -> dict[int, Spread]:
-    errors = np.linalg.norm(root, axis=1)
-    return {k: t_spread(estimate[[k]], errors[[k]], df) for k in range(spec.coefficient_count)}
+def _in_priors_coordinates(spec: Spec, normal: FreeNormal) -> FreeNormal:
+    return FreeNormal(spec.priors.centered(normal.mean), spec.priors.centered(normal.factor.T).T)
+
+
+def _t_spread(spec: Spec, normal: FreeNormal, index: int, df: float) -> Spread:
+    """A t on the free scale. A correlation must be given by its own logit, rather than by its partial's."""
+    parameter, center = spec.parameters[index], normal.mean[[index]]
+    spread, bounds = t_spread(center, normal.sd[[index]], df), Bounds(parameter.lower, parameter.upper)
+    return spread if parameter.column else spread.mapped(bounds.from_free, bounds.slope(bounds.from_free(center)))
 
 
 def _maximum_likelihood(spec: Spec) -> DataAlone | None:
     fit = fit_maximum_likelihood(spec)
     if fit.separated or (spec.least_squares and spec.factorization.fits_perfectly):
         return None
-    estimate, root = spec.priors.centered(fit.values), spec.priors.centered(fit.reported_root.T).T
+    normal = _in_priors_coordinates(spec, normal_of_estimates(fit))
 
-    def extra(index: int) -> Spread:
-        return Spread(estimate[[index]], fit.std_errors[[index]], lambda p: fit.quantiles(p)[[index]])
+    def spread(index: int) -> Spread:
+        if spec.parameters[index].column:
+            return _t_spread(spec, normal, index, fit.df)
+        return Spread(fit.values[[index]], fit.std_errors[[index]], lambda p: fit.quantiles(p)[[index]])
 
-    extras = {k: extra(k) for k in range(spec.coefficient_count, len(estimate)) if k not in fit.unbounded}
-    return DataAlone(estimate, root, fit.df, _coefficients(spec, estimate, root, fit.df) | extras)
+    return DataAlone(normal, fit.df, {k: spread(k) for k in range(len(spec.parameters)) if k not in fit.unbounded})
 
 
 def _under_defaults(spec: Spec) -> DataAlone:
     weak = replace(spec, given=PriorSet(), frozen_priors=None)
     check_posterior_is_proper(weak)
-    peak, rng = find_peaks(weak, Request("laplace", 1000, 1, 0), likelihood=True)[0], np.random.default_rng(0)
-    values = weak.priors.reported(peak.values_at(rng.standard_normal((1000, peak.problem.target.dimension)), rng))
+    peak, rng = find_peaks(weak, Request("laplace", _DRAWS, 1, 0), likelihood=True)[0], np.random.default_rng(0)
+    values = weak.priors.reported(peak.values_at(rng.standard_normal((_DRAWS, peak.problem.target.dimension)), rng))
     draws = spec.priors.centered(values[:, : len(spec.parameters)])
-    estimate = draws.mean(axis=0)
-    root = upper_triangle(draws - estimate).T / np.sqrt(len(draws))
-    df = max(3, min(len(group.term.levels) for group in spec.groups) - 1)
-
-    def scale(index: int) -> Spread:
-        # Beyond the draws' range their quantiles say nothing, so follow a t on the log scale.
-        logs = drawn_spread(np.log(draws[None, :, index]))
-        return t_spread(logs.estimate, logs.std_error, df).mapped(np.exp, np.exp(logs.estimate))
-
-    scales = [k for k, parameter in enumerate(spec.parameters) if (parameter.lower, parameter.upper) == (0, np.inf)]
-    return DataAlone(estimate, root, df, _coefficients(spec, estimate, root, df) | {k: scale(k) for k in scales})
+    df = max(_FEWEST_DF, min(len(group.term.levels) for group in spec.groups) - 1)
+    # Beyond the draws' range their quantiles say nothing, so each parameter follows a t on its free scale.
+    each_alone = FreeNormal.with_moments_of(natural_bounds(spec).to_free(draws))
+    spreads = {index: _t_spread(spec, each_alone, index, df) for index in range(len(spec.parameters))}
+    return DataAlone(FreeNormal.with_moments_of(spec.blocks.to_free(draws)), df, spreads)

@@ -16,12 +16,13 @@ from bayesreg.parallel import sum_over_rows
 from bayesreg.spec import Spec
 
 SENSITIVE = 0.05  # Kallioinen et al.'s threshold.
+_FEWEST_DRAWS = 100
 _SUMMARY_CELLS = 4_000_000
 
 
 def prior_worth(spec: Spec) -> pd.DataFrame:
     """How many rows like these would pin each parameter down as tightly as its prior does."""
-    priors, count = spec.priors, spec.coefficient_count
+    priors = spec.priors
     marginals = [priors.marginal(index) for index in range(len(spec.parameters))]
     centers, scales = np.transpose(
         [m.location_and_scale if m.distribution.proper else (0.0, np.inf) for m in marginals]
@@ -29,14 +30,16 @@ def prior_worth(spec: Spec) -> pd.DataFrame:
     errors = np.full(len(marginals), np.nan)
     if (alone := data_alone(spec)) is not None:
         errors[list(alone.spreads)] = [spread.std_error[0] for spread in alone.spreads.values()]
-    elif spec.factorization.rank == count and not spec.groups:
+    elif spec.factorization.rank == spec.mean.coefficients.count and not spec.groups:
         # With no fit to go by, take the information that the rows would carry if the priors' centres were true.
-        values = priors.reported(np.where(np.isfinite(scales) | (np.arange(len(scales)) < count), centers, 1.0))
-        weights = spec.distribution(values).information()
+        centers[spec.blocks.scalars] = np.where(np.isfinite(scales), centers, 1.0)[spec.blocks.scalars]
+        weights = spec.distribution(priors.reported(centers)).information()
         triangle = upper_triangle(priors.columns(spec.encoded.mean.matrix) * np.sqrt(weights)[:, None])
-        errors[:count] = np.linalg.norm(np.linalg.inv(triangle), axis=1)
-    ratio = (errors / scales) ** 2
-    columns = {"prior_sd": scales, "data_std_error": errors, "rows": len(spec) * ratio, "share": ratio / (1 + ratio)}
+        errors[spec.mean.coefficients.places] = np.linalg.norm(np.linalg.inv(triangle), axis=1)
+    # The ratio of the prior's precision to the data's. No number of rows is worth as much as a constant.
+    ratio = np.divide(errors, scales, out=np.full(len(scales), np.inf), where=scales > 0) ** 2
+    share = np.divide(ratio, 1 + ratio, out=np.ones(len(ratio)), where=scales > 0)
+    columns = {"prior_sd": scales, "data_std_error": errors, "rows": len(spec) * ratio, "share": share}
     return pd.DataFrame(columns, index=pd.Index(priors.names, name="term"))
 
 
@@ -85,15 +88,18 @@ def total_log_likelihood(spec: Spec, values: Array) -> Array:
 
 def sensitivity(posterior: Sample) -> pd.DataFrame:
     spec, values = posterior.spec, posterior.values
-    if len(values) < 100:
-        raise BayesregError(f"sensitivity() reweights the draws, and needs at least 100; there are {len(values)}.")
-    terms = values[:, : len(spec.parameters)]
-    prior = arviz_stats.power_scaling(terms, spec.priors.log_density(values))
-    likelihood = arviz_stats.power_scaling(terms, total_log_likelihood(spec, values))
-    reading = np.where(likelihood >= SENSITIVE, "prior and data both pull", "the prior decides")
-    columns = {
-        "prior": prior,
-        "likelihood": likelihood,
-        "reading": np.where(prior >= SENSITIVE, reading, "the data decide"),
-    }
+    if len(values) < _FEWEST_DRAWS:
+        raise BayesregError(
+            f"sensitivity() reweights the draws, and needs at least {_FEWEST_DRAWS}; there are {len(values)}."
+        )
+    varies = ~spec.priors.fixed
+    terms, (prior, likelihood) = values[:, np.flatnonzero(varies)], np.zeros((2, len(varies)))
+    prior[varies] = arviz_stats.power_scaling(terms, spec.priors.log_density(values))
+    likelihood[varies] = arviz_stats.power_scaling(terms, total_log_likelihood(spec, values))
+    reading = np.select(
+        [~varies, prior < SENSITIVE, likelihood < SENSITIVE],
+        ["fixed by the prior", "the data decide", "the prior decides"],
+        "prior and data both pull",
+    )
+    columns = {"prior": prior, "likelihood": likelihood, "reading": reading}
     return pd.DataFrame(columns, index=pd.Index(spec.labels, name="term"))

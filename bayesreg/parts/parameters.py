@@ -23,6 +23,7 @@ class Parameter:
     ``describes`` is the parameter of the family that it is, or whose predictor it is part of: "mu", "sigma" and so on.
     The last two roles belong to the design's group term number ``group``, whose grouping is called ``grouping``;
     ``position`` is a standard deviation's column within the term, and for a correlation the term's width.
+    A correlation is of a ``pair`` of columns; its free value is that of their partial one ``given`` earlier columns.
     """
 
     name: str
@@ -34,6 +35,9 @@ class Parameter:
     group: int = -1
     grouping: str = ""
     position: int = 0
+    varying: tuple[str, ...] = ()  # Of a standard deviation: the factors of the term whose column it is of.
+    pair: tuple[str, ...] = ()
+    given: tuple[str, ...] = ()
 
     @property
     def prefix(self) -> str:
@@ -52,7 +56,9 @@ class Parameter:
         return self.prefix + ":".join(self.column.term) if self.column else self.name
 
     def spellings(self) -> list[str]:
-        """Other ways to name this parameter: R's, and an interaction's parts in any order."""
+        """Other ways to name this parameter: R's, and the parts of an interaction or a correlation in any order."""
+        if self.pair:
+            return [self.name, f"cor({self.pair[1]},{self.pair[0]}|{self.grouping})"]
         if self.column is None:
             return [self.name]
         ours = [part.label + part.suffix for part in self.column.parts]
@@ -76,9 +82,13 @@ def group_parameters(number: int, term: GroupTerm) -> tuple[Parameter, ...]:
     """The term's standard deviations, then its correlations."""
     names, by = term.columns, term.name
     of_term = partial(Parameter, describes=term.parameter, group=number, grouping=by)
-    sds = [of_term(f"sd({name}|{by})", "sd", lower=0.0, position=k) for k, name in enumerate(names)]
+    sds = [
+        of_term(f"sd({names[k]}|{by})", "sd", lower=0.0, position=k, varying=column.term)
+        for k, column in enumerate(term.layout.columns)
+    ]
+    correlation = partial(of_term, role="cor", lower=-1.0, upper=1.0, position=len(names))
     correlations = [
-        of_term(f"cor({names[j]},{names[i]}|{by})", "cor", lower=-1.0, upper=1.0, position=len(names))
+        correlation(f"cor({names[j]},{names[i]}|{by})", pair=(names[j], names[i]), given=tuple(names[:j]))
         for i, j in term.pairs
     ]
     return (*sds, *correlations)

@@ -20,6 +20,7 @@ from bayesreg.arguments import Array
 from bayesreg.design.factorization import Factorization, upper_triangle
 from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.prior_set import FittedRows, JointNormal
+from bayesreg.priors.scales import scale_of
 
 _ROUNDING = 1e-10  # A variance this far below the mean square is that of a constant.
 _FALSE_ALARMS = 1e-4  # How often two samples of one population are taken for different populations.
@@ -70,22 +71,24 @@ def carry_over(
     noise = _sampling_noise(qr, matrix, weights, kept, added, centered_regression, earlier_rows)
 
     members = sorted({*derived, *added, *priors.joint_indices})
-    mean, root = np.zeros(count), np.zeros((count, count))
+    total = len(priors.names)  # A joint prior written by hand may hold sigma too.
+    mean, root = np.zeros(total), np.zeros((total, total))
     for index in set(members) - set(priors.joint_indices):
         mean[index], root[index, index] = priors.marginals[index].location_and_scale
     if priors.joint is not None:
         mean[list(priors.joint_indices)] = priors.joint.mean
         root[np.ix_(priors.joint_indices, priors.joint_indices)] = priors.joint.root
-    factor = np.hstack([root, np.zeros((count, len(kept)))])
+    factor = np.hstack([root, np.zeros((total, len(kept)))])
     places = [place for place, index in enumerate(kept) if index in derived]
     moved = [kept[place] for place in places]
     mean[moved] -= regression[places] @ mean[added]
     factor[moved] -= regression[places] @ factor[added]
-    factor[moved, count:] = noise[places]
+    factor[moved, total:] = noise[places]
+    terms, scales = [priors.names[k] for k in members], [scale_of(priors.blocks.parameters[k]) for k in members]
     return replace(
         priors,
         marginals={index: marginal for index, marginal in priors.marginals.items() if index not in members},
-        joint=JointNormal.from_factor([priors.names[index] for index in members], mean[members], factor[members]),
+        joint=JointNormal.from_factor(terms, scales, mean[members], factor[members]),
         joint_indices=tuple(members),
     )
 

@@ -1,28 +1,33 @@
 """Record what derived priors' numbers mean, and never apply them to another meaning."""
 
+from collections.abc import Iterable
+
 from bayesreg.design.design import Design
+from bayesreg.design.matrix import MEAN
 from bayesreg.design.syntax import Node, parse
 from bayesreg.errors import PriorError, PriorWarning, listing, warn
 from bayesreg.families.base import Family
-from bayesreg.parts.parameters import group_parameters, squashed
-from bayesreg.priors.prior_set import Coding
+from bayesreg.parts.parameters import Names, Parameter, squashed
+from bayesreg.priors.prior_set import Coding, Meaning, meanings_of
 
+_COLUMN_ROLES = ("intercept", "coefficient")
 DERIVE_AGAIN = (
     "Derive the priors again by fitting this model to the earlier data, or write those that still hold as a dict."
 )
 
 
-def record_coding(design: Design, family: Family, weights: str | None, event: str | None) -> Coding:
+def record_coding(
+    design: Design, parameters: Iterable[Parameter], family: Family, weights: str | None, event: str | None
+) -> Coding:
+    offsets = {each.parameter: each.layout.terms.offsets for each in design.predictors}
     return Coding(
         outcome=design.outcome.key,
         family=family.name,
         link=family.link.name,
-        offsets=tuple(sorted(offset.key for offset in design.mean.layout.terms.offsets)),
+        offsets={name: tuple(sorted(offset.key for offset in nodes)) for name, nodes in offsets.items() if nodes},
         weights=weights or "",
         event="1" if event == "True" else event or "",
-        terms={column.name: ":".join(column.term) for column in design.mean.layout.columns}
-        | {p.name: p.term for number, term in enumerate(design.groups) for p in group_parameters(number, term)},
-        levels={column.name: column.levels for column in design.mean.layout.columns if column.levels},
+        parameters=meanings_of(parameters),
         learnt=design.state,
     )
 
@@ -33,7 +38,7 @@ def check_same_meaning(then: Coding, now: Coding) -> None:
         ("family", then.family, now.family),
         ("link", then.link, now.link),
         ("event", then.event, now.event or then.event),
-        ("offset", " + ".join(then.offsets) or "none", " + ".join(now.offsets) or "none"),
+        ("offset", *(" + ".join(each.offsets.get(MEAN, ())) or "none" for each in (then, now))),
     ]:
         if earlier != current:
             raise PriorError(f"These priors were derived with the {what} {earlier}, not {current}. {DERIVE_AGAIN}")
@@ -50,31 +55,41 @@ def check_same_meaning(then: Coding, now: Coding) -> None:
         )
 
 
-def added_columns(then: Coding, design: Design) -> list[int]:
+def added_columns(then: Coding, names: Names) -> list[int]:
     """The coefficients of terms that the earlier model lacked. A new level of a term that it had is not one."""
-    known = {_unordered(term) for term in then.terms.values()}
-    columns = design.mean.layout.columns
-    return [index for index, column in enumerate(columns) if _unordered(":".join(column.term)) not in known]
+    terms = {(each.describes, each.term) for each in then.parameters.values() if each.role in _COLUMN_ROLES}
+    known = {
+        index
+        for describes, term in terms
+        for index in names.find_term(term)
+        if names.parameters[index].describes == describes
+    }
+    return [index for index, parameter in enumerate(names.parameters) if parameter.column and index not in known]
 
 
-def added_group_terms(then: Coding, design: Design) -> list[str]:
-    """What varies by group here and did not in the earlier model, each as in ``x | g``."""
-    known = {squashed(name) for name in then.terms}
-    varied_before: dict[str, bool] = {}
-    for number, term in enumerate(design.groups):
-        for column, sd in zip(term.layout.columns, group_parameters(number, term), strict=False):
-            name = f"{':'.join(column.term)} | {term.name}"
-            varied_before[name] = varied_before.get(name, False) or squashed(sd.name) in known
-    return [name for name, varied in varied_before.items() if not varied]
+def added_group_terms(then: Coding, names: Names) -> list[Parameter]:
+    """A standard deviation for each term that varies by a grouping here, and did not in the earlier model."""
+    known = {(meaning.describes, squashed(name)) for name, meaning in then.parameters.items()}
+    by_term: dict[tuple[str, str, tuple[str, ...]], list[Parameter]] = {}
+    for sd in names.parameters:
+        if sd.role == "sd":
+            by_term.setdefault((sd.describes, sd.grouping, sd.varying), []).append(sd)
+    return [sds[0] for sds in by_term.values() if not any((sd.describes, squashed(sd.name)) in known for sd in sds)]
 
 
-def groupings_in(coding: Coding) -> list[str]:
-    terms = (term for name, term in coding.terms.items() if term.startswith("sd(") and "|" in name)
-    return list(dict.fromkeys(term.removeprefix("sd(").removesuffix(")") for term in terms))
-
-
-def _unordered(term: str) -> frozenset[str]:
-    return frozenset(squashed(term).split(":"))
+def check_same_parameter(name: str, then: Meaning, now: Parameter, *, is_partial: bool) -> None:
+    """Refuse a derived prior whose name has come to stand for something else."""
+    if then.describes != now.describes:
+        raise PriorError(
+            f"The prior for {name!r} was derived for a part of {then.describes}, and here that name is a part of "
+            f"{now.describes}. Rename the column that it clashes with. {DERIVE_AGAIN}"
+        )
+    if is_partial and set(map(squashed, then.given)) != set(map(squashed, now.given)):
+        raise PriorError(
+            f"The prior for {name!r} was derived for that correlation given {listing(then.given) or 'no other effect'}"
+            f", and here it would be given {listing(now.given) or 'no other'}. Write the group term's columns as they "
+            f"were, or replace the correlations' priors, as in priors | {{{now.term!r}: 'lkj(1)'}}."
+        )
 
 
 def _alike(then: Node, now: Node) -> bool:

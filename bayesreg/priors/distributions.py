@@ -14,6 +14,10 @@ from bayesreg.arguments import check_level, check_number, tails
 from bayesreg.errors import PriorError, suggestion
 
 _LARGEST = 1e150  # Squares of these still fit in a float.
+# Nodes and weights for a mean over the standard normal.
+SCORES = np.linspace(-7.5, 7.5, 1501)
+SCORE_WEIGHTS = special.softmax(-(SCORES**2) / 2)
+_LOGIT_SDS = (1e-9, 50.0)  # The range in which one is sought. At its top, nearly all the mass is at 0 and 1.
 
 
 @dataclass(frozen=True, repr=False)
@@ -355,9 +359,7 @@ class Beta(Distribution):
 
     def widen(self, factor: float) -> Self:
         """Between 0 and 1 there is only so much room: widening stops where a or b reaches 1/2."""
-        total = self.a + self.b
-        shrink = ((total + 1) / factor / factor - 1) / total
-        shrink = max(shrink, min(1.0, 0.5 / min(self.a, self.b)))
+        shrink = _beta_shrinkage(self.a, self.b, factor, least_shape=0.5)
         return type(self)(self.a * shrink, self.b * shrink)
 
     @classmethod
@@ -373,6 +375,107 @@ class Beta(Distribution):
         ends = tails(check_level(level))
         a = _solve(lambda a: special.betainc(a, special.btdtrib(a, ends[1], upper), lower) - ends[0])
         return cls(a, special.btdtrib(a, ends[1], upper))
+
+
+def _beta_shrinkage(a: float, b: float, factor: float, least_shape: float) -> float:
+    """What multiplies both shapes to widen a beta ``factor`` times: its variance goes as 1 / (a + b + 1)."""
+    return max(((a + b + 1) / factor / factor - 1) / (a + b), min(1.0, least_shape / min(a, b)))
+
+
+@dataclass(frozen=True, repr=False)
+class _NormalInInterval(Distribution):
+    """The value is a share of the way from ``floor`` to 1, and that share's logit is ``stretch`` times a normal."""
+
+    mu: float
+    sd: float
+    positive = ("sd",)
+    floor: ClassVar[float]
+    stretch: ClassVar[float]
+    least_shape: ClassVar[float]  # Widening stops where the beta with the same moments would have this a or b.
+
+    def _resolution(self) -> tuple[float, ...]:
+        return (self.sd,)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self.floor, 1.0
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        return "johnsonsb", (-self.mu / self.sd, 1 / (self.stretch * self.sd), self.floor, 1 - self.floor)
+
+    def widen(self, factor: float) -> Self:
+        """The same mean, with ``factor`` times the standard deviation as far as the interval has room."""
+        mean, sd = _share_moments(self.stretch * self.mu, self.stretch * self.sd)
+        if not 0 < sd * sd < mean * (1 - mean):  # All the mass is within rounding of the ends.
+            return self
+        total = mean * (1 - mean) / sd**2 - 1
+        shrink = _beta_shrinkage(mean * total, (1 - mean) * total, factor, self.least_shape)
+        return self if shrink == 1 else self._with_share(mean, sd * math.sqrt((total + 1) / (shrink * total + 1)))
+
+    @classmethod
+    def nearest(cls, mean: float, sd: float) -> Self:
+        """The prior with this mean and standard deviation, or with as near to them as the interval allows."""
+        return cls._with_share((mean - cls.floor) / (1 - cls.floor), sd / (1 - cls.floor))
+
+    @classmethod
+    def _with_share(cls, mean: float, sd: float) -> Self:
+        from scipy.optimize import brentq
+
+        mean = min(max(mean, 1 / _LARGEST), math.nextafter(1, 0))
+        smaller = min(mean, 1 - mean)  # Shares near 0 keep their digits, and those near 1 mirror them.
+
+        def center(spread: float) -> float:
+            lowest = special.logit(smaller) + SCORES[0] * spread - 1
+            return float(brentq(lambda at: _share_moments(at, spread)[0] / smaller - 1, lowest, 1.0))
+
+        def excess(log_spread: float) -> float:
+            spread = math.exp(log_spread)
+            return _share_moments(center(spread), spread)[1] - sd
+
+        low, high = np.log(_LOGIT_SDS)
+        spread = math.exp(low if excess(low) >= 0 else high if excess(high) <= 0 else brentq(excess, low, high))
+        return cls(center(spread) * (1 if mean == smaller else -1) / cls.stretch, spread / cls.stretch)
+
+    @classmethod
+    def from_interval(cls, lower: float, upper: float, level: float = 0.95) -> Self:
+        """The prior that puts probability ``level`` between ``lower`` and ``upper``, equally on each side."""
+        _checked_interval(lower, upper, (cls.floor, 1))
+        low, high = special.logit((np.array([lower, upper]) - cls.floor) / (1 - cls.floor)) / cls.stretch
+        return cls(*Normal.from_interval(float(low), float(high), level).arguments)
+
+
+def _share_moments(center: float, spread: float) -> tuple[float, float]:
+    """The mean and standard deviation of a share whose logit is normal."""
+    shares = special.expit(center + spread * SCORES)
+    mean = float(SCORE_WEIGHTS @ shares)
+    return mean, math.sqrt(SCORE_WEIGHTS @ (shares - mean) ** 2)
+
+
+@dataclass(frozen=True, repr=False)
+class LogitNormal(_NormalInInterval):
+    """``logit_normal(mu, sd)``, between 0 and 1: the log odds are ``normal(mu, sd)``."""
+
+    kind = "logit_normal"
+    floor, stretch, least_shape = 0.0, 1.0, 0.5
+
+    @property
+    def order_at_zero(self) -> float:
+        return math.inf
+
+    @staticmethod
+    def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
+        return "LogitNormal", dict(zip(("mu", "sigma"), arguments, strict=True))
+
+
+@dataclass(frozen=True, repr=False)
+class FisherZ(_NormalInInterval):
+    """``fisher_z(mu, sd)``, for a correlation r: atanh(r) is ``normal(mu, sd)``.
+
+    Among three effects or more, r is the partial correlation of the two, given the columns that come before both.
+    """
+
+    kind = "fisher_z"
+    floor, stretch, least_shape = -1.0, 2.0, 1.0
 
 
 def _solve(gap: Any) -> float:
@@ -445,8 +548,11 @@ class LKJ(Distribution):
 
 KINDS: dict[str, type[Distribution]] = {
     kind.kind: kind
-    for kind in (Normal, StudentT, Cauchy, Laplace, Uniform, Exponential, Gamma, LogNormal, Beta, LKJ, Flat, Constant)
-}
+    for kind in (
+        Normal, StudentT, Cauchy, Laplace, Uniform, Exponential, Gamma, LogNormal, Beta, LogitNormal, LKJ, FisherZ,
+        Flat, Constant,
+    )
+}  # fmt: skip
 
 
 def as_distribution(value: object) -> Distribution:

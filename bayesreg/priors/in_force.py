@@ -12,11 +12,13 @@ from bayesreg.parts.blocks import Blocks
 from bayesreg.parts.parameters import Parameter
 from bayesreg.parts.predictors import Parts
 from bayesreg.parts.transforms import Bounds, CorrelationMatrix
-from bayesreg.priors.distributions import Constant, Distribution
+from bayesreg.priors.distributions import Constant, Distribution, FisherZ, LogitNormal
 from bayesreg.priors.factors import CorrelationFactor, FixedFactor, IndependentFactor, JointNormalFactor, PriorFactor
 from bayesreg.priors.marginal import Marginal
-from bayesreg.priors.prior_set import JointNormal, PriorSet
-from bayesreg.priors.resolve import Matched, cut_to_range, joint_margin
+from bayesreg.priors.margins import margins
+from bayesreg.priors.prior_set import JointNormal, PriorSet, meanings_of
+from bayesreg.priors.resolve import Matched, cut_to_range
+from bayesreg.priors.scales import FISHER_Z
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,9 @@ class PriorsInForce:
             if first.role == "cor":
                 values = CorrelationMatrix(first.position).to_shares(values)
             return FixedFactor(places, values)
+        if isinstance(prior, FisherZ):
+            shares = [Marginal(LogitNormal(*FISHER_Z.free_moments(each.distribution))) for each in marginals]
+            return IndependentFactor(places, shares)
         if first.role == "cor":
             return CorrelationFactor(places, prior.arguments[0], CorrelationMatrix(first.position))
         return IndependentFactor(places, marginals)
@@ -124,9 +129,15 @@ class PriorsInForce:
         return matrix if centering is None else matrix - np.outer(matrix[:, 0], centering.means)
 
     def marginal(self, index: int) -> Marginal:
-        if self.joint is not None and index not in self.marginals:
-            return joint_margin(self.joint.marginal(self.joint_indices.index(index)), self.blocks.parameters[index])
-        return self.marginals[index]
+        """The prior of one parameter by itself."""
+        if index in self.marginals and not isinstance(self.marginals[index].distribution, FisherZ):
+            return self.marginals[index]
+        return self._margins[self.names[index]]
+
+    @cached_property
+    def _margins(self) -> dict[str, Marginal]:
+        spelt_out = self.as_set(PriorSet())
+        return margins(spelt_out.entries, spelt_out.joint, meanings_of(self.blocks.parameters))
 
     @cached_property
     def normal_approximation(self) -> tuple[Array, Array]:
@@ -151,7 +162,8 @@ class PriorsInForce:
     def as_set(self, given: PriorSet) -> PriorSet:
         """Every prior, spelt out; ``given`` says where they came from."""
         entries = {self.names[index]: self.marginals[index].distribution for index in sorted(self.marginals)}
-        return replace(given, entries=entries, joint=self.joint)
+        joint = self.joint and replace(self.joint, terms=tuple(self.names[index] for index in self.joint_indices))
+        return replace(given, entries=entries, joint=joint)
 
 
 def complete(

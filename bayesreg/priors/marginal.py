@@ -1,7 +1,7 @@
 """A distribution cut to a parameter's range: the prior really in force on it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.priors.distributions import LKJ, Distribution
+from bayesreg.priors.distributions import LKJ, SCORE_WEIGHTS, SCORES, Distribution, FisherZ, LogitNormal
 
 
 @dataclass(frozen=True)
@@ -79,10 +79,9 @@ class Marginal:
 
     def mean_and_sd(self) -> tuple[float, float]:
         """The median stands in for a mean that does not exist, and infinity for such a standard deviation."""
-        if self.truncated:
-            scores = np.linspace(-7.5, 7.5, 1501)
-            values, weights = self.quantile(special.ndtr(scores)), np.exp(-(scores**2) / 2)
-            weights[~np.isfinite(values)] = 0
+        if self.truncated or isinstance(self.distribution, LogitNormal | FisherZ):
+            values = self.quantile(special.ndtr(SCORES))
+            weights = np.where(np.isfinite(values), SCORE_WEIGHTS, 0.0)
             values = np.nan_to_num(values, posinf=0, neginf=0)
             mean = np.average(values, weights=weights)
             sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
@@ -97,6 +96,23 @@ class Marginal:
         low, high = self.bounds
         cut = "" if not self.truncated else f", above {low:g}" if high == math.inf else f", from {low:g} to {high:g}"
         return self.distribution.rounded() + cut
+
+
+@dataclass(frozen=True)
+class PartialMarginal(Marginal):
+    """Of a correlation whose ``distribution`` is that of the partial correlation ``given`` some columns.
+
+    Its numbers are those of the correlation itself, which ``whole`` approximates. They are for showing, not sampling.
+    """
+
+    whole: FisherZ = field(kw_only=True)
+    given: tuple[str, ...] = field(kw_only=True)
+
+    def _scipy(self, method: str, *values: Any) -> Any:
+        return Marginal(self.whole)._scipy(method, *values)
+
+    def describe(self) -> str:
+        return f"{super().describe()}, given {', '.join(self.given)}"
 
 
 @dataclass(frozen=True)

@@ -2,42 +2,45 @@
 
 import re
 import tomllib
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
+from bayesreg.arguments import Array
 from bayesreg.design.learnt import check_learnt
 from bayesreg.design.syntax import parse
 from bayesreg.errors import BayesregError, PriorError, listing
 from bayesreg.files import PathLike, as_path
+from bayesreg.priors.distributions import KINDS, Constant, FisherZ, LogitNormal
+from bayesreg.priors.file_fields import UPGRADE, field, numbers, require_known, tables, texts
 from bayesreg.priors.fingerprint import BINS
-from bayesreg.priors.prior_set import Coding, FittedRows, JointNormal, PriorSet, Source, read_entries
+from bayesreg.priors.format_1 import from_format_1
+from bayesreg.priors.prior_set import Coding, FittedRows, JointNormal, Meaning, PriorSet, Source, read_entries
+from bayesreg.priors.scales import SCALES
 from bayesreg.priors.shared_groups import HASH_BYTES
 
 FORMAT = 2
 MAX_BYTES = 256 * 2**20
 _SECTIONS = ("format", "priors", "joint", "coding", "source")
+_NEW_IN_FORMAT_2 = (Constant, LogitNormal, FisherZ)
+_NEARLY_SINGULAR = 1e-3  # Of the correlations' root. Correlations that close to 1 lose the prior in rounding.
+_SMALLEST_SD = 1e-150
+_LIST_OF_VALUES = re.compile(r"\[\n((?: +[^ \[\]{].*,\n)+) *\]")  # As tomli_w writes it, with a line for each value.
+_JOINT_COMMENT = "# One prior for all these terms. Its means, sds and correlations are of each term on its scale.\n"
 
 
 def to_document(priors: PriorSet) -> dict[str, Any]:
-    # The formats differ only in [source], so priors without one stay readable by every release.
-    version = 1 if priors.source is None else FORMAT
-    document: dict[str, Any] = {"format": version, "priors": {name: repr(p) for name, p in priors.entries.items()}}
-    if (joint := priors.joint) is not None:
-        unit_root = joint.root / joint.sd[:, None]
-        correlation = unit_root @ unit_root.T
-        np.fill_diagonal(correlation, 1.0)
-        document["joint"] = {
-            "terms": list(joint.terms),
-            "mean": joint.mean.tolist(),
-            "sd": joint.sd.tolist(),
-            "correlation": correlation.tolist(),
-        }
-        if np.diag(unit_root).min() < 1e-3:  # Correlations this close to 1 lose the prior in rounding.
-            document["joint"]["correlation_root"] = unit_root.tolist()
-    if priors.coding is not None:
-        document["coding"] = asdict(priors.coding)
+    """A list of priors that release 0.1.0 knows is the same in both formats, and stays readable by that release."""
+    entries = priors.entries
+    is_list = priors.joint is None and priors.coding is None and priors.source is None
+    version = 1 if is_list and not any(isinstance(prior, _NEW_IN_FORMAT_2) for prior in entries.values()) else FORMAT
+    document: dict[str, Any] = {"format": version, "priors": {name: repr(prior) for name, prior in entries.items()}}
+    if priors.joint is not None:
+        document["joint"] = _joint_table(priors.joint)
+    if (coding := priors.coding) is not None:
+        meanings = {name: _meaning_table(name, meaning) for name, meaning in coding.parameters.items()}
+        document["coding"] = vars(coding) | {"parameters": meanings}
     if (source := priors.source) is not None:
         document["source"] = vars(source) | {
             "fits": [vars(fit) | {"fingerprint": " ".join(map(str, fit.fingerprint))} for fit in source.fits],
@@ -46,10 +49,37 @@ def to_document(priors: PriorSet) -> dict[str, Any]:
     return document
 
 
+def _joint_table(joint: JointNormal) -> dict[str, Any]:
+    stretches, correlation = [scale.stretch for scale in joint.scales], joint.unit_root @ joint.unit_root.T
+    np.fill_diagonal(correlation, 1.0)
+    normal = {
+        "kind": "normal",
+        "weight": 1.0,
+        "mean": (joint.mean / stretches).tolist(),
+        "sd": (joint.sd / stretches).tolist(),
+        "correlation": correlation.tolist(),
+    }
+    if np.diag(joint.unit_root).min() < _NEARLY_SINGULAR:
+        normal["correlation_root"] = joint.unit_root.tolist()
+    return {"terms": list(joint.terms), "scales": [scale.name for scale in joint.scales], "components": [normal]}
+
+
+def _meaning_table(name: str, meaning: Meaning) -> dict[str, Any]:
+    """Its role, and whatever else sets it apart from a coefficient of the mean that is a term by itself."""
+    usual = vars(Meaning("", name))
+    table = {key: value for key, value in vars(meaning).items() if value != usual[key]}
+    return table | {"scale": meaning.scale.name} if "scale" in table else table
+
+
 def to_text(priors: PriorSet) -> str:
     import tomli_w
 
-    return tomli_w.dumps(to_document(priors))
+    text = tomli_w.dumps(to_document(priors)).replace("\n[joint]\n", f"\n{_JOINT_COMMENT}[joint]\n")
+    return _LIST_OF_VALUES.sub(_on_one_line, text)
+
+
+def _on_one_line(found: re.Match[str]) -> str:
+    return "[" + "".join(line.lstrip(" ") + " " for line in found[1].split("\n")).rstrip(", ") + "]"
 
 
 def read_prior_file(path: PathLike) -> PriorSet:
@@ -76,16 +106,29 @@ def from_document(document: dict[str, Any]) -> PriorSet:
     if version > FORMAT:
         raise PriorError(f"It has format {version} and this bayesreg reads formats up to {FORMAT}; upgrade bayesreg.")
     if stray := [key for key in document if key not in _SECTIONS]:
-        raise PriorError(f"It has {listing(stray)} outside any known table; priors go under the line [priors].")
+        later = "" if version == 1 else f" {UPGRADE}"
+        raise PriorError(f"It has {listing(stray)} outside any known table; priors go under the line [priors].{later}")
     if "priors" not in document and "joint" not in document:
         raise PriorError("It has no [priors] table.")
-    entries = read_entries(dict(_undotted(_field(document, "priors", dict) if "priors" in document else {})))
+    entries = dict(_undotted(field(document, "priors", dict) if "priors" in document else {}))
+    if version == 1:
+        document = from_format_1(document)
+    try:
+        read = read_entries(entries)
+    except PriorError as error:
+        if version == 1 or all(map(_is_of_known_kind, entries.values())):
+            raise
+        raise PriorError(f"{error} {UPGRADE}") from None
     return PriorSet(
-        entries,
-        _joint(_field(document, "joint", dict)) if "joint" in document else None,
-        _coding(_field(document, "coding", dict)) if "coding" in document else None,
-        _source(_field(document, "source", dict), version) if "source" in document else None,
+        read,
+        _joint(field(document, "joint", dict)) if "joint" in document else None,
+        _coding(field(document, "coding", dict)) if "coding" in document else None,
+        _source(field(document, "source", dict)) if "source" in document else None,
     )
+
+
+def _is_of_known_kind(entry: object) -> bool:
+    return isinstance(entry, str) and entry.partition("(")[0].strip().lower() in KINDS
 
 
 def _undotted(table: dict[str, Any], prefix: str = "") -> list[tuple[object, object]]:
@@ -96,42 +139,33 @@ def _undotted(table: dict[str, Any], prefix: str = "") -> list[tuple[object, obj
     return found
 
 
-def _field(table: dict[str, Any], key: str, kind: Any) -> Any:
-    if not isinstance(table.get(key), kind):
-        raise PriorError(f"Its entry {key!r} is missing or of the wrong kind.")
-    return table[key]
-
-
-def _texts(values: Any, key: str) -> tuple[str, ...]:
-    if not all(isinstance(value, str) for value in values):
-        raise PriorError(f"Its entry {key!r} must hold text.")
-    return tuple(values)
-
-
-def _numbers(table: dict[str, Any], key: str, shape: tuple[int, ...]) -> Any:
-    try:
-        values = np.array(_field(table, key, list), dtype=np.float64)
-    except (ValueError, TypeError, OverflowError):
-        values = np.array(np.nan)
-    if values.shape != shape or not np.all(np.abs(values) < 1e150):
-        raise PriorError(f"In [joint], {key} must hold {' by '.join(map(str, shape))} finite numbers, as terms does.")
-    return values
-
-
 def _joint(table: dict[str, Any]) -> JointNormal:
-    terms = _texts(_field(table, "terms", list), "terms")
-    count = len(terms)
-    if not count or len(set(terms)) < count:
-        raise PriorError("In [joint], terms must name each coefficient once.")
-    mean, sd = _numbers(table, "mean", (count,)), _numbers(table, "sd", (count,))
-    correlation = _numbers(table, "correlation", (count, count))
-    if np.any(sd < 1e-150):
+    require_known(table, ("terms", "scales", "components"), "an entry of [joint]")
+    terms, scale_names, components = texts(table, "terms"), texts(table, "scales"), tables(table, "components")
+    if not terms or len(set(terms)) < len(terms) or len(scale_names) != len(terms):
+        raise PriorError("In [joint], terms must name each parameter once, and scales must have an entry for each.")
+    require_known(scale_names, SCALES, "a scale")
+    if len(components) > 1:
+        raise PriorError(f"Its joint prior is a mixture of {len(components)} components; upgrade bayesreg to use it.")
+    if not components or components[0].get("weight", 1) != 1:
+        raise PriorError("In [joint], the weights of the components must add up to 1.")
+    scales = tuple(SCALES[name] for name in scale_names)
+    stretches = np.array([scale.stretch for scale in scales])
+    mean, root = _normal(components[0], len(terms))
+    return JointNormal(terms, scales, mean * stretches, root * stretches[:, None])
+
+
+def _normal(table: dict[str, Any], count: int) -> tuple[Array, Array]:
+    """The mean, and the Cholesky factor of the covariance."""
+    require_known([field(table, "kind", str)], ["normal"], "the kind of a component")
+    require_known(table, ("kind", "weight", "mean", "sd", "correlation", "correlation_root"), "an entry of a component")
+    mean, sd = numbers(table, "mean", (count,)), numbers(table, "sd", (count,))
+    correlation = numbers(table, "correlation", (count, count))
+    if np.any(sd < _SMALLEST_SD):
         raise PriorError(f"In [joint], every sd must be positive; got {sd.min():g}.")
+    exact = "correlation_root" in table
     try:
-        exact = "correlation_root" in table
-        root = (
-            np.tril(_numbers(table, "correlation_root", (count, count))) if exact else np.linalg.cholesky(correlation)
-        )
+        root = np.tril(numbers(table, "correlation_root", (count, count))) if exact else np.linalg.cholesky(correlation)
     except np.linalg.LinAlgError:
         root = np.zeros((count, count))
     consistent = np.allclose(root @ root.T, correlation, atol=1e-8) and np.allclose(np.diag(correlation), 1)
@@ -140,57 +174,53 @@ def _joint(table: dict[str, Any]) -> JointNormal:
         raise PriorError(
             f"In [joint], correlation must be symmetric and positive definite with 1 on its diagonal{also}."
         )
-    return JointNormal(terms, mean, root * sd[:, None])
+    return mean, root * sd[:, None]
 
 
 def _coding(table: dict[str, Any]) -> Coding:
+    require_known(table, [each.name for each in fields(Coding)], "an entry of [coding]")
     keys = ("outcome", "family", "link", "weights", "event")
-    outcome, family, link, weights, event = (_field(table, key, str) for key in keys)
+    outcome, family, link, weights, event = (field(table, key, str) for key in keys)
     parse(outcome)
-    terms = _field(table, "terms", dict)
-    _texts(terms.values(), "terms")
-    offsets = _texts(_field(table, "offsets", list | tuple), "offsets")
-    levels = _field(table, "levels", dict)
-    for name in levels:
-        _texts(_field(levels, name, list), "levels")
-    return Coding(
-        outcome, family, link, offsets, weights, event, terms, levels, check_learnt(_field(table, "learnt", dict))
-    )
+    by_predictor, parameters = field(table, "offsets", dict), field(table, "parameters", dict)
+    offsets = {name: found for name in by_predictor if (found := texts(by_predictor, name))}
+    meanings = {name: _meaning(name, field(parameters, name, dict)) for name in parameters}
+    return Coding(outcome, family, link, offsets, weights, event, meanings, check_learnt(field(table, "learnt", dict)))
 
 
-def _source(table: dict[str, Any], version: int) -> Source:
-    if version == 1:
-        table = _source_from_format_1(table)
-    fits, groups = _field(table, "fits", list), _field(table, "groups", dict)
-    if not all(isinstance(fit, dict) for fit in fits):
-        raise PriorError("In [source], each of fits must be a table.")
+def _meaning(name: str, table: dict[str, Any]) -> Meaning:
+    usual = Meaning(field(table, "role", str), name)
+    require_known(table, vars(usual), f"an entry of the parameter {name!r}")
+    table = vars(usual) | {"scale": usual.scale.name} | table
+    term, describes, scale, grouping = (field(table, key, str) for key in ("term", "describes", "scale", "grouping"))
+    require_known([scale], SCALES, "a scale")
+    levels, matrix, given = texts(table, "levels"), field(table, "matrix", int), texts(table, "given")
+    return Meaning(usual.role, term, describes, SCALES[scale], levels, grouping, matrix, given)
+
+
+def _source(table: dict[str, Any]) -> Source:
+    groups = field(table, "groups", dict)
     return Source(
-        _field(table, "formula", str),
-        _field(table, "method", str),
-        _field(table, "widen", float | int),
-        tuple(map(_rows, fits)),
-        {name: _hashes(_field(groups, name, str)) for name in groups},
-        _texts(_field(table, "new_groups", list | tuple), "new_groups"),
-        _texts(_field(table, "by_hand", list | tuple), "by_hand"),
+        field(table, "formula", str),
+        field(table, "method", str),
+        field(table, "widen", float | int),
+        tuple(map(_rows, tables(table, "fits"))),
+        {name: _hashes(field(groups, name, str)) for name in groups},
+        texts(table, "new_groups"),
+        texts(table, "by_hand"),
     )
-
-
-def _source_from_format_1(table: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 described the last fit's rows alone, and not their groups or their moments."""
-    fit: dict[str, Any] = table | {"count": _field(table, "rows", int), "moments": {}}
-    return {"new_groups": [], "by_hand": []} | table | {"fits": [fit], "groups": {}}
 
 
 def _rows(table: dict[str, Any]) -> FittedRows:
-    count, bins = _field(table, "count", int), _field(table, "fingerprint", str).split()
+    count, bins = field(table, "count", int), field(table, "fingerprint", str).split()
     if not 0 <= count < 2**63 or len(bins) != BINS or not all(each.isdecimal() and len(each) < 12 for each in bins):
         raise PriorError(f"In [source], each fit must have a count of rows and a fingerprint of {BINS} counts.")
-    moments = _field(table, "moments", dict)
+    moments = field(table, "moments", dict)
     for name in moments:
-        pair = _field(moments, name, list)
+        pair = field(moments, name, list)
         if len(pair) != 2 or not all(type(value) in (int, float) and abs(value) < 1e300 for value in pair):
             raise PriorError(f"In [source], the moments of {name!r} must be a mean and a standard deviation.")
-    return FittedRows(count, _texts(_field(table, "columns", list | tuple), "columns"), tuple(map(int, bins)), moments)
+    return FittedRows(count, texts(table, "columns"), tuple(map(int, bins)), moments)
 
 
 def _hashes(text: str) -> frozenset[str]:

@@ -1,6 +1,6 @@
 """Priors by name, before they meet a model; and where derived ones came from."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,54 +9,111 @@ import numpy as np
 from bayesreg.arguments import Array, check_number
 from bayesreg.design.expressions import State
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.design.matrix import INTERCEPT
+from bayesreg.design.matrix import INTERCEPT, MEAN
 from bayesreg.errors import PriorError
-from bayesreg.parts.parameters import CENTERED_INTERCEPT, squashed
-from bayesreg.priors.distributions import Distribution, Normal, as_distribution
+from bayesreg.parts.parameters import CENTERED_INTERCEPT, Parameter, squashed
+from bayesreg.priors.distributions import Distribution, FisherZ, as_distribution
+from bayesreg.priors.scales import IDENTITY, Scale, scale_of
 
 
 @dataclass(frozen=True, eq=False)
 class JointNormal:
-    """Correlated coefficients. ``root`` is the covariance's lower Cholesky factor."""
+    """Parameters whose free values are jointly normal. ``root`` is the covariance's lower Cholesky factor."""
 
     terms: tuple[str, ...]
+    scales: tuple[Scale, ...]
     mean: Array
     root: Array
 
     @classmethod
-    def from_factor(cls, terms: Sequence[str], mean: Array, factor: Array) -> "JointNormal":
+    def from_factor(cls, terms: Sequence[str], scales: Sequence[Scale], mean: Array, factor: Array) -> "JointNormal":
         """From any matrix that gives the covariance when multiplied by its own transpose."""
         root = upper_triangle(factor.T).T
-        return cls(tuple(terms), mean, root * np.where(np.diag(root) < 0, -1, 1))
+        return cls(tuple(terms), tuple(scales), mean, root * np.where(np.diag(root) < 0, -1, 1))
 
     @cached_property
     def sd(self) -> Array:
         return np.asarray(np.linalg.norm(self.root, axis=1))
 
-    def marginal(self, position: int) -> Normal:
-        return Normal(self.mean[position], self.sd[position])
+    @property
+    def unit_root(self) -> Array:
+        """The Cholesky factor of the correlations."""
+        return self.root / self.sd[:, None]
+
+    def margins(self) -> dict[str, Distribution]:
+        each = zip(self.terms, self.scales, self.mean, self.sd, strict=True)
+        return {term: scale.margin(mean, sd) for term, scale, mean, sd in each}
+
+    def of(self, terms: Sequence[str]) -> "JointNormal":
+        """The joint marginal of these terms, in this order."""
+        position = {term: index for index, term in enumerate(self.terms)}
+        kept = [position[term] for term in terms]
+        return self.from_factor(terms, [self.scales[k] for k in kept], self.mean[kept], self.root[kept])
 
     def without(self, dropped: Collection[str]) -> "JointNormal | None":
         """The joint marginal of the other terms."""
-        kept = [position for position, term in enumerate(self.terms) if term not in dropped]
+        kept = [term for term in self.terms if term not in dropped]
         if len(kept) == len(self.terms):
             return self
-        return self.from_factor([self.terms[k] for k in kept], self.mean[kept], self.root[kept]) if kept else None
+        return self.of(kept) if kept else None
+
+    def widen(self, factor: float) -> "JointNormal":
+        """Each margin is widened as it would be alone, about its mean on the natural scale. The correlations stay."""
+        widened = (margin.widen(factor) for margin in self.margins().values())
+        mean, sd = np.transpose([scale.free_moments(each) for scale, each in zip(self.scales, widened, strict=True)])
+        return replace(self, mean=mean, root=self.unit_root * sd[:, None])
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What priors need to know of a ``Parameter`` when its model is not at hand.
+
+    ``term`` covers it together with its siblings. The correlations of one ``matrix`` share that number.
+    """
+
+    role: str
+    term: str
+    describes: str = MEAN
+    scale: Scale = IDENTITY
+    levels: tuple[str, ...] = ()
+    grouping: str = ""
+    matrix: int = -1
+    given: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, parameter: Parameter) -> "Meaning":
+        return cls(
+            parameter.role,
+            parameter.term,
+            parameter.describes,
+            scale_of(parameter),
+            tuple(parameter.column.levels) if parameter.column else (),
+            parameter.grouping,
+            parameter.group if parameter.role == "cor" else -1,
+            parameter.given,
+        )
+
+
+def meanings_of(parameters: Iterable[Parameter]) -> dict[str, Meaning]:
+    return {parameter.name: Meaning.of(parameter) for parameter in parameters}
 
 
 @dataclass(frozen=True)
 class Coding:
-    """What derived priors' numbers mean. ``terms`` gives each coefficient's whole term, and ``levels`` its levels."""
+    """What derived priors' numbers mean. ``offsets`` has those of each predictor that has any, by its parameter."""
 
     outcome: str
     family: str
     link: str
-    offsets: tuple[str, ...]
+    offsets: Mapping[str, tuple[str, ...]]
     weights: str
     event: str
-    terms: Mapping[str, str]
-    levels: Mapping[str, list[str]]
+    parameters: Mapping[str, Meaning]
     learnt: State
+
+    @property
+    def groupings(self) -> list[str]:
+        return list(dict.fromkeys(meaning.grouping for meaning in self.parameters.values() if meaning.grouping))
 
 
 @dataclass(frozen=True)
@@ -105,30 +162,46 @@ class PriorSet:
         factor = check_number("widen", factor, positive=True)
         return PriorSet(
             {name: prior.widen(factor) for name, prior in self.entries.items()},
-            self.joint and replace(self.joint, root=self.joint.root * factor),
+            self.joint and self.joint.widen(factor),
             self.coding,
             self.source and replace(self.source, widen=self.source.widen * factor),
         )
 
-    def overridden(self, entries: Mapping[str, Distribution]) -> "PriorSet":
+    @property
+    def meanings(self) -> Mapping[str, Meaning]:
+        return self.coding.parameters if self.coding else {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*(self.joint.terms if self.joint else ()), *self.entries]))
+
+    def overridden(self, entries: Mapping[str, Distribution], meanings: Mapping[str, Meaning]) -> "PriorSet":
         """These priors, with ``entries`` in place of those they name."""
-        named = {squashed(name) for name in entries}
-        if named & {INTERCEPT, CENTERED_INTERCEPT}:
-            named |= {INTERCEPT, CENTERED_INTERCEPT}
-        terms = self.coding.terms if self.coding else {}
+        named = {uncentered(squashed(name)) for name in entries}
+        # lkj() and constant() on one correlation are priors for its whole matrix.
+        of_matrices = {squashed(name) for name, prior in entries.items() if not isinstance(prior, FisherZ)}
+        matrices = {meaning.matrix for name, meaning in meanings.items() if squashed(name) in of_matrices} - {-1}
 
         def replaced(name: str) -> bool:
             if name.startswith("`"):  # A column that shares its name with a parameter.
                 return name in entries
-            return name in entries or not named.isdisjoint({squashed(name), squashed(terms.get(name, name))})
+            if name in entries or uncentered(squashed(name)) in named:
+                return True
+            return name in meanings and (squashed(meanings[name].term) in named or meanings[name].matrix in matrices)
 
-        kept = {name: prior for name, prior in self.entries.items() if not replaced(name)}
-        joint = self.joint and self.joint.without([term for term in self.joint.terms if replaced(term)])
+        kept = self.without(set(filter(replaced, self.names)))
         source = self.source and replace(self.source, by_hand=tuple(dict.fromkeys([*self.source.by_hand, *entries])))
-        return replace(self, entries={**kept, **entries}, joint=joint, source=source)
+        return replace(kept, entries={**kept.entries, **entries}, source=source)
 
     def without(self, names: Collection[str]) -> "PriorSet":
-        return replace(self, entries={name: prior for name, prior in self.entries.items() if name not in names})
+        """The joint prior keeps its marginal over the other terms."""
+        entries = {name: prior for name, prior in self.entries.items() if name not in names}
+        return replace(self, entries=entries, joint=self.joint and self.joint.without(names))
+
+
+def uncentered(name: str) -> str:
+    """A predictor's intercept takes one prior, under either of its names."""
+    return name.removesuffix(CENTERED_INTERCEPT) + INTERCEPT if name.endswith(CENTERED_INTERCEPT) else name
 
 
 def read_entries(entries: Mapping[object, object]) -> dict[str, Distribution]:

@@ -1,15 +1,16 @@
 """Match the names of priors to a model's parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from bayesreg.design.matrix import INTERCEPT
-from bayesreg.errors import PriorError, suggestion
+from bayesreg.design.matrix import INTERCEPT, MEAN
+from bayesreg.errors import PriorError, nearest, suggestion
 from bayesreg.parts.parameters import CENTERED_INTERCEPT, Names, Parameter, squashed
 from bayesreg.priors.coding import DERIVE_AGAIN
-from bayesreg.priors.distributions import LKJ, Constant, Distribution, LogNormal, Normal
+from bayesreg.priors.distributions import LKJ, Constant, Distribution, FisherZ
 from bayesreg.priors.marginal import FixedMarginal, Marginal
 from bayesreg.priors.prior_set import JointNormal, PriorSet
+from bayesreg.priors.scales import Scale, scale_of
 
 _LEAST_MASS = 1e-250
 
@@ -26,14 +27,15 @@ class Matched:
 
 def absent_levels(given: PriorSet, names: Names) -> set[str]:
     """The coefficients of derived priors that a model lacks only because its data lack a level."""
-    if given.coding is None:
+    with_levels = {name: meaning for name, meaning in given.meanings.items() if meaning.levels}
+    if not with_levels:
         return set()
     present = {squashed(level) for each in names.parameters if each.column for level in each.column.levels}
     return {
         name
-        for name, levels in given.coding.levels.items()
-        if any(squashed(level) not in present for level in levels)
-        and names.find_term(given.coding.terms.get(name, ""))
+        for name, meaning in with_levels.items()
+        if any(squashed(level) not in present for level in meaning.levels)
+        and names.find_term(meaning.term)
         and names.find(name) is None
     }
 
@@ -41,10 +43,13 @@ def absent_levels(given: PriorSet, names: Names) -> set[str]:
 def match(given: PriorSet, names: Names) -> Matched:
     """The most specific name wins: one column, a whole term, the joint prior, then ``"*"`` or ``"sigma_*"``."""
     parameters = names.parameters
-    absent = absent_levels(given, names)  # Their priors are simply not needed.
+    # Their priors are simply not needed. So are those of correlations that a model has left out with ``||``.
+    absent = absent_levels(given, names)
+    absent |= {name for name, meaning in given.meanings.items() if meaning.role == "cor" and names.find(name) is None}
     intercepts = {p.prefix + CENTERED_INTERCEPT: k for k, p in enumerate(parameters) if p.role == "intercept"}
     chosen = _by_whole_matrix(_named(given, names, intercepts, absent), given, parameters)
     joint, in_joint = _joint_places(given, names, chosen, absent)
+    _check_matrices_are_covered({*chosen, *in_joint}, parameters)
     for index, parameter in enumerate(parameters):
         if parameter.role == "coefficient" and parameter.prefix + "*" in given.entries and index not in in_joint:
             chosen.setdefault(index, parameter.prefix + "*")
@@ -56,15 +61,16 @@ def match(given: PriorSet, names: Names) -> Matched:
 def _named(given: PriorSet, names: Names, intercepts: Mapping[str, int], absent: set[str]) -> dict[int, str]:
     """For each parameter that an entry names, by itself or by its term, that entry's name."""
     wildcards = {parameter.prefix + "*" for parameter in names.parameters if parameter.column}
-    derived_terms = given.coding.terms if given.coding else {}
-    by_hand = given.source.by_hand if given.source else ()
+    by_hand, with_formula = given.source.by_hand if given.source else (), _with_formula(names)
     by_column: dict[int, str] = {}
     by_term: dict[int, str] = {}
     for name in given.entries:
         index = intercepts[name] if name in intercepts else names.find(name)
-        if index is None and name in derived_terms and name not in by_hand:
-            # It was one parameter, and must not spread over a term that now has several. Correlations may go.
-            if name in absent or isinstance(given.entries[name], LKJ):
+        if index is not None and name not in names.exact and name in with_formula:
+            raise _matches_nothing(name, names, given)  # It does not mean a column that happens to have its name.
+        if index is None and name in given.meanings and name not in by_hand:
+            # It was one parameter, and must not spread over a term that now has several.
+            if name in absent:
                 continue
             raise _matches_nothing(name, names, given)
         claimed, indices = (by_term, names.find_term(name)) if index is None else (by_column, [index])
@@ -81,34 +87,59 @@ def _joint_places(
 ) -> tuple[JointNormal | None, dict[int, str]]:
     """The joint prior's margin over the parameters that no entry has ``chosen``, and their indices."""
     joint, places = given.joint, dict[int, str]()
-    for term in joint.terms if joint else ():
+    for term, scale in zip(joint.terms, joint.scales, strict=True) if joint else ():
         index = names.find(term)
         if index is None and term not in absent:
             raise _matches_nothing(term, names, given)
         if index in places:
             raise PriorError(f"The joint prior holds each parameter once, and {term!r} is {places[index]!r} again.")
         if index is not None and index not in chosen:
+            _check_scale(term, scale, names.parameters[index])
             places[index] = term
-    matrices = {names.parameters[index].group for index in places if names.parameters[index].role == "cor"}
-    for index, parameter in enumerate(names.parameters):
-        if parameter.role == "cor" and parameter.group in matrices and index not in places:
-            raise PriorError(f"The joint prior holds part of a matrix of correlations, but not {parameter.name!r}.")
     return joint and joint.without(set(joint.terms) - set(places.values())), places
 
 
+def _check_scale(term: str, stated: Scale, parameter: Parameter) -> None:
+    if stated != scale_of(parameter):
+        raise PriorError(
+            f"The joint prior has {term!r} on the {stated.name} scale, but it can hold that parameter only on the "
+            f"{scale_of(parameter).name} scale. Restate it so, or give it a prior of its own under [priors]."
+        )
+
+
 def _by_whole_matrix(chosen: dict[int, str], given: PriorSet, parameters: Sequence[Parameter]) -> dict[int, str]:
-    """A prior on one correlation is a prior on the matrix that it is part of."""
-    by_group: dict[int, str] = {}
-    for index, name in chosen.items():
-        if parameters[index].role == "cor":
-            other = by_group.setdefault(parameters[index].group, name)
-            if given.entries[other] != given.entries[name]:
-                raise PriorError(f"{other!r} and {name!r} are parts of one matrix, which has one prior; keep one.")
+    """lkj() or constant() on one correlation is a prior on the matrix that it is part of."""
+    correlations = {index: name for index, name in chosen.items() if parameters[index].role == "cor"}
+    by_group = {
+        parameters[index].group: name
+        for index, name in correlations.items()
+        if not isinstance(given.entries[name], FisherZ)
+    }
+    for index, name in correlations.items():
+        other = by_group.get(parameters[index].group, name)
+        if given.entries[other] != given.entries[name]:
+            raise PriorError(f"{name!r} and {other!r} are parts of one matrix, which has one prior; keep one.")
     return chosen | {k: by_group[p.group] for k, p in enumerate(parameters) if p.role == "cor" and p.group in by_group}
 
 
+def _check_matrices_are_covered(covered: Collection[int], parameters: Sequence[Parameter]) -> None:
+    matrices = {parameters[index].group for index in covered if parameters[index].role == "cor"}
+    for index, parameter in enumerate(parameters):
+        if parameter.role == "cor" and parameter.group in matrices and index not in covered:
+            raise PriorError(
+                f"The priors cover part of a matrix of correlations, but not {parameter.name!r}. Give that a "
+                f"fisher_z() prior too, or give the whole matrix one, as in priors | {{{parameter.term!r}: 'lkj(1)'}}."
+            )
+
+
+def _with_formula(names: Names) -> set[str]:
+    """The family's parameters, but for the mean, that have a formula."""
+    return {parameter.describes for parameter in names.parameters if parameter.column} - {MEAN}
+
+
 def _matches_nothing(name: str, names: Names, given: PriorSet) -> PriorError:
-    if given.coding is not None and name in given.coding.terms:
+    with_formula = _with_formula(names)
+    if name in given.meanings and name not in with_formula:
         remedy = "Write that term as it was."
         if names.find_term(name):
             remedy = "It had one column there: give any factor or logical in it as numbers, as with .astype(int)."
@@ -116,34 +147,38 @@ def _matches_nothing(name: str, names: Names, given: PriorSet) -> PriorError:
             f"The prior for {name!r} matches no parameter of the model. The priors come from a fit that had it, and "
             f"parameters change their meaning when a term is dropped or coded another way. {remedy} {DERIVE_AGAIN}"
         )
-    if any(parameter.column and parameter.prefix == f"{name}_" for parameter in names.parameters):
+    if name in with_formula:
         return PriorError(
             f"{name} has a formula, so it is no longer one parameter. Give priors to its terms, on the scale of its "
             f"link: '{name}_{INTERCEPT}', and '{name}_*' for the slopes."
         )
+    for scalar in (parameter.name for parameter in names.parameters if parameter.role == "family"):
+        like_a_column = (nearest(name, names.known()) or "").startswith(f"{scalar}_")
+        if name.startswith((f"{scalar}_", f"sd({scalar}_")) and not like_a_column:
+            return PriorError(
+                f"There is a prior for {name!r}, but {scalar} has no formula. Give it one, as in "
+                f"'y ~ x; {scalar} ~ x', or give the prior to {scalar!r} itself."
+            )
+    for parameter in with_formula:
+        if name in (f"{parameter}_{INTERCEPT}", f"{parameter}_{CENTERED_INTERCEPT}"):
+            return PriorError(f"There is a prior for {name!r}, but the formula for {parameter} has no intercept.")
     if name in (INTERCEPT, CENTERED_INTERCEPT):
         return PriorError(f"There is a prior for {name!r}, but the model has no intercept.")
-    return PriorError(f"The prior for {name!r} matches no parameter of the model. {suggestion(name, names.known())}")
-
-
-def parameter_marginal(distribution: Distribution, parameter: Parameter) -> Marginal:
-    kind = FixedMarginal if isinstance(distribution, Constant) else Marginal
-    return kind(distribution, parameter.lower, parameter.upper, parameter.position if parameter.role == "cor" else 2)
-
-
-def joint_margin(free: Normal, parameter: Parameter) -> Marginal:
-    """The prior of a parameter whose free value has this normal."""
-    return parameter_marginal(LogNormal(*free.arguments) if parameter.lower == 0 else free, parameter)
+    wildcards = [f"{parameter}_*" for parameter in sorted(with_formula)]
+    advice = suggestion(name, [*names.known(), *wildcards])
+    return PriorError(f"The prior for {name!r} matches no parameter of the model. {advice}")
 
 
 def cut_to_range(distribution: Distribution, parameter: Parameter) -> Marginal:
     if isinstance(distribution, Constant):
         _check_constant(distribution, parameter)
-    elif isinstance(distribution, LKJ) != (parameter.role == "cor"):
+    elif isinstance(distribution, LKJ | FisherZ) != (parameter.role == "cor"):
         raise PriorError(
-            f"{parameter.name!r} cannot have the prior {distribution!r}: correlations take lkj(eta), and only they do."
+            f"{parameter.name!r} cannot have the prior {distribution!r}: correlations take lkj(eta) or "
+            "fisher_z(mu, sd), and only they do."
         )
-    marginal = parameter_marginal(distribution, parameter)
+    kind = FixedMarginal if isinstance(distribution, Constant) else Marginal
+    marginal = kind(distribution, parameter.lower, parameter.upper, parameter.position if parameter.pair else 2)
     if distribution.proper and marginal.mass < _LEAST_MASS:
         raise PriorError(
             f"The prior {distribution!r} for {parameter.name!r} has no mass in that parameter's range, "

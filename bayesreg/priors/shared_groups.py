@@ -32,8 +32,8 @@ def _plain(label: str) -> str:
 
 def hash_groups(groups: Mapping[str, Levels], earlier: Mapping[str, frozenset[str]]) -> dict[str, frozenset[str]]:
     """For each grouping, the hashes of these labels and of the ``earlier`` ones."""
-    own = {name: earlier.get(name, frozenset()).union(map(_hash, levels)) for name, levels in groups.items()}
-    return {**earlier, **own}
+    joined = {name: earlier.get(name, frozenset()).union(map(_hash, levels)) for name, levels in groups.items()}
+    return {**earlier, **joined}
 
 
 def check_groups_are_new(source: Source, groups: Mapping[str, Levels]) -> None:

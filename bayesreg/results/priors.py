@@ -13,13 +13,12 @@ from bayesreg.analysis.spread import COLUMNS
 from bayesreg.arguments import check_level, tails
 from bayesreg.errors import PriorError, listing, suggestion
 from bayesreg.files import PathLike, write_atomically
-from bayesreg.parts.parameters import Parameter
-from bayesreg.priors.coding import groupings_in
 from bayesreg.priors.distributions import Distribution
 from bayesreg.priors.marginal import Marginal
+from bayesreg.priors.margins import margins
 from bayesreg.priors.prior_file import read_prior_file, to_text
-from bayesreg.priors.prior_set import PriorSet, read_entries
-from bayesreg.priors.resolve import parameter_marginal
+from bayesreg.priors.prior_set import Meaning, PriorSet, meanings_of, read_entries, uncentered
+from bayesreg.priors.resolve import absent_levels
 from bayesreg.report.audit import describe_source
 from bayesreg.report.document import Block, Heading, Note, Printable, TableBlock
 from bayesreg.spec import Spec
@@ -33,13 +32,14 @@ class Priors(Printable):
 
     def __init__(self, priors: "Priors | Mapping[str, Any] | PathLike | PriorSet | None" = None) -> None:
         self._set = as_prior_set(priors)
-        # What each parameter can be, once a model has said so.
-        self._parameters: dict[str, Parameter] = priors._parameters if isinstance(priors, Priors) else {}
+        # What each parameter can be, once a model or a file has said so.
+        self._meanings: Mapping[str, Meaning] = priors._meanings if isinstance(priors, Priors) else self._set.meanings
 
     @classmethod
     def _of(cls, priors: PriorSet, spec: Spec) -> "Priors":
         made = cls(priors)
-        made._parameters = {parameter.name: parameter for parameter in spec.parameters}
+        absent = absent_levels(priors, spec.names)
+        made._meanings = meanings_of(spec.parameters) | {name: priors.meanings[name] for name in sorted(absent)}
         return made
 
     def _with(self, priors: PriorSet) -> "Priors":
@@ -57,7 +57,7 @@ class Priors(Printable):
         return write_atomically(path, to_text(self._set).encode())
 
     def widen(self, factor: float) -> "Priors":
-        """A copy with every standard deviation multiplied by ``factor``."""
+        """A copy with every standard deviation multiplied by ``factor``, as far as a bounded range has room."""
         return self._with(self._set.widen(factor))
 
     def for_new_groups(self, *groupings: str) -> "Priors":
@@ -66,7 +66,7 @@ class Priors(Printable):
         Name the groupings that are new, as in ``for_new_groups("Subject")``; by default all are.
         """
         source, coding = self._set.source, self._set.coding
-        known = list(dict.fromkeys([*(groupings_in(coding) if coding else ()), *(source.groups if source else ())]))
+        known = list(dict.fromkeys([*(coding.groupings if coding else ()), *(source.groups if source else ())]))
         if source is None or not known:
             raise PriorError(
                 "for_new_groups() is for priors that to_priors() made from a fit with group terms or clusters."
@@ -81,17 +81,12 @@ class Priors(Printable):
         overrides = as_prior_set(other)
         if overrides.joint is not None or overrides.coding is not None:
             raise PriorError("Derived priors go on the left of |, and the ones that replace some of them on the right.")
-        return self._with(self._set.overridden(overrides.entries))
+        return self._with(self._set.overridden(overrides.entries, self._meanings))
 
     def _marginals(self) -> dict[str, Marginal]:
-        joint = self._set.joint
-        found: dict[str, Distribution] = (
-            {term: joint.marginal(k) for k, term in enumerate(joint.terms)} if joint else {}
-        )
-        return {
-            name: parameter_marginal(prior, self._parameters[name]) if name in self._parameters else Marginal(prior)
-            for name, prior in (found | dict(self._set.entries)).items()
-        }
+        found = margins(self._set.entries, self._set.joint, self._meanings)
+        order = {name: position for position, name in enumerate(self._meanings)}
+        return {name: found[name] for name in sorted(found, key=lambda name: order.get(uncentered(name), len(order)))}
 
     def __getitem__(self, name: str) -> Distribution:
         marginals = self._marginals()
@@ -115,12 +110,11 @@ class Priors(Printable):
         return table.assign(prior=[repr(marginal.distribution) for marginal in marginals.values()])
 
     def correlation(self) -> pd.DataFrame:
-        """The correlations within the joint prior; empty if there is none."""
+        """The correlations within the joint prior, on its own scales (such as log sigma); empty if there is none."""
         joint = self._set.joint
         if joint is None:
             return pd.DataFrame()
-        unit = joint.root / joint.sd[:, None]
-        return pd.DataFrame(unit @ unit.T, index=list(joint.terms), columns=list(joint.terms))
+        return pd.DataFrame(joint.unit_root @ joint.unit_root.T, index=list(joint.terms), columns=list(joint.terms))
 
     def plot(self, level: float = 0.95, *, ax: Any = None) -> Any:
         """Each prior's density, with its central intervals."""
@@ -132,7 +126,7 @@ class Priors(Printable):
         table = self.tidy().assign(prior=[marginal.describe() for marginal in self._marginals().values()])
         notes = ["lower and upper hold 95% of each prior."]
         if self._set.joint is not None:
-            notes.append("The coefficients are correlated: see correlation().")
+            notes.append("The parameters are correlated: see correlation().")
         if (source := self._set.source) is not None:
             notes.append(describe_source(source))
             if source.new_groups:

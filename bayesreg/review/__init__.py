@@ -25,10 +25,10 @@ def review(spec: Spec) -> Spec:
     """Refuse priors that do not fit a new model, convert those that can, and warn of what its user should know."""
     given = spec.given
     if given.coding is not None:
-        check_same_meaning(given.coding, record_coding(spec.design, spec.family, spec.weights, spec.event))
+        coding = record_coding(spec.design, spec.parameters, spec.family, spec.weights, spec.event)
+        check_same_meaning(given.coding, coding)
+        spec = carry_priors(spec, coding)
     derived = derived_parameters(spec)
-    if given.coding is not None and derived:
-        spec = carry_priors(spec, given.coding, derived)
     if not spec.design.has_outcome:
         priors_in_force(spec)
     warn_of_dropped_rows(len(spec), *spec.dropped)
@@ -40,7 +40,7 @@ def review(spec: Spec) -> Spec:
 
 def _warn_of_shared_rows(spec: Spec, source: Source) -> None:
     fingerprints = {columns: spec.fingerprint(columns) for columns in {fit.columns for fit in source.fits}}
-    shared = sum(shared_rows(fit.fingerprint, own) for fit in source.fits if (own := fingerprints[fit.columns]))
+    shared = sum(shared_rows(fit.fingerprint, now) for fit in source.fits if (now := fingerprints[fit.columns]))
     if shared:
         warn(
             f"About {min(shared, len(spec)):,} of these {counted(len(spec), 'row')} were already used to derive the "

@@ -3,80 +3,135 @@
 import copy
 from collections.abc import Mapping
 
+from bayesreg.design.matrix import MEAN
 from bayesreg.errors import DataError, PriorError, PriorWarning, listing, warn
+from bayesreg.parts.parameters import Names
 from bayesreg.priors.added_terms import carry_over, moved_column, told_apart
-from bayesreg.priors.coding import DERIVE_AGAIN, added_columns, added_group_terms
+from bayesreg.priors.coding import DERIVE_AGAIN, added_columns, added_group_terms, check_same_parameter
+from bayesreg.priors.distributions import Constant, FisherZ, Normal
 from bayesreg.priors.in_force import PriorsInForce
-from bayesreg.priors.prior_set import Coding
+from bayesreg.priors.other_predictors import changed_formulas, with_lone_intercepts_converted
+from bayesreg.priors.prior_set import Coding, PriorSet
 from bayesreg.spec import Spec
+from bayesreg.spec.reduced import ReducedSpec
 
 _SPARE_ROWS = 10  # With fewer, the sampling error in the conversion cannot itself be judged.
 
 
+def derived_names(given: PriorSet) -> list[str]:
+    """The names of the priors that come from a fit, rather than from the user or a default."""
+    by_hand = given.source.by_hand if given.source else ()
+
+    def is_derived(name: str) -> bool:
+        if name not in given.entries:
+            return given.coding is not None
+        if name in by_hand or name not in given.meanings:
+            return False
+        if given.meanings[name].role not in ("intercept", "coefficient") or isinstance(given.entries[name], Constant):
+            return True
+        # A fit gives its coefficients normal priors, all joint or none, so any other was edited in.
+        return given.joint is None and isinstance(given.entries[name], Normal)
+
+    return list(filter(is_derived, given.names))
+
+
 def derived_parameters(spec: Spec) -> dict[int, str]:
-    """The parameters whose priors come from a fit, rather than from the user or a default, with those priors' names."""
-    given, matched = spec.given, spec.matched
-    if given.coding is None:
-        return {}
+    """The parameters on which derived priors are in force, with those priors' names."""
+    matched, derived = spec.matched, set(derived_names(spec.given))
     found = dict(zip(matched.joint_indices, matched.joint.terms, strict=True)) if matched.joint else {}
-    for name in given.entries.keys() - set(given.source.by_hand if given.source else ()):
-        if (index := spec.names.find(name)) is None:
-            continue
-        parameter = spec.parameters[index]
-        if parameter.column is not None and (given.joint is not None or given.entries[name].kind != "normal"):
-            continue  # A fit gives its coefficients normal priors, all joint or none, so this was edited in.
-        if parameter.role == "family" or name in given.coding.terms:
-            found[index] = name
-    return found
+    found |= {index: name for name in spec.given.entries if (index := spec.names.find(name)) is not None}
+    return {index: name for index, name in found.items() if name in derived}
 
 
-def carry_priors(spec: Spec, coding: Coding, derived: Mapping[int, str]) -> Spec:
+def carry_priors(spec: Spec, now: Coding) -> Spec:
     """Where this model differs from the priors' own, put in force the priors that keep their meaning."""
-    if varying := added_group_terms(coding, spec.design):
-        raise PriorError(
-            f"These priors come from a model that lacked the group term {listing(varying)}. It took related rows for "
-            f"independent ones, and its parameters stood for all groups together, not for one. {DERIVE_AGAIN}"
-        )
+    given = with_lone_intercepts_converted(spec.given, now)
+    then, derived, names = given.coding, derived_names(given), spec.names
+    assert then is not None
+    if not derived:
+        return spec
     # The priors of a model that has carried them over already cover its added columns.
-    added = [index for index in added_columns(coding, spec.design) if index not in derived]
-    differences = []
+    covered = {names.find(name) for name in derived}
+    added = [k for k in added_columns(then, names) if k not in covered and spec.parameters[k].describes == MEAN]
+    changed = changed_formulas(given, now, names)
+    differences = [f"had another formula for {listing(changed)}"] if changed else []
     if added:
         differences.append(f"lacked {listing(dict.fromkeys(spec.parameters[index].term for index in added))}")
-        if obstacle := _obstacle(spec, added):
-            raise PriorError(
-                f"These priors come from a model that {differences[0]}, so its parameters meant something else, and "
-                f"they cannot be converted: {obstacle}. {DERIVE_AGAIN}"
-            )
-    if bool(coding.weights) != bool(spec.weights) and spec.scalars:
-        differences.append("had weights" if coding.weights else "had no weights")
-    if not differences:
-        return spec
-    # Added terms explain some of what was noise, and weights change its unit.
-    outdated = [name for index, name in derived.items() if spec.parameters[index].role == "family"]
-    priors = _priors_without(spec, outdated)
+    if bool(then.weights) != bool(now.weights) and spec.family.parameters:
+        differences.append("had weights" if then.weights else "had no weights")
+    origin = f"These priors come from a model that {' and '.join(differences)}"
+
+    # Added terms explain some of what was noise, and weights change its unit. The family's parameters share the
+    # scatter between them, as sigma and nu do, so another formula for one of them changes them all.
+    outdated = [name for name in derived if differences and _describes(name, then, names) != MEAN]
+    if outdated or given is not spec.given:
+        spec = _with_given(spec, given.without(outdated))
+    in_force = derived_parameters(spec)
+    if in_force:
+        _check_carried(spec, then, in_force, changed)
     consequences = []
-    if coefficients := [index for index in derived if added and index < spec.coefficient_count]:
-        _require_normal(priors, added)
-        rows = spec.given.source.rows if spec.given.source else len(spec)
-        priors = carry_over(
-            priors, coefficients, added, spec.factorization, spec.encoded.mean.matrix, spec.response.weights, rows
-        )
+    if added and in_force:
+        if obstacle := _obstacle(spec, added, in_force):
+            raise PriorError(
+                f"{origin}, so its parameters meant something else, and they cannot be converted: {obstacle}. "
+                f"{DERIVE_AGAIN}"
+            )
+        spec = spec.with_priors_frozen(_converted(spec, list(in_force), added))
         consequences.append(
             "They were converted so that they say nothing of what was added, which takes both sets of rows to be from "
             "one population."
         )
     if outdated:
-        consequences.append(f"The default prior is used for {listing(sorted(outdated))}, whose meaning has changed.")
+        parameters = sorted({_describes(name, then, names) for name in outdated})
+        consequences.append(f"The default prior is used for {listing(parameters)}, whose meaning has changed.")
     if consequences:
-        warn(f"These priors come from a model that {' and '.join(differences)}. {' '.join(consequences)}", PriorWarning)
-    return spec.with_priors_frozen(priors)
+        warn(f"{origin}. {' '.join(consequences)}", PriorWarning)
+    return spec
 
 
-def _priors_without(spec: Spec, names: list[str]) -> PriorsInForce:
+def _describes(name: str, then: Coding, names: Names) -> str:
+    """The parameter of the family that a prior is part of."""
+    if name in then.parameters:
+        return then.parameters[name].describes
+    index = names.find(name)
+    return MEAN if index is None else names.parameters[index].describes
+
+
+def _with_given(spec: Spec, given: PriorSet) -> Spec:
+    """A copy that keeps what has been worked out from the rows."""
     twin = copy.copy(spec)
-    vars(twin)["given"] = spec.given.without(names)
-    del vars(twin)["matched"]
-    return priors_in_force(twin)
+    vars(twin)["given"] = given
+    vars(twin).pop("matched", None)
+    if isinstance(spec, ReducedSpec):
+        vars(twin)["outline"] = _with_given(spec.outline, given)
+    return twin
+
+
+def _check_carried(spec: Spec, then: Coding, in_force: Mapping[int, str], changed: list[str]) -> None:
+    """Refuse the changes of meaning for which there is no conversion."""
+    if varying := [sd for sd in added_group_terms(then, spec.names) if sd.describes == MEAN]:
+        terms = listing(f"{':'.join(sd.varying)} | {sd.grouping}" for sd in varying)
+        raise PriorError(
+            f"These priors come from a model that lacked the group term {terms}. It took related rows for "
+            f"independent ones, and its parameters stood for all groups together, not for one. {DERIVE_AGAIN}"
+        )
+    if changed and (probabilities := [each.name for each in spec.family.parameters if each.upper == 1]):
+        raise PriorError(
+            f"These priors come from a model that had another formula for {listing(changed)}. The outcome's mean "
+            f"depends on {probabilities[0]} too, so the coefficients meant something else there. {DERIVE_AGAIN}"
+        )
+    for index, name in in_force.items():
+        if name in then.parameters:
+            parameter, entry = spec.parameters[index], spec.given.entries.get(name)
+            is_partial = parameter.role == "cor" and (entry is None or isinstance(entry, FisherZ))
+            check_same_parameter(name, then.parameters[name], parameter, is_partial=is_partial)
+
+
+def _converted(spec: Spec, derived: list[int], added: list[int]) -> PriorsInForce:
+    priors = priors_in_force(spec)
+    _require_normal(priors, added)
+    rows = spec.given.source.rows if spec.given.source else len(spec)
+    return carry_over(priors, derived, added, spec.factorization, spec.encoded.mean.matrix, spec.response.weights, rows)
 
 
 def priors_in_force(spec: Spec) -> PriorsInForce:
@@ -89,10 +144,12 @@ def priors_in_force(spec: Spec) -> PriorsInForce:
         raise DataError(f"{spec.describe_absent_outcome()} {error}") from None
 
 
-def _obstacle(spec: Spec, added: list[int]) -> str:
+def _obstacle(spec: Spec, added: list[int], derived: Mapping[int, str]) -> str:
     """Why priors cannot be carried into a model with these columns added, or nothing if they can."""
     if not spec.least_squares or spec.groups or not spec.in_memory:
-        return "that is exact only for a gaussian model without group terms, whose rows are in memory"
+        return "that is exact only for a gaussian model without group terms or a second formula, on rows in memory"
+    if fixed := [name for name in derived.values() if isinstance(spec.given.entries.get(name), Constant)]:
+        return f"it held {listing(fixed)} constant"
     qr = spec.factorization
     if qr.constant[added].any():
         return "it had no intercept"

@@ -178,7 +178,7 @@ def hypothesis(fit):
 def to_priors(fit):
     found, table = fit.result.to_priors(), fit.result.tidy()
     summarises(found.tidy(), fit.terms)
-    assert list(found.correlation().index) == COEFFICIENTS
+    assert set(COEFFICIENTS) <= set(found.correlation().index) <= set(fit.terms)
     kept = ["lower", "upper"] if "df" in table else ["std_error"]  # With clusters, priors keep the interval.
     assert_allclose(found.tidy().loc[COEFFICIENTS, kept], table.loc[COEFFICIENTS, kept], rtol=1e-6)
     prints(found, "Derived from", *fit.terms)

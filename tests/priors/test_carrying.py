@@ -228,6 +228,14 @@ def as_format_1(priors, path):
     source, [fit] = document["source"], document["source"]["fits"]
     document["source"] = {key: (source | fit)[key] for key in ("formula", "method", "widen", "columns", "fingerprint")}
     document["source"]["rows"] = fit["count"]
+    [normal], meanings = document["joint"]["components"], document["coding"].pop("parameters")
+    count = document["joint"]["scales"].count("identity")
+    terms = document["joint"]["terms"]
+    document["priors"] |= {name: repr(priors[name]) for name in terms[count:]}
+    document["joint"] = {"terms": terms[:count]} | {key: normal[key][:count] for key in ("mean", "sd")}
+    document["joint"]["correlation"] = [row[:count] for row in normal["correlation"][:count]]
+    old_terms = {name: meaning.get("term", name) for name, meaning in meanings.items() if meaning["role"] != "family"}
+    document["coding"] |= {"offsets": [], "levels": {}, "terms": old_terms}
     path.write_text(tomli_w.dumps(document | {"format": 1}))
     return br.Priors.load(path)
 

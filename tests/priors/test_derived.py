@@ -27,20 +27,7 @@ def test_priors_keep_a_fits_estimates_errors_and_correlation(make):
     assert abs(apart) < ERRORS / np.sqrt(4000)
 
 
-CORRELATED_EXTRAS = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="to_priors gives a family's own parameters independent priors"
-)
-
-
-@pytest.mark.parametrize(
-    "family",
-    [
-        pytest.param(family, marks=CORRELATED_EXTRAS)
-        if family in ("student", "zero_inflated_negative_binomial")
-        else family
-        for family in FAMILIES
-    ],
-)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_two_halves_in_turn_match_the_whole(family):
     data = simulated(family, rows=600)
     whole = br.Model("y ~ x + g", data, family)
@@ -59,7 +46,8 @@ def test_overriding_a_term_leaves_the_others_their_joint_marginal(joint):
     changed = br.Model("y ~ x + g", LATER, priors=priors | {"g": "laplace(0, 1)"}).priors
     assert changed["g[T.b]"] == changed["g[T.c]"] == br.Laplace(0, 1)
     assert changed["x"].sd == pytest.approx(priors["x"].sd)
-    assert_allclose(changed.correlation(), priors.correlation().iloc[:2, :2])
+    kept = ["Intercept", "x", "sigma"] if joint else []
+    assert_allclose(changed.correlation(), priors.correlation().loc[kept, kept])
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ AS_IN_STAN = {
     "gamma(3, 4)": stats.gamma(3, scale=0.25),
     "lognormal(1, 0.5)": stats.lognorm(0.5, scale=np.e),
     "beta(20, 30)": stats.beta(20, 30),
+    "logit_normal(-1, 0.2)": stats.johnsonsb(5, 5),
 }
 DATA = simulated(rows=30)
 
@@ -60,7 +61,7 @@ def test_widening_multiplies_the_standard_deviation(text):
     st.floats(0.01, 0.5),
     st.floats(1.05, 1.9),
     st.floats(0.5, 0.99),
-    st.sampled_from([br.Normal, br.Cauchy, br.Laplace, br.LogNormal, br.Gamma, br.Beta]),
+    st.sampled_from([br.Normal, br.Cauchy, br.Laplace, br.LogNormal, br.Gamma, br.Beta, br.LogitNormal, br.FisherZ]),
 )
 def test_a_statement_becomes_a_prior_with_that_interval(lower, ratio, level, kind):
     row = br.Priors({"x": kind.from_interval(lower, lower * ratio, level)}).tidy(level).iloc[0]

@@ -2,11 +2,27 @@ import tomllib
 
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from support import ROOT, simulated
 
 import bayesreg as br
 
 JOINT = 'format = 1\n[joint]\nterms = ["a", "b"]\nmean = [0, 0]\nsd = [1, 1]\ncorrelation = [[1, 0.5], [0.5, 1]]\n'
+NORMAL = '[[joint.components]]\nkind = "normal"\nmean = [1, 0.5]\nsd = [2, 0.1]\ncorrelation = [[1, 0.5], [0.5, 1]]\n'
+SCALED = f'format = 2\n[joint]\nterms = ["x", "sigma"]\nscales = ["identity", "log"]\n{NORMAL}'
+
+
+def test_a_joint_prior_written_by_hand_is_on_the_scales_that_it_states(tmp_path):
+    path = tmp_path / "priors.toml"
+    for scale, kind in {"log": br.LogNormal, "logit": br.LogitNormal, "fisher_z": br.FisherZ}.items():
+        path.write_text(SCALED.replace('"log"', f'"{scale}"'))
+        for priors in (br.Priors.load(path), br.Priors.load(br.Priors.load(path).save(tmp_path / "again.toml"))):
+            assert_allclose(priors["sigma"].arguments, [0.5, 0.1])
+            assert type(priors["sigma"]) is kind
+    for text in (SCALED.replace('"log"', '"identity"'), JOINT.replace('"a", "b"', '"x", "sigma"')):
+        path.write_text(text)
+        with pytest.raises(br.PriorError, match=r"'sigma' on the identity scale.*only on the log scale"):
+            br.Model("y ~ x", simulated(), priors=path)
 
 
 def test_a_file_written_by_hand_is_read(tmp_path):
@@ -35,14 +51,35 @@ def test_a_format_1_file_keeps_all_that_it_held_when_it_is_written_as_format_2(t
     new_path = br.Priors.load(old_path).save(tmp_path / "p.toml")
     old, new = (tomllib.loads(path.read_text(encoding="utf-8")) for path in (old_path, new_path))
     assert (old["format"], new["format"]) == (1, 2)
-    assert (old["priors"], old["coding"]) == (new["priors"], new["coding"])
+    assert old["priors"] == new["priors"]
+    [normal], meanings = new["joint"]["components"], new["coding"]["parameters"]
+    assert (new["joint"]["terms"], set(new["joint"]["scales"])) == (old["joint"]["terms"], {"identity"})
+    for key in ("mean", "sd", "correlation"):
+        assert_allclose(normal[key], old["joint"][key], rtol=1e-12, atol=1e-15)
+    for key in ("outcome", "family", "link", "weights", "event", "learnt"):
+        assert new["coding"][key] == old["coding"][key]
+    assert meanings.pop("sigma") == {"role": "family", "describes": "sigma", "scale": "log"}
+    assert {name: each.get("term", name) for name, each in meanings.items()} == old["coding"]["terms"]
+    assert {name: each["levels"] for name, each in meanings.items() if "levels" in each} == old["coding"]["levels"]
     [fit] = new["source"]["fits"]
     assert old["source"].items() <= (new["source"] | fit | {"rows": fit["count"]}).items()
     assert repr(br.Priors.load(new_path)) == repr(br.Priors.load(old_path))
 
 
-def test_priors_written_by_hand_are_saved_as_format_1(tmp_path):
-    assert br.Priors({"x": "normal(0, 1)"}).save(tmp_path / "p.toml").read_text().startswith("format = 1\n")
+def test_only_what_the_first_release_reads_is_saved_as_format_1(tmp_path):
+    def saved_format(priors):
+        return tomllib.loads(br.Priors(priors).save(tmp_path / "p.toml").read_text())["format"]
+
+    assert saved_format({"x": "normal(0, 1)"}) == 1
+    (tmp_path / "joint.toml").write_text(SCALED)
+    for priors in (tmp_path / "joint.toml", {"x": "constant(1)"}, {"x": "logit_normal(0, 1)"}, {"r": "fisher_z(0, 1)"}):
+        assert saved_format(priors) == 2
+
+
+def test_any_name_survives_a_file(tmp_path):
+    levels = ["a", "b, c,", ' "d" ', "e]", "[\n f,\n]", "g\u2028h"]
+    priors = br.Model("y ~ g", simulated(rows=60).assign(g=levels * 10)).ols().to_priors()
+    assert list(br.Priors.load(priors.save(tmp_path / "p.toml"))) == list(priors)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +96,14 @@ def test_priors_written_by_hand_are_saved_as_format_1(tmp_path):
         (JOINT.replace("[0, 0]", "[0]"), "mean must hold 2"),
         (JOINT.replace("[1, 1]", "[1, -1]"), "positive"),
         ('format = 1\n[priors]\nx = "é"'.encode("cp1252"), "UTF-8"),
+        (SCALED + NORMAL, "mixture of 2 components; upgrade bayesreg"),
+        (SCALED + "weight = 0.8", "add up to 1"),
+        (SCALED + "skew = [1, 1]", "'skew'.*upgrade bayesreg"),
+        (SCALED.replace('"normal"', '"student_t"'), "'student_t'.*upgrade bayesreg"),
+        (SCALED.replace('"log"', '"ordered"'), "'ordered' as a scale.*upgrade bayesreg"),
+        (SCALED.replace(', "log"', ""), "an entry for each"),
+        ('format = 2\n[priors]\nx = "horseshoe(5)"', "'horseshoe'.*upgrade bayesreg"),
+        ('format = 2\n[priors]\nx = [{weight = 1, prior = "normal(0, 1)"}]', "'x'.*upgrade bayesreg"),
         (None, "No such file"),
     ],
 )

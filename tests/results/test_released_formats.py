@@ -51,7 +51,7 @@ def test_old_priors_apply_where_the_formula_means_the_same():
 
 @pytest.mark.parametrize(
     ("name", "formula", "count", "words"),
-    [("slope-by-logical", "y ~ x:flag", 3, "'x:flag'"), ("double-bar-factor", "y ~ f + (f || g)", 11, r"f\[a\]")],
+    [("slope-by-logical", "y ~ x:flag", 3, "'x:flag'"), ("double-bar-factor", "y ~ f + (f || g)", 11, r"sd\(f\[")],
 )
 def test_old_priors_load_whole_and_are_refused_where_it_does_not(name, formula, count, words):
     from_file = br.Priors.load(FIXTURES / f"changed/{name}.toml")

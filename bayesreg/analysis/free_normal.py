@@ -1,0 +1,84 @@
+"""The normal distribution, on the parameters' free scale, that stands for a fit."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesreg.analysis.sample import normal_scores
+from bayesreg.arguments import Array
+from bayesreg.classical.estimates import Estimates
+from bayesreg.design.factorization import upper_triangle
+from bayesreg.parts.transforms import Bounds
+from bayesreg.priors.distributions import LogitNormal, LogNormal
+from bayesreg.priors.scales import IDENTITY, LOG, Scale, scale_of
+from bayesreg.spec import Spec
+
+_FURTHEST = 700.0  # A draw on an end of its range is put here, where the exponential is still finite.
+_ROUNDING = 1e-12
+_LONG_TAIL = 1.5  # As a ratio of sd to mean. An exponential's is 1.
+
+
+@dataclass(frozen=True, eq=False)
+class FreeNormal:
+    """``factor`` times its transpose is the covariance."""
+
+    mean: Array
+    factor: Array
+
+    @classmethod
+    def with_moments_of(cls, draws: Array) -> "FreeNormal":
+        """``draws`` is draws by parameters."""
+        draws = np.nan_to_num(draws, posinf=_FURTHEST, neginf=-_FURTHEST)
+        mean = draws.mean(axis=0)
+        return cls(mean, upper_triangle(draws - mean).T / math.sqrt(max(1, len(draws) - 1)))
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.asarray(np.linalg.norm(self.factor, axis=1))
+
+
+def natural_bounds(spec: Spec) -> Bounds:
+    """Each parameter's own range, whatever its prior is."""
+    return Bounds(*np.transpose([(parameter.lower, parameter.upper) for parameter in spec.parameters]))
+
+
+def normal_of_estimates(fit: Estimates) -> FreeNormal:
+    """Wald's approximation, on the scale on which the fit was made."""
+    bounds = natural_bounds(fit.spec)
+    slopes = bounds.slope(fit.values)
+    return FreeNormal(bounds.to_free(fit.values), fit.reported_root / np.where(slopes > 0, slopes, 1.0)[:, None])
+
+
+def normal_of_draws(spec: Spec, values: Array) -> FreeNormal:
+    """Coefficients keep their means and covariance. A bounded parameter's draws are first made normal, by rank.
+
+    Its long tail towards an end of the range would otherwise decide its correlations with the rest.
+    """
+    free = spec.blocks.to_free(values[:, : len(spec.parameters)])
+    for index, parameter in enumerate(spec.parameters):
+        if (scale := scale_of(parameter)) is IDENTITY:
+            continue
+        draws = np.clip(free[:, index], -_FURTHEST, _FURTHEST)
+        if np.ptp(draws) <= _ROUNDING:
+            free[:, index] = 0.0
+            continue
+        (mean, sd), scores = _matching_moments(draws, scale), normal_scores(len(draws))
+        free[np.argsort(draws, kind="stable"), index] = mean + sd * scores / scores.std(ddof=1)
+    return FreeNormal.with_moments_of(free)
+
+
+def _matching_moments(free: Array, scale: Scale) -> tuple[float, float]:
+    """The normal that keeps the draws' mean and sd on the natural scale, unless a long upper tail decides those."""
+    if scale is not LOG:  # A probability, or a correlation's share.
+        shares = special.expit(free)
+        matched = LogitNormal.nearest(shares.mean(), shares.std(ddof=1))
+        return matched.mu, matched.sd
+    relative = np.exp(free - free.max())
+    mean, sd = relative.mean(), relative.std(ddof=1)
+    if np.mean((free - free.mean()) ** 3) > 0 or sd > _LONG_TAIL * mean:
+        return free.mean(), free.std(ddof=1)
+    lognormal = LogNormal.from_moments(mean, sd)
+    return lognormal.mu + free.max(), lognormal.sd

@@ -1,0 +1,59 @@
+"""Each parameter's prior by itself, where priors were stated jointly or on partial correlations."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import special
+
+from bayesreg.parts.transforms import CorrelationMatrix
+from bayesreg.priors.distributions import Constant, Distribution, FisherZ
+from bayesreg.priors.marginal import FixedMarginal, Marginal, PartialMarginal
+from bayesreg.priors.prior_set import JointNormal, Meaning
+from bayesreg.priors.scales import FISHER_Z
+
+_DRAWS = 4000
+
+
+def margins(
+    entries: Mapping[str, Distribution], joint: JointNormal | None, meanings: Mapping[str, Meaning]
+) -> dict[str, Marginal]:
+    """By name. A prior whose parameter has a known meaning is cut to its range."""
+    priors = {**(joint.margins() if joint else {}), **entries}
+    found = {name: _cut(prior, meanings.get(name)) for name, prior in priors.items()}
+    matrices: dict[int, list[str]] = {}
+    for name, meaning in meanings.items():
+        if meaning.matrix >= 0:
+            matrices.setdefault(meaning.matrix, []).append(name)
+    for names in matrices.values():
+        width = (1 + math.isqrt(1 + 8 * len(names))) // 2
+        if width == 2 or len(names) != width * (width - 1) // 2:
+            continue
+        if all(isinstance(priors.get(name), FisherZ) for name in names):
+            tied = joint and joint.without(set(joint.terms) - (set(names) - set(entries)))
+            wholes = _whole_correlations(names, priors, tied, CorrelationMatrix(width))
+            for name, whole in zip(names, wholes, strict=True):
+                if given := meanings[name].given:
+                    found[name] = PartialMarginal(priors[name], -1.0, 1.0, whole=whole, given=given)
+        else:
+            found |= {name: _cut(priors[name], meanings[name], width) for name in names if name in priors}
+    return found
+
+
+def _cut(prior: Distribution, meaning: Meaning | None, width: int = 2) -> Marginal:
+    kind = FixedMarginal if isinstance(prior, Constant) else Marginal
+    return kind(prior) if meaning is None else kind(prior, meaning.scale.lower, meaning.scale.upper, width)
+
+
+def _whole_correlations(
+    names: Sequence[str], partials: Mapping[str, Distribution], tied: JointNormal | None, matrix: CorrelationMatrix
+) -> list[FisherZ]:
+    """Priors with the mean and sd of each correlation itself, by simulation. Only ``tied`` partials correlate."""
+    scores = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(names)))
+    scores = np.vstack([scores, -scores])
+    if tied is not None:
+        places = [names.index(term) for term in tied.terms]
+        scores[:, places] = scores[:, places] @ tied.unit_root.T
+    means, sds = np.transpose([FISHER_Z.free_moments(partials[name]) for name in names])
+    correlations = matrix.from_shares(special.expit(means + sds * scores))
+    return [FisherZ.nearest(column.mean(), column.std()) for column in correlations.T]
