@@ -4,16 +4,13 @@ A plain ``sigma`` and ``sigma ~ 1`` are one model, with sigma_Intercept = log(si
 Any other change, such as to ``sigma ~ z``, changes what each of sigma's terms means. It leaves the mean as it was.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from bayesreg.design.matrix import MEAN
 from bayesreg.parts.parameters import Names
 from bayesreg.priors.coding import added_columns, added_group_terms
-from bayesreg.priors.distributions import Distribution
-from bayesreg.priors.prior_set import Coding, PriorSet
+from bayesreg.priors.prior_set import Coding, PriorSet, uncentered
 from bayesreg.priors.resolve import absent_levels
-from bayesreg.priors.scales import Scale
 
 
 def changed_formulas(given: PriorSet, now: Coding, names: Names) -> list[str]:
@@ -71,12 +68,9 @@ def _renamed(given: PriorSet, old: str, new: str, now: Coding) -> PriorSet:
             scales=tuple(scale if term == old else was for term, was in zip(joint.terms, joint.scales, strict=True)),
         )
     elif isinstance(entries.get(old), then.parameters[old].scale.kind):
-        entries = _with_entry_moved(entries, old, new, scale)
+        moved = {} if new in map(uncentered, entries) else {new: scale.margin(*entries[old].arguments)}
+        entries = moved | {name: prior for name, prior in entries.items() if name != old}
     else:
         return given
     meanings = {name: meaning for name, meaning in then.parameters.items() if name != old} | {new: now.parameters[new]}
     return replace(given, entries=entries, joint=joint, coding=replace(then, parameters=meanings))
-
-
-def _with_entry_moved(entries: Mapping[str, Distribution], old: str, new: str, scale: Scale) -> dict[str, Distribution]:
-    return {new: scale.margin(*entries[old].arguments)} | {name: each for name, each in entries.items() if name != old}

@@ -81,8 +81,7 @@ def carry_priors(spec: Spec, now: Coding) -> Spec:
             "They were converted so that they say nothing of what was added, which takes both sets of rows to be from "
             "one population."
         )
-    if outdated:
-        parameters = sorted({_describes(name, then, names) for name in outdated})
+    if parameters := sorted({_describes(name, then, names) for name in outdated} & _left_to_defaults(spec)):
         consequences.append(f"The default prior is used for {listing(parameters)}, whose meaning has changed.")
     if consequences:
         warn(f"{origin}. {' '.join(consequences)}", PriorWarning)
@@ -95,6 +94,12 @@ def _describes(name: str, then: Coding, names: Names) -> str:
         return then.parameters[name].describes
     index = names.find(name)
     return MEAN if index is None else names.parameters[index].describes
+
+
+def _left_to_defaults(spec: Spec) -> set[str]:
+    """The family's parameters of which some part has no prior given."""
+    covered = {*spec.matched.marginals, *spec.matched.joint_indices}
+    return {parameter.describes for index, parameter in enumerate(spec.parameters) if index not in covered}
 
 
 def _with_given(spec: Spec, given: PriorSet) -> Spec:

@@ -16,6 +16,7 @@ from bayesreg.analysis.cross_validation.refits import Refitter
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.bayes.prior_draws import draw_from_priors
 from bayesreg.priors.prior_set import JointNormal
+from bayesreg.priors.scales import scale_of
 
 ZERO, ONE = "constant(0)", "constant(1)"
 
@@ -101,7 +102,7 @@ def test_the_evidence_under_a_joint_prior_is_the_mean_likelihood_over_that_prior
     count, rng = len(spec.parameters), np.random.default_rng(1)
     mean = np.array([{"intercept": 1.5, "sd": -1.0, "cor": 1.0}.get(each.role, 0.4) for each in spec.parameters])
     root = 0.4 * np.linalg.cholesky(0.3 * np.eye(count) + 0.7)
-    joint = JointNormal(tuple(spec.labels), mean, root)
+    joint = JointNormal(tuple(spec.labels), tuple(map(scale_of, spec.parameters)), mean, root)
     tied = replace(spec.priors, marginals={}, joint=joint, joint_indices=tuple(range(count)), centerings={})
     spec = spec.with_priors_frozen(replace(tied, names=tuple(spec.labels), defaults=frozenset()))
     fit = Refitter(spec, 1, 0)._fit(np.ones(6, dtype=bool), rng)

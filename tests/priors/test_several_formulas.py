@@ -95,6 +95,14 @@ def test_another_formula_for_sigma_keeps_only_the_means_priors(before, after, we
     pd.testing.assert_frame_equal(found[2:], defaults[2:])
 
 
+@pytest.mark.parametrize("joint", [True, False])
+@pytest.mark.parametrize("right", ["1", "z"])
+def test_priors_written_for_a_new_formula_are_taken_without_a_warning(right, joint):
+    written = {"sigma_centered_intercept": "normal(0, 2)", "sigma_*": "normal(0, 1)"}
+    priors = br.Model("y ~ x", EARLIER).ols().to_priors(joint=joint) | written
+    assert br.Model(f"y ~ x; sigma ~ {right}", LATER, priors=priors).priors["sigma_centered_intercept"].sd == 2
+
+
 def test_a_model_that_fell_back_is_saved_and_passed_on(tmp_path):
     with pytest.warns(br.PriorWarning, match="another formula for 'sigma'"):
         model = br.Model(FORMULA, LATER, priors=br.Model("y ~ x", EARLIER).ols().to_priors())
