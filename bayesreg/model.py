@@ -161,8 +161,10 @@ class Model(Printable):
     def sample_prior(
         self, draws: int = 1000, chains: int = 4, sampler: str = "direct", seed: int | None = None
     ) -> PriorDraws:
-        """Draw from the priors: exactly, or with ``sampler`` "nutpie" or "pymc" by NUTS with the likelihood off."""
-        request = read_request(self._spec, sampler, draws, chains, seed, samplers=("direct", "nutpie", "pymc"))
+        """Draw from the priors: exactly, or by NUTS with the likelihood off if ``sampler`` is one of ``sample``'s."""
+        request = read_request(
+            self._spec, sampler, draws, chains, seed, samplers=("direct", "nutpie", "general", "pymc")
+        )
         return run_sampler(PriorDraws, self._spec, request)
 
     def sample(
@@ -180,7 +182,8 @@ class Model(Printable):
     ) -> Posterior:
         """Draw from the posterior, diagnose the draws, and warn if they fail or if priors and data conflict.
 
-        ``sampler`` is "nutpie", "pymc" (PyMC's own NUTS on ``to_pymc()``) or "laplace" (an approximation).
+        ``sampler`` is "nutpie", "general" (nutpie on ``to_pymc()``, which is slower and compiles nothing),
+        "pymc" (PyMC's own NUTS on that model) or "laplace" (an approximation).
         A run that fails is tried again with smaller steps, unless you chose ``tune`` or any of the options
         after ``seed``. ``init`` gives starting values by term, for all chains or as a list with one for each.
         """

@@ -18,6 +18,7 @@ from bayesreg.arguments import Array, Indices, generator
 from bayesreg.bayes.prior_draws import draw_from_priors
 from bayesreg.bayes.propriety import check_prior_is_proper
 from bayesreg.bayes.request import Request
+from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, FitError, PriorError
 from bayesreg.parallel import run_in_turn
 from bayesreg.spec import Spec
@@ -30,27 +31,35 @@ _NULL_SIMULATIONS = 20_000
 
 
 @dataclass(frozen=True)
+class _Ranked:
+    """``ranks`` is None if the fit was refused. ``passed`` is of its diagnostics."""
+
+    ranks: Array | None
+    passed: bool = False
+    kernel_fault: str = ""
+
+
+@dataclass(frozen=True)
 class _Simulation:
     spec: Spec
     request: Request
 
-    def __call__(self, number: int) -> tuple[Array | None, bool]:
-        """The ranks, or None if the fit was refused; and whether it passed its diagnostics."""
+    def __call__(self, number: int) -> _Ranked:
         rng = generator(self.request.seed, "calibration", number)
         truth, y = self._simulate(rng)
         spec = self.spec.refit(outcome=y)
         try:
-            chains, _, diagnostics = sample_and_diagnose(
+            chains, record, diagnostics = sample_and_diagnose(
                 spec, replace(self.request, seed=int(rng.integers(2**62))), likelihood=True
             )
         except FitError:
-            return None, False
+            return _Ranked(None)
         pooled = chains.pooled()
         values = np.vstack([truth, pooled[np.arange(DRAWS_RANKED) * len(pooled) // DRAWS_RANKED]])
         with np.errstate(all="ignore"):
             tested = np.column_stack([values[:, tested_places(spec)], total_log_likelihood(spec, values)])
         below, tied = (tested[1:] < tested[0]).sum(axis=0), (tested[1:] == tested[0]).sum(axis=0)
-        return below + rng.integers(tied + 1), diagnostics is None or diagnostics.ok
+        return _Ranked(below + rng.integers(tied + 1), diagnostics is None or diagnostics.ok, record.kernel_fault)
 
     def _simulate(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Data that floating point cannot hold are drawn again. Choosing by the data alone keeps ranks uniform."""
@@ -136,7 +145,8 @@ def calibrate(spec: Spec, request: Request, simulations: int, executor: Executor
             f"Calibration ranks the truth among {DRAWS_RANKED} draws, so each fit needs at least that many."
         )
     outcomes = run_in_turn("Calibrating", _Simulation(spec, request), range(simulations), executor)
-    ranks = [ranked for ranked, _ in outcomes if ranked is not None]
+    warn_of_fallback(*(each.kernel_fault for each in outcomes))
+    ranks = [each.ranks for each in outcomes if each.ranks is not None]
     if len(ranks) < simulations / 2:
         raise FitError(
             f"Only {len(ranks):,} of {simulations:,} simulated data sets could be fitted. Tighten the priors."
@@ -144,4 +154,6 @@ def calibrate(spec: Spec, request: Request, simulations: int, executor: Executor
     labels = spec.labels
     names = [labels[place] if place < len(labels) else effect_name(spec, place) for place in places]
     refused = simulations - len(ranks)
-    return Ranks([*names, LOG_LIKELIHOOD], np.array(ranks), refused, sum(not ok for _, ok in outcomes) - refused)
+    return Ranks(
+        [*names, LOG_LIKELIHOOD], np.array(ranks), refused, sum(not each.passed for each in outcomes) - refused
+    )

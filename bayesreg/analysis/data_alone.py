@@ -66,7 +66,7 @@ def _maximum_likelihood(spec: Spec) -> DataAlone | None:
 def _under_defaults(spec: Spec) -> DataAlone:
     weak = replace(spec, given=PriorSet(), frozen_priors=None)
     check_posterior_is_proper(weak)
-    peak, rng = find_peaks(weak, Request("laplace", _DRAWS, 1, 0), likelihood=True)[0], np.random.default_rng(0)
+    peak, rng = find_peaks(weak, Request("laplace", _DRAWS, 1, 0), likelihood=True).peaks[0], np.random.default_rng(0)
     values = weak.priors.reported(peak.values_at(rng.standard_normal((_DRAWS, peak.problem.target.dimension)), rng))
     draws = spec.priors.centered(values[:, : len(spec.parameters)])
     df = max(_FEWEST_DF, min(len(group.term.levels) for group in spec.groups) - 1)

@@ -12,7 +12,7 @@ from bayesreg.analysis.laplace import sample_laplace
 from bayesreg.arguments import Array, Indices
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Modes, RunRecord
 from bayesreg.bayes.request import Request
-from bayesreg.bayes.sampling import sample
+from bayesreg.bayes.sampling import draw_directly, first_attempt
 from bayesreg.errors import BayesregError, counted
 from bayesreg.spec import Spec
 
@@ -151,16 +151,14 @@ def sample_and_diagnose(
     """Sample, trying again while the diagnostics say so. Independent draws have none."""
     if request.sampler == "laplace":
         return *sample_laplace(spec, request), None
-    judged: list[Diagnostics] = []
-
-    def shortfall(run: Chains, record: RunRecord) -> float:
-        judged[:] = [diagnose(spec, run, record.modes)]
-        return judged[0].shortfall
-
-    chains, record = sample(spec, request, likelihood=likelihood, shortfall=shortfall)
-    if judged and judged[0].chains is chains:
-        return chains, record, judged[0]
-    return chains, record, diagnose(spec, chains, record.modes) if chains.statistics else None
+    if request.sampler == "direct":
+        return *draw_directly(spec, request), None
+    attempt = first_attempt(spec, request, likelihood=likelihood)
+    while True:
+        diagnostics = diagnose(spec, attempt.chains, attempt.record.modes)
+        if not diagnostics.shortfall or (better := attempt.again(diagnostics.shortfall)) is None:
+            return attempt.chains, attempt.record, diagnostics
+        attempt = better
 
 
 def r_hat_steps(values: Array) -> tuple[pd.DataFrame, pd.DataFrame]:

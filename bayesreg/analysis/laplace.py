@@ -83,7 +83,8 @@ def sample_laplace(spec: Spec, request: Request) -> tuple[Chains, RunRecord]:
     rng, wanted = generator(request.seed, "sample"), request.chains * request.draws
     with single_threaded_blas(), np.errstate(all="ignore"):
         check_posterior_is_proper(spec)
-        peak, *others = find_peaks(spec, request, likelihood=True)
+        search = find_peaks(spec, request, likelihood=True)
+        peak, *others = search.peaks
         if others:
             raise FitError(
                 "This posterior has several modes, so no one quadratic describes it. Use the default sampler."
@@ -112,7 +113,8 @@ def sample_laplace(spec: Spec, request: Request) -> tuple[Chains, RunRecord]:
         kept = [(part, picks[(part.start <= picks) & (picks < part.stop)]) for part in proposal.parts(len(log_weights))]
         points = np.vstack([proposal.points(seed, part)[chosen - part.start] for part, chosen in kept])
         values = spec.priors.reported(proposal.peak.values_at(points, rng))
-    record = RunRecord(request.sampler, request.seed, Settings(request.draws, request.chains))
+    settings = Settings(request.draws, request.chains)
+    record = RunRecord(request.sampler, request.seed, settings, engine=search.engine, kernel_fault=search.kernel_fault)
     return Chains(values.reshape(request.chains, request.draws, -1)), record
 
 

@@ -61,7 +61,11 @@ def join_chains(parts: Sequence[Chains]) -> Chains:
 
 @dataclass(frozen=True)
 class RunRecord:
-    """How draws were made. ``modes`` holds each mode's share of the mass, and its parameters, if there are several."""
+    """How draws were made. ``modes`` holds each mode's share of the mass, and its parameters, if there are several.
+
+    ``engine`` found the peaks and, unless PyMC sampled, gave the density: "kernel" or "general", or None for direct
+    draws. ``kernel_fault`` says why the general engine stood in for the kernel, if it did.
+    """
 
     sampler: str
     seed: int
@@ -69,3 +73,10 @@ class RunRecord:
     attempts: int = 1
     preconditioned: bool = True
     modes: Modes = ()
+    engine: str | None = None
+    kernel_fault: str = ""
+
+    @property
+    def nuts_by(self) -> str:
+        """Whose NUTS ran, and on what if that is not the usual."""
+        return "nutpie on the general engine" if self.engine == "general" and self.sampler != "pymc" else self.sampler

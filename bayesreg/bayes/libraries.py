@@ -1,11 +1,16 @@
 """Import the heavy libraries so that they work, and stay quiet, wherever the user is."""
 
 import atexit
+import contextlib
 import functools
+import logging
 import os
 import shutil
 import sys
 import tempfile
+import warnings
+from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
 
@@ -21,3 +26,18 @@ def prepare_for_pytensor() -> None:
         spare = tempfile.mkdtemp(prefix="bayesreg-")
         atexit.register(shutil.rmtree, spare, ignore_errors=True)
         os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={spare},{flags}".rstrip(",")
+
+
+@contextlib.contextmanager
+def quiet_pymc() -> Iterator[None]:
+    logger = logging.getLogger("pymc")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        prepare_for_pytensor()
+        import_module("pymc")  # Importing it sets the level, so that comes first.
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            yield
+        finally:
+            logger.setLevel(level)

@@ -1,4 +1,4 @@
-"""Find a target's modes and their curvature, using only the kernel's gradient."""
+"""Find a target's modes and their curvature, using only its gradient."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.bayes.kernel.target import Kernel, Target, Whitening
+from bayesreg.bayes.engine import Density, WhitenedDensity
+from bayesreg.bayes.kernel.target import Whitening
 from bayesreg.priors.marginal import Marginal
 
 _MAX_STEPS = 200
@@ -34,7 +35,7 @@ class Mode:
         return self.height + float(np.linalg.slogdet(self.whitening.scale)[1])
 
 
-def _curvature(kernel: Kernel, gradient: Array, reach: float) -> tuple[Array, Array] | None:
+def _curvature(kernel: WhitenedDensity, gradient: Array, reach: float) -> tuple[Array, Array] | None:
     """Eigenvalues and vectors of minus the Hessian, from gradients ``reach`` away; central if that is far."""
     steps = reach * np.eye(kernel.dimension)
     ahead = kernel.evaluate(steps)[1]
@@ -50,7 +51,7 @@ def _rescaled(scale: Array, values: Array, vectors: Array) -> Array:
     return np.asarray(scale @ (vectors / np.sqrt(values)) @ vectors.T)
 
 
-def climb(target: Target, start: Whitening) -> Mode | None:
+def climb(target: Density, start: Whitening) -> Mode | None:
     """Newton's method, whitening as it goes so that finite differences always have the right size."""
     center, scale, origin = start.center, start.scale, np.zeros((1, target.dimension))
     height, regular = -np.inf, False
@@ -81,7 +82,7 @@ def climb(target: Target, start: Whitening) -> Mode | None:
     return Mode(Whitening(center, scale), height, regular, level=regular) if np.isfinite(height) else None
 
 
-def _step_length(kernel: Kernel, step: Array, height: float, gain: float) -> float:
+def _step_length(kernel: WhitenedDensity, step: Array, height: float, gain: float) -> float:
     length = 1.0
     while length * gain > 1e-7:
         if kernel.evaluate(length * step[None])[0][0] > height + 0.1 * length * gain:
@@ -90,7 +91,7 @@ def _step_length(kernel: Kernel, step: Array, height: float, gain: float) -> flo
     return 0.0
 
 
-def smoothed(target: Target, mode: Mode) -> Mode:
+def smoothed(target: Density, mode: Mode) -> Mode:
     """Whiten by the curvature over a standard deviation, which a kink or a flat top cannot mislead."""
     center, scale = mode.whitening.center, mode.whitening.scale
     regular = mode.regular
@@ -107,7 +108,7 @@ def smoothed(target: Target, mode: Mode) -> Mode:
     return Mode(Whitening(center, scale), mode.height, regular, mode.level)
 
 
-def _one_hill(target: Target, first: Mode, second: Mode) -> bool:
+def _one_hill(target: Density, first: Mode, second: Mode) -> bool:
     """Whether the straight path between two resting points never dips far."""
     apart = np.linalg.solve(first.whitening.scale, second.whitening.center - first.whitening.center)
     if apart @ apart < 0.25:
@@ -116,14 +117,14 @@ def _one_hill(target: Target, first: Mode, second: Mode) -> bool:
     return bool(heights.min() > min(first.height, second.height) - 0.5)
 
 
-def peaks(target: Target, path: Sequence[Whitening]) -> list[int]:
+def peaks(target: Density, path: Sequence[Whitening]) -> list[int]:
     """Which points of a path are higher than their neighbours."""
     plain = target.whitened(Whitening(np.zeros(target.dimension), np.eye(target.dimension)))
     heights = np.pad(plain.evaluate(np.array([point.center for point in path]))[0], 1, constant_values=-np.inf)
     return [int(k) for k in np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))]
 
 
-def find_modes(target: Target, starts: Sequence[Whitening], heavy_tailed: Mapping[int, Marginal]) -> list[Mode]:
+def find_modes(target: Density, starts: Sequence[Whitening], heavy_tailed: Mapping[int, Marginal]) -> list[Mode]:
     """Each distinct mode that a start leads to, or that a jump across a heavy-tailed prior does; most mass first."""
     modes: list[Mode] = []
     for _ in range(_MAX_JUMP_ROUNDS):
@@ -140,7 +141,7 @@ def find_modes(target: Target, starts: Sequence[Whitening], heavy_tailed: Mappin
     return modes
 
 
-def _jumps(target: Target, mode: Mode, place: int, prior: Marginal) -> list[Mode]:
+def _jumps(target: Density, mode: Mode, place: int, prior: Marginal) -> list[Mode]:
     """A heavy-tailed prior can hold its coefficient at its own centre, or let it go to where the data put it.
 
     Look along the line on which the other parameters follow that coefficient: at the prior's centre, and on the far

@@ -1,4 +1,4 @@
-"""Run nutpie's NUTS on a kernel. This is the only module that knows nutpie's internals."""
+"""Run nutpie's NUTS on either engine's density. This is the only module that knows nutpie's internals."""
 
 import dataclasses
 from collections.abc import Callable
@@ -8,6 +8,8 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Settings
+from bayesreg.bayes.engine import WhitenedDensity
+from bayesreg.bayes.general.target import GeneralDensity
 from bayesreg.bayes.kernel.target import Kernel
 from bayesreg.errors import FitError
 from bayesreg.parallel import available_cores
@@ -25,7 +27,7 @@ _STATISTICS = {
 }
 
 
-def _as_nutpie_model(kernel: Kernel, start: Callable[[int], Array]) -> Any:
+def _native_model(kernel: Kernel, start: Callable[[int], Array]) -> Any:
     from nutpie.compile_pymc import CompiledPyMCModel
 
     size = kernel.dimension
@@ -46,17 +48,37 @@ def _as_nutpie_model(kernel: Kernel, start: Callable[[int], Array]) -> Any:
     return CompiledPyMCModel(**{field.name: known.get(field.name) for field in dataclasses.fields(CompiledPyMCModel)})
 
 
-def run_nuts(kernel: Kernel, start: Callable[[int], Array], settings: Settings, seed: int) -> Chains:
+def _python_model(density: GeneralDensity, start: Callable[[int], Array]) -> Any:
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    def expand(point: Array) -> dict[str, Array]:
+        density.draws_done += 1
+        return {"theta": density.parameters(point)}
+
+    size = density.dimension
+    return from_pyfunc(
+        size, lambda: density.at, lambda *_: expand, [np.dtype(np.float64)], [(size,)], ["theta"],
+        make_initial_point_fn=start,
+    )  # fmt: skip
+
+
+def run_nuts(density: WhitenedDensity, start: Callable[[int], Array], settings: Settings, seed: int) -> Chains:
     """``start`` gives a chain's first point from the seed that nutpie passes it."""
     import nutpie
 
+    if isinstance(density, Kernel):
+        model, cores, label = _native_model(density, start), min(settings.chains, available_cores()), "Sampling"
+    else:
+        assert isinstance(density, GeneralDensity)
+        # Threads would only wait for each other at Python's lock.
+        model, cores, label = _python_model(density, start), 1, "Sampling with the general engine"
     total = settings.chains * (settings.tune + settings.draws * settings.thin)
     sampler = nutpie.sample(
-        _as_nutpie_model(kernel, start),
+        model,
         draws=settings.draws * settings.thin,
         tune=settings.tune,
         chains=settings.chains,
-        cores=min(settings.chains, available_cores()),
+        cores=cores,
         seed=seed,
         target_accept=settings.target_accept,
         maxdepth=MAX_TREE_DEPTH,
@@ -70,7 +92,7 @@ def run_nuts(kernel: Kernel, start: Callable[[int], Array], settings: Settings, 
         blocking=False,  # A blocking call swallows Ctrl-C and returns a short trace.
     )
     try:
-        with stage("Sampling", lambda: kernel.draws_done / total):
+        with stage(label, lambda: density.draws_done / total):
             trace = sampler.wait()
     except KeyboardInterrupt:
         sampler.cancel()
@@ -79,7 +101,7 @@ def run_nuts(kernel: Kernel, start: Callable[[int], Array], settings: Settings, 
         raise FitError(
             f"NUTS could not run on this posterior: {str(error).splitlines()[0]}. Check the priors against the data."
         ) from None
-    return _read_trace(trace, kernel.dimension, settings.tune).thinned(settings.thin)
+    return _read_trace(trace, density.dimension, settings.tune).thinned(settings.thin)
 
 
 def _read_trace(trace: Any, size: int, tune: int) -> Chains:

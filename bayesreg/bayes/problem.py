@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.bayes.kernel.target import Target, Whitening
+from bayesreg.bayes.engine import Density
+from bayesreg.bayes.kernel.target import Whitening
 from bayesreg.priors.marginal import Marginal
 from bayesreg.spec import Spec
 
@@ -21,7 +22,7 @@ class Problem:
     ``with_groups_moved`` gives it for other places of single groups' effects, if any have a second peak.
     """
 
-    target: Target
+    target: Density
     starts: Sequence[Whitening]
     places: Mapping[int, int]
     complete: Callable[[Array, np.random.Generator], Array] = lambda values, _: values
@@ -39,7 +40,7 @@ def heavy_tailed_priors(spec: Spec) -> dict[int, Marginal]:
     }
 
 
-def start_at(target: Target, theta: Array, root: Array) -> Whitening:
+def start_at(target: Density, theta: Array, root: Array) -> Whitening:
     """A start near ``theta``, given a root of a rough covariance; both are moved inside the bounds."""
     spread = np.linalg.norm(root, axis=1)
     margin = np.minimum(spread / 10, (target.upper - target.lower) / 100)

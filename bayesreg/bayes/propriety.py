@@ -8,6 +8,7 @@ from bayesreg.design.factorization import factorize
 from bayesreg.errors import FitError, PriorError, counted, listing
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.likelihood.maxima import best_maximum
+from bayesreg.likelihood.resistant import rests_on_few_rows
 from bayesreg.parts.parameters import Parameter
 from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
@@ -48,6 +49,22 @@ def noise_has_collapsed(spec: Spec, dispersion: Array | float) -> bool:
     if spec.family.discrete or (spec.least_squares and not spec.groups):  # Least squares is judged exactly, in advance.
         return False
     return bool(np.median(_noise_over_scatter(spec, dispersion)) < _NO_NOISE)
+
+
+def is_spike(spec: Spec, values: Array) -> bool:
+    """Where a climb ran off towards no noise at all, either that spike holds no mass or the posterior is improper.
+
+    It is improper, and is refused, if the fit passes through many more rows than it has coefficients and effects.
+    """
+    outcome, fitted_count = spec.distribution(values), spec.factorization.rank + sum(g.count for g in spec.mean.groups)
+    collapsed = noise_has_collapsed(spec, outcome.parameters[0])
+    if fitted_count >= len(spec):
+        return collapsed
+    if spec.family.resists_outliers and rests_on_few_rows((spec.y - outcome.mean()) / outcome.spread(), fitted_count):
+        return True
+    if collapsed:
+        raise collapse_error(spec)
+    return False
 
 
 def check_each_row_has_noise(spec: Spec, outcome: OutcomeDistribution) -> None:

@@ -32,7 +32,7 @@ class Request:
     @property
     def automatic(self) -> bool:
         return self.precondition and all(
-            own is None for own in (self.tune, self.target_accept, self.step_size, self.init)
+            option is None for option in (self.tune, self.target_accept, self.step_size, self.init)
         )
 
 
@@ -51,7 +51,7 @@ def draws_fit(spec: Spec, iterations: int) -> bool:
 def read_request(
     spec: Spec, sampler: str, draws: object, chains: object, seed: object, tune: object = None,
     target_accept: object = None, step_size: object = None, init: Any = None, precondition: bool = True,
-    samplers: tuple[str, ...] = ("nutpie", "pymc", "laplace"),
+    samplers: tuple[str, ...] = ("nutpie", "general", "pymc", "laplace"),
 ) -> Request:  # fmt: skip
     chain_count = check_count("chains", chains, most=MAX_CHAINS)
     request = Request(

@@ -1,5 +1,6 @@
 """The one search for a posterior's peaks, with and without group terms. docs/sampler.md lists where it looks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,18 +8,19 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
+from bayesreg.bayes.engine import WhitenedDensity
 from bayesreg.bayes.few_rows import few_rows_problem
+from bayesreg.bayes.general.problems import general_problems
 from bayesreg.bayes.grouped.problems import grouped_problems
-from bayesreg.bayes.kernel.target import Kernel
+from bayesreg.bayes.kernel.native import KernelUnavailable
 from bayesreg.bayes.modes import Mode, climb, find_modes, smoothed
 from bayesreg.bayes.plan import SamplingPlan, Unknowns, choose_plan, reduced_rows
 from bayesreg.bayes.problem import Problem
-from bayesreg.bayes.propriety import check_each_row_has_noise, collapse_error, noise_has_collapsed
+from bayesreg.bayes.propriety import check_each_row_has_noise, is_spike
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.rows import with_constants_in_offsets
-from bayesreg.bayes.ungrouped import posterior_problem, prior_problem
+from bayesreg.bayes.ungrouped import kernel_target, posterior_problem, prior_problem
 from bayesreg.errors import FitError
-from bayesreg.likelihood.resistant import rests_on_few_rows
 from bayesreg.spec import Spec
 
 MINOR_SHARE = 0.01
@@ -36,7 +38,7 @@ class Peak:
     mode: Mode
     share: float = 1.0
 
-    def kernel(self, *, with_effects: bool = False) -> Kernel:
+    def kernel(self, *, with_effects: bool = False) -> WhitenedDensity:
         return self.problem.target.whitened(self.mode.whitening, with_effects=with_effects)
 
     def values_at(self, points: Array, rng: np.random.Generator) -> Array:
@@ -53,15 +55,36 @@ class Peak:
         return np.median(values, axis=0), values.std(axis=0)
 
 
-def find_peaks(spec: Spec, request: Request, *, likelihood: bool) -> list[Peak]:
-    """Each peak that holds more than a minor share of the mass, greatest first."""
-    plan = choose_plan(spec, request, likelihood=likelihood)
+@dataclass(frozen=True)
+class Search:
+    """``peaks`` each hold more than a minor share of the mass, and the greatest is first.
+
+    ``engine`` is "kernel" or "general". ``kernel_fault`` says why, if the kernel was wanted and could not be had.
+    """
+
+    peaks: list[Peak]
+    engine: str
+    kernel_fault: str = ""
+
+
+def find_peaks(spec: Spec, request: Request, *, likelihood: bool) -> Search:
+    """This is the one place where an engine is chosen."""
+    plan, fault = choose_plan(spec, request, likelihood=likelihood), ""
+    if request.sampler != "general":
+        try:
+            return Search(_peaks_by(problems_for, spec, plan), "kernel")
+        except KernelUnavailable as error:
+            fault = str(error)
+    return Search(_peaks_by(general_problems, spec, plan), "general", fault)
+
+
+def _peaks_by(engine: Callable[[Spec, SamplingPlan], list[Problem]], spec: Spec, plan: SamplingPlan) -> list[Peak]:
     if plan.unknowns is Unknowns.RAW_EFFECTS:
-        (problem,) = problems_for(spec, plan)  # It has no mode: the density is infinite in the funnel's neck.
+        (problem,) = engine(spec, plan)  # It has no mode: the density is infinite in the funnel's neck.
         return [Peak(problem, Mode(problem.starts[0], 0.0, regular=False))]
     with np.errstate(all="ignore"):
-        found = [peak for problem in problems_for(spec, plan) for peak in _peaks_of(problem)]
-        if likelihood:
+        found = [peak for problem in engine(spec, plan) for peak in _peaks_of(problem)]
+        if plan.unknowns is not Unknowns.PRIOR:
             found = _without_collapses(spec, found)
         peaks = _with_shares(_distinct(spec, found))
         split = peaks[0].problem.with_groups_moved(peaks[0].mode.whitening)
@@ -71,11 +94,12 @@ def find_peaks(spec: Spec, request: Request, *, likelihood: bool) -> list[Peak]:
 
 
 def problems_for(spec: Spec, plan: SamplingPlan) -> list[Problem]:
+    """The kernel's."""
     if plan.unknowns is Unknowns.PRIOR:
-        return [prior_problem(spec)]
+        return [prior_problem(spec, kernel_target(spec, None))]
     rows = with_constants_in_offsets(spec, reduced_rows(spec))
     if plan.unknowns is Unknowns.PARAMETERS:
-        return [posterior_problem(spec, rows)]
+        return [posterior_problem(spec, rows, kernel_target(spec, rows))]
     if plan.unknowns is Unknowns.SIGMA_ALONE:
         return [few_rows_problem(spec, rows)]
     return grouped_problems(spec, rows, plan)
@@ -98,33 +122,19 @@ def _settled(problem: Problem) -> Peak | None:
 
 
 def _without_collapses(spec: Spec, peaks: list[Peak]) -> list[Peak]:
-    """Where a climb ran off towards no noise at all, either the posterior is improper or that spike holds no mass.
-
-    It is improper if the fit passes through many more rows than it has coefficients and effects.
-    """
+    """Drop the spikes in which a climb ran off towards no noise at all, and refuse a posterior that collapses."""
     if spec.family.discrete or not spec.in_memory:
         return peaks
-    fitted_count = spec.factorization.rank + sum(group.count for group in spec.mean.groups)
     kept = []
     for peak in peaks:
         if peak.mode.level and len(spec.predictors) == 1:
             kept.append(peak)
             continue
         center = np.zeros((1, peak.kernel(with_effects=True).dimension))
-        outcome = spec.distribution(spec.priors.reported(peak.values_at(center, np.random.default_rng(0)))[0])
+        values = spec.priors.reported(peak.values_at(center, np.random.default_rng(0)))[0]
         if len(spec.predictors) > 1:
-            check_each_row_has_noise(spec, outcome)
-        standardized = (spec.y - outcome.mean()) / outcome.spread()
-        collapsed = noise_has_collapsed(spec, outcome.parameters[0])
-        if peak.mode.level:
-            is_spike = collapsed = False
-        elif fitted_count >= len(spec):
-            is_spike = collapsed
-        else:
-            is_spike = spec.family.resists_outliers and rests_on_few_rows(standardized, fitted_count)
-        if collapsed and not is_spike:
-            raise collapse_error(spec)
-        if not is_spike:
+            check_each_row_has_noise(spec, spec.distribution(values))
+        if peak.mode.level or not is_spike(spec, values):
             kept.append(peak)
     if peaks and not kept:  # There is no mode, but there is a posterior; NUTS can find its way from the first start.
         return [Peak(peaks[0].problem, Mode(peaks[0].problem.starts[0], 0.0, regular=False))]

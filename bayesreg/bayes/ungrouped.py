@@ -4,8 +4,9 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from bayesreg.arguments import Array
+from bayesreg.bayes.engine import Density
 from bayesreg.bayes.factors import likelihood_factors, places_without_jacobian, prior_factors
-from bayesreg.bayes.kernel.target import Factor, LinearInput, Target, Whitening
+from bayesreg.bayes.kernel.target import LinearInput, Target, Whitening
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.prior_draws import with_prior_effects
 from bayesreg.bayes.problem import Problem, heavy_tailed_priors, start_at
@@ -19,9 +20,16 @@ _FULL_TRUST = 1e4  # Beside data weighted this much, the priors do not count.
 _MOST_HALVINGS_OF_TRUST = 40
 
 
-def _target(spec: Spec, likelihood: list[Factor]) -> Target:
-    priors, places = spec.priors, _places(spec)
-    factors = [*likelihood, *prior_factors(priors.factors, places, len(places))]
+def kernel_target(spec: Spec, rows: ReducedRows | None) -> Target:
+    """Without ``rows`` the likelihood is off."""
+    priors, places, factors = spec.priors, _places(spec), []
+    if rows is not None:
+        inputs = [
+            LinearInput(predictor.coefficients.indices, part.matrix, part.offset)
+            for predictor, part in zip(spec.predictors, rows.encoded.predictors, strict=True)
+        ]
+        factors += likelihood_factors(spec, rows, inputs, places)
+    factors += prior_factors(priors.factors, places, len(places))
     free = places_without_jacobian(spec, places)
     return Target(factors, priors.bounds.lower, priors.bounds.upper, without_jacobian=free)
 
@@ -31,9 +39,9 @@ def _places(spec: Spec) -> dict[int, int]:
     return {index: index for index in range(len(spec.parameters))}
 
 
-def prior_problem(spec: Spec) -> Problem:
+def prior_problem(spec: Spec, target: Density) -> Problem:
     """The priors with the likelihood off."""
-    target, (center, whitener) = _target(spec, []), spec.priors.normal_approximation
+    center, whitener = spec.priors.normal_approximation
     later = range(spec.coefficient_count, target.dimension)
     centers, scales = np.reshape([spec.priors.marginal(index).location_and_scale for index in later], (-1, 2)).T
     centers[[spec.parameters[index].role == "cor" for index in later]] = 0.5  # The share of no correlation.
@@ -41,16 +49,11 @@ def prior_problem(spec: Spec) -> Problem:
     return Problem(target, [start], {}, lambda values, rng: with_prior_effects(spec, values, rng))
 
 
-def posterior_problem(spec: Spec, rows: ReducedRows) -> Problem:
-    inputs = [
-        LinearInput(predictor.coefficients.indices, part.matrix, part.offset)
-        for predictor, part in zip(spec.predictors, rows.encoded.predictors, strict=True)
-    ]
-    target = _target(spec, likelihood_factors(spec, rows, inputs, _places(spec)))
+def posterior_problem(spec: Spec, rows: ReducedRows, target: Density) -> Problem:
     return Problem(target, _starts(spec, rows, target), _places(spec), heavy_tailed=heavy_tailed_priors(spec))
 
 
-def _starts(spec: Spec, rows: ReducedRows, target: Target) -> list[Whitening]:
+def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
     """Where to climb from.
 
     When prior and data conflict there can be a mode near the data and another near the prior, with the

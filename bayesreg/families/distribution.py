@@ -49,11 +49,32 @@ class OutcomeDistribution:
         """One outcome for each element of ``eta``."""
         raise NotImplementedError
 
-    def pymc(self) -> tuple[Any, dict[str, Any]]:
-        """PyMC's own distribution and its parameters, which makes it an independent check on ``log_density``."""
-        raise NotImplementedError
-
     # What follows from those, unless a family knows better.
+
+    def pymc(self) -> tuple[Any, dict[str, Any]]:
+        """A PyMC distribution and its parameters. PyMC's own, if it has one, is a check on ``log_density``."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        columns = {name: column for name, column in vars(self.response).items() if name != "values"}
+        count = len(self.parameters)
+
+        def bound(math: Math, eta: Any, *rest: Any) -> OutcomeDistribution:
+            response = Response(None, **dict(zip(columns, rest[count:], strict=True)))
+            return replace(self, eta=eta, parameters=rest[:count], response=response, math=math)
+
+        def logp(y: Any, *inputs: Any) -> Any:
+            return bound(self.math, *inputs).log_density(y)
+
+        def random(eta: Array, *rest: Array, rng: np.random.Generator, size: tuple[int, ...] | None) -> Array:
+            return bound(NUMERIC, np.broadcast_to(eta, size or np.shape(eta)), *rest).simulate(rng)
+
+        def custom(name: str, inputs: Sequence[Any], **options: Any) -> Any:
+            dtype = "int64" if self.discrete else "float64"
+            inputs = [pt.as_tensor(each).astype("float64") for each in inputs]
+            return pm.CustomDist(name, *inputs, logp=logp, random=random, dtype=dtype, **options)
+
+        return custom, {"inputs": [self.eta, *self.parameters, *columns.values()]}
 
     def mean(self) -> Array:
         """The expected outcome; of one trial, where there are trials."""

@@ -11,7 +11,7 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.families.response import Response
 
-_LARGEST_LOG = 300.0  # Means stop here, so that their squares are still finite.
+LARGEST_LOG = 300.0  # Means stop here, so that their squares are still finite.
 _LARGEST_LOGIT = 36.0  # Past this a probability rounds to 1.
 
 
@@ -152,13 +152,13 @@ class Log(Link):
             return np.log(mean)
 
     def inverse(self, eta: Array) -> Array:
-        return np.exp(np.minimum(eta, _LARGEST_LOG))
+        return np.exp(np.minimum(eta, LARGEST_LOG))
 
     def slope(self, eta: Array) -> Array:
         return self.inverse(eta)
 
     def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
-        return np.exp(np.clip(eta, -_LARGEST_LOG, _LARGEST_LOG)) if m is NUMERIC else m.exp(eta)
+        return np.exp(np.clip(eta, -LARGEST_LOG, LARGEST_LOG)) if m is NUMERIC else m.exp(eta)
 
     def column_spread(self, column: Array, sd: float) -> float:
         """Exponentiating magnifies the most extreme row, so that row limits the prior too."""
@@ -215,7 +215,7 @@ class Logit(ProbabilityLink):
         return small / (1 + small) ** 2
 
     def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
-        return m.sigmoid(np.clip(eta, -_LARGEST_LOG, _LARGEST_LOGIT) if m is NUMERIC else eta)
+        return m.sigmoid(np.clip(eta, -LARGEST_LOG, _LARGEST_LOGIT) if m is NUMERIC else eta)
 
     def variance(self, eta: Array) -> Array:
         return self.slope(eta)
@@ -255,9 +255,9 @@ class ComplementaryLogLog(ProbabilityLink):
             return np.log(-np.log1p(-mean))
 
     def slope(self, eta: Array) -> Array:
-        return np.exp(eta - np.exp(np.minimum(eta, _LARGEST_LOG)))
+        return np.exp(eta - np.exp(np.minimum(eta, LARGEST_LOG)))
 
     def log_probabilities(self, eta: Any, m: Math = NUMERIC) -> tuple[Any, Any]:
         tiny = eta < -36  # From here down the probability is exp(eta) to the last digit.
-        hazard = m.exp(m.where(eta > _LARGEST_LOG, _LARGEST_LOG, eta))
+        hazard = m.exp(m.where(eta > LARGEST_LOG, LARGEST_LOG, eta))
         return m.where(tiny, eta, m.log1mexp(-m.where(tiny, 1.0, hazard))), -hazard

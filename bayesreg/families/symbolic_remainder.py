@@ -9,6 +9,8 @@ from scipy import special
 
 
 class _OfDoubles(UnaryScalarOp):
+    impl_takes_arrays = True  # So the general engine need not call it for each element.
+
     def output_types(self, _inputs: Any) -> list[Any]:
         return [float64]
 

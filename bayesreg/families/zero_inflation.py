@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg.arguments import Array
 from bayesreg.families.base import Family, FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.links import NUMERIC, Math
+from bayesreg.families.links import LARGEST_LOG, NUMERIC, Math
 from bayesreg.families.response import Response
 
 ZERO_PROB = FamilyParameter(
@@ -68,7 +68,8 @@ class ZeroInflatedOutcome(OutcomeDistribution):
     def pymc(self) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        counts, parameters = self.counts.pymc()
+        # An extra zero may lie far out, where the counts' mean would overflow and leave no gradient.
+        counts, parameters = self.counts.at(pm.math.minimum(self.eta, LARGEST_LOG)).pymc()
         return getattr(pm, f"ZeroInflated{counts.__name__}"), {"psi": 1 - self.zero_prob, **parameters}
 
 

@@ -24,6 +24,7 @@ from bayesreg.analysis.unconverged import plainly_unconverged
 from bayesreg.arguments import Array, check_level
 from bayesreg.bayes.chains import Chains, RunRecord
 from bayesreg.bayes.request import Request
+from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, BayesregWarning, ConvergenceWarning, FitError, PriorWarning, warn
 from bayesreg.parallel import single_threaded_blas
 from bayesreg.progress import stage
@@ -71,9 +72,11 @@ class BayesianResult(DrawnResult):
     def _inference(self) -> Inference:
         record, sample = self._record, self._uncertainty
         if self._by_nuts:
-            draws = f"NUTS by {record.sampler}, {record.settings.chains} × {record.settings.draws:,} draws"
+            draws = f"NUTS by {record.nuts_by}, {record.settings.chains} × {record.settings.draws:,} draws"
         else:
             draws = f"{len(sample):,} independent draws"
+            if record.engine == "general":
+                draws += " from the general engine"
         description = f"{draws}, seed {record.seed}"
         return Inference(self._method, self._title, description, sample, self._r_squared_spread, chains=self._chains)
 
@@ -268,6 +271,7 @@ def run_sampler(kind: type[Sampled], spec: Spec, request: Request) -> Sampled:
     with stage("Preparing to sample"), single_threaded_blas():
         result = kind(spec, *sample_and_diagnose(spec, request, likelihood=kind._method == "posterior"))
         cautions = result._warnings()
+    warn_of_fallback(result._record.kernel_fault)
     for caution in cautions:
         warn(caution.text, caution.category)
     return result

@@ -29,6 +29,7 @@ class Fit:
     sample: Sample
     chain_count: int
     converged: bool
+    kernel_fault: str = ""  # Why a refit fell back on the general engine, if it did.
 
 
 def efficiency(series: Array, chain_count: int) -> float:

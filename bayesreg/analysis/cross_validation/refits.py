@@ -29,6 +29,7 @@ from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices, Mask, blocks, generator
 from bayesreg.bayes.request import Request
+from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import FitError, PriorError, counted
 from bayesreg.parallel import run_in_turn, single_threaded_blas
 from bayesreg.spec import Spec
@@ -49,6 +50,7 @@ class _Scored:
     unreliable: Mask
     variance: float
     failed_refits: int
+    kernel_fault: str
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Refitter:
             variance, failed = variance_of_mean(influence, fit.chain_count), int(not fit.converged)
             unreliable = ~(errors <= FAIR_ERROR)
             if unreliable.sum() > self.most_outliers:
-                return _Scored(elpd, pit, unreliable, variance, failed)
+                return _Scored(elpd, pit, unreliable, variance, failed, fit.kernel_fault)
             for place in np.flatnonzero(unreliable):
                 row = int(held_out[place])
                 with_row = self.whole or self._fit(kept | (np.arange(len(spec)) == row), rng)
@@ -89,19 +91,19 @@ class Refitter:
                 if ratio.error <= USELESS_ERROR:
                     elpd[place], unreliable[place] = ratio.value, False
                     variance += ratio.error**2
-        return _Scored(elpd, pit, unreliable, variance, failed)
+        return _Scored(elpd, pit, unreliable, variance, failed, fit.kernel_fault)
 
     def _fit(self, kept: Mask, rng: np.random.Generator) -> Fit:
         spec = self.spec.refit(np.flatnonzero(kept))
         request = Request("nutpie", REFIT_DRAWS, REFIT_CHAINS, int(rng.integers(2**62)))
         try:
-            chains, _, diagnostics = sample_and_diagnose(spec, request, likelihood=True)
+            chains, record, diagnostics = sample_and_diagnose(spec, request, likelihood=True)
         except (FitError, PriorError) as error:
             labels = self.spec.table.index[~kept].tolist()
             others = f" and {counted(len(labels) - 1, 'other')}" if len(labels) > 1 else ""
             raise FitError(f"The model cannot be refitted without row {labels[0]!r}{others}. {error}") from None
         sample = Sample(spec, chains.pooled(), spec.family, self.seed)
-        return Fit(sample, REFIT_CHAINS, diagnostics is None or diagnostics.ok)
+        return Fit(sample, REFIT_CHAINS, diagnostics is None or diagnostics.ok, record.kernel_fault)
 
 
 def _mean_likelihood(density: Array) -> tuple[Array, Array, Array]:
@@ -157,6 +159,7 @@ def with_refits(scores: Scores, refitter: Refitter, folds: Sequence[Indices], ex
     elpd, pit = scores.elpd.copy(), scores.known_pit.copy()
     refitted, unreliable = scores.refitted.copy(), scores.unreliable.copy()
     results = run_in_turn("Refitting", refitter, folds, executor)
+    warn_of_fallback(*(scored.kernel_fault for scored in results))
     for rows, scored in zip(folds, results, strict=True):
         elpd[rows], pit[rows], refitted[rows], unreliable[rows] = scored.elpd, scored.pit, True, scored.unreliable
     return replace(

@@ -49,6 +49,7 @@ def _with_other_scales(spec: Spec, problem: Problem) -> Problem:
     A prior that conflicts with the data can likewise be met by inflating any one scale.
     """
     start, target = problem.starts[0], problem.target
+    assert isinstance(target, Target)
     scales = np.flatnonzero((target.lower == 0) & np.isinf(target.upper))
     sds = [place for index, place in problem.places.items() if spec.parameters[index].role == "sd"]
     moves: list[tuple[Indices, float]] = []

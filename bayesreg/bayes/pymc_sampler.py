@@ -1,0 +1,76 @@
+"""Run PyMC's own NUTS on the plain model."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arguments import Array
+from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Settings
+from bayesreg.bayes.libraries import quiet_pymc
+from bayesreg.bayes.pymc_model import build_model
+from bayesreg.progress import stage
+from bayesreg.spec import Spec
+
+_STATISTICS = ("diverging", "energy", "tree_depth", "n_steps", "step_size", "acceptance_rate", "lp")
+_MOST_FOR_DENSE_MASS = 30
+
+
+def _began_with_interrupt(error: BaseException | None) -> bool:
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _began_with_interrupt(error.__cause__ or error.__context__)
+    )
+
+
+def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likelihood: bool, compiles: bool) -> Chains:
+    """PyMC's own NUTS. ``starts`` has a row for each chain, in the priors' coordinates.
+
+    Unless it ``compiles`` with Numba, it runs in PyTensor's Python mode. The C mode needs a compiler and a BLAS that
+    pip does not bring.
+    """
+    done, total = 0, settings.chains * (settings.tune + settings.draws)
+
+    def count_draw(draw: Any, **_: Any) -> None:
+        nonlocal done
+        if draw.chain > done * settings.chains // total:  # Ctrl-C ended the last chain early, and PyMC went on.
+            raise KeyboardInterrupt
+        done += 1
+
+    with stage("Compiling and sampling with PyMC", lambda: done / total), quiet_pymc():
+        plain = build_model(spec, likelihood=likelihood)
+        import pymc as pm
+
+        try:
+            trace = pm.sample(
+                model=plain.model,
+                draws=settings.draws,
+                tune=settings.tune,
+                chains=settings.chains,
+                cores=1,
+                nuts_sampler="pymc",
+                nuts={"target_accept": settings.target_accept, "max_treedepth": MAX_TREE_DEPTH},
+                init="adapt_full" if spec.blocks.size <= _MOST_FOR_DENSE_MASS else "adapt_diag",
+                initvals=[plain.initial_values(start) for start in starts],
+                random_seed=seed,
+                callback=count_draw,
+                compile_kwargs={"mode": "NUMBA" if compiles else "FAST_COMPILE"},
+                progressbar=False,
+                discard_tuned_samples=False,
+                compute_convergence_checks=False,
+                return_inferencedata=False,
+            )
+        except ValueError:
+            if not 0 < done < total:
+                raise
+        except SystemError as error:  # What Numba makes of a Ctrl-C that arrives inside compiled code.
+            if not _began_with_interrupt(error):
+                raise
+    if done < total:  # PyMC swallows Ctrl-C and goes on with the draws it has.
+        raise KeyboardInterrupt
+    shape = (settings.chains, settings.tune + settings.draws)
+    values = plain.values(shape, lambda name: trace.get_values(name, combine=False, squeeze=False))
+    renamed = {"tree_depth": "depth", "n_steps": "tree_size", "acceptance_rate": "mean_tree_accept", "lp": "model_logp"}
+    statistics = {
+        name: np.array(trace.get_sampler_stats(renamed.get(name, name), combine=False, squeeze=False))
+        for name in _STATISTICS
+    }
+    return Chains(values, statistics, settings.tune)
