@@ -7,7 +7,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from bayesreg.arguments import Array
 from bayesreg.design.columns import Table
 from bayesreg.design.design import Design, PredictorDesign
 from bayesreg.design.encoded import EncodedRows, PredictorRows
@@ -23,6 +25,10 @@ class FormulasRead:
 
     design: Design
     parameters: tuple[str, ...]
+
+    @classmethod
+    def every(cls, design: Design) -> "FormulasRead":
+        return cls(design, tuple(each.parameter for each in design.predictors))
 
     @property
     def predictors(self) -> list[PredictorDesign]:
@@ -47,8 +53,23 @@ class FormulasRead:
         return self._read_by(offsets, self.design.offset_columns)
 
     def _read_by(self, nodes: list[Node], candidates: Collection[str]) -> list[str]:
+        if len(self.predictors) == len(self.design.predictors):
+            return list(candidates)
         read = set(columns_in(nodes, self.design.columns))
         return [name for name in candidates if name in read]
+
+    def factor_levels(self, name: str) -> list[list[str]]:
+        """The levels of each factor that is made from this column."""
+        return [
+            factor["levels"]
+            for layout in self.layouts
+            for atom in layout.terms.used
+            if (factor := layout.factor(atom)) and name in columns_in([layout.terms.atoms[atom]], self.design.columns)
+        ]
+
+    def has_level_for_each_value(self, name: str, column: Array) -> bool:
+        """factor(x) has, while factor(x > 0) and factor(floor(x)) are steps along x."""
+        return any(len(levels) >= len(pd.unique(column)) > 1 for levels in self.factor_levels(name))
 
     def input_nodes(self, groupings: Collection[str]) -> list[Node]:
         return [node for predictor in self.predictors for node in predictor.input_nodes(groupings)]

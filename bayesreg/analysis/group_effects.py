@@ -88,7 +88,7 @@ def _noise_on_link_scale(sample: Sample, between: Array) -> Array:
     """For each draw: an observation's variance at the mean's average linear predictor, averaged over the rows."""
     spec, values = sample.spec, sample.values
     typical = values[:, spec.mean.coefficients.places] @ spec.factorization.means[:-1] + spec.encoded.mean.offset.mean()
-    if len(spec.predictors) == 1:  # Rows then differ only in weight, so one row can stand for all.
+    if not spec.several_formulas:  # Rows then differ only in weight, so one row can stand for all.
         response = Response(weights=1 / float(np.mean(1 / spec.response.weights)))
         return spec.family.at(typical, list(values[:, spec.blocks.scalars].T), response).link_variance(between)
 

@@ -54,7 +54,8 @@ def marginal_effects(
             rows[name, contrast] = spread.numbers(summary)[0]
     table = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["term", "contrast"]), COLUMNS)
     remarks = [quantity.units, _describe_left_out(quantity) if columns is None else ""]
-    return table.rename_axis(columns="; ".join(filter(None, remarks)) or None)
+    table.columns.name = "; ".join(filter(None, remarks)) or None
+    return table
 
 
 def _overflowed(spread: Spread, uncertainty: Uncertainty) -> bool:
@@ -88,7 +89,7 @@ def _chosen_columns(quantity: Quantity, columns: Any) -> list[str]:
     for name in names:
         if name in known:
             continue
-        if moved := _parameters_moved(spec, name):
+        if name not in formulas.inputs(spec.design.groupings) and (moved := _parameters_moved(spec, name)):
             raise BayesregError(
                 f"{name!r} has no effect on {quantity.name}: it is only in the formula for {' and '.join(moved)}. "
                 f"For its effect on that, use marginal_effects({name!r}, parameter={moved[0]!r})."
@@ -103,9 +104,12 @@ def _chosen_columns(quantity: Quantity, columns: Any) -> list[str]:
 
 def _describe_left_out(quantity: Quantity) -> str:
     """Words for the columns that have no row, since they leave the mean alone."""
-    spec, read = quantity.spec, _columns_read(quantity.formulas)
+    spec = quantity.spec
+    if quantity.parameter is not None or not spec.several_formulas:
+        return ""
+    read = quantity.formulas.inputs(spec.design.groupings)
     names = [name for name in spec.design.predictor_columns if name not in read]
-    if quantity.parameter is not None or not names:
+    if not names:
         return ""
     moved = " and ".join(dict.fromkeys(each for name in names for each in _parameters_moved(spec, name)))
     return f"{names[0]} moves only {moved}" if len(names) == 1 else f"{counted(len(names), 'column')} move only {moved}"
@@ -223,18 +227,11 @@ def _effects(averages: _Averages, name: str, values: Any) -> Iterator[tuple[str,
 def _levels(spec: Spec, formulas: FormulasRead, name: str) -> list[Any] | None:
     """The values to contrast, baseline first; None for a column that varies continuously."""
     column = spec.table.columns[name]
-    factors = [
-        factor["levels"]
-        for layout in formulas.layouts
-        for atom in layout.terms.used
-        if (factor := layout.factor(atom)) and reads(layout.terms.atoms[atom], name)
-    ]
     if isinstance(column, Labels):
         present = column.present()
-        return next((levels for levels in factors if set(levels) == set(present)), present)
+        return next((levels for levels in formulas.factor_levels(name) if set(levels) == set(present)), present)
     distinct = pd.unique(column)
-    # factor(x) has a level for each value of x, while factor(x > 0) and factor(floor(x)) are steps along it.
-    if len(distinct) == 2 or any(len(levels) >= len(distinct) > 1 for levels in factors):
+    if len(distinct) == 2 or formulas.has_level_for_each_value(name, distinct):
         return np.sort(distinct).tolist()
     return None
 

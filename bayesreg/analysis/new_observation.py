@@ -31,7 +31,7 @@ def new_observation(
             estimate = means.mean(axis=1) if fitted is None else quantity(fitted)
     except BayesregError:  # The mean does not exist.
         return Spread(quantile(np.array([0.5]))[:, 0], np.full(len(mixture), np.inf), quantile, count_cdf=count_cdf)
-    if len(quantity.predictors) > 1 and not quantity.is_unbounded:
+    if quantity.spec.several_formulas and not quantity.is_unbounded:
         # The noise is then an exponential too, and in a new group one draw of it can outweigh all the others.
         deviation[unstable_means(drawn_spread(noise), unbounded=False)] = np.inf
     spread = Spread(estimate, or_infinite(deviation), quantile, count_cdf=count_cdf)

@@ -11,7 +11,7 @@ from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import normal_nodes, normal_scores
 from bayesreg.analysis.spread import Spread, t_spread
 from bayesreg.analysis.summaries import parameter_spread
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Mask
 from bayesreg.classical.estimates import Estimates, Reference
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.design.matrix import MEAN
@@ -96,7 +96,17 @@ def _by_delta_method(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistri
         if len(quantity.predictors) > 1:
             slopes = {each.parameter: by_name[each.parameter] for each in quantity.predictors}
     spread = t_spread(line, _lengths(root), _reference(fit, encoded, slopes))
-    return spread.mapped(quantity.from_line, quantity.from_line_slope(line))
+    spread = spread.mapped(quantity.from_line, quantity.from_line_slope(line))
+    return spread.blanked(_at_edge(fit, fitted, quantity))
+
+
+def _at_edge(fit: Estimates, fitted: OutcomeDistribution, quantity: Quantity) -> Mask:
+    """The rows where the parameter asked for has run to its edge. The fit holds it there, so it would seem certain."""
+    edges = {each.name: each.edge for each in fit.spec.family.parameters}
+    if quantity.subject not in edges or not fit.separated:
+        return np.zeros(len(fitted.eta), dtype=bool)
+    low, high = quantity.link.forward(np.array(edges[quantity.subject]))
+    return (fitted.eta <= low) | (fitted.eta >= high)
 
 
 def _normal_observation(

@@ -63,7 +63,7 @@ class Quantity:
             return tuple(each.name for each in self.family.parameters)
         return self.family.parameters_in_mean
 
-    @property
+    @cached_property
     def formulas(self) -> FormulasRead:
         return FormulasRead(self.spec.design, (self.subject, *self.other_parameters))
 

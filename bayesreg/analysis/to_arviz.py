@@ -21,8 +21,9 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
     spec = sample.spec
     names = [_variable_name(label) for label in spec.labels]
     outcome = observed_name(spec, [*names, _POOLED_DRAWS])
-    # ArviZ would take a fixed parameter for a stuck chain, so it goes with the constant data.
-    fixed = {names[k]: chains.values[0, 0, k] for k in np.flatnonzero(spec.priors.fixed)}
+    # ArviZ would take a fixed parameter for a stuck chain, so it goes with the constant data, if any other is left.
+    held = [] if spec.priors.fixed.all() else np.flatnonzero(spec.priors.fixed).tolist()
+    fixed = {names[k]: chains.values[0, 0, k] for k in held}
 
     def dataset(variables: dict[str, Array]) -> Any:
         shape = next(iter(variables.values())).shape

@@ -135,4 +135,5 @@ def standard_residuals(inference: Inference) -> Any:
         x_label = f"fitted {scenes.axis_label(inference.quantity('mean', False))}"
     else:
         x_label = "linear predictor"
-    return residuals.standard_four(table, spec.coefficient_count, x_label, theme.METHOD_COLORS[inference.method])
+    coefficients = None if spec.several_formulas else spec.coefficient_count
+    return residuals.standard_four(table, coefficients, x_label, theme.METHOD_COLORS[inference.method])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.design.columns import Labels, as_labels, gaps_in, label, snapshot
 from bayesreg.design.matrix import MEAN
@@ -29,11 +30,13 @@ def _inputs(spec: Spec) -> list[str]:
 
 
 def _is_factor(spec: Spec, name: str) -> bool:
-    column = spec.table.columns[name]
-    only_as_labels = (
-        name in (*spec.design.predictor_columns, *spec.design.grouping_columns) and name not in spec.numeric_ranges
-    )
-    return isinstance(column, Labels) or column.dtype == bool or only_as_labels
+    """Whether the model knows only the values that the column has, and none between them."""
+    column, design = spec.table.columns[name], spec.design
+    if isinstance(column, Labels) or column.dtype == bool:
+        return True
+    if name in spec.numeric_ranges:  # One formula may have x, and another factor(x).
+        return spec.several_formulas and FormulasRead.every(design).has_level_for_each_value(name, column)
+    return name in (*design.predictor_columns, *design.grouping_columns)
 
 
 def _level_values(spec: Spec, name: str) -> list[Any]:

@@ -292,3 +292,19 @@ def test_fixed_parameters_are_exact_and_raise_no_alarm():
     tree = result.to_arviz()
     assert arviz.summary(tree).index.tolist() == ["Intercept", "x"]
     assert tree.constant_data["sigma"].item() == 0.7
+
+
+def test_a_parameter_that_ran_to_its_edge_has_no_interval_there():
+    data = DATA.assign(k=DATA.k + (DATA.g < 3), arm=np.where(DATA.g < 3, "no zeros", "zeros"))
+    with unwarned():
+        fit = br.Model("k ~ x; zero_prob ~ arm", data, "zero_inflated_poisson").glm()
+    new = {"x": [0, 0], "arm": ["no zeros", "zeros"]}
+    assert fit.predict(new, parameter="zero_prob").upper.isna().tolist() == [True, False]
+    assert fit.predict(new).upper.notna().all()
+
+
+def test_a_grouping_of_the_mean_is_not_said_to_move_only_sigma():
+    prior = br.Model("y ~ x + (1 | g); sigma ~ factor(g)", DATA).sample_prior(100, seed=1)
+    assert prior.marginal_effects().columns.name is None
+    with pytest.raises(br.BayesregError, match="which group a row is in"):
+        prior.marginal_effects("g")

@@ -92,3 +92,15 @@ def test_the_command_takes_several_formulas(tmp_path, capsys):
     text = page.read_text(encoding="utf-8")
     assert "sigma along z (posterior)" in text
     assert "Not drawn" not in text
+
+
+def test_a_number_that_another_formula_takes_as_a_factor_keeps_to_its_values():
+    fit = br.Model("y ~ x + site; sigma ~ factor(site)", DATA).glm()
+    assert len(fit.plot.fit("site").axes[0].get_xticks()) == 12
+    assert f"site = {DATA.site.mode()[0]}." in caption(fit.plot.fit("x"))
+
+
+def test_contours_of_cooks_distance_are_drawn_only_where_they_hold():
+    several, one = MODEL.glm().plot.residuals(), br.Model("y ~ x", DATA).ols().plot.residuals()
+    assert len(one.axes[3].lines) - len(several.axes[3].lines) == 4
+    assert "dashed" not in caption(several)

@@ -77,8 +77,21 @@ def _spread_apart(heights: Array) -> Array:
     return spread
 
 
-def standard_four(table: pd.DataFrame, coefficients: int, fitted_label: str, color: str) -> Any:
-    """``table`` has fitted, residual, standardized, leverage and cooks_distance."""
+def _draw_cooks_contours(ax: Axes, leverage: Array, coefficients: int) -> None:
+    """Cook's distance is r^2 h / (p (1 - h)), for a standardized residual r, leverage h and p coefficients."""
+    limits, along = ax.get_ylim(), np.linspace(1e-3, 1, 200) * min(1.05 * np.nanmax(leverage), 0.999)
+    for distance, dashes in ((0.5, ":"), (1.0, "--")):
+        residuals = np.sqrt(distance * coefficients * (1 - along) / along)
+        for sign in (1, -1):
+            ax.plot(along, sign * residuals, color=theme.RED, lw=0.9, ls=dashes)
+    ax.set_ylim(limits)
+
+
+def standard_four(table: pd.DataFrame, coefficients: int | None, fitted_label: str, color: str) -> Any:
+    """``table`` has fitted, residual, standardized, leverage and cooks_distance.
+
+    ``coefficients`` is None under several formulas, where Cook's distance does not follow from the axes.
+    """
     figure, (spread, normal, location, influence) = theme.panels(4, size=(3.9, 3.0))
     fitted, residual, standard, leverage, cook = (
         table[name].to_numpy() for name in ("fitted", "residual", "standardized", "leverage", "cooks_distance")
@@ -106,19 +119,15 @@ def standard_four(table: pd.DataFrame, coefficients: int, fitted_label: str, col
     for ax in (spread, influence):
         ax.axhline(0, color=theme.GREY, lw=0.8)
     normal.axline((0, 0), slope=1, color=color, lw=1.2)
-    limits, along = influence.get_ylim(), np.linspace(1e-3, 1, 200) * min(1.05 * np.nanmax(leverage), 0.999)
-    for distance, dashes in ((0.5, ":"), (1.0, "--")):
-        for sign in (1, -1):
-            influence.plot(
-                along, sign * np.sqrt(distance * coefficients * (1 - along) / along), color=theme.RED, lw=0.9, ls=dashes
-            )
-    influence.set_ylim(limits)
+    words = "Curves are running medians."
+    if coefficients is None:
+        words += " Beside leverage, the rows named have the largest Cook's distances over all the formulas."
+    else:
+        _draw_cooks_contours(influence, leverage, coefficients)
+        words += " The dotted and dashed lines mark Cook's distances of 0.5 and 1."
     for ax, x, y, sizes, _ in panels:  # Last, since their places depend on the limits of the axes.
         _name_extremes(ax, x, y, sizes, table.index)
-    theme.caption(
-        [spread, normal, location, influence],
-        "Curves are running medians. The dotted and dashed lines mark Cook's distances of 0.5 and 1.",
-    )
+    theme.caption([spread, normal, location, influence], words)
     return figure
 
 
