@@ -7,6 +7,8 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from bayesreg.analysis.data_alone import DataAlone, data_alone
+from bayesreg.analysis.free_normal import natural_bounds
+from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.analysis.spread import Spread
 from bayesreg.arguments import Array
 from bayesreg.classical.estimates import t_below
@@ -34,9 +36,10 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
         return ""
     alone, draws, found = data_alone(spec), priors.centered(posterior[:, : len(spec.parameters)]), {}
     constants = {index for index in given if isinstance(priors.marginal(index).distribution, Constant)}
+    judged = _judged_by_data(spec, alone)
     for index in given:
         prior = priors.marginal(index)
-        if alone is not None and index in alone.spreads:
+        if alone is not None and index in judged:
             spread = alone.spreads[index]
             source, position = "the data alone", (spread.estimate[0], spread.std_error[0])
             if index in constants and _levels_off_towards(spec, index, prior.bounds[0], position[0]):
@@ -47,14 +50,16 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
             continue
         else:  # The posterior is then a lower bound on how far the data pull.
             source, position = "the posterior", (draws[:, index].mean(), draws[:, index].std())
-            below = float(prior.cdf(draws[:: max(1, len(draws) // _POSTERIOR_DRAWS), index]).mean())
+            below = float(prior.cdf(_some(draws)[:, index]).mean())
         if min(below, 1 - below) < FALSE_ALARMS / len(given) / 2:
             center, scale = prior.location_and_scale
             says = f"fixes it at {center:g}" if index in constants else f"says {_around(center, scale)}"
             found[index] = f"{priors.names[index]}: the prior {says}, {source} {_around(*position)}"
+    if not found and alone is not None and (unjudged := sorted(constants - judged)):
+        found = _constants_far_from_edge(spec, alone, unjudged, posterior)
     conflicts = list(found.values())
     if not conflicts and alone is not None:
-        conflicts = _joint_conflict(spec, alone)
+        conflicts = _joint_conflict(spec, alone, judged)
     if not conflicts:
         return ""
     if len(conflicts) > _MOST_LISTED:
@@ -67,6 +72,30 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
             "formed, widen them or replace them."
         )
     return f"The priors conflict with the data. {'; '.join(conflicts)}. {advice}"
+
+
+def _judged_by_data(spec: Spec, alone: DataAlone | None) -> set[int]:
+    """With nu at its edge, sigma's standard error takes nu as known, and is far too small. Likewise for the others."""
+    if alone is None:
+        return set()
+    return set(spec.mean.coefficients.indices) & alone.spreads.keys() if alone.at_edge else set(alone.spreads)
+
+
+def _constants_far_from_edge(spec: Spec, alone: DataAlone, constants: list[int], posterior: Array) -> dict[int, str]:
+    """With no standard error to go by, compare likelihoods: the data's best with the best of the posterior's draws."""
+    best = spec.priors.reported(natural_bounds(spec).from_free(alone.normal.mean))
+    heights = total_log_likelihood(spec, np.vstack([best, _some(posterior)]))
+    if special.chdtrc(len(best), 2 * max(0.0, heights[0] - heights[1:].max())) >= FALSE_ALARMS / 2:
+        return {}
+    return {
+        index: f"{spec.labels[index]}: the prior fixes it at {posterior[0, index]:g}, the data alone "
+        + ("put it at an end of its range" if index in alone.at_edge else f"say about {best[index]:.3g}")
+        for index in constants
+    }
+
+
+def _some(draws: Array) -> Array:
+    return draws[:: max(1, len(draws) // _POSTERIOR_DRAWS)]
 
 
 def _levels_off_towards(spec: Spec, index: int, value: float, estimate: float) -> bool:
@@ -111,16 +140,16 @@ def _chance_below(prior: Marginal, data: Spread, df: float | None) -> float:
         return float(_WEIGHTS @ prior.cdf(data.quantile(_PROBABILITIES)[0]))
 
 
-def _joint_conflict(spec: Spec, alone: DataAlone) -> list[str]:
+def _joint_conflict(spec: Spec, alone: DataAlone, judged: set[int]) -> list[str]:
     """Correlated priors can each look fine while their combination does not."""
     priors = spec.priors
     if priors.joint is None:
         return []
-    judged = [position for position, index in enumerate(priors.joint_indices) if index in alone.spreads]
-    if not judged:
+    positions = [position for position, index in enumerate(priors.joint_indices) if index in judged]
+    if not positions:
         return []
-    joint, data = priors.joint.of([priors.joint.terms[position] for position in judged]), alone.normal
-    places = [priors.joint_indices[position] for position in judged]
+    joint, data = priors.joint.of([priors.joint.terms[position] for position in positions]), alone.normal
+    places = [priors.joint_indices[position] for position in positions]
     # On the free scale, the gap between the two centres has the sum of the two covariances.
     gaps = solve_triangular(joint.root, data.mean[places] - joint.mean, lower=True)
     axes, lengths, _ = np.linalg.svd(solve_triangular(joint.root, data.factor[places], lower=True), full_matrices=False)

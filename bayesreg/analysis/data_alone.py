@@ -21,11 +21,15 @@ _FEWEST_DF = 3
 
 @dataclass(frozen=True)
 class DataAlone:
-    """``spreads`` has one entry for each parameter that the data say something of; ``normal`` has them together."""
+    """``spreads`` has one entry for each parameter that the data say something of; ``normal`` has them together.
+
+    The estimates of those ``at_edge`` are at an end of their range, as nu's is for normal errors.
+    """
 
     normal: FreeNormal
     df: float
     spreads: dict[int, Spread]
+    at_edge: tuple[int, ...] = ()
 
 
 def data_alone(spec: Spec) -> DataAlone | None:
@@ -60,7 +64,8 @@ def _maximum_likelihood(spec: Spec) -> DataAlone | None:
             return _t_spread(spec, normal, index, fit.df)
         return Spread(fit.values[[index]], fit.std_errors[[index]], lambda p: fit.quantiles(p)[[index]])
 
-    return DataAlone(normal, fit.df, {k: spread(k) for k in range(len(spec.parameters)) if k not in fit.unbounded})
+    spreads = {index: spread(index) for index in range(len(spec.parameters)) if index not in fit.unbounded}
+    return DataAlone(normal, fit.df, spreads, fit.unbounded)
 
 
 def _under_defaults(spec: Spec) -> DataAlone:

@@ -122,6 +122,13 @@ def test_a_constant_that_is_true_or_that_the_data_cannot_judge_is_not(formula, f
             br.Model(formula, simulated(truth, seed=seed), family, priors=priors).sample(100, 1, seed=1)
 
 
+def test_a_constant_is_judged_where_the_estimate_is_at_an_end_of_its_range():
+    counts = {"y": np.random.default_rng(0).binomial(10, 0.5, 100)}  # Less scattered than any negative binomial.
+    with pytest.warns(br.PriorWarning, match="theta: the prior fixes it at 1, the data alone put it at an end"):
+        br.Model("y ~ 1", counts, "negative_binomial", priors={"theta": "constant(1)"}).sample(seed=1)
+    br.Model("y ~ 1", counts, "negative_binomial", priors={"theta": "constant(1000)"}).sample(seed=1)
+
+
 def test_a_constant_that_tells_aliased_columns_apart_is_no_conflict():
     with unwarned(br.PriorWarning):
         posterior = br.Model("y ~ x + I(2 * x)", DATA, priors={"x": "constant(1)"}).sample(seed=1)
