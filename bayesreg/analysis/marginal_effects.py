@@ -149,10 +149,14 @@ class _Averages:
             return _linear_effect(*self._linear_form(slopes))
         moving = [each for each in quantity.predictors if _moves(slopes.predictors[each.number])]
 
+        def steepness(outcome: OutcomeDistribution) -> list[Array]:
+            return [quantity.slope(outcome, each.parameter) for each in moving]
+
         def by_row(block: slice, values: Array) -> Array:
-            outcome = self._outcome(self.encoded, block, values)
-            paths = (quantity.slope(outcome, each.parameter) * each.linear(slopes[block], values) for each in moving)
-            return reduce(np.add, paths) if moving else np.zeros_like(outcome.eta)
+            if not moving:
+                return np.zeros((len(self.weights[block]), len(values)))
+            paths = zip(steepness(self._outcome(self.encoded, block, values)), moving, strict=True)
+            return reduce(np.add, (steep * each.linear(slopes[block], values) for steep, each in paths))
 
         return self._averaged(by_row)
 
