@@ -1,6 +1,6 @@
 """A model's values in named blocks. Only this module knows where in a vector of values each block stands."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +19,7 @@ class Block:
     """Values that belong together. ``role`` is "coefficients", "scalar", "sds", "correlations" or "effects".
 
     ``parameters`` label the values. Group effects have none: they are many, and no prior of the user's is on them.
+    Their ``axes`` name the entries along each axis; a level of several groupings is a tuple.
     """
 
     name: str
@@ -26,6 +27,14 @@ class Block:
     shape: tuple[int, ...]
     parameters: tuple[Parameter, ...] = ()
     transform: Transform = REAL
+    axes: tuple[Sequence[str | tuple[str, ...]], ...] = ()
+
+    @property
+    def labels(self) -> list[list[str]]:
+        """A list for each axis."""
+        if self.axes:
+            return [[each if isinstance(each, str) else ":".join(each) for each in axis] for axis in self.axes]
+        return [[parameter.name for parameter in self.parameters]] if self.shape else []
 
     @property
     def size(self) -> int:
@@ -44,6 +53,9 @@ class Blocks:
 
     def __iter__(self) -> Iterator[Block]:
         return iter(self._blocks)
+
+    def without_effects(self) -> "Blocks":
+        return Blocks(block for block in self._blocks if block.role != "effects")
 
     def places(self, name: str) -> slice:
         return self._places[name]

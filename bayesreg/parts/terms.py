@@ -69,7 +69,7 @@ class GroupEffects:
             Block(
                 f"cor({term.label})", "correlations", (len(term.pairs),), correlations, CorrelationMatrix(term.width)
             ),
-            Block(term.label, "effects", (len(term.levels), term.width)),
+            Block(term.label, "effects", (len(term.levels), term.width), axes=(term.levels, term.columns)),
         ]
 
     @classmethod

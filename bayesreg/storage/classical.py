@@ -12,9 +12,10 @@ from bayesreg.classical.resampling import Plan
 from bayesreg.classical.sandwich import choose_covariance, unit_scores
 from bayesreg.classical.weighted_rows import weighted_rows
 from bayesreg.classical.widening import leading_clusters
-from bayesreg.errors import BayesregError
 from bayesreg.spec import Spec
 from bayesreg.storage.archive import shaped
+from bayesreg.storage.blocks import pack_blocks, places_of, unpack_blocks
+from bayesreg.storage.consistency import require
 from bayesreg.storage.spec import pack_spec
 
 
@@ -36,7 +37,8 @@ def pack_bootstrap(resamples: Resamples) -> dict[str, Any]:
         "resamples": plan.resamples,
         "seed": plan.seed,
         "cluster": cluster,
-        "draws": resamples.table,
+        "draws": pack_blocks(resamples.fit.spec.blocks, resamples.table[:, :-1]),
+        "r_squared": resamples.table[:, -1],
         "numbers": resamples.numbers,
         "multipliers": resamples.multipliers,
     }
@@ -44,12 +46,12 @@ def pack_bootstrap(resamples: Resamples) -> dict[str, Any]:
 
 def unpack_bootstrap(spec: Spec, content: dict[str, Any]) -> Resamples:
     plan = Plan(content["method"], content["resamples"], content["seed"], read_clusters(spec, content["cluster"]))
-    draws = shaped(content["draws"], len(spec.parameters) + 1, 2)
+    values = unpack_blocks(spec.blocks.without_effects(), content["draws"], 1)
+    draws = np.column_stack([values, shaped(content["r_squared"], len(values), 1)])
     fit, multipliers = _unpack_fit(spec, content["fit"]), None
     if plan.method == "wild" and (leading := len(leading_clusters(fit))):
         multipliers = shaped(content["multipliers"], leading, 2)
-        if len(multipliers) != len(draws):
-            raise BayesregError("It is damaged: its multipliers do not match its resamples.")
+        require(len(multipliers) == len(draws), "its multipliers do not match its resamples")
     return Resamples(fit, plan, draws, content["numbers"], multipliers)
 
 
@@ -58,15 +60,26 @@ def _cluster_name(fit: Estimates) -> str | None:
 
 
 def _pack_fit(fit: Estimates) -> dict[str, Any]:
-    return {name: getattr(fit, name) for name in ("values", "root", "errors", "unbounded", "trouble")} | {
+    """The root is stored by its columns, each of which is a change in the parameters."""
+    blocks = fit.spec.blocks
+    return {
+        "values": pack_blocks(blocks, fit.values),
+        "root": pack_blocks(blocks, fit.root.T),
+        "errors": fit.errors,
+        "unbounded": [fit.spec.labels[index] for index in fit.unbounded],
+        "trouble": fit.trouble,
         "df": None if fit.df == np.inf else fit.df,
         "sandwich": None if fit.sandwich is None else {"cov": fit.sandwich.cov, "cluster": _cluster_name(fit)},
     }
 
 
 def _unpack_fit(spec: Spec, fit: dict[str, Any]) -> Estimates:
-    values, root = shaped(fit["values"], len(spec.parameters), 1), shaped(fit["root"], len(spec.parameters), 2)
-    found = Estimates(spec, values, root, fit["df"] or np.inf, fit["errors"], tuple(fit["unbounded"]), fit["trouble"])
+    blocks, unbounded = spec.blocks.without_effects(), tuple(places_of(fit["unbounded"], spec.labels))
+    values, root = (
+        unpack_blocks(blocks, fit["values"], 0),
+        np.ascontiguousarray(unpack_blocks(blocks, fit["root"], 1).T),
+    )
+    found = Estimates(spec, values, root, fit["df"] or np.inf, fit["errors"], unbounded, fit["trouble"])
     # Format 1 has no sandwich, so its results keep one df for every contrast, and their resamples as they were drawn.
     if (stored := fit.get("sandwich")) is None:
         return found

@@ -23,6 +23,8 @@ def check_content(content: dict[str, Any], version: int) -> None:
         for result in results.values():
             check_content(result, version)
         return
+    if "model" not in content:
+        return
     rows = _row_count(content["model"])
     if version == 1:
         _check_columns(content, rows)
@@ -78,5 +80,3 @@ def _check_chains(content: dict[str, Any]) -> None:
     settings, shape = content["run"]["settings"], content["trace"].shape[:2]
     counted = shape == (settings["chains"], content["tune"] + settings["draws"])
     require(counted and content["tune"] in (0, settings["tune"]), "its settings do not match its draws")
-    alike = all(values.shape == shape for values in content["statistics"].values())
-    require(alike, "its sampler's statistics do not match its draws")

@@ -22,9 +22,8 @@ def pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
     if isinstance(spec, ReducedSpec):
         return pack_spec(spec.outline) | {"reduction": asdict(spec.reduction)}
     columns = dict(spec.table.columns) | ({} if cluster is None else {cluster: spec.column(cluster)})
-    mentioned = {
-        node.value for atom in spec.design.mean.layout.terms.atoms for node in atom.walk() if node.kind == "name"
-    }
+    atoms = [atom for predictor in spec.design.predictors for atom in predictor.layout.terms.atoms]
+    mentioned = {node.value for atom in atoms for node in atom.walk() if node.kind == "name"}
     index = _storable(spec.table.index)
     return {
         "formula": spec.design.formula,

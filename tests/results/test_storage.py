@@ -82,6 +82,79 @@ def test_comparisons_and_permutation_tests_come_back(tmp_path):
     pd.testing.assert_frame_equal(loaded.priors.tidy().iloc[:, :4], model.priors.tidy().iloc[:, :4])
 
 
+def manifest_changed(change):
+    def rewrite(members):
+        manifest = json.loads(members["bayesreg.json"])
+        change(manifest["result"])
+        return members | {"bayesreg.json": json.dumps(manifest).encode()}
+
+    return resealed(rewrite)
+
+
+def test_draws_are_stored_by_block_with_their_labels(tmp_path):
+    prior = br.Model("y ~ x + (x | g); sigma ~ z", DATA, priors={"x": "constant(2)"}).sample_prior(7, 2, seed=1)
+    with zipfile.ZipFile(prior.save(tmp_path / "prior")) as archive:
+        result = json.loads(archive.read("bayesreg.json"))["result"]
+        of_sigma = np.load(io.BytesIO(archive.read(result["draws"]["sigma_coefficients"]["values"]["$member"])))
+    assert {name: block["labels"] for name, block in result["draws"].items()} == {
+        "coefficients": [["Intercept", "x"]],
+        "sigma_coefficients": [["sigma_Intercept", "sigma_z"]],
+        "sd(Intercept + x|g)": [["sd(Intercept|g)", "sd(x|g)"]],
+        "cor(Intercept + x|g)": [["cor(Intercept,x|g)"]],
+        "Intercept + x|g": [["a", "b", "c"], ["Intercept", "x"]],
+    }
+    assert np.array_equal(of_sigma[..., 1].ravel(), prior.draws().sigma_z)
+    assert result["defaults"] == [name for name in prior.draws() if name != "x"]
+
+
+def test_labels_say_what_numbers_are_and_not_their_order(tmp_path):
+    prior = br.Model("y ~ x + z", DATA).sample_prior(5, seed=1)
+    swapped = manifest_changed(lambda result: result["draws"]["coefficients"].update(labels=[["Intercept", "z", "x"]]))
+    rewritten(path := prior.save(tmp_path / "prior"), swapped)
+    assert np.array_equal(br.load(path).draws()[["z", "x"]], prior.draws()[["x", "z"]])
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda result: result["model"].update(formula="y ~ exp(x) + (1 | g)"), r"has 'x' and lacks 'exp\(x\)'"),
+        (lambda result: result["model"].update(formula="y ~ x"), r"blocks are not .* has 'Intercept\|g'"),
+        (lambda result: result["draws"]["Intercept|g"].update(labels=[list("abd"), ["Intercept"]]), "lacks 'c'"),
+        (lambda result: result["draws"]["coefficients"].update(labels=[["x"]]), "does not match its labels"),
+        (lambda result: result.update(defaults=["w"]), "has no 'w'"),
+        (lambda result: result.update(kind="forecast"), "upgrade"),
+    ],
+)
+def test_a_file_whose_labels_are_not_its_models_is_refused(change, words, tmp_path):
+    path = br.Model("y ~ x + (1 | g)", DATA).sample_prior(5, seed=1).save(tmp_path / "prior")
+    rewritten(path, manifest_changed(change))
+    with pytest.raises(br.BayesregError, match=words):
+        br.load(path)
+
+
+def test_several_formulas_fixed_parameters_and_joint_priors_come_back(tmp_path):
+    formula = ["y ~ x", "sigma ~ . - salary - site - g - x"]
+    earlier = br.Model(formula, simulated(seed=4).assign(salary=1.0))
+    model = br.Model(formula, DATA, priors=earlier.glm().to_priors(2) | {"x": "constant(0.5)"})
+    with unwarned():
+        results = model.glm(), model.bootstrap(50, seed=1), model.sample_prior(50, seed=1), model.sample(100, seed=1)
+    for result in results:
+        loaded = br.load(result.save(tmp_path / "result"))
+        assert repr(loaded) == repr(result)
+        pd.testing.assert_frame_equal(loaded.predict(kind="prediction"), result.predict(kind="prediction"))
+    pd.testing.assert_frame_equal(loaded.priors.tidy(), result.priors.tidy())
+
+
+def test_modes_and_unbounded_estimates_come_back_by_name(tmp_path):
+    with unwarned():
+        posterior = br.teaching.pathology("two modes").model.sample(50, seed=1)
+        separated = br.Model("y ~ x", {"x": [0, 0, 1, 1], "y": [0, 1, 1, 1]}, "binomial").glm()
+    assert len(posterior._record.modes) > 1
+    assert br.load(posterior.save(tmp_path / "result"))._record == posterior._record
+    assert repr(br.load(separated.save(tmp_path / "result"))) == repr(separated)
+    assert json.loads(zipfile.ZipFile(tmp_path / "result").read("bayesreg.json"))["result"]["fit"]["unbounded"] == ["x"]
+
+
 def test_every_truncation_and_flipped_byte_gives_a_clear_error_or_the_same_result(saved):
     content, expected = saved.read_bytes(), br.load(saved).tidy()
     for place in range(0, len(content), 37):
