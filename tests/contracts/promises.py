@@ -8,14 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
+from support import ERRORS, TRUE_EXTRAS, level_of
+
+import bayesreg as br
 
 SUMMARY = ["estimate", "std_error", "lower", "upper"]
 COEFFICIENTS = ["Intercept", "x", "g[T.b]", "g[T.c]"]
 OWN_PARAMETERS = {
     "gaussian": ["sigma"],
     "student": ["sigma", "nu"],
+    "logistic": ["scale"],
     "binomial": [],
     "poisson": [],
     "negative_binomial": ["theta"],
@@ -24,23 +29,47 @@ OWN_PARAMETERS = {
     "zero_inflated_poisson": ["zero_prob"],
     "zero_inflated_negative_binomial": ["theta", "zero_prob"],
 }
-GROUP_PARAMETERS = ["sd(Intercept|site)", "sd(x|site)", "cor(Intercept,x|site)"]
+UNEQUAL = dict.fromkeys(["sigma", "scale", "theta", "shape", "phi"], "unequal spread") | {"zero_prob": "unequal zeros"}
+CORRELATION = "cor(Intercept,x|site)"
+# Plots of the parameters alone cannot depend on the family.
+PLOTS_OF_THE_FAMILY = {"fit", "lines", "ppc", "residuals", "quantile_residuals", "resamples", "update", "shrinkage"}
 NEW = pd.DataFrame({"x": [0.0, 1.0], "g": ["a", "c"], "site": [3, 99]}, index=["first", "second"])
 
 
 @dataclass
 class Fit:
-    """A result of ``y ~ x + g``, with ``(x | site)`` if it is grouped."""
+    """A result of a model of one of the ``forms``."""
 
     result: Any
     data: pd.DataFrame
     family: str
     method: str
-    grouped: bool
+    form: Any
+
+    @property
+    def grouped(self):
+        return bool(self.form.effects)
+
+    @property
+    def coefficients(self):
+        return [*COEFFICIENTS, *self.form.coefficients]
+
+    @property
+    def scalars(self):
+        return [name for name in OWN_PARAMETERS[self.family] if name != self.form.varying]
+
+    @property
+    def fixed(self):
+        return dict(self.form.fixed)
+
+    @property
+    def free(self):
+        return [term for term in self.terms if term not in self.fixed]
 
     @property
     def terms(self):
-        return COEFFICIENTS + OWN_PARAMETERS[self.family] + (GROUP_PARAMETERS if self.grouped else [])
+        terms = [*self.coefficients, *self.scalars, *(f"sd({column}|site)" for column in self.form.effects)]
+        return [*terms, CORRELATION] if len(self.form.effects) > 1 else terms
 
     @property
     def is_prior(self):
@@ -64,7 +93,7 @@ class Fit:
 
     @property
     def support(self):
-        if self.family in ("gaussian", "student"):
+        if self.family in ("gaussian", "student", "logistic"):
             return -np.inf, np.inf
         return (0, 1) if self.family in ("binomial", "beta") else (0, np.inf)
 
@@ -79,10 +108,16 @@ def labelled(table, rows, columns=None):
     assert np.isfinite(np.asarray(table if columns is None else table[columns], dtype=float)).all()
 
 
-def summarises(table, rows, *, heavy_tails=False):
-    """With ``heavy_tails``, as of a prior under a log link, a standard deviation may be infinite."""
+def summarises(table, rows, *, heavy_tails=False, fixed=None):
+    """With ``heavy_tails``, as of a prior under a log link, a standard deviation may be infinite.
+
+    ``fixed`` has the values of the rows that cannot vary.
+    """
     assert list(table.columns[:4]) == SUMMARY
     labelled(table, rows, ["estimate", "lower", "upper"] if heavy_tails else SUMMARY)
+    for row, value in (fixed or {}).items():
+        assert_allclose(table.loc[row, SUMMARY].astype(float), [value, 0, value, value], atol=1e-9)
+        table = table.drop([row])
     assert (table.std_error > 0).all()
     assert (table.lower < table.upper).all()
     assert table.estimate.between(table.lower, table.upper).all()
@@ -104,21 +139,61 @@ def prints(thing, *words):
 def shows_its_numbers(text, table):
     for term, row in table[SUMMARY].iterrows():
         cells = re.search(rf"^  {re.escape(term)} +(.*)", text, re.MULTILINE)[1].replace(",", "").split()
-        assert_allclose(np.array(cells[:4], dtype=float), row, atol=row.std_error / 100, rtol=1e-11)
+        assert_allclose(np.array(cells[:4], dtype=float), row, atol=row.std_error / 100 + 1e-12, rtol=1e-11)
+
+
+def public(thing):
+    return [name for name in dir(thing) if not name.startswith("_")]
+
+
+def keeps_every_promise(fit):
+    for name in set(public(fit.result)) - {"plot", "save", "report"}:
+        globals()[name](fit)  # A new verb needs a promise.
+    prints(fit.result, fit.result.formula, "240 rows", "95%", *fit.terms)
+    shows_its_numbers(repr(fit.result), fit.result.tidy())
+
+
+def recovers_the_truth(fit):
+    if fit.is_prior:
+        return
+    truth = {"Intercept": level_of(fit.family), "x": 0.5, "g[T.b]": -0.4, "g[T.c]": 0.3} | TRUE_EXTRAS
+    if name := fit.form.varying:
+        link = special.logit if name == "zero_prob" else np.log
+        truth |= {f"{name}_Intercept": link(truth[name]), f"{name}_x": 0.0}
+    table = fit.result.tidy()
+    for term in truth.keys() & fit.free:
+        assert abs(table.estimate[term] - truth[term]) < ERRORS * table.std_error[term], term
+
+
+def survives_saving(fit, folder):
+    loaded = br.load(fit.result.save(folder / "result"))
+    assert repr(loaded) == repr(fit.result)
+    pd.testing.assert_frame_equal(loaded.predict(NEW, "prediction"), fit.result.predict(NEW, "prediction"))
+
+
+def makes_every_plot(result, among=None):
+    for name in public(result.plot):
+        if among is None or name in among:
+            figure = getattr(result.plot, name)()
+            assert isinstance(figure, Figure), name
+            assert figure.axes, name
+            assert all(axes.has_data() and np.isfinite(axes.viewLim.bounds).all() for axes in figure.axes), name
+    assert result.plot.halfeye(at={"x": 1}).axes[0].has_data()
 
 
 # Every result
 
 
 def formula(fit):
-    assert fit.result.formula == ("y ~ x + g + (x | site)" if fit.grouped else "y ~ x + g")
+    assert fit.result.formula == fit.form.formula
 
 
 def tidy(fit):
     table = fit.result.tidy()
-    summarises(table, fit.terms)
-    labelled(table.loc[COEFFICIENTS], COEFFICIENTS, table.columns.difference(["df"]))
-    within(table.lower.drop([*COEFFICIENTS, GROUP_PARAMETERS[-1]], errors="ignore"), 0, np.inf)
+    summarises(table, fit.terms, fixed=fit.fixed)
+    varying = [term for term in fit.coefficients if term in fit.free]
+    labelled(table.loc[varying], varying, table.columns.difference(["df"]))
+    within(table.lower.drop([*fit.coefficients, CORRELATION], errors="ignore"), 0, np.inf)
 
 
 def summary(fit):
@@ -134,7 +209,8 @@ def glance(fit):
     if fit.is_classical:
         assert found.aic == pytest.approx(2 * len(fit.terms) - 2 * found.log_lik)
     else:
-        assert_allclose(found[fit.terms[4:]], fit.result.tidy().estimate[4:])
+        others = fit.terms[len(fit.coefficients) :]
+        assert_allclose(found[others], fit.result.tidy().estimate[others])
 
 
 def r_squared(fit):
@@ -160,7 +236,8 @@ def predict(fit):
 
 def marginal_effects(fit):
     table = fit.result.marginal_effects()
-    summarises(table, [("x", "slope"), ("g", "b - a"), ("g", "c - a")], heavy_tails=fit.is_prior)
+    fixed = {("g", "c - a"): fit.fixed["g[T.c]"]} if "g[T.c]" in fit.fixed else {}
+    summarises(table, [("x", "slope"), ("g", "b - a"), ("g", "c - a")], heavy_tails=fit.is_prior, fixed=fixed)
     if not fit.is_prior:
         assert list(np.sign(table.estimate)) == list(np.sign(fit.result.tidy().estimate[COEFFICIENTS[1:]]))
 
@@ -177,10 +254,10 @@ def hypothesis(fit):
 
 def to_priors(fit):
     found, table = fit.result.to_priors(), fit.result.tidy()
-    summarises(found.tidy(), fit.terms)
-    assert set(COEFFICIENTS) <= set(found.correlation().index) <= set(fit.terms)
+    summarises(found.tidy(), fit.terms, fixed=fit.fixed)
+    assert set(fit.coefficients) - set(fit.fixed) <= set(found.correlation().index) <= set(fit.free)
     kept = ["lower", "upper"] if "df" in table else ["std_error"]  # With clusters, priors keep the interval.
-    assert_allclose(found.tidy().loc[COEFFICIENTS, kept], table.loc[COEFFICIENTS, kept], rtol=1e-6)
+    assert_allclose(found.tidy().loc[COEFFICIENTS, kept], table.loc[COEFFICIENTS, kept], rtol=1e-6, atol=1e-12)
     prints(found, "Derived from", *fit.terms)
 
 
@@ -212,7 +289,8 @@ def residuals(fit):
 def check_residuals(fit):
     checks = fit.result.check_residuals(simulations=200)
     spread = [] if fit.family == "binomial" else ["dispersion", "zeros"] if fit.is_discrete else ["dispersion"]
-    tests = ["uniformity", *spread, "outliers", "curvature", "serial correlation"]
+    unequal = [UNEQUAL[name] for name in OWN_PARAMETERS[fit.family] if name != "nu"]
+    tests = ["uniformity", *spread, "outliers", "curvature", *unequal, "serial correlation"]
     labelled(checks.table, tests, ["observed", "expected", "p_value"])
     within(checks.table.p_value, 1e-5, 1)  # The model is true.
     assert len(checks.advice) == (checks.table.p_value < 0.01).sum()
@@ -230,10 +308,10 @@ def design_matrix(fit):
 
 def covariance(fit):
     found = fit.result.covariance()
-    assert list(found.index) == list(found.columns) == COEFFICIENTS
+    assert list(found.index) == list(found.columns) == fit.coefficients
     assert_allclose(found, found.T, atol=1e-15)
     assert np.linalg.eigvalsh(found).min() > 0
-    assert_allclose(np.sqrt(np.diag(found)), fit.result.tidy().std_error[COEFFICIENTS])
+    assert_allclose(np.sqrt(np.diag(found)), fit.result.tidy().std_error[fit.coefficients])
 
 
 def hat_matrix(fit):
@@ -251,7 +329,7 @@ def influence(fit):
 
 
 def vif(fit):
-    labelled(fit.result.vif(), ["x", "g"])
+    labelled(fit.result.vif(), ["x", "g", *fit.form.coefficients[1:]])
     within(fit.result.vif(), 1 - 1e-9, np.inf)
 
 
@@ -280,7 +358,7 @@ def draws(fit):
     chains = 1 if fit.is_bootstrap else 4
     labelled(table, pd.MultiIndex.from_product([range(chains), range(fit.draw_count // chains)]))
     assert table.index.names == ["chain", "draw"]
-    assert_allclose(table[COEFFICIENTS].std(), fit.result.tidy().std_error[COEFFICIENTS], rtol=1e-6)
+    assert_allclose(table[COEFFICIENTS].std(), fit.result.tidy().std_error[COEFFICIENTS], rtol=1e-6, atol=1e-12)
     within(table.r_squared, 0, 1)
 
 
@@ -296,15 +374,17 @@ def predict_draws(fit):
 
 
 def priors(fit):
-    names = ["centered_intercept", *fit.terms[1:]]
-    summarises(fit.result.priors.tidy(), names)
+    names = [re.sub(r"^(\w+_)?Intercept$", r"\1centered_intercept", term) for term in fit.terms]
+    summarises(fit.result.priors.tidy(), names, fixed=fit.fixed)
     prints(fit.result.priors, *names)
 
 
 def to_arviz(fit):
     found = fit.result.to_arviz()
     sampled = found["prior" if fit.is_prior else "posterior"]
-    for term in fit.terms:
+    for term, value in fit.fixed.items():
+        assert_allclose(found["constant_data"][term], value)
+    for term in fit.free:
         assert_allclose(sampled[term], fit.result.draws()[term].to_numpy().reshape(4, 250))
     if not fit.is_prior:
         assert_allclose(found["observed_data"]["y"], fit.data.y)
@@ -322,17 +402,13 @@ def predictive_summary(fit):
 
 def diagnose(fit):
     found = fit.result.diagnose()
-    labelled(found.table.loc[fit.terms], fit.terms, ["r_hat", "ess_bulk", "ess_tail", "mcse"])
-    assert_allclose(found.table.r_hat[fit.terms], fit.result.tidy().r_hat)
+    labelled(found.table.loc[fit.free], fit.free, ["r_hat", "ess_bulk", "ess_tail", "mcse"])
+    assert_allclose(found.table.r_hat[fit.free], fit.result.tidy().r_hat[fit.free])
     assert found.ok == (not found.problems) == (found.cause is None) == (not found.advice)
-    if (
-        (found.table.r_hat[fit.terms] >= 1.01).any()
-        or (found.table.ess_bulk[fit.terms] < 400).any()
-        or found.divergences
-    ):
+    if (found.table.r_hat[fit.free] >= 1.01).any() or (found.table.ess_bulk[fit.free] < 400).any() or found.divergences:
         assert not found.ok
     assert found.bfmi.shape == (4,)
-    prints(found, "converged" if found.ok else "do not trust", *fit.terms)
+    prints(found, "converged" if found.ok else "do not trust", *fit.free)
 
 
 def _scores_every_row(found, fit):
@@ -358,8 +434,8 @@ def kfold(fit):
 
 
 def sensitivity(fit):
-    table = fit.result.sensitivity()
-    labelled(table, fit.terms, ["prior", "likelihood"])
+    table = fit.result.sensitivity().drop(list(fit.fixed), errors="ignore")
+    labelled(table, fit.free, ["prior", "likelihood"])
     within(table[["prior", "likelihood"]], 0, np.inf)
     assert ((table.reading == "the data decide") == (table.prior < 0.05)).all()
 
@@ -370,10 +446,14 @@ def sensitivity(fit):
 def group_effects(fit):
     own, total = fit.result.group_effects(), fit.result.group_effects(total=True)
     for table in (own, total):
-        summarises(table, [("site", str(site), term) for site in range(12) for term in ("Intercept", "x")])
-    assert_allclose(total.estimate - own.estimate, np.tile(fit.result.tidy().estimate[["Intercept", "x"]], 12))
+        summarises(table, [("site", str(site), term) for site in range(12) for term in fit.form.effects])
+    assert_allclose(total.estimate - own.estimate, np.tile(fit.result.tidy().estimate[list(fit.form.effects)], 12))
 
 
 def icc(fit):
+    if "Intercept" not in fit.form.effects:
+        with pytest.raises(br.BayesregError, match=f"only the formula for {fit.form.varying} has group terms"):
+            fit.result.icc()
+        return
     summarises(fit.result.icc(), ["site"])
     within(fit.result.icc()[["lower", "upper"]], 0, 1)

@@ -9,57 +9,33 @@ import numpy as np
 import pandas as pd
 import pytest
 from contracts import promises
-from contracts.promises import NEW
-from matplotlib.figure import Figure
-from support import ERRORS, FAMILY_LINKS, TRUE_EXTRAS, level_of, run_python, simulated, unwarned
+from contracts.forms import GROUPED, METHODS, PLAIN, fit_of
+from contracts.promises import NEW, public
+from support import FAMILY_LINKS, run_python, simulated, unwarned
 
 import bayesreg as br
 
-METHODS = {
-    "glm": lambda model: model.glm(),
-    "robust": lambda model: model.glm(cluster="site"),
-    "cases": lambda model: model.bootstrap(200, seed=1),
-    "parametric": lambda model: model.bootstrap(200, "parametric", seed=1),
-    "prior": lambda model: model.sample_prior(250, seed=1),
-    "prior by NUTS": lambda model: model.sample_prior(250, sampler="nutpie", seed=1),
-    "posterior": lambda model: model.sample(250, seed=1),
-    "laplace": lambda model: model.sample(250, sampler="laplace", seed=1),
-}
-GROUPED = ["prior", "prior by NUTS", "posterior", "laplace"]
-CASES = [(*each, method, False) for each in FAMILY_LINKS for method in METHODS]
-CASES += [(*each, method, True) for each in FAMILY_LINKS for method in GROUPED]
+CASES = [(*each, method, PLAIN) for each in FAMILY_LINKS for method in METHODS]
+FOR_GROUPS = ["prior", "prior by NUTS", "posterior", "laplace"]
+CASES += [(*each, method, GROUPED) for each in FAMILY_LINKS for method in FOR_GROUPS]
 everything = pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(str(part) for part in case if part))
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
 
-def data_of(family, link, grouped):
-    data = simulated(family, link, rows=240, group_sd=0.3 if grouped else 0)
-    return data.set_axis(data.index + 1000)  # So that a row's label is not its position.
-
-
-@functools.cache
-def result_of(family, link, method, grouped):
-    data = data_of(family, link, grouped)
-    return METHODS[method](br.Model("y ~ x + g" + " + (x | site)" * grouped, data, family, link))
-
-
-def public(thing):
-    return [name for name in dir(thing) if not name.startswith("_")]
+def result_of(*case):
+    return fit_of(*case).result
 
 
 @everything
 def test_the_shared_verbs_keep_their_contract(case):
-    family, _, method, grouped = case
+    family, _, method, form = case
     result = result_of(*case)
     table = result.tidy()
     assert table.index.name == "term"
     assert list(table.columns[:4]) == ["estimate", "std_error", "lower", "upper"]
     narrow = result.tidy(0.5)
     assert ((table.lower <= narrow.lower) & (narrow.lower < narrow.upper) & (narrow.upper <= table.upper)).all()
-    if "prior" not in method:
-        truth = {"Intercept": level_of(family), "x": 0.5, "g[T.b]": -0.4, "g[T.c]": 0.3} | TRUE_EXTRAS
-        for term in table.index.intersection(truth):
-            assert abs(table.estimate[term] - truth[term]) < ERRORS * table.std_error[term], term
+    promises.recovers_the_truth(fit_of(*case))
     assert result.glance().n == 240
     assert 0 <= result.r_squared().lower <= result.r_squared().estimate <= 1
     for kind in ("link", "mean", "prediction"):
@@ -71,7 +47,7 @@ def test_the_shared_verbs_keep_their_contract(case):
     other_sites = simulated(*case[:2], seed=9).eval("site = site + 100")
     later = br.Model(result.formula, other_sites, family, case[1], result.to_priors(2))
     assert "default" not in repr(later)
-    assert hasattr(result, "group_effects") == (grouped and "prior" not in method)
+    assert hasattr(result, "group_effects") == (form is GROUPED and "prior" not in method)
     assert hasattr(result, "diagnose") == (method in ("posterior", "prior by NUTS"))
     assert hasattr(result, "draws") == (method not in ("glm", "robust"))
     assert hasattr(result, "loo") == (method in ("posterior", "laplace"))
@@ -79,13 +55,7 @@ def test_the_shared_verbs_keep_their_contract(case):
 
 @everything
 def test_every_verb_a_result_offers_keeps_its_promise(case):
-    family, link, method, grouped = case
-    result = result_of(*case)
-    fit = promises.Fit(result, data_of(family, link, grouped), family, method, grouped)
-    for name in set(public(result)) - {"plot", "save", "report"}:
-        getattr(promises, name)(fit)  # A new verb needs a promise.
-    promises.prints(result, result.formula, "240 rows", "95%", *fit.terms)
-    promises.shows_its_numbers(repr(result), result.tidy())
+    promises.keeps_every_promise(fit_of(*case))
 
 
 @pytest.mark.parametrize(
@@ -98,20 +68,7 @@ def test_every_verb_a_result_offers_keeps_its_promise(case):
     ids=lambda case: " ".join(str(part) for part in case if part),
 )
 def test_every_plot_a_result_offers_is_made(case):
-    result = result_of(*case)
-    # Plots of the parameters alone cannot depend on the family.
-    names = (
-        public(result.plot)
-        if case[0] == "gaussian"
-        else {"fit", "lines", "ppc", "residuals", "quantile_residuals", "resamples", "update", "shrinkage"}
-        & set(public(result.plot))
-    )
-    for name in names:
-        figure = getattr(result.plot, name)()
-        assert isinstance(figure, Figure), name
-        assert figure.axes, name
-        assert all(axes.has_data() and np.isfinite(axes.viewLim.bounds).all() for axes in figure.axes), name
-    assert result.plot.halfeye(at={"x": 1}).axes[0].has_data()
+    promises.makes_every_plot(result_of(*case), None if case[0] == "gaussian" else promises.PLOTS_OF_THE_FAMILY)
 
 
 @pytest.mark.parametrize(("family", "link"), FAMILY_LINKS)
@@ -193,7 +150,7 @@ def own_docstring(thing):
 def public_classes():
     """Those that are exported, and those of everything that a verb gives back."""
     things = [result_of(*case) for case in CASES if case[0] in ("gaussian", "poisson")]
-    model, posterior = br.Model("y ~ x", simulated()), result_of("gaussian", None, "posterior", False)
+    model, posterior = br.Model("y ~ x", simulated()), result_of("gaussian", None, "posterior", PLAIN)
     things += [br.compare(posterior=posterior)]
     things += [thing.plot for thing in things]
     things += [posterior.loo(), posterior.kfold(2), posterior.diagnose(), posterior.check_residuals()]
