@@ -29,7 +29,7 @@ def grouping_columns(by: object) -> tuple[str, ...]:
             "by= takes the name of a column, as in by='school', or a list of names, whose combinations are the groups; "
             f"got {type(by).__name__}. Put the groups' labels in the data, and name that column."
         )
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 def assign_folds(spec: Spec, folds: object, by: tuple[str, ...], seed: int) -> Indices:
