@@ -11,7 +11,6 @@ The v_i are scaled to the signal's own sum of squares, so that errors of the wro
 spare rows is then an R², with a beta distribution. Ranks and a cap on the sizes keep any one row from deciding it.
 """
 
-import functools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -32,6 +31,7 @@ _FEWEST_ZEROS = 5
 _CAP = 4.0  # In median sizes: 2.7 standard deviations of a normal.
 _MEAN_SIZE = np.sqrt(2 / np.pi)  # Of a standard normal.
 _SAME_ORDER = 0.999  # The correlation from which the prediction only repeats a predictor.
+_MOST_RANKED, _DRAWN_IN = 2000, 0.01
 _MOST_STEPS = 4
 _ROUNDING = 1e-10
 
@@ -47,13 +47,10 @@ class _Signal:
 
 @dataclass(frozen=True, eq=False)
 class _Test:
-    """``explained`` is the part of the signal that follows the direction."""
-
     direction: Direction
     statistic: float
     df: int
     p_value: float
-    explained: Array
 
 
 def check_unequal_spread(model: PlugIn, scores: Array, clusters: Clusters | None) -> Iterator[Finding]:
@@ -126,18 +123,21 @@ class _Search:
                 self.directions.append(usable)
 
     def _unmodelled(self, values: Array) -> Array:
+        if self.basis.shape[1] == 1:
+            return np.asarray(values - values.mean())
         return np.asarray(values - self.basis @ (self.basis.T @ values))
 
     def _usable(self, direction: Direction) -> Direction | None:
-        """A trend's values become the part of their ranks' scores that is new, with a length of 1."""
+        """A trend's values become the part of their tamed form that is new, with a length of 1."""
         if isinstance(direction, Partition):
             counts = np.bincount(direction.codes)
             has_room = self.spare_rows - np.count_nonzero(counts) >= _FEWEST_SPARE_ROWS
             return direction if has_room and counts.sum() - counts.max() >= _FEWEST_ROWS_APART else None
-        scores, most_tied = _rank_scores(direction.values)
+        if (scores := _tamed(direction.values)) is None:
+            return None
         contrast = self._unmodelled(scores)
         squares = contrast @ contrast
-        if len(scores) - most_tied < _FEWEST_ROWS_APART or squares < _ROUNDING * len(scores):
+        if squares < _ROUNDING * len(scores):
             return None
         contrast /= np.sqrt(squares)
         others = (each for each in self.directions if isinstance(each, Trend))
@@ -154,20 +154,20 @@ class _Search:
         found = []
         for direction in self.directions:
             if isinstance(direction, Trend):
-                statistic, df, explained = self._along(direction.values, values, variances)
+                statistic, df = self._along(direction.values, values, variances)
             else:
-                statistic, df, explained = self._among(direction.codes, values, variances)
+                statistic, df = self._among(direction.codes, values, variances)
             p_value = special.betainc((self.spare_rows - df) / 2, df / 2, max(1 - statistic / self.spare_rows, 0))
-            found.append(_Test(direction, statistic, df, float(p_value), explained))
+            found.append(_Test(direction, statistic, df, float(p_value)))
         return found
 
-    def _along(self, contrast: Array, values: Array, variances: Array) -> tuple[float, int, Array]:
+    def _along(self, contrast: Array, values: Array, variances: Array) -> tuple[float, int]:
         slope, variance = contrast @ values, contrast**2 @ variances
         if self.clusters is not None:
             variance = max(variance, np.sum(np.bincount(self.clusters.codes, contrast * values) ** 2))
-        return float(slope**2 / variance), 1, slope * contrast
+        return float(slope**2 / variance), 1
 
-    def _among(self, codes: Indices, values: Array, variances: Array) -> tuple[float, int, Array]:
+    def _among(self, codes: Indices, values: Array, variances: Array) -> tuple[float, int]:
         counts, variance = np.bincount(codes), np.bincount(codes, variances)
         if self.clusters is not None:
             cells, cell = np.unique(codes * self.clusters.count + self.clusters.codes, return_inverse=True)
@@ -175,7 +175,7 @@ class _Search:
         means, present = np.bincount(codes, values) / np.maximum(counts, 1), counts > 0
         precisions = counts[present] ** 2 / variance[present]
         gaps = means[present] - np.average(means[present], weights=precisions)
-        return float(precisions @ gaps**2), len(gaps) - 1, means[codes]
+        return float(precisions @ gaps**2), len(gaps) - 1
 
     def needed(self, signal: _Signal, tests: list[_Test]) -> list[Direction]:
         """Take the clearest direction out of the signal, and look again. The prediction is the last resort."""
@@ -186,9 +186,17 @@ class _Search:
                 break
             best = min(failed, key=lambda test: (_is_prediction(test.direction), test.p_value, -test.statistic))
             chosen.append(best.direction)
-            signal = replace(signal, values=signal.values - best.explained)
+            signal = replace(signal, values=_without(best.direction, self._unmodelled(signal.values)))
             tests = self.tests(signal)
         return chosen
+
+
+def _without(direction: Direction, values: Array) -> Array:
+    """The values, less the part that follows the direction."""
+    if isinstance(direction, Trend):
+        return np.asarray(values - (direction.values @ values) * direction.values)
+    codes = direction.codes
+    return np.asarray(values - (np.bincount(codes, values) / np.maximum(np.bincount(codes), 1))[codes])
 
 
 def _is_prediction(direction: Direction) -> bool:
@@ -206,18 +214,19 @@ def _modelled_basis(model: PlugIn, parameter: str) -> Array:
     return orthonormal_basis(np.hstack(columns), _ROUNDING) if len(columns) > 1 else columns[0]
 
 
-def _rank_scores(values: Array) -> tuple[Array, int]:
-    """The normal scores of the ranks, averaged over ties; and the most rows that share a value."""
-    order = np.argsort(values)
-    ordered = values[order]
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    lengths = np.diff(starts, append=len(values))
-    scores = np.empty(len(values))
-    scores[order] = np.repeat(np.add.reduceat(_ordered_scores(len(values)), starts) / lengths, lengths)
-    return scores, int(lengths.max())
+def _tamed(values: Array) -> Array | None:
+    """On a unit scale and with no far rows; None if nearly all rows share one value.
 
-
-_ordered_scores = functools.lru_cache(maxsize=1)(normal_scores)
+    These are the normal scores of the ranks. Among many rows it is enough to draw the ends in, which spares a sort.
+    """
+    if len(values) > _MOST_RANKED:
+        low, high = np.quantile(values[:: len(values) // _MOST_RANKED], [_DRAWN_IN, 1 - _DRAWN_IN])
+        if low < high:
+            return np.asarray((np.clip(values, low, high) - low) / (high - low))
+    _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(values) - counts.max() < _FEWEST_ROWS_APART:
+        return None
+    return np.asarray((np.add.reduceat(normal_scores(len(values)), np.cumsum(counts) - counts) / counts)[ranks])
 
 
 def _departure(name: str, test: _Test, signal: _Signal, tried: int) -> str:

@@ -131,6 +131,14 @@ def test_with_many_rows_it_is_levenes_test():
     assert np.sqrt(table.observed[TEST]) == pytest.approx(np.sqrt(expected), abs=0.2)
 
 
+def test_among_many_rows_a_skewed_or_rare_predictor_is_still_followed():
+    data, rng = rows(6000)
+    data["rare"] = 1.0 * (data.index % 200 == 1)
+    for column, log_sigma in (("w", 0.1 * np.log(data.w)), ("rare", data.rare)):
+        fit = br.Model("y ~ x + w + rare", data.assign(y=np.exp(log_sigma) * rng.normal(size=6000))).ols()
+        assert advised(fit.check_residuals()) == f"sigma ~ {column}"
+
+
 def test_a_real_curve_comes_before_the_spread_that_it_mimics():
     data, rng = rows()
     data["y"] = np.exp(data.x) + 0.1 * rng.normal(size=300)
