@@ -26,8 +26,8 @@ MIN_DRAWS = 100
 # Under normal errors k is the row's leverage, which is estimated far more steadily.
 INTEGRATE_ABOVE_K, INTEGRATE_ABOVE_LEVERAGE = 0.5, 0.4
 # Effects in another parameter's formula have no such leverage. There the variance of the row's log density over the
-# draws stands in, with the limit from which WAIC is unreliable.
-INTEGRATE_ABOVE_VARIANCE = 0.4
+# draws stands in, with a low limit: a sigma that could be smaller gives the weights a tail that k seldom shows.
+INTEGRATE_ABOVE_VARIANCE = 0.1
 _MAX_BATCHES = 200
 _MOST_TERMS_TIMED = 20
 

@@ -8,8 +8,8 @@ the one in which the row's linear predictor is still free, given the other rows 
 w_j the information in row j, that is (I + Σ_j w_j a_j a_j')^-1 a_0. So one dimension is integrated, whatever the
 slopes, nesting or crossing. For normal errors this equals integrating over all of u; for any family it is valid.
 
-Effects in another parameter's formula, as in ``sigma ~ (1 | g)``, give a second direction in the same way. It costs
-more, so it is tried only after the mean's alone. Whatever is not integrated stays as drawn, which is always valid.
+Effects in another parameter's formula, as in ``sigma ~ (1 | g)``, give a second direction in the same way. Whatever
+is not integrated, such as the effects in a third formula, stays as drawn, which is always valid.
 """
 
 from functools import cached_property
@@ -73,7 +73,7 @@ class OwnEffects:
         for most in ROWS_PER_EFFECT:
             small = tuple(k for k, (others, width) in enumerate(sizes) if others <= min(most * width, MAX_OTHER_ROWS))
             of_the_mean, *of_the_rest = (self._of(predictor, small) for predictor in self.spec.predictors)
-            rounds += [of_the_mean, of_the_mean + next(filter(None, of_the_rest), ())]
+            rounds.append(of_the_mean + next(filter(None, of_the_rest), ()))
         return [terms for terms in dict.fromkeys(rounds) if terms]
 
     def integrated(self, row: int, terms: Terms, rng: np.random.Generator) -> tuple[Array, OutcomeDistribution]:
