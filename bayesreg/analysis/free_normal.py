@@ -66,7 +66,7 @@ def normal_of_draws(spec: Spec, values: Array) -> FreeNormal:
             free[:, index] = 0.0
             continue
         (mean, sd), scores = _matching_moments(draws, scale), normal_scores(len(draws))
-        free[np.argsort(draws, kind="stable"), index] = mean + sd * scores / scores.std(ddof=1)
+        free[np.argsort(draws), index] = mean + sd * scores / scores.std(ddof=1)
     return FreeNormal.with_moments_of(free)
 
 
