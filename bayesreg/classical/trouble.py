@@ -91,7 +91,7 @@ def _describe_edges(spec: Spec, parameter: FamilyParameter, linear: Array, at_ed
 def _noise_parameter(problem: Likelihoods) -> tuple[int, FamilyParameter] | None:
     """The parameter that can take all noise out of some rows, if it has a formula; and the number of its basis."""
     for number, basis in enumerate(problem.bases[: len(problem.formulas)]):
-        if basis.parameter is not None and (basis.parameter.in_outcome_units or basis.parameter.is_precision):
+        if basis.parameter is not None and basis.parameter.log_noise_slope:
             return number, basis.parameter
     return None
 

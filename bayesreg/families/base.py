@@ -35,6 +35,13 @@ class FamilyParameter:
     governs: Literal["spread", "zeros"] | None = None  # What the residual checks suggest a formula for it to mend.
 
     @property
+    def log_noise_slope(self) -> float:
+        """d log(noise) / d log(parameter), if the parameter can take all noise away; and otherwise zero."""
+        if self.in_outcome_units:
+            return 1.0
+        return -0.5 if self.is_precision else 0.0
+
+    @property
     def link(self) -> Link:
         """The scale on which a formula for it is linear."""
         return Logit() if self.upper == 1 else Log()

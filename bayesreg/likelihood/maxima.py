@@ -14,13 +14,16 @@ from bayesreg.likelihood.penalized import Regression
 from bayesreg.likelihood.resistant import rests_on_few_rows
 from bayesreg.likelihood.starts import resistant_starts, side_fits, trusting_fits
 
+_LEFT_OUT = 1e-12  # The count of a row that is left out. A level of such rows alone still needs a start.
+
 
 def _starts(problem: Likelihoods) -> Array:
     family, columns, y = problem.family, problem.formulas[0], problem.y[0]
     offset, counts = (np.broadcast_to(values, len(y)) for values in (problem.bases[0].offset, problem.counts[0]))
+    counts = np.maximum(counts, _LEFT_OUT)
     rows = Regression(family, columns, offset, replace(problem.response, values=y), counts)
     linked = rows.linked_outcome
-    weights = rows.at(linked, family.neutral_parameters()).information()
+    weights = counts * rows.at(linked, family.neutral_parameters()).information()
     gram = weighted_gram(columns, weights[None])[0]
     first = np.linalg.lstsq(gram, (weights * (linked - offset)) @ columns, rcond=None)[0]
 

@@ -135,7 +135,7 @@ def fit_penalized(
         for _ in range(_MAX_SWEEPS):
             gains = []
             for number in range(max(1, len(effects))):
-                fit, gain = _step(rows, prior, fit, number, *rows.weights_and_scores(fit.eta, fit.parameters))
+                fit, gain = penalized_step(rows, prior, fit, number, *rows.weights_and_scores(fit.eta, fit.parameters))
                 gains.append(gain)
             if sum(gains) < enough:
                 break
@@ -153,7 +153,7 @@ def _from_the_rows(rows: Regression, prior: NormalPrior, fit: PenalizedFit) -> P
     weights = rows.counts * rows.at(linked, rows.family.neutral_parameters()).information()
     tried = replace(fit, effects=tuple(replace(column, sd=10 * column.sd) for column in fit.effects))
     for number in range(len(fit.effects)):
-        tried = _step(rows, prior, tried, number, weights, weights * (linked - tried.eta), must_gain=False)[0]
+        tried = penalized_step(rows, prior, tried, number, weights, weights * (linked - tried.eta), must_gain=False)[0]
     tried = replace(tried, parameters=_parameters_beside_effects(rows, tried))
     return max(fit, tried, key=lambda each: rows.log_likelihood(each.eta, each.parameters))
 
@@ -165,7 +165,7 @@ def _parameters_beside_effects(rows: Regression, fit: PenalizedFit) -> Array:
     return rows.parameters_at(fit.eta)
 
 
-def _step(
+def penalized_step(
     rows: Regression,
     prior: NormalPrior,
     fit: PenalizedFit,
