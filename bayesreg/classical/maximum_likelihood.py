@@ -51,7 +51,7 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     maximum = found.only(int(np.argmax(heights)))
     trouble.check_noise_ratio(spec, problem, maximum.points)
     values, curvature = reported_values(spec, maximum.points)[0], curvature_at(problem, maximum)
-    unbounded, causes = trouble.unbounded_parameters(spec, problem, maximum, curvature)
+    unbounded, causes = trouble.unbounded_parameters(spec, problem, curvature)
     if spec.several_formulas:
         causes += trouble.describe_other_peaks(spec, problem, found, heights, curvature.root)
 
@@ -60,9 +60,7 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
         root, sandwich = _robust_root(spec, values, curvature, cov, clusters)
     elif has_pearson_dispersion(spec):
         (precision,) = values[spec.blocks.scalars]
-        root[spec.blocks.coefficients] *= math.sqrt(
-            pearson_dispersion(spec, problem.linear(maximum.points)[0][0]) * precision
-        )
+        root[spec.blocks.coefficients] *= math.sqrt(pearson_dispersion(spec, curvature.linear[0][0]) * precision)
     df = len(spec) - spec.coefficient_count if has_pearson_dispersion(spec) else math.inf
     if clusters is not None:
         df = clusters.count - 1

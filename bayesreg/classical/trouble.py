@@ -28,11 +28,9 @@ def moved_coefficients(spec: Spec, directions: Array) -> list[int]:
     return np.flatnonzero(np.any(moves > _MOVED_SHARE * moves.max(axis=1, keepdims=True), axis=0)).tolist()
 
 
-def unbounded_parameters(
-    spec: Spec, problem: Likelihoods, maximum: Maxima, curvature: Curvature
-) -> tuple[tuple[int, ...], list[str]]:
+def unbounded_parameters(spec: Spec, problem: Likelihoods, curvature: Curvature) -> tuple[tuple[int, ...], list[str]]:
     """The parameters that have no finite estimate, and the causes."""
-    unbounded, causes, linear = [], [], problem.linear(maximum.points)
+    unbounded, causes, linear = [], [], curvature.linear
     for number in (*range(1, len(problem.bases)), 0):
         basis, places, endless = problem.bases[number], problem.places[number], curvature.endless[number]
         if not endless.size:
@@ -41,7 +39,7 @@ def unbounded_parameters(
             unbounded.append(places.start)
             causes.append(f"{basis.parameter.name} has no estimate inside its range: {basis.parameter.at_edge}.")
             continue
-        directions = np.zeros((endless.shape[1], maximum.points.shape[1]))
+        directions = np.zeros((endless.shape[1], len(curvature.root)))
         directions[:, places] = endless.T
         moved = moved_coefficients(spec, directions)
         unbounded += moved

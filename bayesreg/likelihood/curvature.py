@@ -25,6 +25,7 @@ class Curvature:
     """
 
     root: Array
+    linear: Linear
     derivatives: Derivatives
     running: list[Mask]
     endless: list[Array]
@@ -41,7 +42,9 @@ def running_rows(problems: Likelihoods, found: Maxima, linear: Linear, number: i
 
 
 def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
-    linear, derivatives = problem.linear(maximum.points), problem.derivatives_at(maximum.points)
+    linear = problem.linear(maximum.points)
+    with np.errstate(all="ignore"):
+        derivatives = problem.derivatives(linear, problem.rows(linear))
     information = problem.gradient_and_information(derivatives)[1][0]
     running = [running_rows(problem, maximum, linear, number)[0] for number in range(len(linear))]
     axes, endless = [np.eye(basis.width) for basis in problem.bases], []
@@ -60,7 +63,7 @@ def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
         if maximum.separated[0]:
             directions[0] = maximum.drift[:, problem.places[0]].T
         root = inverse_root(hold(information, held), problem.places) * ~held[:, None]
-        return Curvature(root, derivatives, running, directions, np.zeros((len(held), 0)))
+        return Curvature(root, linear, derivatives, running, directions, np.zeros((len(held), 0)))
 
     rotation = block_diag(*axes)
     information = hold(rotation.T @ information @ rotation, held)
@@ -70,4 +73,4 @@ def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
     sizes, vectors = np.linalg.eigh(information * unit * unit[:, None])
     flat = rotation @ (unit[:, None] * vectors[:, sizes < _FLAT])
     root = rotation @ (errors[:, None] * inverse_root(information, problem.places))
-    return Curvature(root, derivatives, running, directions, flat)
+    return Curvature(root, linear, derivatives, running, directions, flat)

@@ -54,6 +54,13 @@ class Basis:
         """Q b, for each row b of ``coordinates``."""
         return coordinates if self.columns is None else coordinates @ self.columns.T
 
+    def linear(self, coordinates: Array) -> Array:
+        if self.columns is None:
+            return coordinates
+        values = coordinates @ self.columns.T
+        values += self.offset
+        return values
+
     def totals(self, rows: Array) -> Array:
         """Q'v, for each row v of ``rows``."""
         return rows.sum(axis=1, keepdims=True) if self.columns is None else rows @ self.columns
@@ -127,7 +134,7 @@ class Likelihoods:
 
     def linear(self, points: Array) -> list[Array]:
         pairs = zip(self.bases, self.places, strict=True)
-        return [basis.times(points[:, places]) + basis.offset for basis, places in pairs]
+        return [basis.linear(points[:, places]) for basis, places in pairs]
 
     def at(self, linear: Linear) -> OutcomeDistribution:
         values = {}

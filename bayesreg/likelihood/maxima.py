@@ -12,7 +12,7 @@ from bayesreg.likelihood.likelihoods import Likelihoods, weighted_gram
 from bayesreg.likelihood.newton import Maxima, maximize
 from bayesreg.likelihood.penalized import Regression
 from bayesreg.likelihood.resistant import rests_on_few_rows
-from bayesreg.likelihood.starts import resistant_starts, side_fits, trusting_fits
+from bayesreg.likelihood.starts import FAR_APART, resistant_starts, side_fits, trusting_fits
 
 _LEFT_OUT = 1e-12  # The count of a row that is left out. A level of such rows alone still needs a start.
 
@@ -29,7 +29,9 @@ def _starts(problem: Likelihoods) -> Array:
 
     fits, sides = [first], []
     if len(first):
-        fits = [*trusting_fits(rows, first), first, *resistant_starts(rows, np.zeros(len(first)))]
+        if trusting := trusting_fits(rows, first, apart=0.0):  # It is the better start, so it stands in for a near one.
+            fits = [*trusting, first] if np.abs(columns @ (trusting[0] - first)).max() > FAR_APART else trusting
+        fits += resistant_starts(rows, np.zeros(len(first)))
         others = zip(problem.bases[1:], problem.formulas[1:], strict=False)
         sides = side_fits(rows, first, [each if basis.matrix is None else basis.matrix for basis, each in others])
     starts = [
@@ -58,6 +60,12 @@ def all_maxima(problem: Likelihoods, tolerance: float = 1e-13) -> tuple[Maxima, 
     """Where the climb from each start ended, and its log likelihood there: minus infinity if that is no true peak."""
     found = maximize(problem, _starts(problem), tolerance)
     linear = problem.linear(found.points)
+    if any(problem.at_edge(linear, number).any() for number in range(1, len(problem.formulas))):
+        # Nothing pulls a climb back from an edge, where all is flat, so try again from well inside.
+        of_mean = found.points[np.argmax(problem.heights(found.points)), problem.places[0]]
+        again = maximize(problem, point_near(problem, of_mean, problem.family.neutral_parameters())[None], tolerance)
+        found = Maxima(*map(np.concatenate, zip(vars(found).values(), vars(again).values(), strict=True)))
+        linear = problem.linear(found.points)
     heights = np.where(found.converged & ~problem.noiseless(linear).any(axis=1), problem.heights(found.points), -np.inf)
     if problem.family.resists_outliers:
         with np.errstate(all="ignore"):

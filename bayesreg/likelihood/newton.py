@@ -95,7 +95,10 @@ def maximize(problems: Likelihoods, start: Array, tolerance: float = 1e-13) -> M
             points[active], linear, rows = _step_uphill(
                 current, here[going], step[going], height, gradient[going], (low, high)
             )
-    return Maxima(points, converged, drift, drifting_rows(problems, drift, 0).any(axis=1) & problems.family.discrete)
+    separated = np.zeros(len(points), dtype=bool)
+    if problems.family.discrete:
+        separated = drifting_rows(problems, drift, 0).any(axis=1)
+    return Maxima(points, converged, drift, separated)
 
 
 def _longest_move(problems: Likelihoods, linear: Linear, step: Array) -> Array:

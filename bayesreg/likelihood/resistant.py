@@ -7,6 +7,7 @@ find those sets (Rousseeuw and Leroy, 1987), and reweighting under Cauchy errors
 import numpy as np
 
 from bayesreg.arguments import Array
+from bayesreg.design.factorization import upper_triangle
 from bayesreg.likelihood.likelihoods import weighted_gram
 
 OUTLYING = 4.0  # In units of the errors' scale.
@@ -33,11 +34,13 @@ def resistant_changes(matrix: Array, residuals: Array, weights: Array, counts: A
     rows = np.repeat(np.arange(len(residuals)), counts.astype(np.intp))
     roots = np.sqrt(weights[rows])
     units = np.abs(matrix).max(axis=0) + 1e-300
-    basis, lengths, axes = np.linalg.svd(matrix[rows] / units * roots[:, None], full_matrices=False)
+    weighted = (matrix.T.take(rows, axis=1) / units[:, None] * roots).T
+    _, lengths, axes = np.linalg.svd(upper_triangle(weighted))
     rank = int(np.sum(lengths > 1e-10 * lengths[0]))
     if not 0 < rank < len(rows):
         return np.zeros((1, matrix.shape[1]))
-    return resistant_fits(basis[:, :rank], residuals[rows] * roots) / lengths[:rank] @ axes[:rank] / units
+    basis = (axes[:rank] / lengths[:rank, None] @ weighted.T).T  # Every pass over it goes column by column.
+    return resistant_fits(basis, residuals[rows] * roots) / lengths[:rank] @ axes[:rank] / units
 
 
 def resistant_fits(basis: Array, y: Array) -> Array:

@@ -24,12 +24,12 @@ def _refitted(rows: Regression, coefficients: Array, trust: Array) -> Array:
     return np.linalg.lstsq(weighted / sizes, residuals * roots, rcond=None)[0] / sizes
 
 
-def trusting_fits(rows: Regression, coefficients: Array) -> list[Array]:
+def trusting_fits(rows: Regression, coefficients: Array, apart: float = FAR_APART) -> list[Array]:
     """The fit to the rows that the family trusts, if it doubts some and that fit is far from ``coefficients``."""
     if not np.ndim(trust := rows.family.start_trust(rows.y)):
         return []
     change = _refitted(rows, coefficients, np.asarray(trust))
-    return [coefficients + change] if np.abs(rows.columns @ change).max() > FAR_APART else []
+    return [coefficients + change] if np.abs(rows.columns @ change).max() > apart else []
 
 
 def resistant_starts(rows: Regression, coefficients: Array) -> list[Array]:

@@ -22,8 +22,7 @@ from bayesreg.priors.distributions import LKJ, Distribution, Exponential, Normal
 from bayesreg.priors.marginal import Marginal
 
 WIDTH = 2.5
-# The unit of a log scale's slopes, for a parameter other than the mean: a factor of e is then one standard deviation.
-_LOG_SCALE_UNIT = 1 / WIDTH
+_STEPS_IN_OWN_PRIOR = 1.9  # At least, in one standard deviation. The defaults for theta, shape and phi hold two.
 _CENTRAL_68 = np.array([0.158655, 0.5, 0.841345])
 _MOST_REPEATS = 20
 
@@ -84,16 +83,20 @@ class Defaults:
             return _LinkScale(_known(center, parameter.name) if needs_center else 0.0, WIDTH * spread, spread, spread)
         # A formula's intercept is about as sure as the one value would be that the parameter has without a formula.
         scalar = self._family_parameter(parameter)
-        if parameter.role == "sd" or not (parameter.role == "intercept" or self._reaches_level(parameter)):
-            low, center, high = -1.0, 0.0, 1.0
-        else:
+        needs_center = parameter.role != "sd" and (parameter.role == "intercept" or self._reaches_level(parameter))
+        low, center, high = -1.0, 0.0, 1.0
+        if needs_center or not scalar.in_outcome_units:
             without_formula = Marginal(self._of_scalar(scalar, parameter.name), 0.0, scalar.upper)
             low, center, high = scalar.link.forward(without_formula.quantile(_CENTRAL_68))
         number = [each.parameter for each in self.parts.predictors].index(scalar.name)
-        center -= self.encoded.predictors[number].offset.mean()
-        # The noise is often a small part of the outcome's spread, and a normal's lower tail is short.
-        center_sd = WIDTH if scalar.in_outcome_units else (high - low) / 2
-        return _LinkScale(center, center_sd, 1.0 if scalar.upper == 1 else _LOG_SCALE_UNIT, 1.0)
+        center = (center if needs_center else 0.0) - self.encoded.predictors[number].offset.mean()
+        center_sd = (high - low) / 2
+        if scalar.upper == 1:
+            return _LinkScale(center, center_sd, 1.0, 1.0)
+        # A step in a column, or a group, typically changes the parameter by a factor of e. But nu's own default is
+        # narrow, and much below it the outcome would overflow.
+        step = 1.0 if scalar.in_outcome_units else min(1.0, center_sd / _STEPS_IN_OWN_PRIOR)
+        return _LinkScale(center, center_sd, step / WIDTH, step)
 
     def _reaches_level(self, parameter: Parameter) -> bool:
         """Whether a coefficient has to give its predictor's level, as those of ``0 + g`` and ``0 + x`` do."""
