@@ -57,12 +57,11 @@ def is_spike(spec: Spec, values: Array) -> bool:
     It is improper, and is refused, if the fit passes through many more rows than it has coefficients and effects.
     """
     outcome, fitted_count = spec.distribution(values), spec.factorization.rank + sum(g.count for g in spec.mean.groups)
-    collapsed = noise_has_collapsed(spec, outcome.parameters[0])
     if fitted_count >= len(spec):
-        return collapsed
+        return bool(np.median(_noise_over_scatter(spec, outcome.parameters[0])) < _NO_NOISE)
     if spec.family.resists_outliers and rests_on_few_rows((spec.y - outcome.mean()) / outcome.spread(), fitted_count):
         return True
-    if collapsed:
+    if noise_has_collapsed(spec, outcome.parameters[0]):
         raise collapse_error(spec)
     return False
 
