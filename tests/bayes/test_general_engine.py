@@ -104,6 +104,11 @@ def test_a_far_zero_is_taken_for_an_extra_one():
     assert abs(center[1] - 0.5) < ERRORS * spread[1]
 
 
+def test_chains_do_not_start_in_the_spike_of_a_perfect_fit():
+    (peak,) = peaks_of(br.Model("y ~ x * z * g", simulated(rows=8)))
+    assert peak.center_and_spread[0][-1] > 0.01
+
+
 def test_it_refuses_a_collapse():
     data = simulated(rows=60).assign(y=lambda frame: frame.y.where(frame.index % 4 == 0, 5.0))
     with pytest.raises(br.FitError, match="collapses"):

@@ -17,6 +17,7 @@ from bayesreg.bayes.general.effects import EffectScaling, level_information
 from bayesreg.bayes.general.guesses import RoughGuesses
 from bayesreg.bayes.general.log_density import ModelDensity
 from bayesreg.bayes.general.target import Following, GeneralTarget
+from bayesreg.bayes.grouped.starts import SECOND_PEAK_LOG_ODDS
 from bayesreg.bayes.kernel.target import Whitening
 from bayesreg.bayes.problem import Problem, heavy_tailed_priors
 from bayesreg.bayes.propriety import is_spike
@@ -27,7 +28,6 @@ from bayesreg.spec import Spec
 _MOST_STEPS, _LEVEL_SLOPE = 500, 0.1
 _NUDGE = 1e-4  # For finite differences, in rough standard deviations.
 _MOST_CONJUGATE_STEPS = 100
-_SECOND_PEAK_LOG_ODDS = -4.0  # A group's second peak counts from about 2% of its mass.
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +210,7 @@ class GeneralGroupedPosterior:
             return np.reshape(values, (*draws.shape[:-1], -1))
 
         def with_groups_moved(whitening: Whitening) -> Problem | None:
-            moved = self.guesses.with_groups_moved(values_at(whitening.center), _SECOND_PEAK_LOG_ODDS)
+            moved = self.guesses.with_groups_moved(values_at(whitening.center), SECOND_PEAK_LOG_ODDS)
             return None if moved is None else self._problem(self._climbed(moved))
 
         return Problem(

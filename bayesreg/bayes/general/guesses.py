@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.grouped.basis import CoefficientBasis
-from bayesreg.bayes.grouped.starts import other_places, rough_fits
+from bayesreg.bayes.grouped.starts import NO_PRIOR, SCALE_JUMP, other_places, rough_fits
 from bayesreg.bayes.grouped.system import largest_first
 from bayesreg.bayes.quadratics import linked_parameters, scalar_parameters
 from bayesreg.bayes.rows import ReducedRows
@@ -19,9 +19,6 @@ from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.likelihood.penalized import EffectColumn, PenalizedFit
 from bayesreg.likelihood.starts import side_fits
 from bayesreg.spec import Spec
-
-_SCALE_JUMP = float(np.exp(4.0))
-_NO_PRIOR = 1e-4  # A whitener this many times smaller leaves the fit to the data.
 
 
 class RoughGuesses:
@@ -38,7 +35,7 @@ class RoughGuesses:
         )
         priors = [prior]
         if not spec.priors.defaults.issuperset(spec.mean.coefficients.indices):
-            priors.append(replace(prior, whitener=prior.whitener * _NO_PRIOR))
+            priors.append(replace(prior, whitener=prior.whitener * NO_PRIOR))
         fits = rough_fits(self.regression, priors, [column for _, _, column in self._effect_columns(self.first)])
         self.fits = [self._values_of(fit) for fit in [*fits, *self._side_fits(fits[0])]]
 
@@ -94,12 +91,12 @@ class RoughGuesses:
         spec, jumps = self.spec, []
         roles = np.array([parameter.role for parameter in spec.parameters])
         if spec.mean.coefficients.count > 1:
-            jumps += [(np.flatnonzero(roles == "sd"), factor) for factor in (_SCALE_JUMP, 1 / _SCALE_JUMP)]
+            jumps += [(np.flatnonzero(roles == "sd"), size) for size in (SCALE_JUMP, -SCALE_JUMP)]
         if len(spec.priors.defaults) < len(spec.parameters):
             scales = np.flatnonzero((spec.priors.bounds.lower == 0) & np.isinf(spec.priors.bounds.upper))
-            jumps += [(place, _SCALE_JUMP) for place in scales[:, None]]
+            jumps += [(place, SCALE_JUMP) for place in scales[:, None]]
         everywhere = np.arange(spec.blocks.size)
-        moved = [self.fits[0] * np.where(np.isin(everywhere, places), factor, 1.0) for places, factor in jumps]
+        moved = [self.fits[0] * np.exp(size * np.isin(everywhere, places)) for places, size in jumps]
         return [*self.fits, *map(self._within_bounds, moved)]
 
     def _outcome(self, values: Array) -> OutcomeDistribution:

@@ -10,7 +10,7 @@ from bayesreg.bayes.factors import likelihood_factors, places_without_jacobian, 
 from bayesreg.bayes.grouped.basis import CoefficientBasis
 from bayesreg.bayes.grouped.curvature import RowQuadratics, family_parameters, row_quadratics
 from bayesreg.bayes.grouped.dispersion import scaled_with_dispersion, variance_split
-from bayesreg.bayes.grouped.starts import other_places, rough_fits
+from bayesreg.bayes.grouped.starts import NO_PRIOR, SCALE_JUMP, SECOND_PEAK_LOG_ODDS, other_places, rough_fits
 from bayesreg.bayes.grouped.system import EffectsSystem, largest_first
 from bayesreg.bayes.kernel.bound_effects import BoundEffects, Quadratic
 from bayesreg.bayes.kernel.target import Target, Whitening
@@ -31,9 +31,6 @@ _SCORING_STEPS, _LONGEST_STEP, _NEARLY_SETTLED = 40, 1.0, 0.3  # The longest is 
 _WOBBLES = 8
 _CELLS_AT_ONCE = 20_000_000
 _COPIES_OF_PATTERN = 12
-_SCALE_JUMP = 4.0  # On the log scale.
-_SECOND_PEAK_LOG_ODDS = -4.0  # A group's second peak counts from about 2% of its mass.
-_NO_PRIOR = 1e-4  # A whitener this many times smaller leaves the fit to the data.
 
 
 def grouped_problems(spec: Spec, rows: ReducedRows, plan: SamplingPlan) -> list[Problem]:
@@ -54,9 +51,9 @@ def _with_other_scales(spec: Spec, problem: Problem) -> Problem:
     sds = [place for index, place in problem.places.items() if spec.parameters[index].role == "sd"]
     moves: list[tuple[Indices, float]] = []
     if spec.mean.coefficients.count > 1 and target.split is None:
-        moves += [(np.intersect1d(scales, sds), sign * _SCALE_JUMP) for sign in (1, -1)]
+        moves += [(np.intersect1d(scales, sds), sign * SCALE_JUMP) for sign in (1, -1)]
     if len(spec.priors.defaults) < len(spec.parameters):
-        moves += [(place, _SCALE_JUMP) for place in scales[:, None]]
+        moves += [(place, SCALE_JUMP) for place in scales[:, None]]
     everywhere = np.arange(target.dimension)
     moved = [replace(start, center=start.center + size * np.isin(everywhere, places)) for places, size in moves]
     return replace(problem, starts=[start, *moved])
@@ -122,7 +119,7 @@ class _GroupedPosterior:
             return self.problem(_Guess(mode, self.system.etas(self._best_x(target, self._theta(mode)))))
 
         def with_groups_moved(mode: Whitening) -> Problem | None:
-            etas = self._moved_groups(target, mode, _SECOND_PEAK_LOG_ODDS)
+            etas = self._moved_groups(target, mode, SECOND_PEAK_LOG_ODDS)
             return None if etas is None else self._as_problem(*self._refined(_Guess(mode, etas)))
 
         return Problem(
@@ -240,7 +237,7 @@ class _GroupedPosterior:
             return [as_least_squares]
         priors = [self.mean_prior]
         if not spec.priors.defaults.issuperset(spec.mean.coefficients.indices):
-            priors.append(replace(self.mean_prior, whitener=self.mean_prior.whitener * _NO_PRIOR))
+            priors.append(replace(self.mean_prior, whitener=self.mean_prior.whitener * NO_PRIOR))
         sd_places, columns = self._effect_columns(theta, np.zeros(self.system.effect_count))
         # In small groups, discounting outliers from the first can lead every rough fit to pass through one row of each.
         guesses = [as_least_squares] if spec.family.resists_outliers and len(spec.predictors) == 1 else []

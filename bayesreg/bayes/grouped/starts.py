@@ -13,6 +13,9 @@ from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFi
 from bayesreg.likelihood.resistant import OUTLYING, resistant_changes
 from bayesreg.likelihood.starts import resistant_starts, trusting_fits
 
+SCALE_JUMP = 4.0  # How far a start moves a scale, on the log scale.
+SECOND_PEAK_LOG_ODDS = -4.0  # A group's second peak counts from about 2% of its mass.
+NO_PRIOR = 1e-4  # A whitener this many times smaller leaves the fit to the data.
 _NORMAL_MAD = 1.4826  # Times the median distance from the centre, this estimates a normal's standard deviation.
 _SEPARATE = 3.0  # In log density: NUTS crosses a shallower valley by itself.
 
