@@ -109,7 +109,8 @@ class Model(Printable):
 
         Under several formulas, even ``sigma ~ 1``, all parameters are fitted together: the standard errors come from
         the observed information, and the tests are z tests. ``cov`` and ``cluster`` are as in ``ols()``, and then cover
-        the coefficients of every formula, each corrected for its own leverages.
+        the coefficients of every formula, each corrected for its own leverages. With few clusters, maximum likelihood
+        understates the noise, so the interval for ``sigma_Intercept`` is too low.
         """
         fit = fit_maximum_likelihood(self._spec, cov, read_clusters(self._spec, cluster))
         if fit.trouble:

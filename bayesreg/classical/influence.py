@@ -8,7 +8,6 @@ from bayesreg.classical.cr2 import FULL_LEVERAGE
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.maximum_likelihood import has_pearson_dispersion, pearson_dispersion
 from bayesreg.classical.points import likelihood_of, point_of
-from bayesreg.classical.weighted_rows import weighted_rows
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
 from bayesreg.likelihood.curvature import curvature_at
@@ -16,6 +15,8 @@ from bayesreg.likelihood.likelihoods import weighted_gram
 from bayesreg.likelihood.newton import inverse_root, maximize
 from bayesreg.memory import check_memory
 from bayesreg.parts.predictors import Predictor
+
+_LEAST_ROOM = 1e-6  # With less, there is no fit without the row. Differences give the curvature no more closely.
 
 
 def _weighted_basis(fit: Estimates) -> Array:
@@ -67,21 +68,27 @@ def influence_table(fit: Estimates) -> pd.DataFrame:
 
 
 def _cooks_distance_in_all_formulas(fit: Estimates) -> Array:
-    """g'V g / P, where V is the covariance of all P parameters, and V g is one Newton step to the fit without the row.
+    """d'I d / P, where I is the information about all P parameters, and d one Newton step to the fit without the row.
 
-    So g is the row's gradient, with its part in each formula divided by 1 less its leverage there. The mean's part
-    alone would miss a row that makes room for itself by raising its own sigma.
+    The mean's part alone would miss a row that makes room for itself by raising its own sigma. Where I is the identity,
+    let the row have the design A (a line for each linear predictor), the scores s and the curvature C. Then by
+    Woodbury's identity d = A'(1 - C H)^-1 s, with H = A A'.
     """
     spec, problem = fit.spec, likelihood_of(fit.spec)
     curvature = curvature_at(problem, maximize(problem, point_of(spec, fit.values)[None]))
-    leverages = weighted_rows(spec, fit.values).leverage.reshape(len(spec.predictors), -1)
-    moves = np.zeros((len(spec), len(curvature.root)))
-    for number, (basis, places) in enumerate(zip(problem.bases, problem.places, strict=True)):
-        scores = curvature.derivatives.scores[number][0]
-        if basis.columns is not None:
-            scores = scores / np.where(leverages[number] < FULL_LEVERAGE, 1 - leverages[number], np.nan)
-        moves += scores[:, None] * basis.times(curvature.root[places].T).T
-    return np.einsum("ij,ij->i", moves, moves) / len(spec.parameters)
+    designs = [
+        np.broadcast_to(basis.times(curvature.root[places].T).T, (len(spec), len(curvature.root)))
+        for basis, places in zip(problem.bases, problem.places, strict=True)
+    ]
+    hat, bends = np.empty((2, len(spec), len(designs), len(designs)))
+    for (j, k), (rows,) in curvature.derivatives.curvature.items():
+        bends[:, j, k] = bends[:, k, j] = rows
+        hat[:, j, k] = hat[:, k, j] = np.einsum("ij,ij->i", designs[j], designs[k])
+    room = np.eye(len(designs)) - bends @ hat
+    has_fit = np.abs(np.linalg.det(room)) > _LEAST_ROOM
+    room[~has_fit] = np.eye(len(designs))
+    steps = np.linalg.solve(room, np.vstack(curvature.derivatives.scores).T[:, :, None])
+    return np.where(has_fit, (steps.mT @ hat @ steps)[:, 0, 0], np.nan) / len(spec.parameters)
 
 
 def variance_inflation(fit: Estimates) -> pd.Series:

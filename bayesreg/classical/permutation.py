@@ -3,7 +3,7 @@
 Least squares permutes the residuals of the model without the term (Freedman and Lane, 1983).
 Other families have no exchangeable residuals, so they permute what the other predictors leave of the
 term itself (Potter, 2005), and use the score statistic, which needs no refit. Under several formulas they do so too,
-and since rows then differ in their noise, each permutation's score is studentised by the rows' own squared scores.
+and since rows then differ in their noise, each permutation's score is studentised by the rows' squared scores.
 """
 
 from concurrent.futures import Executor
@@ -76,12 +76,17 @@ def _score_statistics(score: Array, variance: Array) -> Array:
 
 
 class _RegressorResiduals:
-    def __init__(self, spec: Spec, columns: list[int]) -> None:
-        others, self.tested = _split_basis(spec, spec.mean, columns)
-        problem = likelihood_of(spec, others)
+    """For the mean of one formula; or for the noise, whose scores vary alike in every row (Koenker, 1981)."""
+
+    def __init__(self, spec: Spec, predictor: Predictor, columns: list[int]) -> None:
+        others, self.tested = _split_basis(spec, predictor, columns)
+        problem = likelihood_of(spec).with_columns(predictor.number, others)
         point = best_maximum(problem)[0].points
-        self.score = problem.derivatives_at(point).scores[0][0]
-        self.weights = problem.at(problem.linear(point)).information()[0]
+        self.score = problem.derivatives_at(point).scores[predictor.number][0]
+        if predictor is spec.mean:
+            self.weights = problem.at(problem.linear(point)).information()[0]
+        else:
+            self.weights = np.full(len(spec), np.mean(self.score**2))
         gram = weighted_gram(others, self.weights[None])[0]
         self.adjustment = self.weights[:, None] * others @ inverse_root(gram)
         self.name = "z" if len(columns) == 1 else "chi-squared"
@@ -93,7 +98,7 @@ class _RegressorResiduals:
 
 
 class _StudentizedScores:
-    """For a term of any formula. Row i adds u_i = t_i s_i - C V g_i to the score, and the variance is the sum of u u'.
+    """Beside other formulas. Row i adds u_i = t_i s_i - C V g_i to the score, and the variance is the sum of u u'.
 
     t_i is its part of the tested columns, and s_i its score in their predictor. The rest is what fitting the other
     parameters takes away: g_i is the row's gradient in them, V their covariance, and C their information shared with t.
@@ -150,9 +155,13 @@ def _choose_test(spec: Spec, columns: list[int]) -> _Test:
     predictor = spec.predictor(next(iter(described)))
     if len(columns) == predictor.coefficients.count:
         raise BayesregError("A permutation test needs an intercept in the model: shuffling cannot test the mean level.")
-    if spec.several_formulas:
-        return _StudentizedScores(spec, predictor, [index - predictor.coefficients.places.start for index in columns])
-    return (_FreedmanLane if spec.least_squares else _RegressorResiduals)(spec, columns)
+    if spec.least_squares:
+        return _FreedmanLane(spec, columns)
+    columns = [index - predictor.coefficients.places.start for index in columns]
+    is_noise = any(each.log_noise_slope for each in spec.family.parameters if each.name == predictor.parameter)
+    if spec.several_formulas and not is_noise:
+        return _StudentizedScores(spec, predictor, columns)
+    return _RegressorResiduals(spec, predictor, columns)
 
 
 def permutation_null(
