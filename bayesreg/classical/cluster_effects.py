@@ -52,9 +52,9 @@ def shortfall(basis: Array, adjustment: Adjustment, clusters: Clusters, weights:
     spread, count = moves.T @ moves, basis.shape[1]
     expected = direct.T @ direct
     for block in adjustment.blocks:
-        plain, adjusted = block.plain, block.adjusted
-        cross = direct[block.members].T @ (adjusted.mT @ (plain @ moves[block.members, :, None]))[..., 0]
-        taken = (plain.reshape(-1, count) @ spread).reshape(plain.shape) @ plain.mT @ adjusted
+        unadjusted, adjusted = block.unadjusted, block.adjusted
+        cross = direct[block.members].T @ (adjusted.mT @ (unadjusted @ moves[block.members, :, None]))[..., 0]
+        taken = (unadjusted.reshape(-1, count) @ spread).reshape(unadjusted.shape) @ unadjusted.mT @ adjusted
         expected += adjusted.reshape(-1, count).T @ taken.reshape(-1, count) - cross - cross.T
     return Shortfall(np.eye(count) + spread, np.eye(count) + expected)
 

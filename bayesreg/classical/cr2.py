@@ -26,10 +26,10 @@ _QUADRATURE_ERROR = 1e-10
 
 @dataclass(frozen=True)
 class ClusterBlocks:
-    """Clusters of like size, each cut to at most one row a coefficient: ``plain`` is U'Q_g, and ``adjusted`` U'Z_g."""
+    """Clusters of like size, each cut to at most one row a coefficient: U'Q_g, and ``adjusted`` U'Z_g."""
 
     members: Indices
-    plain: Array
+    unadjusted: Array
     adjusted: Array
 
 
@@ -54,18 +54,18 @@ def adjust(basis: Array, clusters: Clusters, variances: Array | None) -> Adjustm
         decided.append(right[full])
         deciders.append(members[full.any(axis=1)])
         leverages[full] = 0
-        plain = np.sqrt(leverages)[..., None] * right
+        unadjusted = np.sqrt(leverages)[..., None] * right
         stretched = left / np.sqrt(1 - leverages)[:, None]
         if variances is not None:
             relative = variances[rows] * real
             relative = np.where(real, np.maximum(relative / relative.max(axis=1)[:, None], _SMALLEST_VARIANCE), 1)
-            # Where a cluster has a coefficient of its own, only the plain root gives an unbiased variance.
+            # Where a cluster has a coefficient of its own, only the even root gives an unbiased variance.
             uneven = (relative.min(axis=1) < 1) & ~full.any(axis=1)
             if uneven.any():
                 stretched[uneven] = _uneven_root(left[uneven], leverages[uneven], relative[uneven])
-        adjusted = stretched @ plain
+        adjusted = stretched @ unadjusted
         adjusted_basis[rows[real]] = adjusted[real]
-        blocks.append(ClusterBlocks(members, plain, left.mT @ adjusted))
+        blocks.append(ClusterBlocks(members, unadjusted, left.mT @ adjusted))
     return Adjustment(adjusted_basis, blocks, np.vstack(decided), np.sort(np.concatenate(deciders)))
 
 

@@ -169,12 +169,14 @@ class LinearBootstrap:
         found = []
         for block in blocks(self.units, width, 2_000_000):
             if self.products is not None:
-                own = self.products[block]
+                left_out = self.products[block]
             elif clusters is None:
-                own = self._row_products(block)
+                left_out = self._row_products(block)
             else:
-                own = np.array([self._summed_products(rows, np.ones(len(rows))) for rows in clusters.members[block]])
-            found.append(self._from_cross_products(total - own))
+                left_out = np.array(
+                    [self._summed_products(rows, np.ones(len(rows))) for rows in clusters.members[block]]
+                )
+            found.append(self._from_cross_products(total - left_out))
         return np.vstack(found)
 
     def _from_cross_products(self, packed: Array) -> Array:

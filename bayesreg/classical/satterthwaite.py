@@ -36,11 +36,13 @@ class Satterthwaite:
         # Leaving out the decided directions makes a model with a dummy for each cluster a narrow one.
         self.open = np.linalg.qr(decided.T, mode="complete")[0][:, len(decided) :]
         if len(decided):
-            self.blocks = [ClusterBlocks(b.members, b.plain @ self.open, b.adjusted @ self.open) for b in self.blocks]
+            self.blocks = [
+                ClusterBlocks(b.members, b.unadjusted @ self.open, b.adjusted @ self.open) for b in self.blocks
+            ]
         self.width, count = self.open.shape[1], sum(len(block.members) for block in self.blocks)
         self.leverage, self.largest = np.empty(count), np.empty(count)
         for block in self.blocks:
-            leverages = np.einsum("grp,grp->gr", block.plain, block.plain)
+            leverages = np.einsum("grp,grp->gr", block.unadjusted, block.unadjusted)
             self.leverage[block.members], self.largest[block.members] = leverages.sum(axis=1), leverages.max(axis=1)
 
     def each(self, contrasts: Array) -> Array:
@@ -76,13 +78,13 @@ class Satterthwaite:
         """Z_g' Q_g for each of these clusters, in rising order, between the ``open`` directions."""
         chosen = self._only(members)
         order = np.argsort(np.concatenate([block.members for block in chosen]))
-        return np.vstack([block.adjusted.mT @ block.plain for block in chosen])[order]
+        return np.vstack([block.adjusted.mT @ block.unadjusted for block in chosen])[order]
 
     def _only(self, members: Indices) -> list[ClusterBlocks]:
         if len(members) == len(self.leverage):
             return self.blocks
         kept = ((block, np.isin(block.members, members)) for block in self.blocks)
-        return [ClusterBlocks(b.members[mask], b.plain[mask], b.adjusted[mask]) for b, mask in kept if mask.any()]
+        return [ClusterBlocks(b.members[mask], b.unadjusted[mask], b.adjusted[mask]) for b, mask in kept if mask.any()]
 
     def _sample(self, size: int) -> Array:
         """How many clusters each stands for: a systematic sample with chances in proportion to leverage."""
@@ -100,7 +102,7 @@ class Satterthwaite:
     def _between(self, chosen: list[ClusterBlocks], contrasts: Array, weights: Array) -> Array:
         """The sum over pairs of different clusters, for each set of ``contrasts`` (sets by q by coefficients)."""
         members = np.concatenate([block.members for block in chosen])
-        moves = np.vstack([_times(block.adjusted, contrasts).mT @ block.plain for block in chosen])
+        moves = np.vstack([_times(block.adjusted, contrasts).mT @ block.unadjusted for block in chosen])
         moves *= np.sqrt(weights[members])[:, None, None]
         moves = moves.reshape(len(members), *contrasts.shape).swapaxes(0, 1)
         # Summing over all pairs and then removing each cluster's pair with itself is linear in the clusters, but would
@@ -122,10 +124,12 @@ class Satterthwaite:
         within, gram = np.zeros((2, cells, cells))
         for block in self.blocks:
             for part in blocks(len(block.members), cells, _CELLS):
-                plain = block.plain[part]
-                overlap = plain.mT @ block.adjusted[part]
-                own, itself, flat = (a.reshape(-1, cells) for a in (plain.mT @ plain, overlap.mT @ overlap, overlap))
-                within += own.T @ own - itself.T @ itself
+                unadjusted = block.unadjusted[part]
+                overlap = unadjusted.mT @ block.adjusted[part]
+                squares, itself, flat = (
+                    a.reshape(-1, cells) for a in (unadjusted.mT @ unadjusted, overlap.mT @ overlap, overlap)
+                )
+                within += squares.T @ squares - itself.T @ itself
                 gram += flat.T @ flat
         between = gram.reshape((self.width,) * 4).swapaxes(1, 2).reshape(cells, cells)
         return within + between.T @ between
@@ -151,7 +155,7 @@ def _within(chosen: list[ClusterBlocks], contrasts: Array, weights: Array) -> Ar
     """The sum over each cluster with itself."""
     total = np.zeros(len(contrasts))
     for block in chosen:
-        factors = _times(block.plain, contrasts).reshape(*block.plain.shape[:2], *contrasts.shape[:2])
+        factors = _times(block.unadjusted, contrasts).reshape(*block.unadjusted.shape[:2], *contrasts.shape[:2])
         total += weights[block.members] @ _squared_traces(factors.swapaxes(1, 2))
     return total
 
