@@ -31,7 +31,7 @@ class FamilyParameter:
     in_outcome_units: bool = False
     edge: tuple[float, float] = (0.0, math.inf)
     at_edge: str = ""
-    is_precision: bool = False  # Then its posterior is shaped like a gamma.
+    is_precision: bool = False  # The noise falls as it rises.
     governs: Literal["spread", "zeros"] | None = None  # What the residual checks suggest a formula for it to mend.
 
     @property

@@ -13,7 +13,7 @@ from bayesreg.design.syntax import Node
 from bayesreg.errors import DataError, listing
 from bayesreg.families.base import Family, Outcome
 from bayesreg.families.distribution import SATURATED, OutcomeDistribution
-from bayesreg.families.links import NUMERIC, ComplementaryLogLog, Logit, ProbabilityLink, Probit
+from bayesreg.families.links import ComplementaryLogLog, Logit, ProbabilityLink, Probit
 from bayesreg.families.response import Response
 
 _SUCCESS_ROUNDING = 1e-3  # How far from a whole number R's glm lets the successes be without a warning.
@@ -33,7 +33,7 @@ class BinomialOutcome(OutcomeDistribution):
         m, trials = self.math, self.trials
         log_yes, log_no = self.link.log_probabilities(self.eta, m)
         density = y * log_yes + (trials - y) * log_no
-        if m is NUMERIC and np.all(trials == 1):
+        if m.is_numeric and np.all(trials == 1):
             return density
         return density + (m.gammaln(trials + 1) - m.gammaln(y + 1) - m.gammaln(trials - y + 1))
 

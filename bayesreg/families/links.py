@@ -29,7 +29,16 @@ class Math:
     gammaln: Callable[..., Any]
     gammaln_remainder: Callable[..., Any]
     where: Callable[..., Any]
+    is_numeric: bool = False
     with_outcome_term: bool = True  # False where the kernel adds that part of a density by itself.
+
+
+def _softplus(x: Array) -> Array:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _log_normal_tail(x: Array) -> Array:
+    return special.log_ndtr(-x)
 
 
 def _log1mexp(x: Array) -> Array:
@@ -48,13 +57,14 @@ NUMERIC = Math(
     exp=np.exp,
     log=np.log,
     log1p=np.log1p,
-    softplus=lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    softplus=_softplus,
     sigmoid=special.expit,
     log1mexp=_log1mexp,
-    log_normal_tail=lambda x: special.log_ndtr(-x),
+    log_normal_tail=_log_normal_tail,
     gammaln=special.gammaln,
     gammaln_remainder=_gammaln_remainder,
     where=np.where,
+    is_numeric=True,
 )
 
 
@@ -158,7 +168,7 @@ class Log(Link):
         return self.inverse(eta)
 
     def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
-        return np.exp(np.clip(eta, -LARGEST_LOG, LARGEST_LOG)) if m is NUMERIC else m.exp(eta)
+        return np.exp(np.clip(eta, -LARGEST_LOG, LARGEST_LOG)) if m.is_numeric else m.exp(eta)
 
     def column_spread(self, column: Array, sd: float) -> float:
         """Exponentiating magnifies the most extreme row, so that row limits the prior too."""
@@ -215,7 +225,7 @@ class Logit(ProbabilityLink):
         return small / (1 + small) ** 2
 
     def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
-        return m.sigmoid(np.clip(eta, -LARGEST_LOG, _LARGEST_LOGIT) if m is NUMERIC else eta)
+        return m.sigmoid(np.clip(eta, -LARGEST_LOG, _LARGEST_LOGIT) if m.is_numeric else eta)
 
     def variance(self, eta: Array) -> Array:
         return self.slope(eta)

@@ -8,7 +8,7 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.families.base import FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.links import NUMERIC, Math, uncapped_mean
+from bayesreg.families.links import Math, uncapped_mean
 from bayesreg.families.poisson import PoissonFamily, poisson_counts
 from bayesreg.families.response import Response
 
@@ -46,7 +46,7 @@ class NegativeBinomialOutcome(OutcomeDistribution):
 
     def log_density(self, y: Any) -> Any:
         m, theta = self.math, self.theta
-        if m is not NUMERIC or max(np.max(theta, initial=0), np.max(y, initial=0)) > _MODEST:
+        if not m.is_numeric or max(np.max(theta, initial=0), np.max(y, initial=0)) > _MODEST:
             density = _all_but_the_remainders(y, self.eta, theta, m)
             return density + self.outcome_term(y) if m.with_outcome_term else density
         odds = self.eta - m.log(theta)

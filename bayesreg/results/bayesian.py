@@ -193,7 +193,7 @@ class Posterior(BayesianResult):
         cautions = super()._warnings()
         if self._conflict:
             cautions.append(Caution(self._conflict, PriorWarning))
-        if aliases := self._spec.describe_aliases():
+        if (aliases := self._spec.describe_aliases()) and not self._spec.constants_settle_aliases():
             cautions.append(Caution(f"Only the priors tell some coefficients apart: {aliases}.", PriorWarning))
         return cautions
 

@@ -284,3 +284,14 @@ class Spec:
         if len(aliases) > _MOST_ALIASES:
             aliases[_MOST_ALIASES:] = [f"and so are {len(aliases) - _MOST_ALIASES:,} more"]
         return "; ".join(causes + aliases)
+
+    def constants_settle_aliases(self) -> bool:
+        """Whether the data can tell apart all the coefficients that are not ``constant()``."""
+        unknown = self.priors.bounds.lower < self.priors.bounds.upper
+        for predictor, factorization in zip(self.predictors, self.factorizations, strict=True):
+            columns = self.priors.columns(factorization.raw_triangle[:, :-1], predictor.parameter)
+            columns = columns[:, unknown[predictor.coefficients.places]]
+            count = columns.shape[1]
+            if count and factorize(columns, np.zeros(len(columns)), None, np.zeros(count)).rank < count:
+                return False
+        return True

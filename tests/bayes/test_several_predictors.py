@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from support import assert_draws_agree, reference_cases, reference_data, simulated, unwarned
+from support import ERRORS, assert_draws_agree, reference_cases, reference_data, simulated, unwarned
 
 import bayesreg as br
 
@@ -62,3 +62,10 @@ def test_a_flat_prior_where_the_likelihood_levels_off_is_refused():
     model = br.Model("y ~ x; theta ~ g", simulated("poisson"), "negative_binomial", priors={"theta_*": "flat()"})
     with pytest.raises(br.FitError, match="improper.*theta_g"):
         model.sample(seed=1)
+
+
+def test_a_constant_that_settles_an_alias_needs_no_warning():
+    data = simulated(rows=40).assign(twice=lambda d: 2 * d.x)
+    fixed = br.Model("y ~ x + twice", data, priors={"twice": "constant(0.1)", "x": "flat()"}).sample(seed=1)
+    slope = br.Model("y ~ x", data).ols().tidy().loc["x"]
+    assert abs(fixed.tidy().estimate["x"] - (slope.estimate - 0.2)) < ERRORS * slope.std_error / np.sqrt(1000)
