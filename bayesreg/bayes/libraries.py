@@ -29,6 +29,16 @@ def prepare_for_pytensor() -> None:
 
 
 @contextlib.contextmanager
+def without_compilers() -> Iterator[None]:
+    """PyTensor then runs whatever it must in Python, and in double precision."""
+    prepare_for_pytensor()
+    import pytensor
+
+    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx="", floatX="float64"):
+        yield
+
+
+@contextlib.contextmanager
 def quiet_pymc() -> Iterator[None]:
     logger = logging.getLogger("pymc")
     with warnings.catch_warnings():

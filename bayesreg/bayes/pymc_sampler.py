@@ -1,12 +1,13 @@
 """Run PyMC's own NUTS on the plain model."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Settings
-from bayesreg.bayes.libraries import quiet_pymc
+from bayesreg.bayes.libraries import quiet_pymc, without_compilers
 from bayesreg.bayes.pymc_model import build_model
 from bayesreg.progress import stage
 from bayesreg.spec import Spec
@@ -35,7 +36,8 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
             raise KeyboardInterrupt
         done += 1
 
-    with stage("Compiling and sampling with PyMC", lambda: done / total), quiet_pymc():
+    mode = nullcontext() if compiles else without_compilers()
+    with stage("Compiling and sampling with PyMC", lambda: done / total), quiet_pymc(), mode:
         plain = build_model(spec, likelihood=likelihood)
         import pymc as pm
 
@@ -52,7 +54,7 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
                 initvals=[plain.initial_values(start) for start in starts],
                 random_seed=seed,
                 callback=count_draw,
-                compile_kwargs={"mode": "NUMBA" if compiles else "FAST_COMPILE"},
+                compile_kwargs={"mode": "NUMBA"} if compiles else None,
                 progressbar=False,
                 discard_tuned_samples=False,
                 compute_convergence_checks=False,

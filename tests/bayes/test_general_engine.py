@@ -122,7 +122,8 @@ data = br.datasets.load("bikes").eval("x = temp + 1000").rename(columns={"rides"
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always", br.BayesregWarning)
     br.Model("y ~ x", data, priors=json.loads(sys.argv[2])).sample(500, seed=1).save(sys.argv[1])
-print(json.dumps([str(each.message) for each in caught if issubclass(each.category, br.BayesregWarning)]))
+    print(json.dumps([str(each.message) for each in caught if issubclass(each.category, br.BayesregWarning)]))
+    br.Model("y ~ x; sigma ~ x", data[:30], priors={"x": "constant(0)"}).sample(2, 1, 2, "pymc", seed=1)
 """
 
 

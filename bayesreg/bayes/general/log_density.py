@@ -13,7 +13,7 @@ from bayesreg.arguments import Array
 from bayesreg.bayes.general.effects import EffectScaling
 from bayesreg.bayes.general.evaluator import NumpyFunction
 from bayesreg.bayes.kernel.native import compiler_lock
-from bayesreg.bayes.libraries import quiet_pymc
+from bayesreg.bayes.libraries import quiet_pymc, without_compilers
 from bayesreg.bayes.pymc_model import PlainModel, build_model, standardized_name
 from bayesreg.bayes.rows import rotated_rows
 from bayesreg.progress import stage
@@ -27,11 +27,8 @@ class ModelDensity:
         self.spec, self.prior_weight = spec, prior_weight
         self.groups = spec.groups if likelihood else ()
         self._fixed = np.flatnonzero(spec.priors.bounds.lower == spec.priors.bounds.upper)
-        with stage("Preparing the general engine"), compiler_lock, quiet_pymc():
-            import pytensor
-
-            with pytensor.config.change_flags(floatX="float64", cxx=""):
-                self._function = self._built(likelihood)
+        with stage("Preparing the general engine"), compiler_lock, quiet_pymc(), without_compilers():
+            self._function = self._built(likelihood)
 
     def _built(self, likelihood: bool) -> NumpyFunction:
         import pytensor.tensor as pt
