@@ -26,7 +26,8 @@ FAMILY_LINKS = [
     ("zero_inflated_poisson", None), ("zero_inflated_negative_binomial", None),
 ]  # fmt: skip
 FAMILIES = list(dict.fromkeys(family for family, _ in FAMILY_LINKS))
-TRUE_EXTRAS = {"sigma": 0.8, "nu": 4.0, "theta": 3.0, "shape": 5.0, "phi": 12.0, "zero_prob": 0.25, "scale": 0.45}
+TRUE_EXTRAS = {"sigma": 0.8, "nu": 4.0, "theta": 3.0, "shape": 5.0, "phi": 12.0, "zero_prob": 0.25}
+LOGISTIC_SCALE = 0.45  # Of the family that the contracts define outside the package.
 # Monte Carlo comparisons allow this many standard errors: about one false alarm in 150,000.
 ERRORS = 4.5
 
@@ -45,7 +46,7 @@ def reference_data(name, query=None):
 
 def outcome(family, eta, rng, link=None):
     """Simulated without any of the package's code."""
-    sigma, nu, theta, shape, phi, zero_prob, scale = TRUE_EXTRAS.values()
+    sigma, nu, theta, shape, phi, zero_prob = TRUE_EXTRAS.values()
     mean, count = np.exp(eta), len(eta)
     if family.startswith("zero_inflated_"):
         return outcome(family.removeprefix("zero_inflated_"), eta, rng) * (rng.random(count) > zero_prob)
@@ -55,7 +56,7 @@ def outcome(family, eta, rng, link=None):
     return {
         "gaussian": lambda: rng.normal(eta, sigma),
         "student": lambda: eta + sigma * rng.standard_t(nu, count),
-        "logistic": lambda: rng.logistic(eta, scale),
+        "logistic": lambda: rng.logistic(eta, LOGISTIC_SCALE),
         "poisson": lambda: rng.poisson(mean),
         "negative_binomial": lambda: rng.negative_binomial(theta, theta / (theta + mean)),
         "gamma": lambda: rng.gamma(shape, mean / shape),

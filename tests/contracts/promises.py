@@ -11,7 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from support import ERRORS, TRUE_EXTRAS, level_of
+from support import ERRORS, LOGISTIC_SCALE, TRUE_EXTRAS, level_of
 
 import bayesreg as br
 
@@ -156,7 +156,8 @@ def keeps_every_promise(fit):
 def recovers_the_truth(fit):
     if fit.is_prior:
         return
-    truth = {"Intercept": level_of(fit.family), "x": 0.5, "g[T.b]": -0.4, "g[T.c]": 0.3} | TRUE_EXTRAS
+    truth = {"Intercept": level_of(fit.family), "x": 0.5, "g[T.b]": -0.4, "g[T.c]": 0.3}
+    truth |= TRUE_EXTRAS | {"scale": LOGISTIC_SCALE}
     if name := fit.form.varying:
         link = special.logit if name == "zero_prob" else np.log
         truth |= {f"{name}_Intercept": link(truth[name]), f"{name}_x": 0.0}
