@@ -9,12 +9,21 @@ from bayesreg.arguments import Array
 from bayesreg.families.base import Family, FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.gaussian import SIGMA, outcome_spread
-from bayesreg.families.links import Identity
+from bayesreg.families.links import Identity, Math
 from bayesreg.families.response import Response
 
 NU = FamilyParameter(
     "nu", "gamma(2, 0.1)", edge=(0.0, 1e4), at_edge="the errors are no heavier-tailed than family='gaussian'"
 )
+_MODEST = 1e4  # Below this the textbook form keeps ten digits, and in NumPy it is the quicker.
+
+
+def _log_gamma_ratio(x: Any, m: Math) -> Any:
+    """log gamma(x + 1/2) - log gamma(x). A formula can take nu to 1e15, where that difference leaves no digits."""
+    if m.is_numeric and np.max(x, initial=0) < _MODEST:
+        return m.gammaln(x + 0.5) - m.gammaln(x)
+    remainders = m.gammaln_remainder(x + 0.5) - m.gammaln_remainder(x)
+    return remainders + x * m.log1p(0.5 / (x + 8)) + 0.5 * m.log(x + 8.5) - 0.5
 
 
 class StudentOutcome(OutcomeDistribution):
@@ -28,7 +37,7 @@ class StudentOutcome(OutcomeDistribution):
 
     def log_density(self, y: Any) -> Any:
         m, sigma, nu, weights = self.math, self.sigma, self.nu, self.response.weights
-        constant = m.gammaln((nu + 1) / 2) - m.gammaln(nu / 2) - 0.5 * m.log(np.pi * nu) - m.log(sigma)
+        constant = _log_gamma_ratio(nu / 2, m) - 0.5 * m.log(np.pi * nu) - m.log(sigma)
         squares = (y - self.eta) ** 2 * weights
         return constant + 0.5 * m.log(weights) - (nu + 1) / 2 * m.log1p(squares / (sigma**2 * nu))
 
