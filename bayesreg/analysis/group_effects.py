@@ -66,11 +66,6 @@ def intraclass_correlation(sample: Sample, summary: Summary) -> pd.DataFrame:
     """
     spec, values = sample.spec, sample.values
     others = " and ".join(predictor.parameter for predictor in spec.predictors[1:] if predictor.groups)
-    if not spec.mean.groups:
-        raise BayesregError(
-            f"icc() is the share of variance between the groups' means, and only the formula for {others} has group "
-            "terms. tidy() gives their standard deviations, and group_effects() each group's effect."
-        )
     between: dict[str, Array] = {}
     for group in spec.mean.groups:
         rows, root = spec.group_rows(group), group.covariance_root(values)

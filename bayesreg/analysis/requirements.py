@@ -89,6 +89,11 @@ GROUP_TERMS = Requirement(
     "the formula has no group terms",
     "Add one, such as (1 | school), and use the model's sample()",
 )
+GROUPS_IN_THE_MEAN = Requirement(
+    lambda inference: bool(inference.spec.mean.groups),
+    "the mean's formula has no group terms",
+    "tidy() gives the other formulas' standard deviations, and group_effects() each group's effect",
+)
 NOT_RESAMPLED = Requirement(
     lambda inference: inference.method != "bootstrap",
     "it checks one fit, and a bootstrap is many",

@@ -15,7 +15,6 @@ from bayesreg.arguments import Array
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.estimates import t_p_value
 from bayesreg.design.expressions import columns_in
-from bayesreg.design.factorization import upper_triangle
 
 _OUTLYING = 0.002
 _GENERAL_REMEDIES = {
@@ -122,15 +121,15 @@ def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
     df = len(spec) - qr.rank - 1
     if not candidates or df < 1:
         return []
-    squares = np.column_stack([np.ma.filled((values - values.mean()) ** 2, 0.0) for values in candidates.values()])
-    squares *= model.root_information[:, None]
-    triangle = upper_triangle(np.column_stack([model.weighted_columns, squares, scores]))
-    rest = triangle[qr.rank :, qr.rank :]
-    sizes = np.linalg.norm(rest, axis=0)
-    new = sizes[:-1] > 1e-7 * np.linalg.norm(triangle[:, qr.rank : -1], axis=0)
-    if not new.any() or not sizes[-1]:
+    squares = np.array([np.ma.filled((values - values.mean()) ** 2, 0.0) for values in candidates.values()])
+    squares *= model.root_information
+    # What the design leaves of each square, and of the scores.
+    left, residuals = (each - each @ model.basis @ model.basis.T for each in (squares, scores))
+    sizes, size = np.sqrt(np.einsum("ij,ij->i", left, left)), float(np.linalg.norm(residuals))
+    new = sizes > 1e-7 * np.sqrt(np.einsum("ij,ij->i", squares, squares))
+    if not new.any() or not size:
         return []
-    correlations = np.where(new, rest[:, -1] @ rest[:, :-1] / np.maximum(sizes[:-1] * sizes[-1], 1e-300), 0)
+    correlations = np.where(new, left @ residuals / np.maximum(sizes * size, 1e-300), 0)
     best = int(np.argmax(np.abs(correlations)))
     name, r = list(candidates)[best], float(correlations[best])
     p_value = min(1.0, new.sum() * float(t_p_value(df, r * np.sqrt(df / max(1 - r * r, 1e-300)))))
@@ -138,14 +137,13 @@ def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
     remedy = (
         f"add a curve, such as poly({name}, 2) or ns({name}, 3)" if name else "add an interaction, or change the link"
     )
-    may_be_spread = p_value < FLAG_BELOW and new.sum() * _robust_p_value(model, squares[:, best], scores) >= FLAG_BELOW
+    may_be_spread = p_value < FLAG_BELOW and new.sum() * _robust_p_value(left[best], residuals) >= FLAG_BELOW
     return [Finding(CURVATURE, r, 0.0, p_value, words, remedy, bool(may_be_spread))]
 
 
-def _robust_p_value(model: PlugIn, column: Array, scores: Array) -> float:
+def _robust_p_value(column: Array, residuals: Array) -> float:
     """Of adding a column, whatever each row's variance: with c and e what the design leaves, Σ c e / sqrt(Σ c² e²)."""
-    both, design = np.column_stack([column, scores]), model.weighted_columns
-    products = np.prod(both - design @ np.linalg.lstsq(design, both)[0], axis=1)
+    products = column * residuals
     return float(2 * special.ndtr(-abs(products.sum()) / max(float(np.linalg.norm(products)), 1e-300)))
 
 

@@ -45,9 +45,16 @@ class PlugIn:
     def weighted_columns(self) -> Array:
         """The directions in which fitting has moved the residuals: the design's span, with rows weighted."""
         qr = self.spec.factorization
-        return (
-            qr.full_rank.orthonormal(self.spec.encoded.mean.matrix[:, qr.independent]) * self.root_information[:, None]
-        )
+        matrix = self.spec.encoded.mean.matrix
+        columns = qr.full_rank.orthonormal(matrix if qr.full_rank is qr else matrix[:, qr.independent])
+        columns *= self.root_information[:, None]
+        return columns
+
+    @cached_property
+    def basis(self) -> Array:
+        """An orthonormal basis of those directions."""
+        columns = self.weighted_columns
+        return orthonormal_basis(columns, _ROUNDING * np.einsum("ij,ij->", columns, columns))
 
     @cached_property
     def leverage(self) -> Array:
@@ -55,8 +62,7 @@ class PlugIn:
         if self.is_one_draw:
             return np.zeros(len(self.spec))
         if self.posterior is None:
-            columns = self.weighted_columns
-            spread = orthonormal_basis(columns, _ROUNDING * np.einsum("ij,ij->", columns, columns))
+            spread = self.basis
         else:  # The priors decide how far each row can pull the fit.
             drawn = self.posterior.values[:, self.spec.mean.coefficients.places]
             root = upper_triangle(drawn - drawn.mean(axis=0)) / np.sqrt(len(drawn))

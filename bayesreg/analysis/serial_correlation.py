@@ -69,12 +69,15 @@ def _bases(model: PlugIn, succession: Succession) -> list[Any]:
     among: Mask | slice = slice(None) if succession.among is None else succession.among
     if units is not None and units.source == "group term":
         return [_indicators(units.codes[among], np.ones(len(units.codes))[among])]
+    has_levels = units is not None and units.source != "factor"
+    if succession.among is None and not has_levels:
+        return [model.basis]
     columns = model.weighted_columns[among]
     size = float(np.sqrt(np.einsum("ij,ij->", columns, columns) / columns.size))
     if succession.among is not None:  # Rows that were chosen by their outcome have residuals that are off centre.
         columns = np.column_stack([columns, np.full(len(columns), size)])
     negligible = _ROUNDING * size**2 * columns.size
-    if units is None or units.source == "factor":
+    if units is None or not has_levels:
         return [orthonormal_basis(columns, negligible)]
     levels = _indicators(units.codes[among], model.root_information[among])
     return [levels, orthonormal_basis(columns - levels @ (levels.T @ columns), negligible)]

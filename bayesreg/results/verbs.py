@@ -24,5 +24,5 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "kfold": [needs.POSTERIOR],
     "sensitivity": [needs.POSTERIOR],
     "group_effects": [needs.GROUP_TERMS, needs.POSTERIOR],
-    "icc": [needs.GROUP_TERMS, needs.POSTERIOR],
+    "icc": [needs.GROUP_TERMS, needs.GROUPS_IN_THE_MEAN, needs.POSTERIOR],
 }

@@ -452,9 +452,5 @@ def group_effects(fit):
 
 
 def icc(fit):
-    if "Intercept" not in fit.form.effects:
-        with pytest.raises(br.BayesregError, match=f"only the formula for {fit.form.varying} has group terms"):
-            fit.result.icc()
-        return
     summarises(fit.result.icc(), ["site"])
     within(fit.result.icc()[["lower", "upper"]], 0, 1)

@@ -63,7 +63,7 @@ def test_groups_in_the_formula_for_sigma_alone():
     assert "sigma is for a typical group" in caption(posterior.plot.fit(parameter="sigma"))
     with pytest.raises(br.BayesregError, match="mu has no group terms"):
         posterior.plot.shrinkage(parameter="mu")
-    with pytest.raises(br.BayesregError, match="only the formula for sigma has group terms"):
+    with pytest.raises(br.BayesregError, match="the mean's formula has no group terms"):
         posterior.icc()
 
 
