@@ -313,3 +313,23 @@ def test_proportions_within_rounding_of_zero_beside_a_group_term():
         br.Model(f"y ~ x{terms}", data, "beta").sample(seed=1).tidy().loc["x"] for terms in ("", " + (1 | site)")
     )
     assert abs(grouped.estimate - plain.estimate) < plain.std_error / 2
+
+
+def test_a_correlation_that_the_data_contradict_lets_the_right_effect_vanish():
+    """Against quadrature over the two scales, for a balanced design with the coefficients integrated out."""
+    sleep, correlation = br.datasets.load("sleepstudy"), -0.99
+    priors = {"cor(Subject)": f"constant({correlation})", "sd(Subject)": "exponential(0.02)", "sigma": "constant(26)"}
+    priors |= {"Intercept": "flat()", "Days": "flat()"}
+    with unwarned(br.PriorWarning):
+        posterior = br.Model("Reaction ~ Days + (Days | Subject)", sleep, priors=priors).sample(seed=1)
+    design = np.column_stack([np.ones(10), np.arange(10)])
+    lines = np.linalg.lstsq(design, sleep.pivot(index="Days", columns="Subject", values="Reaction"))[0]
+    scatter, noise = 17 * np.cov(lines), 26**2 * np.linalg.inv(design.T @ design)
+    first, second = np.meshgrid(np.arange(0.025, 100, 0.05), np.arange(0.05, 30, 0.1))
+    a, b, c = first**2 + noise[0, 0], correlation * first * second + noise[0, 1], second**2 + noise[1, 1]
+    misfit = (c * scatter[0, 0] - 2 * b * scatter[0, 1] + a * scatter[1, 1]) / (a * c - b * b)
+    weights = special.softmax(-(17 * np.log(a * c - b * b) + misfit) / 2 - 0.02 * (first + second))
+    mean = np.sum(weights * second)
+    assert_draws_agree(
+        posterior.draws()[["sd(Days|Subject)"]], [mean], [np.sqrt(np.sum(weights * (second - mean) ** 2))]
+    )

@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.grouped.basis import CoefficientBasis
-from bayesreg.bayes.grouped.starts import NO_PRIOR, SCALE_JUMP, other_places, rough_fits
+from bayesreg.bayes.grouped.starts import NO_PRIOR, SCALE_JUMP, other_places, rough_fits, sds_under_given_correlations
 from bayesreg.bayes.grouped.system import largest_first
 from bayesreg.bayes.quadratics import linked_parameters, scalar_parameters
 from bayesreg.bayes.rows import ReducedRows
@@ -95,6 +95,7 @@ class RoughGuesses:
         if len(spec.priors.defaults) < len(spec.parameters):
             scales = np.flatnonzero((spec.priors.bounds.lower == 0) & np.isinf(spec.priors.bounds.upper))
             jumps += [(place, SCALE_JUMP) for place in scales[:, None]]
+            jumps += [(np.intersect1d(scales, index), -SCALE_JUMP) for index in sds_under_given_correlations(spec)]
         everywhere = np.arange(spec.blocks.size)
         moved = [self.fits[0] * np.exp(size * np.isin(everywhere, places)) for places, size in jumps]
         return [*self.fits, *map(self._within_bounds, moved)]

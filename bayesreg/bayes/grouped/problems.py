@@ -10,7 +10,14 @@ from bayesreg.bayes.factors import likelihood_factors, places_without_jacobian, 
 from bayesreg.bayes.grouped.basis import CoefficientBasis
 from bayesreg.bayes.grouped.curvature import RowQuadratics, family_parameters, row_quadratics
 from bayesreg.bayes.grouped.dispersion import scaled_with_dispersion, variance_split
-from bayesreg.bayes.grouped.starts import NO_PRIOR, SCALE_JUMP, SECOND_PEAK_LOG_ODDS, other_places, rough_fits
+from bayesreg.bayes.grouped.starts import (
+    NO_PRIOR,
+    SCALE_JUMP,
+    SECOND_PEAK_LOG_ODDS,
+    other_places,
+    rough_fits,
+    sds_under_given_correlations,
+)
 from bayesreg.bayes.grouped.system import EffectsSystem, largest_first
 from bayesreg.bayes.kernel.bound_effects import BoundEffects, Quadratic
 from bayesreg.bayes.kernel.target import Target, Whitening
@@ -54,6 +61,9 @@ def _with_other_scales(spec: Spec, problem: Problem) -> Problem:
         moves += [(np.intersect1d(scales, sds), sign * SCALE_JUMP) for sign in (1, -1)]
     if len(spec.priors.defaults) < len(spec.parameters):
         moves += [(place, SCALE_JUMP) for place in scales[:, None]]
+    moves += [
+        (np.intersect1d(scales, problem.places[index]), -SCALE_JUMP) for index in sds_under_given_correlations(spec)
+    ]
     everywhere = np.arange(target.dimension)
     moved = [replace(start, center=start.center + size * np.isin(everywhere, places)) for places, size in moves]
     return replace(problem, starts=[start, *moved])

@@ -12,6 +12,7 @@ from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
 from bayesreg.likelihood.resistant import OUTLYING, resistant_changes
 from bayesreg.likelihood.starts import resistant_starts, trusting_fits
+from bayesreg.spec import Spec
 
 SCALE_JUMP = 4.0  # How far a start moves a scale, on the log scale.
 SECOND_PEAK_LOG_ODDS = -4.0  # A group's second peak counts from about 2% of its mass.
@@ -159,3 +160,11 @@ def _climb_each_level(
     valley = np.min([height(share * shift) for share in (0.1, 0.3, 0.5, 0.7, 0.9)], axis=0)
     log_odds = there - here + np.log(precision_and_slope(0 * shift)[0] / precision) / 2
     return OtherPlace(shift, np.where(np.minimum(here, there) - valley > _SEPARATE, log_odds, -np.inf))
+
+
+def sds_under_given_correlations(spec: Spec) -> list[int]:
+    """A correlation that the data contradict can be escaped by letting any one of its effects shrink to nothing."""
+    given = [
+        group for group in spec.groups if group.term.pairs and group.correlations.start not in spec.priors.defaults
+    ]
+    return [index for group in given for index in range(group.sds.start, group.sds.stop)]
