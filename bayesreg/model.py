@@ -107,10 +107,12 @@ class Model(Printable):
     def glm(self, cov: str = "classical", *, cluster: str | Sequence[str] | None = None) -> ClassicalFit:
         """Maximum likelihood, which for the Gaussian family with one formula is ``ols()``.
 
-        Under several formulas, even ``sigma ~ 1``, all parameters are fitted together: the standard errors come from
-        the observed information, and the tests are z tests. ``cov`` and ``cluster`` are as in ``ols()``, and then cover
-        the coefficients of every formula, each corrected for its own leverages. With few clusters, maximum likelihood
-        understates the noise, so the interval for ``sigma_Intercept`` is too low.
+        Under several formulas, even ``sigma ~ 1``, all parameters are fitted together, and the standard errors come
+        from the observed information. They are too small in small samples, so the Gaussian's intervals and Wald tests
+        use t on the residual degrees of freedom, times the ``widening`` that ``tidy`` shows. Other families use z.
+
+        ``cov`` and ``cluster`` are as in ``ols()``, and cover the coefficients of every formula. With clusters the
+        mean's errors are CR2, and the other formulas' come from refitting without each cluster, and include the bias.
         """
         fit = fit_maximum_likelihood(self._spec, cov, read_clusters(self._spec, cluster))
         if fit.trouble:

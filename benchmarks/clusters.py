@@ -1,7 +1,7 @@
 """Do 95% intervals cover with few, unequal or rarely treated clusters?
 
 ``python benchmarks/clusters.py [DATA_SETS [FAMILY ...]]``. In place of a family, r_squared gives the table of R²
-and new rows.
+and new rows, formulas that of a second formula, and few_rows that of a second formula without clusters.
 """
 
 import itertools
@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 from common import header, outcome, row
-from scipy import special
+from scipy import special, stats
 from studies import over_seeds
 
 import bayesreg as br
@@ -137,10 +137,73 @@ def r_squared_study(data_sets):
         row(*map(str, cell), *(f"{share:.1%}" for share in np.nanmean(table, axis=0)))
 
 
+# Each family's second parameter, both formulas' true coefficients, and the distribution at their linear predictors.
+SECOND_FORMULAS = {
+    "gaussian": ("sigma", [0, 1, 0, 0.4], lambda eta, other: stats.norm(eta, np.exp(other))),
+    "gamma": ("shape", [0, 0.3, 1.5, 0.4], lambda eta, other: stats.gamma(np.exp(other), scale=np.exp(eta - other))),
+}
+# The clusters, the correlation within them, and the share of z's variance that lies between them.
+FORMULA_DESIGNS = [(10, 0.1, 0), (10, 0.1, 1), (10, 0.5, 0.5), (10, 0.9, 0), (10, 0.9, 1), (40, 0.5, 0.5)]
+FORMULA_COLUMNS = ["Intercept", "x", "its intercept", "its slope", "its value", "new row"]
+
+
+def formula_coverage(family, result):
+    """Whether it held each coefficient and the second parameter at x = z = 1, and how often a new row there."""
+    parameter, truth, distribution = SECOND_FORMULAS[family]
+    new, eta, other = {"x": [1.0], "z": [1.0]}, sum(truth[:2]), sum(truth[2:])
+    table = result.tidy()
+    value, observation = result.predict(new, parameter=parameter).iloc[0], result.predict(new, "prediction").iloc[0]
+    return [
+        *map(held, table.lower, truth, table.upper),
+        held(value.lower, np.exp(other), value.upper),
+        np.diff(distribution(eta, other).cdf([observation.lower, observation.upper]))[0],
+    ]
+
+
+def second_formula(family, x, z, scores, **columns):
+    """A normal copula gives each row its family's distribution, however the ``scores`` depend on each other."""
+    parameter, truth, distribution = SECOND_FORMULAS[family]
+    y = distribution(truth[0] + truth[1] * x, truth[2] + truth[3] * z).ppf(special.ndtr(scores))
+    return br.Model(f"y ~ x; {parameter} ~ z", {"y": y, "x": x, "z": z, **columns}, family)
+
+
+def formulas_trial(family, method, count, correlation, between, seed):
+    rng, codes = np.random.default_rng([seed, count]), np.repeat(np.arange(count), 10)
+    x, z, scores = (
+        np.sqrt(share) * rng.normal(size=count)[codes] + np.sqrt(1 - share) * rng.normal(size=len(codes))
+        for share in (0.5, between, correlation)
+    )
+    model = second_formula(family, x, z, scores, g=codes)
+    result = model.glm(cluster="g") if method == "glm" else model.bootstrap(RESAMPLES, seed=seed, cluster="g")
+    return formula_coverage(family, result)
+
+
+def formulas_study(data_sets):
+    header("family", "method", "clusters", "correlation", "z between", *FORMULA_COLUMNS)
+    cells = [(family, "glm", *design) for family in SECOND_FORMULAS for design in FORMULA_DESIGNS]
+    for cell in [*cells, ("gaussian", "bootstrap", 10, 0.5, 0.5)]:
+        table = over_seeds(partial(formulas_trial, *cell), data_sets)
+        row(*map(str, cell), *(f"{share:.1%}" for share in np.nanmean(table, axis=0)))
+
+
+def few_rows_trial(rows, seed):
+    x, z, scores = np.random.default_rng([seed, rows]).normal(size=(3, rows))
+    return formula_coverage("gaussian", second_formula("gaussian", x, z, scores).glm())
+
+
+def few_rows_study(data_sets):
+    header("rows", *FORMULA_COLUMNS)
+    for rows in (20, 30, 50):
+        table = over_seeds(partial(few_rows_trial, rows), data_sets)
+        row(str(rows), *(f"{share:.1%}" for share in np.nanmean(table, axis=0)))
+
+
+STUDIES = {"r_squared": r_squared_study, "formulas": formulas_study, "few_rows": few_rows_study}
+
 if __name__ == "__main__":
     size = int(sys.argv[1]) if sys.argv[1:] else DATA_SETS
-    for name in sys.argv[2:] or [*CLUSTER_SD, "r_squared"]:
-        if name == "r_squared":
-            r_squared_study(size)
+    for name in sys.argv[2:] or [*CLUSTER_SD, *STUDIES]:
+        if name in STUDIES:
+            STUDIES[name](size)
         else:
             study(name, size)

@@ -64,7 +64,7 @@ def _lengths(root: Array) -> Array:
 
 def _reference(fit: Estimates, encoded: EncodedRows, slopes: dict[str, Array | float]) -> Reference:
     """For a sum of linear predictors, with these multipliers by parameter."""
-    if fit.sandwich is None:
+    if fit.has_one_reference:
         return Reference(fit.df)
     gradients = [
         np.reshape(slopes[each.parameter], (-1, 1)) * fit.eta_gradients(rows.matrix, each.parameter)

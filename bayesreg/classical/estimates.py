@@ -9,9 +9,11 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.classical.absorbed_noise import absorption_bias
 from bayesreg.classical.centering import uncenter
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.sandwich import UNCORRECTED, Sandwich
+from bayesreg.classical.weighted_rows import mean_rows
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError, FitError, counted, listing
 from bayesreg.families.distribution import OutcomeDistribution
@@ -151,8 +153,31 @@ class Estimates:
             f"{'it' if len(self.decided) == 1 else 'them'}. {self.sandwich.explain_decided(self.spec)}"
         )
 
+    @cached_property
+    def widened_root(self) -> Array | None:
+        """For the Gaussian under several formulas, a root of the mean squared error that intervals and tests use.
+
+        With k coefficients in all, the variance is multiplied by n / (n - k) twice: for the noise that the fit absorbs,
+        and because the rows' weights are estimated. The last column is the bias of sigma's coefficients.
+        """
+        spec = self.spec
+        if not has_small_sample_widening(spec, self.errors):
+            return None
+        bias = absorption_bias(spec, self.values, self.root, mean_rows(spec, self.values).leverage)
+        return np.column_stack([self.root * len(spec) / self.df, bias])
+
+    @property
+    def has_one_reference(self) -> bool:
+        """Whether every quantity has the same t or z, so that none needs its gradient."""
+        return self.sandwich is None and self.widened_root is None
+
     def reference(self, gradients: Array) -> Reference:
-        return Reference(self.df) if self.sandwich is None else Reference(*self.sandwich.reference(gradients, self.df))
+        if self.sandwich is not None:
+            return Reference(*self.sandwich.reference(gradients, self.df))
+        if self.widened_root is None:
+            return Reference(self.df)
+        widened, errors = (np.linalg.norm(gradients @ root, axis=1) for root in (self.widened_root, self.root))
+        return Reference(self.df, np.divide(widened, errors, out=np.ones(len(errors)), where=errors > 0))
 
     def eta_gradients(self, matrix: Array, parameter: str = MEAN) -> Array:
         """For each row of one predictor's ``matrix``, its linear predictor's gradient in the centred coefficients."""
@@ -163,7 +188,7 @@ class Estimates:
 
     def eta_reference(self, matrix: Array, parameter: str = MEAN) -> Reference:
         """For the linear predictor of each row."""
-        return Reference(self.df) if self.sandwich is None else self.reference(self.eta_gradients(matrix, parameter))
+        return Reference(self.df) if self.has_one_reference else self.reference(self.eta_gradients(matrix, parameter))
 
     @cached_property
     def coefficient_reference(self) -> Reference:
@@ -172,13 +197,14 @@ class Estimates:
     def linearized(self, function: Callable[[Array], Array]) -> tuple[Array, Array, Array | None]:
         """The delta method, for a ``function`` from draws by parameters to draws by quantities.
 
-        It gives the estimates, their standard errors and, if the errors are robust, their gradients.
+        It gives the estimates, their standard errors and, if ``reference`` needs them, their gradients.
         """
         count, steps = self.spec.coefficient_count, _STEP * np.eye(self.root.shape[1])
         values = function(self.drawn(np.vstack([steps[:1] * 0, steps, -steps])))
-        errors = np.linalg.norm(np.subtract(*np.split(values[1:], 2)) / (2 * _STEP), axis=0)
+        along_root = np.subtract(*np.split(values[1:], 2)) / (2 * _STEP)
+        errors = np.linalg.norm(along_root, axis=0)
         if self.sandwich is None:
-            return values[0], errors, None
+            return values[0], errors, None if self.has_one_reference else np.linalg.solve(self.root.T, along_root).T
         # A robust covariance may be singular, so the gradients come from steps along the model's own axes.
         axes = self.sandwich.coordinates * _STEP * ((self.values[count] or 1) if self.spec.least_squares else 1)
         steps = np.pad(uncenter(self.spec, axes.T), [(0, 0), (0, len(self.values) - count)])
@@ -232,6 +258,10 @@ class Estimates:
         """The steps are on the free scale."""
         bounds = self.spec.parts.scalar_bounds
         return bounds.from_free(bounds.to_free(self.values[self.spec.blocks.scalars]) + steps)
+
+
+def has_small_sample_widening(spec: Spec, errors: str) -> bool:
+    return errors == "classical" and spec.several_formulas and spec.family.name == "gaussian"
 
 
 def check_some_interval(fit: Estimates) -> None:

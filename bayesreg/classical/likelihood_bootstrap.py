@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.arguments import Array, Mask, blocks
+from bayesreg.arguments import Array, Indices, Mask, blocks
 from bayesreg.classical import resampling
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.points import likelihood_of, point_of, reported_values
@@ -55,13 +55,12 @@ class LikelihoodBootstrap:
         """Each row or cluster left out in turn; beyond a few hundred, random groups of them."""
         groups = min(self.units, _JACKKNIFE_GROUPS)
         member = np.random.default_rng(self.plan.seed).permutation(self.units) % groups
-        parts = [np.arange(groups)[block, None] for block in blocks(groups, len(self.fit.spec))]
-        return np.vstack(
-            [
-                self._summary(replace(self.problem, counts=self._by_row((member != out) * 1.0)), len(out))
-                for out in parts
-            ]
-        )
+        return self.leave_out(self._by_row(member[None])[0], np.arange(groups))
+
+    def leave_out(self, group_of_row: Indices, groups: Indices) -> Array:
+        """A fit without each of these ``groups`` of rows."""
+        kept = (group_of_row != groups[block, None] for block in blocks(len(groups), len(group_of_row)))
+        return np.vstack([self._summary(replace(self.problem, counts=rows * 1.0), len(rows)) for rows in kept])
 
     def _summary(self, problems: Likelihoods, size: int) -> Array:
         spec = self.fit.spec

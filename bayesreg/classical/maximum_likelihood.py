@@ -1,14 +1,16 @@
 """Maximum likelihood for any family, with a formula for any of its parameters."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.classical import trouble
 from bayesreg.classical.centering import from_bases
+from bayesreg.classical.cluster_jackknife import jackknifed_root
 from bayesreg.classical.clusters import Clusters
-from bayesreg.classical.estimates import Estimates, check_estimable, check_some_interval
+from bayesreg.classical.estimates import Estimates, check_estimable, check_some_interval, has_small_sample_widening
 from bayesreg.classical.least_squares import fit_least_squares
 from bayesreg.classical.points import likelihood_of, reported_values
 from bayesreg.classical.sandwich import (
@@ -57,25 +59,31 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
 
     root, sandwich = curvature.root, None
     if cov != "classical":
-        root, sandwich = _robust_root(spec, values, curvature, cov, clusters)
+        scores, sandwich = _robust_scores(spec, values, curvature, cov, clusters)
+        root = root @ meat_root(scores @ root)
     elif has_pearson_dispersion(spec):
         (precision,) = values[spec.blocks.scalars]
         root[spec.blocks.coefficients] *= math.sqrt(pearson_dispersion(spec, curvature.linear[0][0]) * precision)
-    df = len(spec) - spec.coefficient_count if has_pearson_dispersion(spec) else math.inf
+    df = math.inf
+    if has_pearson_dispersion(spec) or has_small_sample_widening(spec, cov):
+        df = max(len(spec) - spec.coefficient_count, 1)
     if clusters is not None:
         df = clusters.count - 1
     errors = describe_errors(cov, clusters)
-    return Estimates(spec, values, from_bases(spec, root.T).T, df, errors, unbounded, " ".join(causes), sandwich)
+    fit = Estimates(spec, values, from_bases(spec, root.T).T, df, errors, unbounded, " ".join(causes), sandwich)
+    if cov == "CR2" and spec.several_formulas and not fit.separated:
+        return replace(fit, root=jackknifed_root(fit, curvature, scores))
+    return fit
 
 
-def _robust_root(
+def _robust_scores(
     spec: Spec, values: Array, curvature: Curvature, cov: str, clusters: Clusters | None
 ) -> tuple[Array, Sandwich]:
-    """A root of V S'S V, where V is the model's own covariance and S has each row's or cluster's scores."""
+    """S, with each row's or cluster's scores. The covariance is V S'S V, where V is the model's own."""
     rows = weighted_rows(spec, values)
     sandwich, scores = unit_scores(spec, rows, cov, clusters)
     factor = np.atleast_1d(score_factor(spec, rows, cov, clusters))[: len(spec)]  # Scalars take the mean's.
     of_scalars = [score[0] * factor for score in curvature.derivatives.scores[len(spec.predictors) :]]
     if clusters is not None:
         of_scalars = [clusters.totals(score) for score in of_scalars]
-    return curvature.root @ meat_root(np.column_stack([scores @ rows.triangle, *of_scalars]) @ curvature.root), sandwich
+    return np.column_stack([scores @ rows.triangle, *of_scalars]), sandwich

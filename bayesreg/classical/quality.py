@@ -58,7 +58,7 @@ def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
         f"The {count} restrictions cannot be tested together: there are too few clusters or rows. "
         "Test fewer at a time with hypothesis()."
     )
-    root = gradients @ fit.root[: fit.spec.coefficient_count]
+    root = gradients @ (fit.root if fit.widened_root is None else fit.widened_root)[: fit.spec.coefficient_count]
     sizes = np.maximum(np.linalg.norm(root, axis=1), 1e-300)
     axes, lengths, _ = np.linalg.svd(root / sizes[:, None], full_matrices=False)
     if len(lengths) < count or lengths[-1] <= 1e-12 * lengths[0]:
@@ -73,6 +73,7 @@ def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
         if df <= 0:
             raise too_few
         statistic *= df / wishart_df / sandwich.shortfall.together(contrasts) ** 2
+        df = min(df, float(sandwich.most_df(contrasts).min()))
     return WaldTest(statistic / count, count, df, float(special.fdtrc(count, df, statistic / count)))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.arguments import Array, Indices, Mask, check_choice
+from bayesreg.classical.absorbed_noise import other_coefficients
 from bayesreg.classical.cluster_effects import Shortfall, VarianceParts, shortfall, variance_parts
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.cr2 import FULL_LEVERAGE, adjust
@@ -17,6 +18,7 @@ COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "CR2")
 UNCORRECTED = ("HC0", "HC1")
 # A larger share of a contrast in directions that one unit decides is no rounding error.
 _DECIDED_SHARE = 1e-8
+_SKEWED_DF_SHARE = 0.5  # Chosen by simulation; see docs/clusters.md.
 
 
 def choose_covariance(cov: object, clusters: Clusters | None) -> str:
@@ -40,7 +42,7 @@ class Sandwich:
 
     A gradient in the centred coefficients, times ``coordinates``, is a contrast in the coordinates of Q.
     The rows of ``decided`` are the directions there that one unit decides, and ``deciders`` are those units.
-    ``cluster_scores`` are in those coordinates too.
+    ``cluster_scores`` are in those coordinates too, and ``others`` are the places of the formulas after the mean's.
     """
 
     cov: str
@@ -52,6 +54,7 @@ class Sandwich:
     shortfall: Shortfall | None = None
     variance_parts: VarianceParts | None = None
     cluster_scores: Array | None = None
+    others: slice | None = None
 
     @property
     def scalars_df(self) -> float:
@@ -59,6 +62,18 @@ class Sandwich:
         if self.clusters is None:
             return np.inf
         return max(1 / float(np.sum((self.clusters.sizes / len(self.clusters.codes)) ** 2)) - 1, 1.0)
+
+    def most_df(self, contrasts: Array) -> Array:
+        """A limit to each contrast's degrees of freedom: none for the mean's, and half the scalars' for the others'.
+
+        Satterthwaite's take the clusters' scores to be normal. Those of a spread are like squares, and tell less of
+        their own variance. Their sample kurtosis is no guide, for it is lowest just when the error is too small.
+        """
+        if self.others is None:
+            return np.full(len(contrasts), np.inf)
+        share = np.sum(contrasts[:, self.others] ** 2, axis=1) / np.sum(contrasts**2, axis=1)
+        with np.errstate(divide="ignore", over="ignore"):
+            return max(_SKEWED_DF_SHARE * self.scalars_df, 1.0) / share**2
 
     def explain_decided(self, spec: Spec) -> str:
         if self.clusters is None:
@@ -92,7 +107,8 @@ class Sandwich:
             known = np.isfinite(each + sizes) & (sizes > 0)
             if known.any():
                 contrasts = contrasts[known] / sizes[known, None]
-                each[known], widening[known] = self.satterthwaite.each(contrasts), self.shortfall.each(contrasts)
+                each[known] = np.minimum(self.satterthwaite.each(contrasts), self.most_df(contrasts))
+                widening[known] = self.shortfall.each(contrasts)
         return each, widening
 
 
@@ -117,6 +133,8 @@ def unit_scores(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | N
         return sandwich, stacked.totals(basis * residuals[:, None])
     scores = stacked.totals(adjustment.basis * rows.residuals[:, None])
     missed = shortfall(basis, adjustment, stacked, rows.relative_weights)
+    if spec.several_formulas:
+        sandwich = replace(sandwich, others=other_coefficients(spec))
     return replace(sandwich, satterthwaite=Satterthwaite(adjustment), shortfall=missed, cluster_scores=scores), scores
 
 

@@ -58,7 +58,7 @@ def rotated_rows(spec: Spec) -> tuple[Array, Array]:
 
 
 def weighted_rows(spec: Spec, values: Array) -> WeightedRows:
-    parts = [_of_mean(spec, values)]
+    parts = [mean_rows(spec, values)]
     if not spec.several_formulas:
         return parts[0]
     problem = likelihood_of(spec)
@@ -80,7 +80,8 @@ def weighted_rows(spec: Spec, values: Array) -> WeightedRows:
     )
 
 
-def _of_mean(spec: Spec, values: Array) -> WeightedRows:
+def mean_rows(spec: Spec, values: Array) -> WeightedRows:
+    """The mean's part alone."""
     family, qr = spec.family, spec.factorization
     if spec.least_squares:
         basis, residuals = rotated_rows(spec)

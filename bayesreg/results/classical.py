@@ -55,8 +55,8 @@ class ClassicalFit(Result):
         reference, columns = fit.coefficient_reference, {"statistic": statistic}
         if fit.sandwich is not None and fit.sandwich.cov == "CR2":
             columns["df"] = np.asarray(reference.df)
-            if np.any(reference.widening > 1):
-                columns["widening"] = np.asarray(reference.widening)
+        if np.any(reference.widening > 1):
+            columns["widening"] = np.asarray(reference.widening)
         columns["p_value"] = reference.p_value(statistic)
         return {name: np.append(column, np.full(len(fit.values) - count, np.nan)) for name, column in columns.items()}
 

@@ -51,7 +51,10 @@ def test_against_r(data, formula, family, estimates, log_lik, errors):
     assert np.all(abs(table.estimate - estimates) < 1e-3 * table.std_error)
     if errors is not None:
         assert_allclose(table.std_error, errors, rtol=1e-4)
-    assert_allclose(table.p_value, 2 * stats.norm.sf(abs(table.statistic)))
+    if family == "gaussian":
+        assert_allclose(table.p_value, 2 * stats.t.sf(abs(table.statistic) / table.widening, glance.n - len(table)))
+    else:
+        assert_allclose(table.p_value, 2 * stats.norm.sf(abs(table.statistic)))
     assert glance.log_lik == pytest.approx(log_lik, abs=1e-3)
     assert glance.aic == pytest.approx(2 * len(estimates) - 2 * log_lik, abs=1e-2)
     assert glance.bic == pytest.approx(np.log(glance.n) * len(estimates) - 2 * log_lik, abs=1e-2)

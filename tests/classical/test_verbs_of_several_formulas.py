@@ -106,7 +106,7 @@ def test_robust_anova_is_the_wald_test_of_the_last_terms(options):
 def test_a_hypothesis_across_formulas_uses_their_covariance():
     covariance, estimate = FIT.covariance(), FIT.tidy().estimate
     variance = covariance.x.x + covariance.sigma_x.sigma_x - 2 * covariance.x.sigma_x
-    assert FIT.hypothesis("x = sigma_x").statistic == pytest.approx((estimate.x - estimate.sigma_x) ** 2 / variance)
+    assert FIT.hypothesis("x = sigma_x").t == pytest.approx((estimate.x - estimate.sigma_x) / np.sqrt(variance))
 
 
 def test_the_means_diagnostics_are_those_of_least_squares_with_the_fitted_weights():
