@@ -32,7 +32,13 @@ class FamilyParameter:
     edge: tuple[float, float] = (0.0, math.inf)
     at_edge: str = ""
     is_precision: bool = False  # The noise falls as it rises.
+    default_yields: bool = True  # Whether its default priors are widened where the data are clear.
     governs: Literal["spread", "zeros"] | None = None  # What the residual checks suggest a formula for it to mend.
+
+    @property
+    def levels_off(self) -> bool:
+        """Whether the likelihood becomes flat towards an end of the range, where a simpler family takes over."""
+        return bool(self.at_edge)
 
     @property
     def log_noise_slope(self) -> float:

@@ -13,7 +13,11 @@ from bayesreg.families.links import Identity, Math
 from bayesreg.families.response import Response
 
 NU = FamilyParameter(
-    "nu", "gamma(2, 0.1)", edge=(0.0, 1e4), at_edge="the errors are no heavier-tailed than family='gaussian'"
+    "nu",
+    "gamma(2, 0.1)",
+    edge=(0.0, 1e4),
+    at_edge="the errors are no heavier-tailed than family='gaussian'",
+    default_yields=False,
 )
 _MODEST = 1e4  # Below this the textbook form keeps ten digits, and in NumPy it is the quicker.
 

@@ -51,7 +51,7 @@ class Defaults:
         if parameter.role == "cor":
             return LKJ(1)
         if parameter.role == "family":
-            return self._of_scalar(self._family_parameter(parameter), parameter.name)
+            return self.of_scalar(self._family_parameter(parameter), parameter.name)
         predictor = next(each for each in self.parts.predictors if each.parameter == parameter.describes)
         scale = self._link_scale(parameter)
         if parameter.role == "intercept":
@@ -70,7 +70,7 @@ class Defaults:
         rows = self.response, self.encoded.mean.offset
         return self.family.link.default_center(*rows), self.family.default_spread(*rows)
 
-    def _of_scalar(self, scalar: FamilyParameter, name: str) -> Distribution:
+    def of_scalar(self, scalar: FamilyParameter, name: str) -> Distribution:
         if isinstance(scalar.default, str):
             return as_distribution(scalar.default)
         spread = _known(self._of_outcome[1], name) if scalar.in_outcome_units else 1.0
@@ -86,7 +86,7 @@ class Defaults:
         needs_center = parameter.role != "sd" and (parameter.role == "intercept" or self._reaches_level(parameter))
         low, center, high = -1.0, 0.0, 1.0
         if needs_center or not scalar.in_outcome_units:
-            without_formula = Marginal(self._of_scalar(scalar, parameter.name), 0.0, scalar.upper)
+            without_formula = Marginal(self.of_scalar(scalar, parameter.name), 0.0, scalar.upper)
             low, center, high = scalar.link.forward(without_formula.quantile(_CENTRAL_68))
         number = [each.parameter for each in self.parts.predictors].index(scalar.name)
         center = (center if needs_center else 0.0) - self.encoded.predictors[number].offset.mean()

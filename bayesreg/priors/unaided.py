@@ -23,6 +23,8 @@ from bayesreg.priors.in_force import PriorsInForce
 SEPARATION_ALLOWANCE, SEPARATION_SHARE = 2.0, 0.2
 NEARLY_FLAT, NEARLY_FIXED = 1e6, 1e-3  # Times a usual width.
 MOST_DOUBLINGS = 40
+# The information about log(theta) is the squared z of 1 / theta. With less than this, the flat edge fits as well.
+CLEAR_OF_EDGE = 4.0
 _MOVED_SHARE = 1e-4
 _ROUGH = 0.02  # The squared last step of a rough climb, in standard errors.
 # Down an endless slope, Newton's steps in eta are 1 under a log link, and as short as 0.2 under others.
@@ -165,13 +167,15 @@ def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array
             ~every_scalar,
         )
     point, linear = maximum.points[0, :count], problem.linear(maximum.points)
-    eta, information = rows.columns @ point + rows.offset, problem.information_at(maximum.points)[:count, :count]
-    fit = PenalizedFit(point, np.ravel(problem.at(linear).parameters), (), eta, information)
+    eta, information = rows.columns @ point + rows.offset, problem.information_at(maximum.points)
+    fit = PenalizedFit(point, np.ravel(problem.at(linear).parameters), (), eta, information[:count, :count])
     drift = maximum.drift[0, :count] if unsettled and maximum.separated[0] else no_drift
     # A rough climb can stop anywhere on its way to an edge, and then has a whole step still to take.
     still_rising = np.abs(maximum.drift[0, count:]) > _SETTLED_LOG_STEP
     at_edge = np.array([problem.at_edge(linear, number).item() for number in range(1, len(linear))], dtype=bool)
-    return fit, drift, ~(at_edge | still_rising)
+    levels_off = np.array([parameter.levels_off for parameter in family.parameters], dtype=bool)
+    near_edge = levels_off & (np.diag(information)[count:] < CLEAR_OF_EDGE)
+    return fit, drift, ~(at_edge | still_rising | near_edge)
 
 
 def effect_columns(described: str, defaults: Defaults, usual: list[Distribution]) -> dict[int, EffectColumn]:

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 from scipy.linalg import block_diag
 
 from bayesreg.arguments import Array, Mask
+from bayesreg.families.base import FamilyParameter
 from bayesreg.likelihood.backfitting import backfit, fits_at, linear_of
 from bayesreg.likelihood.curvature import curvature_at
 from bayesreg.likelihood.likelihoods import Basis, Likelihoods
@@ -20,9 +22,12 @@ from bayesreg.likelihood.penalized import NormalPrior, PenalizedFit, Regression,
 from bayesreg.priors.defaults import Defaults
 from bayesreg.priors.distributions import Distribution
 from bayesreg.priors.in_force import PriorsInForce
+from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.unaided import (
+    CLEAR_OF_EDGE,
     MOST_DOUBLINGS,
     NEARLY_FIXED,
+    NEARLY_FLAT,
     BasisPriors,
     UnaidedFit,
     affordable_loss,
@@ -33,6 +38,8 @@ from bayesreg.priors.unaided import (
 _MOST_ATTEMPTS = 4  # Each leaves out the rows in which the last found no noise.
 _TOLERANCE = 1e-9
 _LEAST_INFORMATION = 1.0  # With less about its logarithm, a scalar has no estimate worth reaching for.
+_FAR_OUT = 2.0  # Standard deviations of a scalar's default, past which a row counts as on the way to a flat edge.
+_CHANCE_GAIN = 0.01  # How often noise alone gains enough likelihood there to widen the defaults.
 _FLAT_SCALAR = NormalPrior(np.zeros(1), np.zeros((0, 1)))
 
 
@@ -59,7 +66,10 @@ def fit_several_formulas(priors: PriorsInForce, defaults: Defaults, usual: list[
 
 @dataclass
 class _Fitter:
-    """``separating`` marks each predictor's coefficients with no finite estimate; ``factors`` widen their priors."""
+    """``separating`` marks each predictor's coefficients with no finite estimate; ``factors`` widen their priors.
+
+    The predictors in ``held`` keep their usual priors, as if all their coefficients separated.
+    """
 
     problem: Likelihoods
     bases: list[BasisPriors]
@@ -69,6 +79,7 @@ class _Fitter:
     def __post_init__(self) -> None:
         self.separating: list[Mask] = [np.zeros(len(basis.widths), dtype=bool) for basis in self.bases]
         self.factors = np.ones(len(self.bases))
+        self.held = np.zeros(len(self.bases), dtype=bool)
 
     @cached_property
     def _sd_places(self) -> list[int]:
@@ -83,9 +94,10 @@ class _Fitter:
             fits, endless = fits_at(problem, maximum.points[0]), curvature_at(problem, maximum).endless
             self.separating = [basis.moved_by(each) for basis, each in zip(self.bases, endless, strict=False)]
             self.separating[0] &= self.defaults.factorizations[0].constant == 0
-            if any(each.any() for each in self.separating):
-                fits = self._tamed(fits, float(heights.max()))
-            elif not self._sd_places:
+            fits = self._held_back_from_edges(fits)
+            if any(each.any() and not held for each, held in zip(self.separating, self.held, strict=True)):
+                fits = self._tamed(fits)
+            elif not self._sd_places and not self.held.any():
                 return fits, problem.information_at(maximum.points)
         elif (noiseless := problem.noiseless(problem.linear(found.points)).any(axis=1)).any():
             return fits_at(problem, found.points[noiseless][0]), np.empty(0)
@@ -117,16 +129,40 @@ class _Fitter:
         with np.errstate(all="ignore"):
             return float(self.problem.total(self.problem.rows(linear_of(self.problem, fits)))[0])
 
-    def _tamed(self, fits: list[PenalizedFit], best: float) -> list[PenalizedFit]:
+    def _held_back_from_edges(self, fits: list[PenalizedFit]) -> list[PenalizedFit]:
+        """Where the likelihood levels off, noise can put its top anywhere. Only a clear gain is worth reaching for."""
+        for number, basis in enumerate(self.problem.bases[: len(self.bases)]):
+            if (parameter := basis.parameter) is None or not parameter.levels_off:
+                continue
+            if parameter.default_yields and not self._nears_flat_edge(parameter, fits[number].eta):
+                continue
+            before, held = self.separating[number], self.held | (np.arange(len(self.bases)) == number)
+            self.separating[number] = np.ones_like(before)
+            trial = self._under(np.where(held, 1.0, NEARLY_FLAT), self._at_priors(fits))
+            deviance = 2 * (self._height(fits) - self._height(trial))
+            if parameter.default_yields and deviance > special.chdtri(len(before), _CHANCE_GAIN):
+                self.separating[number] = before
+            else:
+                fits, self.held = trial, held
+        return fits
+
+    def _nears_flat_edge(self, parameter: FamilyParameter, eta: Array) -> bool:
+        usual = Marginal(self.defaults.of_scalar(parameter, parameter.name), 0.0, parameter.upper)
+        low, high = parameter.link.forward(usual.quantile(special.ndtr([-_FAR_OUT, _FAR_OUT])))
+        return bool(eta.min() < low if parameter.edge[0] > 0 else eta.max() > high)
+
+    def _tamed(self, fits: list[PenalizedFit]) -> list[PenalizedFit]:
         """Double the priors that hold back most, until they cost no more log likelihood than is affordable."""
-        fits = self._under(NEARLY_FIXED * self.factors, self._at_priors(fits))
+        best = self._height(fits)
+        fits = self._under(np.where(self.held, 1.0, NEARLY_FIXED), self._at_priors(fits))
         affordable = affordable_loss(best - self._height(fits))
         for _ in range(MOST_DOUBLINGS):
             fits = self._under(self.factors, fits)
             if best - self._height(fits) <= affordable:
                 break
             pairs = zip(self._priors(self.factors)[: len(self.bases)], fits, strict=False)
-            self.factors[np.argmin([prior.log_density(fit.coefficients) for prior, fit in pairs])] *= 2
+            densities = [prior.log_density(fit.coefficients) for prior, fit in pairs]
+            self.factors[np.argmin(np.where(self.held, np.inf, densities))] *= 2
         return fits
 
     def _with_effects(self, fits: list[PenalizedFit]) -> list[PenalizedFit]:
@@ -152,7 +188,8 @@ class _Fitter:
         scales = np.full(len(self.usual), np.nan)
         for place, number in enumerate(range(len(self.bases), len(fits)), start=blocks.scalars.start):
             parameter, coordinate = problem.bases[number].parameter, problem.places[number].start
-            if parameter is not None and information[coordinate, coordinate] > _LEAST_INFORMATION:
+            assert parameter is not None
+            if information[coordinate, coordinate] > (CLEAR_OF_EDGE if parameter.levels_off else _LEAST_INFORMATION):
                 scales[place] = parameter.link.to_parameter(fits[number].coefficients[0])
         scales[self._sd_places] = [column.sd for fit in fits for column in fit.effects]
         each = zip(self.bases, self.separating, self.factors, strict=True)

@@ -112,3 +112,21 @@ def test_the_prior_of_sigma_stays_near_the_outcomes_spread():
     low, high = np.quantile(sigma / data.y.std(), [0.025, 0.975])
     assert 0.005 < low < 0.1
     assert 2 < high < 50
+
+
+def test_the_defaults_of_nu_are_never_widened():
+    priors = br.Model("rides ~ temp; nu ~ temp", br.datasets.load("bikes"), "student").priors
+    assert priors["nu_centered_intercept"].sd < 1
+    assert priors["nu_temp"].sd < 0.1
+
+
+@pytest.mark.parametrize(
+    ("family", "parameter"), [("zero_inflated_poisson", "zero_prob"), ("negative_binomial", "theta")]
+)
+def test_poisson_counts_do_not_draw_a_default_towards_the_flat_edge(family, parameter):
+    for seed in range(8):
+        data = ROWS.assign(y=np.random.default_rng(seed).poisson(3, 240))
+        priors = br.Model(f"y ~ 1; {parameter} ~ x", data, family).priors
+        assert priors[f"{parameter}_centered_intercept"].sd < 2.01
+        assert priors[f"{parameter}_x"].sd < 2.51 / X.std()
+        assert br.Model("y ~ 1", data, "negative_binomial").priors["theta"].sd == 2
