@@ -19,6 +19,10 @@ SCORES = np.linspace(-7.5, 7.5, 1501)
 SCORE_WEIGHTS = special.softmax(-(SCORES**2) / 2)
 _LOGIT_SDS = (1e-9, 50.0)  # The range in which one is sought. At its top, nearly all the mass is at 0 and 1.
 
+# A normal much wider than these has nearly all its mass at the ends of the range, and is no longer a weak prior.
+_WIDEST_LOG_SD = 2.0  # That of the defaults for theta, shape and phi.
+_UNIFORM_LOGIT_SD = math.pi / math.sqrt(3)
+
 
 @dataclass(frozen=True, repr=False)
 class Distribution:
@@ -88,7 +92,7 @@ class Distribution:
         raise NotImplementedError
 
     def widen(self, factor: float) -> Self:
-        """The same kind of prior with ``factor`` times the standard deviation."""
+        """The same kind of prior with about ``factor`` times the standard deviation. The limit is a weak prior."""
         raise NotImplementedError
 
 
@@ -280,8 +284,9 @@ class Gamma(_Positive):
         return "Gamma", dict(zip(("alpha", "beta"), arguments, strict=True))
 
     def widen(self, factor: float) -> Self:
-        """The same mean, with ``factor`` times the standard deviation."""
-        return type(self)(self.shape / factor / factor, self.rate / factor / factor)
+        """``factor`` times the standard deviation. As in a power prior, the shape tends to the exponential's."""
+        shape = 1 + (self.shape - 1) / factor / factor if self.shape > 1 or factor > 1 else self.shape
+        return type(self)(shape, self.rate * math.sqrt(shape / self.shape) / factor)
 
     @classmethod
     def from_interval(cls, lower: float, upper: float, level: float = 0.95) -> Self:
@@ -316,9 +321,8 @@ class LogNormal(_Positive):
         return "LogNormal", dict(zip(("mu", "sigma"), arguments, strict=True))
 
     def widen(self, factor: float) -> Self:
-        """The same mean, with ``factor`` times the standard deviation."""
-        variance = math.log1p(factor * factor * math.expm1(min(self.sd**2, 700)))
-        return type(self)(self.mu + (self.sd**2 - variance) / 2, math.sqrt(variance))
+        """The same median, with ``factor`` times the logarithm's standard deviation, which stops at 2."""
+        return replace(self, sd=min(self.sd * factor, max(self.sd, _WIDEST_LOG_SD)))
 
     @classmethod
     def from_moments(cls, mean: float, sd: float) -> Self:
@@ -358,9 +362,20 @@ class Beta(Distribution):
         return "Beta", dict(zip(("alpha", "beta"), arguments, strict=True))
 
     def widen(self, factor: float) -> Self:
-        """Between 0 and 1 there is only so much room: widening stops where a or b reaches 1/2."""
-        shrink = _beta_shrinkage(self.a, self.b, factor, least_shape=0.5)
-        return type(self)(self.a * shrink, self.b * shrink)
+        """The power of the density that has ``factor`` times the standard deviation. It stops at the uniform."""
+        from scipy.optimize import brentq
+
+        def shapes(power: float) -> tuple[float, float]:
+            return 1 - power + power * self.a, 1 - power + power * self.b
+
+        if factor <= 1:  # A shape below 1 has no higher powers, so narrowing keeps the mean instead.
+            growth = ((self.a + self.b + 1) / factor / factor - 1) / (self.a + self.b)
+            return type(self)(self.a * growth, self.b * growth)
+        sd, uniform_sd = _beta_sd(self.a, self.b), _beta_sd(1, 1)
+        if sd * factor >= uniform_sd:
+            return self if sd >= uniform_sd else type(self)(1, 1)
+        power = brentq(lambda power: _beta_sd(*shapes(power)) - sd * factor, 0, 1, xtol=1 / _LARGEST, maxiter=2000)
+        return type(self)(*shapes(power))
 
     @classmethod
     def from_moments(cls, mean: float, sd: float) -> Self:
@@ -377,9 +392,8 @@ class Beta(Distribution):
         return cls(a, special.btdtrib(a, ends[1], upper))
 
 
-def _beta_shrinkage(a: float, b: float, factor: float, least_shape: float) -> float:
-    """What multiplies both shapes to widen a beta ``factor`` times: its variance goes as 1 / (a + b + 1)."""
-    return max(((a + b + 1) / factor / factor - 1) / (a + b), min(1.0, least_shape / min(a, b)))
+def _beta_sd(a: float, b: float) -> float:
+    return math.sqrt(a / (a + b) * b / (a + b) / (a + b + 1))
 
 
 @dataclass(frozen=True, repr=False)
@@ -391,7 +405,6 @@ class _NormalInInterval(Distribution):
     positive = ("sd",)
     floor: ClassVar[float]
     stretch: ClassVar[float]
-    least_shape: ClassVar[float]  # Widening stops where the beta with the same moments would have this a or b.
 
     def _resolution(self) -> tuple[float, ...]:
         return (self.sd,)
@@ -404,13 +417,15 @@ class _NormalInInterval(Distribution):
         return "johnsonsb", (-self.mu / self.sd, 1 / (self.stretch * self.sd), self.floor, 1 - self.floor)
 
     def widen(self, factor: float) -> Self:
-        """The same mean, with ``factor`` times the standard deviation as far as the interval has room."""
-        mean, sd = _share_moments(self.stretch * self.mu, self.stretch * self.sd)
-        if not 0 < sd * sd < mean * (1 - mean):  # All the mass is within rounding of the ends.
-            return self
-        total = mean * (1 - mean) / sd**2 - 1
-        shrink = _beta_shrinkage(mean * total, (1 - mean) * total, factor, self.least_shape)
-        return self if shrink == 1 else self._with_share(mean, sd * math.sqrt((total + 1) / (shrink * total + 1)))
+        """About ``factor`` times the normal's standard deviation, tending to a nearly uniform prior.
+
+        It is the power prior p^t q^(1 - t), where t = 1 / factor^2 and q is that nearly uniform one.
+        """
+        if factor <= 1:
+            return replace(self, sd=self.sd * factor)
+        power, weak_sd = 1 / factor / factor, max(self.sd, _UNIFORM_LOGIT_SD / self.stretch)
+        kept, weak = power / self.sd**2, (1 - power) / weak_sd**2  # Precisions.
+        return type(self)(self.mu * kept / (kept + weak), 1 / math.sqrt(kept + weak))
 
     @classmethod
     def nearest(cls, mean: float, sd: float) -> Self:
@@ -456,7 +471,7 @@ class LogitNormal(_NormalInInterval):
     """``logit_normal(mu, sd)``, between 0 and 1: the log odds are ``normal(mu, sd)``."""
 
     kind = "logit_normal"
-    floor, stretch, least_shape = 0.0, 1.0, 0.5
+    floor, stretch = 0.0, 1.0
 
     @property
     def order_at_zero(self) -> float:
@@ -475,7 +490,7 @@ class FisherZ(_NormalInInterval):
     """
 
     kind = "fisher_z"
-    floor, stretch, least_shape = -1.0, 2.0, 1.0
+    floor, stretch = -1.0, 2.0
 
 
 def _solve(gap: Any) -> float:

@@ -58,7 +58,7 @@ class JointNormal:
         return self.of(kept) if kept else None
 
     def widen(self, factor: float) -> "JointNormal":
-        """Each margin is widened as it would be alone, about its mean on the natural scale. The correlations stay."""
+        """Each margin is widened as it would be alone. The correlations stay."""
         widened = (margin.widen(factor) for margin in self.margins().values())
         mean, sd = np.transpose([scale.free_moments(each) for scale, each in zip(self.scales, widened, strict=True)])
         return replace(self, mean=mean, root=self.unit_root * sd[:, None])

@@ -57,7 +57,7 @@ class Priors(Printable):
         return write_atomically(path, to_text(self._set).encode())
 
     def widen(self, factor: float) -> "Priors":
-        """A copy with every standard deviation multiplied by ``factor``, as far as a bounded range has room."""
+        """A copy with every standard deviation multiplied by ``factor``. A bounded one tends to a weak prior."""
         return self._with(self._set.widen(factor))
 
     def for_new_groups(self, *groupings: str) -> "Priors":

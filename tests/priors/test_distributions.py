@@ -46,15 +46,29 @@ def test_nuts_with_the_likelihood_off_draws_the_same_prior(text):
     assert_draws_agree(prior.draws()[["x"]], [theirs.mean()], [theirs.std()], [theirs.ppf(0.025)], [theirs.ppf(0.975)])
 
 
-@pytest.mark.parametrize("text", AS_IN_STAN)
-def test_widening_multiplies_the_standard_deviation(text):
+NARROW = ["gamma(900, 4)", "lognormal(1, 0.03)", "beta(400, 900)", "logit_normal(-1, 0.05)", "fisher_z(0.5, 0.03)"]
+
+
+@pytest.mark.parametrize("factor", [0.5, 3])
+@pytest.mark.parametrize("text", [*list(AS_IN_STAN)[:5], *NARROW])
+def test_widening_multiplies_the_spread_about_the_same_centre(text, factor):
     priors = br.Priors({"x": text})
-    before, after = priors.tidy().iloc[0], priors.widen(3).tidy().iloc[0]
-    if "cauchy" in text:
-        assert after.upper - after.lower == pytest.approx(3 * (before.upper - before.lower))
-    else:
-        assert after.std_error == pytest.approx(3 * before.std_error)
-    assert after.estimate == pytest.approx(before.estimate * (3 if "exponential" in text else 1))
+    before, after = priors.tidy().iloc[0], priors.widen(factor).tidy().iloc[0]
+    width = factor * (before.upper - before.lower)
+    assert after.upper - after.lower == pytest.approx(width, rel=0.01 if text in NARROW else 1e-9)
+    assert after.estimate == pytest.approx(before.estimate, abs=width * (0.03 if text in NARROW else 1e-9))
+
+
+@pytest.mark.parametrize("text", ["exponential(4)", "gamma(3, 4)", "gamma(0.6, 4)", "beta(1, 100)", "beta(0.7, 30)"])
+def test_widening_a_prior_that_leans_on_zero_multiplies_its_standard_deviation(text):
+    priors = br.Priors({"x": text})
+    assert priors.widen(3).tidy().std_error["x"] == pytest.approx(3 * priors.tidy().std_error["x"])
+
+
+@pytest.mark.parametrize("factor", [3, 10, 1e6])
+@pytest.mark.parametrize("text", ["gamma(3, 10)", "lognormal(-1, 0.6)", "beta(2, 5)", "logit_normal(-1, 0.8)"])
+def test_widening_piles_no_mass_at_zero(text, factor):
+    assert br.Priors({"x": text}).widen(factor).tidy(0.8).lower["x"] > 0.025
 
 
 @given(

@@ -43,11 +43,12 @@ def test_a_bounded_normal_has_the_quantiles_and_moments_of_its_definition(kind):
 
 @settings(max_examples=30, deadline=None)
 @given(st.sampled_from(list(INVERSES)), st.floats(-4, 4), st.floats(0.001, 2), st.floats(1, 1000))
-def test_widening_a_bounded_normal_keeps_its_mean_and_stops_where_there_is_no_room(kind, mu, sd, factor):
-    priors = br.Priors({"p": kind(mu, sd)})
-    before, after = priors.tidy().iloc[0], priors.widen(factor).tidy().iloc[0]
-    assert after.estimate == pytest.approx(before.estimate, abs=1e-7)
-    assert 1 - 1e-6 < after.std_error / before.std_error < factor * (1 + 1e-6)
+def test_widening_a_bounded_normal_adds_up_and_tends_to_the_uniform(kind, mu, sd, factor):
+    prior = kind(mu, sd)
+    assert 1 - 1e-9 < prior.widen(factor).sd / sd < factor * (1 + 1e-9)
+    assert_allclose(prior.widen(factor).widen(2).arguments, prior.widen(2 * factor).arguments, atol=1e-9)
+    widest = br.Priors({"p": kind(mu, sd / 3)}).widen(1e9).tidy(0.8).iloc[0]
+    assert_allclose([widest.lower, widest.upper], np.interp([0.1, 0.9], [0, 1], prior.support), atol=0.03)
 
 
 def test_every_parameter_is_in_the_joint_prior_with_its_mean_and_sd(posterior, tmp_path):
@@ -72,13 +73,12 @@ def test_draws_from_the_prior_are_as_its_table_says(joint, sampler, posterior):
     assert_draws_agree(draws, table.estimate.to_numpy(), table.std_error.to_numpy(), reference_ess=4000)
 
 
-def test_widening_keeps_means_and_correlations(posterior):
+def test_widening_keeps_centres_and_correlations(posterior):
     priors, widened = posterior.to_priors(), posterior.to_priors(2)
-    before, after = (each.tidy().drop(CORRELATIONS[2]) for each in (priors, widened))
-    assert_allclose(after.estimate, before.estimate, rtol=1e-6)
-    assert_allclose(after.std_error, 2 * before.std_error, rtol=1e-6)
+    for name in set(priors) - set(CORRELATIONS):
+        assert_allclose(widened[name].arguments, [priors[name].mu, 2 * priors[name].sd])
     assert_allclose(widened.correlation(), priors.correlation(), atol=1e-12)
-    assert priors.widen(1000).tidy().estimate["sigma"] == pytest.approx(before.estimate["sigma"])
+    assert_allclose(priors.widen(1000)["sigma"].arguments, [priors["sigma"].mu, 2])
 
 
 @pytest.mark.parametrize(
