@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 
 from bayesreg.analysis.data_alone import DataAlone, data_alone
 from bayesreg.analysis.free_normal import natural_bounds
+from bayesreg.analysis.held_parameters import contradicted
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.analysis.spread import Spread
 from bayesreg.arguments import Array
@@ -52,9 +53,10 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
             source, position = "the posterior", (draws[:, index].mean(), draws[:, index].std())
             below = float(prior.cdf(_some(draws)[:, index]).mean())
         if min(below, 1 - below) < FALSE_ALARMS / len(given) / 2:
-            center, scale = prior.location_and_scale
-            says = f"fixes it at {center:g}" if index in constants else f"says {_around(center, scale)}"
-            found[index] = f"{priors.names[index]}: the prior {says}, {source} {_around(*position)}"
+            found[index] = f"{_prior_says(spec, index)}, {source} {_around(*position)}"
+    if not found:
+        estimates = contradicted(spec, given, alone, posterior, FALSE_ALARMS / len(given) / 2)
+        found = {k: f"{_prior_says(spec, k)}, the data alone say about {value:.2g}" for k, value in estimates.items()}
     if not found and alone is not None and (unjudged := sorted(constants - judged)):
         found = _constants_far_from_edge(spec, alone, unjudged, posterior)
     conflicts = list(found.values())
@@ -72,6 +74,13 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
             "formed, widen them or replace them."
         )
     return f"The priors conflict with the data. {'; '.join(conflicts)}. {advice}"
+
+
+def _prior_says(spec: Spec, index: int) -> str:
+    prior = spec.priors.marginal(index)
+    center, scale = prior.location_and_scale
+    says = f"fixes it at {center:g}" if isinstance(prior.distribution, Constant) else f"says {_around(center, scale)}"
+    return f"{spec.priors.names[index]}: the prior {says}"
 
 
 def _judged_by_data(spec: Spec, alone: DataAlone | None) -> set[int]:

@@ -8,7 +8,7 @@ from bayesreg.analysis.free_normal import FreeNormal, natural_bounds, normal_of_
 from bayesreg.analysis.spread import Spread, t_spread
 from bayesreg.bayes.propriety import check_posterior_is_proper
 from bayesreg.bayes.request import Request
-from bayesreg.bayes.search import find_peaks
+from bayesreg.bayes.search import Peak, find_peaks
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
 from bayesreg.errors import FitError
 from bayesreg.parts.transforms import Bounds
@@ -37,7 +37,7 @@ def data_alone(spec: Spec) -> DataAlone | None:
     if not spec.design.has_outcome:
         return None
     try:
-        return _under_defaults(spec) if spec.groups else _maximum_likelihood(spec)
+        return under_defaults(spec, without_given_priors(spec)) if spec.groups else _maximum_likelihood(spec)
     except FitError:
         return None
 
@@ -68,13 +68,21 @@ def _maximum_likelihood(spec: Spec) -> DataAlone | None:
     return DataAlone(normal, fit.df, spreads, fit.unbounded)
 
 
-def _under_defaults(spec: Spec) -> DataAlone:
-    weak = replace(spec, given=PriorSet(), frozen_priors=None)
+def without_given_priors(spec: Spec) -> Spec:
+    return replace(spec, given=PriorSet(), frozen_priors=None)
+
+
+def main_peak(spec: Spec) -> Peak:
+    return find_peaks(spec, Request("laplace", _DRAWS, 1, 0), likelihood=True).peaks[0]
+
+
+def under_defaults(spec: Spec, weak: Spec) -> DataAlone:
+    """Laplace's approximation for ``weak``, the same model with default priors, in the coordinates of ``spec``."""
     check_posterior_is_proper(weak)
-    peak, rng = find_peaks(weak, Request("laplace", _DRAWS, 1, 0), likelihood=True).peaks[0], np.random.default_rng(0)
+    peak, rng = main_peak(weak), np.random.default_rng(0)
     values = weak.priors.reported(peak.values_at(rng.standard_normal((_DRAWS, peak.problem.target.dimension)), rng))
     draws = spec.priors.centered(values[:, : len(spec.parameters)])
-    df = max(_FEWEST_DF, min(len(group.term.levels) for group in spec.groups) - 1)
+    df = max(_FEWEST_DF, min((len(group.term.levels) for group in spec.groups), default=len(spec)) - 1)
     # Beyond the draws' range their quantiles say nothing, so each parameter follows a t on its free scale.
     each_alone = FreeNormal.with_moments_of(natural_bounds(spec).to_free(draws))
     spreads = {index: _t_spread(spec, each_alone, index, df) for index in range(len(spec.parameters))}
