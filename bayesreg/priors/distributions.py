@@ -479,7 +479,10 @@ class LogitNormal(_NormalInInterval):
 
     @staticmethod
     def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
-        return "LogitNormal", dict(zip(("mu", "sigma"), arguments, strict=True))
+        from pymc.distributions.transforms import logodds
+
+        # PyMC gives this distribution no transform of its own, and would move it on the bounded scale.
+        return "LogitNormal", dict(zip(("mu", "sigma"), arguments, strict=True), default_transform=logodds)
 
 
 @dataclass(frozen=True, repr=False)

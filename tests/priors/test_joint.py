@@ -181,3 +181,20 @@ def test_the_correlation_of_a_familys_parameters_is_passed_on():
     expected = np.log(posterior.draws()[["sigma", "nu"]]).corr().iloc[0, 1]
     assert expected > 0.5
     assert posterior.to_priors().correlation().loc["sigma", "nu"] == pytest.approx(expected, abs=ERRORS / np.sqrt(4000))
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "priors"),
+    [
+        ("Reaction ~ (Days | Subject)", "gaussian", {"cor(Subject)": "fisher_z(0.5, 0.2)"}),
+        ("Days ~ 1", "zero_inflated_poisson", {"zero_prob": "logit_normal(1, 0.4)"}),
+    ],
+)
+def test_the_general_engine_has_a_bounded_normal_on_its_free_scale(formula, family, priors):
+    from bayesreg.bayes.general.log_density import ModelDensity
+
+    spec = br.Model(formula, br.datasets.load("sleepstudy"), family, priors=priors)._spec
+    density, free = ModelDensity(spec, likelihood=False), np.zeros(len(spec.parameters))
+    for logit in (-2.0, 0.5, 3.0):
+        free[-1] = logit
+        assert density(free)[1][-1] == pytest.approx((1 - logit) / 0.4**2)
