@@ -4,6 +4,7 @@ Its joint prior is over coefficients alone, and its coding has only each paramet
 one place where a parameter's meaning is read from its name.
 """
 
+from itertools import combinations
 from typing import Any
 
 from bayesreg.design.matrix import INTERCEPT, MEAN
@@ -34,11 +35,27 @@ def _joint(table: dict[str, Any]) -> dict[str, Any]:
 def _coding(table: dict[str, Any], entries: dict[str, Any]) -> dict[str, Any]:
     terms, levels = field(table, "terms", dict), field(table, "levels", dict)
     parameters = {name: _meaning(name, field(terms, name, str), levels.get(name, [])) for name in terms}
+    for name, number in _matrices(parameters).items():
+        parameters[name]["matrix"] = number
     for name, scale in _SCALES_OF_FAMILY_PARAMETERS.items():
         if name in entries:
             parameters[name] = {"role": "family", "describes": name, "scale": scale}
     kept = {key: table.get(key) for key in ("outcome", "family", "link", "weights", "event", "learnt")}
     return kept | {"offsets": {MEAN: texts(table, "offsets")}, "parameters": parameters}
+
+
+def _matrices(parameters: dict[str, dict[str, Any]]) -> dict[str, int]:
+    """For each correlation, the number of the first effect in its matrix. ``sd(x|g)`` tells of the effect x."""
+    effects = [
+        (name.removeprefix("sd(").removesuffix(f"|{meaning['grouping']})"), meaning["grouping"])
+        for name, meaning in parameters.items()
+        if meaning["role"] == "sd"
+    ]
+    matrices, first_of = {}, dict[int, int]()
+    for (earlier, (one, grouping)), (later, (other, its_grouping)) in combinations(enumerate(effects), 2):
+        if grouping == its_grouping and (name := f"cor({one},{other}|{grouping})") in parameters:
+            matrices[name] = first_of[later] = first_of.get(earlier, earlier)
+    return matrices
 
 
 def _meaning(name: str, term: str, levels: Any) -> dict[str, Any]:

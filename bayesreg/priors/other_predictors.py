@@ -6,11 +6,16 @@ Any other change, such as to ``sigma ~ z``, changes what each of sigma's terms m
 
 from dataclasses import replace
 
+import numpy as np
+
 from bayesreg.design.matrix import MEAN
 from bayesreg.parts.parameters import Names
+from bayesreg.parts.transforms import Bounds
 from bayesreg.priors.coding import added_columns, added_group_terms
+from bayesreg.priors.distributions import Constant, Distribution
 from bayesreg.priors.prior_set import Coding, PriorSet, uncentered
 from bayesreg.priors.resolve import absent_levels
+from bayesreg.priors.scales import Scale
 
 
 def changed_formulas(given: PriorSet, now: Coding, names: Names) -> list[str]:
@@ -56,8 +61,15 @@ def _lone_values(coding: Coding) -> dict[str, str]:
     }
 
 
+def _on_scale(prior: Distribution | None, old: Scale, new: Scale) -> Distribution | None:
+    if isinstance(prior, Constant) and old.lower < prior.value < old.upper:
+        free = Bounds(old.lower, old.upper).to_free(np.array([prior.value]))
+        return Constant(Bounds(new.lower, new.upper).from_free(free)[0])
+    return new.margin(*prior.arguments) if isinstance(prior, old.kind) else None
+
+
 def _renamed(given: PriorSet, old: str, new: str, now: Coding) -> PriorSet:
-    """The free value is the same under both names. A prior that is not normal on that scale is left as it is."""
+    """The free value is the same under both names. A prior neither normal nor constant there is left as it is."""
     then, joint = given.coding, given.joint
     assert then is not None
     scale, entries = now.parameters[new].scale, given.entries
@@ -67,8 +79,8 @@ def _renamed(given: PriorSet, old: str, new: str, now: Coding) -> PriorSet:
             terms=tuple(new if term == old else term for term in joint.terms),
             scales=tuple(scale if term == old else was for term, was in zip(joint.terms, joint.scales, strict=True)),
         )
-    elif isinstance(entries.get(old), then.parameters[old].scale.kind):
-        moved = {} if new in map(uncentered, entries) else {new: scale.margin(*entries[old].arguments)}
+    elif (converted := _on_scale(entries.get(old), then.parameters[old].scale, scale)) is not None:
+        moved = {} if new in map(uncentered, entries) else {new: converted}
         entries = moved | {name: prior for name, prior in entries.items() if name != old}
     else:
         return given

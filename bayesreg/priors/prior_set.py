@@ -93,6 +93,13 @@ class Meaning:
             parameter.given,
         )
 
+    @property
+    def wildcard(self) -> str | None:
+        """The name that covers it with all the other slopes of its predictor, if it is one."""
+        if self.role != "coefficient":
+            return None
+        return "*" if self.describes == MEAN else f"{self.describes}_*"
+
 
 def meanings_of(parameters: Iterable[Parameter]) -> dict[str, Meaning]:
     return {parameter.name: Meaning.of(parameter) for parameter in parameters}
@@ -176,7 +183,9 @@ class PriorSet:
         return list(dict.fromkeys([*(self.joint.terms if self.joint else ()), *self.entries]))
 
     def overridden(self, entries: Mapping[str, Distribution], meanings: Mapping[str, Meaning]) -> "PriorSet":
-        """These priors, with ``entries`` in place of those they name."""
+        """These priors, with ``entries`` in place of those they name. A wildcard spares those set by hand before."""
+        by_hand = self.source.by_hand if self.source else ()
+        slopes = {name for name, meaning in meanings.items() if meaning.wildcard in entries and name not in by_hand}
         named = {uncentered(squashed(name)) for name in entries}
         # lkj() and constant() on one correlation are priors for its whole matrix.
         of_matrices = {squashed(name) for name, prior in entries.items() if not isinstance(prior, FisherZ)}
@@ -189,8 +198,8 @@ class PriorSet:
                 return True
             return name in meanings and (squashed(meanings[name].term) in named or meanings[name].matrix in matrices)
 
-        kept = self.without(set(filter(replaced, self.names)))
-        source = self.source and replace(self.source, by_hand=tuple(dict.fromkeys([*self.source.by_hand, *entries])))
+        kept = self.without(slopes | set(filter(replaced, self.names)))
+        source = self.source and replace(self.source, by_hand=tuple(dict.fromkeys([*by_hand, *entries])))
         return replace(kept, entries={**kept.entries, **entries}, source=source)
 
     def without(self, names: Collection[str]) -> "PriorSet":

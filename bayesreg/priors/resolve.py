@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from bayesreg.design.matrix import INTERCEPT, MEAN
-from bayesreg.errors import PriorError, nearest, suggestion
+from bayesreg.errors import PriorError, listing, nearest, suggestion
 from bayesreg.parts.parameters import CENTERED_INTERCEPT, Names, Parameter, squashed
 from bayesreg.priors.coding import DERIVE_AGAIN
 from bayesreg.priors.distributions import LKJ, Constant, Distribution, FisherZ
 from bayesreg.priors.marginal import FixedMarginal, Marginal
-from bayesreg.priors.prior_set import JointNormal, PriorSet
+from bayesreg.priors.prior_set import JointNormal, PriorSet, uncentered
 from bayesreg.priors.scales import Scale, scale_of
 
 _LEAST_MASS = 1e-250
@@ -90,13 +90,33 @@ def _joint_places(
     for term, scale in zip(joint.terms, joint.scales, strict=True) if joint else ():
         index = names.find(term)
         if index is None and term not in absent:
-            raise _matches_nothing(term, names, given)
+            raise _cannot_be_joint(term, names, given)
         if index in places:
             raise PriorError(f"The joint prior holds each parameter once, and {term!r} is {places[index]!r} again.")
         if index is not None and index not in chosen:
             _check_scale(term, scale, names.parameters[index])
             places[index] = term
     return joint and joint.without(set(joint.terms) - set(places.values())), places
+
+
+def _cannot_be_joint(term: str, names: Names, given: PriorSet) -> PriorError:
+    """Some names that serve under [priors] are not those of one parameter."""
+    if term in given.meanings:
+        return _matches_nothing(term, names, given)
+    if term != uncentered(term) and uncentered(term) in names.exact:
+        return PriorError(
+            f"The joint prior cannot hold {term!r}. Restate it for {uncentered(term)!r}, where every predictor is "
+            f"zero, or give {term!r} a prior of its own under [priors]."
+        )
+    members = names.find_term(term) or [
+        index for index, each in enumerate(names.parameters) if each.role == "coefficient" and each.prefix + "*" == term
+    ]
+    if not members:
+        return _matches_nothing(term, names, given)
+    return PriorError(
+        f"The joint prior holds single parameters, and {term!r} is a name for a set of them. Write out "
+        f"{listing(names.parameters[index].name for index in members)}, or give {term!r} a prior under [priors]."
+    )
 
 
 def _check_scale(term: str, stated: Scale, parameter: Parameter) -> None:

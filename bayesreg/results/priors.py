@@ -83,6 +83,13 @@ class Priors(Printable):
             raise PriorError("Derived priors go on the left of |, and the ones that replace some of them on the right.")
         return self._with(self._set.overridden(overrides.entries, self._meanings))
 
+    def __ror__(self, other: Mapping[str, Any]) -> "Priors":
+        return self._with(as_prior_set(other)) | self
+
+    def keys(self) -> list[str]:
+        """The names. ``dict(priors)`` has each prior by itself, without the correlations or the coding."""
+        return list(self)
+
     def _marginals(self) -> dict[str, Marginal]:
         found = margins(self._set.entries, self._set.joint, self._meanings)
         order = {name: position for position, name in enumerate(self._meanings)}
