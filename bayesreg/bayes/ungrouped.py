@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from bayesreg.arguments import Array
+from bayesreg.bayes.clusters import cluster_fits
 from bayesreg.bayes.engine import Density
 from bayesreg.bayes.factors import likelihood_factors, places_without_jacobian, prior_factors
 from bayesreg.bayes.kernel.target import LinearInput, Target, Whitening
@@ -13,6 +14,7 @@ from bayesreg.bayes.problem import Problem, heavy_tailed_priors, start_at
 from bayesreg.bayes.quadratics import first_quadratic, quadratic_at, scalar_parameters
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.design.factorization import upper_triangle
+from bayesreg.likelihood.penalized import NormalPrior
 from bayesreg.likelihood.starts import resistant_starts, side_fits, trusting_fits
 from bayesreg.spec import Spec
 
@@ -64,11 +66,12 @@ def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
     center, whitener = spec.priors.normal_approximation
     prior, data = np.column_stack([whitener, whitener @ center]), first_quadratic(spec, rows)
 
-    def start(data: Array, trust: float = 1.0) -> tuple[Whitening, Array]:
+    def start(data: Array, trust: float = 1.0, parameters: Array | None = None) -> tuple[Whitening, Array]:
         triangle = upper_triangle(np.vstack([data * trust, prior]))
         root = solve_triangular(triangle[:-1, :-1], np.eye(len(center)), check_finite=False)
         coefficients = root @ triangle[:-1, -1]
-        parameters = regression.parameters_at(regression.columns @ coefficients[of_mean] + regression.offset)
+        if parameters is None:
+            parameters = regression.parameters_at(regression.columns @ coefficients[of_mean] + regression.offset)
         scalars = scalar_parameters(spec, parameters)
         whole = np.zeros((target.dimension,) * 2)
         whole[spec.blocks.coefficients, spec.blocks.coefficients] = root * max(1.0, trust)
@@ -80,6 +83,10 @@ def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
     sides = side_fits(regression, coefficients[of_mean], [part.matrix for part in rows.encoded.predictors[1:]])
     others = [start(quadratic_at(spec, rows, fit))[0] for fit in fits]
     others += [start(quadratic_at(spec, rows, side.coefficients, side.parameters))[0] for side in sides]
+    mean_prior = NormalPrior(center[of_mean], whitener[:, of_mean])
+    for cluster in cluster_fits(spec, regression, mean_prior, fits):
+        near_cluster = quadratic_at(spec, rows, cluster.coefficients, cluster.parameters)
+        others.append(start(near_cluster, parameters=cluster.parameters)[0])
     if len(spec.priors.defaults) == len(spec.parameters):
         return [first, *others]
     path = [first]

@@ -11,7 +11,8 @@ from bayesreg.design.factorization import upper_triangle
 from bayesreg.likelihood.likelihoods import weighted_gram
 
 OUTLYING = 4.0  # In units of the errors' scale.
-_SUBSETS, _BEST_SUBSETS, _MOST_COLUMNS_FOR_SUBSETS = 60, 5, 30
+MOST_COLUMNS_FOR_SUBSETS = 30
+_SUBSETS, _BEST_SUBSETS = 60, 5
 _REWEIGHTINGS, _SETTLED = 12, 0.5  # At most; or until no fit moves by this many standard errors.
 _INFLUENTIAL, _MOST_INFLUENTIAL = 0.1, 5
 _MOST_FITS = 5
@@ -33,22 +34,27 @@ def resistant_changes(matrix: Array, residuals: Array, weights: Array, counts: A
     """``resistant_fits`` for any columns, with precision ``weights``, and row i counting ``counts[i]`` times."""
     rows = np.repeat(np.arange(len(residuals)), counts.astype(np.intp))
     roots = np.sqrt(weights[rows])
-    units = np.abs(matrix).max(axis=0) + 1e-300
-    weighted = (matrix.T.take(rows, axis=1) / units[:, None] * roots).T
-    _, lengths, axes = np.linalg.svd(upper_triangle(weighted))
-    rank = int(np.sum(lengths > 1e-10 * lengths[0]))
-    if not 0 < rank < len(rows):
+    basis, to_coefficients = orthonormal_basis((matrix.T.take(rows, axis=1) * roots).T)
+    if not 0 < basis.shape[1] < len(rows):
         return np.zeros((1, matrix.shape[1]))
-    basis = (axes[:rank] / lengths[:rank, None] @ weighted.T).T  # Every pass over it goes column by column.
-    return resistant_fits(basis, residuals[rows] * roots) / lengths[:rank] @ axes[:rank] / units
+    return resistant_fits(basis, residuals[rows] * roots) @ to_coefficients
+
+
+def orthonormal_basis(matrix: Array) -> tuple[Array, Array]:
+    """Of the columns; and what to multiply a row of its coefficients by, to have theirs."""
+    units = np.abs(matrix).max(axis=0) + 1e-300
+    _, lengths, axes = np.linalg.svd(upper_triangle(matrix / units))
+    rank = int(np.sum(lengths > 1e-10 * lengths[0]))
+    to_coefficients = axes[:rank] / lengths[:rank, None] / units
+    return (to_coefficients @ matrix.T).T, to_coefficients  # Every pass over the basis goes column by column.
 
 
 def resistant_fits(basis: Array, y: Array) -> Array:
     """Coefficients of the orthonormal ``basis``, a row for each distinct fit worth climbing from; best first."""
     leverage = np.einsum("ij,ij->i", basis, basis)
     trust = np.minimum(1, 2 * np.median(leverage) / np.maximum(leverage, 1e-300)) ** 2
-    starts = _weighted_fits(basis, y, np.vstack([trust, np.ones(len(y))]), np.zeros((2, basis.shape[1])))
-    if basis.shape[1] <= _MOST_COLUMNS_FOR_SUBSETS:
+    starts = weighted_fits(basis, y, np.vstack([trust, np.ones(len(y))]), np.zeros((2, basis.shape[1])))
+    if basis.shape[1] <= MOST_COLUMNS_FOR_SUBSETS:
         starts = np.vstack([starts, _through_few_rows(basis, y, starts[0])])
     fits = _distinct(basis, y, _reweighted(basis, y, starts))
     others = _through_influential_outliers(basis, y, fits[0], leverage)
@@ -64,7 +70,7 @@ def _residuals(basis: Array, y: Array, fits: Array) -> tuple[Array, Array]:
     return residuals / scales[:, None], scales
 
 
-def _weighted_fits(basis: Array, y: Array, weights: Array, near: Array) -> Array:
+def weighted_fits(basis: Array, y: Array, weights: Array, near: Array) -> Array:
     """Weighted least squares for each row of ``weights``. What those rows leave open stays as in ``near``."""
     gram = weighted_gram(basis, weights)
     gram += (1e-14 * np.trace(gram, axis1=1, axis2=2) + 1e-300)[:, None, None] * np.eye(basis.shape[1])
@@ -74,7 +80,7 @@ def _weighted_fits(basis: Array, y: Array, weights: Array, near: Array) -> Array
 def _reweighted(basis: Array, y: Array, fits: Array) -> Array:
     for _ in range(_REWEIGHTINGS):
         residuals, scales = _residuals(basis, y, fits)
-        before, fits = fits, _weighted_fits(basis, y, 1 / (1 + residuals**2), fits)
+        before, fits = fits, weighted_fits(basis, y, 1 / (1 + residuals**2), fits)
         if np.all(np.linalg.norm(fits - before, axis=1) < _SETTLED * scales):
             break
     return fits
@@ -82,22 +88,33 @@ def _reweighted(basis: Array, y: Array, fits: Array) -> Array:
 
 def _through_few_rows(basis: Array, y: Array, near: Array) -> Array:
     """The best of many fits to small subsets. They are drawn by the outcome's rank, so the rows' order is no matter."""
-    count, rng = basis.shape[1], np.random.default_rng(0)
+    count = basis.shape[1]
     ranked = np.argsort(y, kind="stable")[:: max(1, len(y) // (300 + 20 * count))]
     basis, y = basis[ranked], y[ranked]
-    weights = np.zeros((_SUBSETS, len(y)))
-    np.put_along_axis(weights, rng.integers(0, len(y), (_SUBSETS, count)), 1.0, axis=1)
-    fits = _weighted_fits(basis, y, weights, np.tile(near, (_SUBSETS, 1)))
+    fits = subset_fits(basis, y, near)
     residuals = np.abs(y - fits @ basis.T)
     # Scored by its closest third, a fit to either of two equal clusters ranks high.
     third = min(len(y) - 1, count + (len(y) - count) // 3)
-    scores, chosen = np.partition(residuals, third, axis=1)[:, third], []
-    for _ in range(_BEST_SUBSETS):
-        best = int(np.argmin(scores))
+    return least_alike(basis, fits, np.partition(residuals, third, axis=1)[:, third], _BEST_SUBSETS)
+
+
+def subset_fits(basis: Array, y: Array, near: Array) -> Array:
+    """Each passes through as many rows, drawn at random, as there are columns."""
+    weights = np.zeros((_SUBSETS, len(y)))
+    np.put_along_axis(weights, np.random.default_rng(0).integers(0, len(y), (_SUBSETS, basis.shape[1])), 1.0, axis=1)
+    return weighted_fits(basis, y, weights, np.tile(near, (_SUBSETS, 1)))
+
+
+def least_alike(basis: Array, fits: Array, scales: Array, most: int) -> Array:
+    """The fits of smallest scale, but for those within a few scales of a better one in most rows."""
+    chosen, fitted = [], fits @ basis.T
+    for _ in range(most):
+        best = int(np.argmin(scales))
         chosen.append(best)
-        alike = np.median(np.abs((fits - fits[best]) @ basis.T), axis=1) <= 3 * scores[best]
-        scores = np.where(alike, np.inf, scores)
-        if np.isinf(scores).all():
+        gaps = np.sort(np.abs(fitted - fitted[best]), axis=1)  # For rows this short, np.median is far slower.
+        alike = (gaps[:, (len(basis) - 1) // 2] + gaps[:, len(basis) // 2]) / 2 <= 3 * scales[best]
+        scales = np.where(alike, np.inf, scales)
+        if np.isinf(scales).all():
             break
     return fits[chosen]
 
@@ -111,7 +128,7 @@ def _through_influential_outliers(basis: Array, y: Array, fit: Array, leverage: 
         return np.empty((0, len(fit)))
     weights = np.tile(1 / (1 + residuals**2), (len(outliers), 1))
     weights[np.arange(len(outliers)), outliers] = 1e6
-    return _weighted_fits(basis, y, weights, np.tile(fit, (len(outliers), 1)))
+    return weighted_fits(basis, y, weights, np.tile(fit, (len(outliers), 1)))
 
 
 def _distinct(basis: Array, y: Array, fits: Array) -> Array:

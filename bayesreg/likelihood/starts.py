@@ -43,7 +43,7 @@ def resistant_starts(rows: Regression, coefficients: Array) -> list[Array]:
 
 @dataclass(frozen=True)
 class SideFit:
-    """The mean's ``coefficients``, and rough values of each of the family's ``parameters`` in every row."""
+    """The mean's ``coefficients``, and rough values of each of the family's ``parameters``, which may be by row."""
 
     coefficients: Array
     parameters: Array

@@ -10,14 +10,20 @@ from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.grouped.basis import CoefficientBasis
-from bayesreg.bayes.grouped.starts import NO_PRIOR, SCALE_JUMP, other_places, rough_fits, sds_under_given_correlations
+from bayesreg.bayes.grouped.starts import (
+    NO_PRIOR,
+    SCALE_JUMP,
+    other_places,
+    partial_fits,
+    rough_fits,
+    sds_under_given_correlations,
+)
 from bayesreg.bayes.grouped.system import largest_first
 from bayesreg.bayes.quadratics import linked_parameters, scalar_parameters
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.likelihood.penalized import EffectColumn, PenalizedFit
-from bayesreg.likelihood.starts import side_fits
 from bayesreg.spec import Spec
 
 
@@ -37,7 +43,8 @@ class RoughGuesses:
         if not spec.priors.defaults.issuperset(spec.mean.coefficients.indices):
             priors.append(replace(prior, whitener=prior.whitener * NO_PRIOR))
         fits = rough_fits(self.regression, priors, [column for _, _, column in self._effect_columns(self.first)])
-        self.fits = [self._values_of(fit) for fit in [*fits, *self._side_fits(fits[0])]]
+        fits += partial_fits(spec, rows, self.regression, prior, fits)
+        self.fits = [self._values_of(fit) for fit in fits]
 
     def _first_values(self, coefficients: Array) -> Array:
         """No effects yet, of a spread that would move their predictor by half of its unit."""
@@ -60,11 +67,6 @@ class RoughGuesses:
                 column = EffectColumn(rows.levels, rows.values[:, k], values[places], sd, least_sd=sd / 10)
                 found.append((group.sds.start + k, places, column))
         return found
-
-    def _side_fits(self, fit: PenalizedFit) -> list[PenalizedFit]:
-        beside_effects = replace(self.regression, offset=fit.eta - self.regression.columns @ fit.coefficients)
-        sides = side_fits(beside_effects, fit.coefficients, [part.matrix for part in self.rows.encoded.predictors[1:]])
-        return [replace(fit, coefficients=side.coefficients, parameters=side.parameters) for side in sides]
 
     def _values_of(self, fit: PenalizedFit) -> Array:
         spec, values = self.spec, self.first.copy()

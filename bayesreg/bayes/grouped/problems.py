@@ -15,6 +15,7 @@ from bayesreg.bayes.grouped.starts import (
     SCALE_JUMP,
     SECOND_PEAK_LOG_ODDS,
     other_places,
+    partial_fits,
     rough_fits,
     sds_under_given_correlations,
 )
@@ -27,14 +28,14 @@ from bayesreg.bayes.problem import Problem, heavy_tailed_priors, start_at
 from bayesreg.bayes.quadratics import linked_parameters, scalar_parameters
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.errors import BayesregError
-from bayesreg.likelihood.penalized import EffectColumn, PenalizedFit
-from bayesreg.likelihood.starts import side_fits
+from bayesreg.likelihood.penalized import EffectColumn
 from bayesreg.memory import check_memory
 from bayesreg.spec import Spec
 
 MAX_RAW_EFFECTS = 2_000
 _REFINEMENTS, _SETTLED = 8, 0.05  # At most; or until x moves by this many standard deviations, on average.
 _SCORING_STEPS, _LONGEST_STEP, _NEARLY_SETTLED = 40, 1.0, 0.3  # The longest is in another predictor than the mean's.
+_OVERSHOOT, _NO_LOSS = 1.5, 0.02  # A step's true curvature, over the expected one and in log density.
 _WOBBLES = 8
 _CELLS_AT_ONCE = 20_000_000
 _COPIES_OF_PATTERN = 12
@@ -160,6 +161,8 @@ class _GroupedPosterior:
                 etas, wobble = self._scored(theta, etas, wobble)
             quadratics = row_quadratics(self.spec, self.regression, etas, theta[self.scalar_places], wobble)
             target = self._target(theta, replace(quadratics, scores=0 * etas) if noise_may_vanish else quadratics)
+            if family.resists_outliers and not self.is_raw:
+                target, quadratics = self._without_overshoot(theta, target, quadratics, wobble)
             mode = None if self.is_exact or self.is_raw else climb(target, start)
             if mode is None:
                 break
@@ -171,6 +174,34 @@ class _GroupedPosterior:
             if self._distance(quadratics, etas) < _SETTLED:
                 break
         return target, start
+
+    def _step_length(self, theta: Array, quadratics: RowQuadratics, step: Array) -> float:
+        """How much to take of this step in the mean's predictor: all of it, unless that would go well past the top.
+
+        A Student row close to the fit curves (nu + 3) / nu times as much as the expected information says. Under
+        heavy tails whole steps therefore swing ever wider, and sigma grows to cover the misfit until the peak is lost.
+        """
+        if not self.spec.family.resists_outliers:
+            return 1.0
+        rows, eta = self.regression, quadratics.etas[0]
+        parameters = family_parameters(self.spec, quadratics.etas, theta[self.scalar_places])
+        gain = rows.log_likelihood(eta + step, parameters) - rows.log_likelihood(eta, parameters)
+        expected, actual = quadratics.weights[0, 0] @ step**2, 2 * (quadratics.scores[0] @ step - gain)
+        return float(expected / actual) if max(_OVERSHOOT * expected, _NO_LOSS) < actual < np.inf else 1.0
+
+    def _without_overshoot(
+        self, theta: Array, target: Target, quadratics: RowQuadratics, wobble: Array | None
+    ) -> tuple[Target, RowQuadratics]:
+        """The same, from near enough to the top that the quadratic's own top may be trusted."""
+        for _ in range(_SCORING_STEPS):
+            etas = quadratics.etas
+            step = self.system.etas(self._best_x(target, theta))[0] - etas[0]
+            if (length := self._step_length(theta, quadratics, step)) == 1:
+                break
+            etas = np.vstack([etas[0] + length * step, etas[1:]])
+            quadratics = row_quadratics(self.spec, self.regression, etas, theta[self.scalar_places], wobble)
+            target = self._target(theta, quadratics)
+        return target, quadratics
 
     def _distance(self, quadratics: RowQuadratics, etas: Array) -> float:
         change = etas - quadratics.etas
@@ -188,6 +219,7 @@ class _GroupedPosterior:
             wobble, step = np.vstack([deviations, -deviations]), drawn[..., 0] - etas
             if not np.isfinite(drawn).all():
                 return etas, np.zeros_like(wobble)
+            step[0] *= self._step_length(theta, quadratics, step[0])
             step[1:] /= max(1.0, np.abs(step[1:]).max() / _LONGEST_STEP)
             etas = etas + step
             if self._distance(quadratics, drawn[..., 0]) < _NEARLY_SETTLED:
@@ -252,23 +284,10 @@ class _GroupedPosterior:
         # In small groups, discounting outliers from the first can lead every rough fit to pass through one row of each.
         guesses = [as_least_squares] if spec.family.resists_outliers and len(spec.predictors) == 1 else []
         fits = rough_fits(regression, priors, columns)
-        for fit in fits:
+        for fit in fits + partial_fits(spec, self.rows, regression, self.mean_prior, fits):
             theta[sd_places] = [column.sd for column in fit.effects]
             guesses.append(self._guess(self._with_coefficients(theta, fit.coefficients), fit.eta, fit.parameters))
-        return guesses + self._side_guesses(theta, fits[0])
-
-    def _side_guesses(self, theta: Array, fit: PenalizedFit) -> list[_Guess]:
-        columns = self.regression.columns
-        beside_effects = replace(self.regression, offset=fit.eta - columns @ fit.coefficients)
-        sides = side_fits(beside_effects, fit.coefficients, [part.matrix for part in self.rows.encoded.predictors[1:]])
-        return [
-            self._guess(
-                self._with_coefficients(theta, side.coefficients),
-                beside_effects.offset + columns @ side.coefficients,
-                side.parameters,
-            )
-            for side in sides
-        ]
+        return guesses
 
     def _with_coefficients(self, theta: Array, of_mean: Array) -> Array:
         coefficients, outer = self.basis.origin.copy(), len(self.basis.moved_origin)

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.bayes.clusters import cluster_fits
+from bayesreg.bayes.rows import ReducedRows
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
 from bayesreg.likelihood.resistant import OUTLYING, resistant_changes
-from bayesreg.likelihood.starts import resistant_starts, trusting_fits
+from bayesreg.likelihood.starts import resistant_starts, side_fits, trusting_fits
 from bayesreg.spec import Spec
 
 SCALE_JUMP = 4.0  # How far a start moves a scale, on the log scale.
@@ -40,6 +42,25 @@ def rough_fits(rows: Regression, priors: Sequence[NormalPrior], columns: Sequenc
         if not any(_alike(rows, fit, other) for other in distinct):
             distinct.append(fit)
     return distinct
+
+
+def partial_fits(
+    spec: Spec, reduced: ReducedRows, rows: Regression, prior: NormalPrior, fits: Sequence[PenalizedFit]
+) -> list[PenalizedFit]:
+    """Fits that follow one side or one cluster of the rows, beside the effects of the first of the rough ``fits``."""
+    first = fits[0]
+    beside_effects = replace(rows, offset=first.eta - rows.columns @ first.coefficients)
+    found = side_fits(beside_effects, first.coefficients, [part.matrix for part in reduced.encoded.predictors[1:]])
+    found += cluster_fits(spec, beside_effects, prior, [fit.coefficients for fit in fits])
+    return [
+        replace(
+            first,
+            coefficients=fit.coefficients,
+            parameters=fit.parameters,
+            eta=beside_effects.offset + rows.columns @ fit.coefficients,
+        )
+        for fit in found
+    ]
 
 
 def _alike(rows: Regression, first: PenalizedFit, second: PenalizedFit) -> bool:
