@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from support import unwarned
 
 import bayesreg as br
 from bayesreg.bayes import search, ungrouped
@@ -99,7 +100,7 @@ def test_mirrored_clusters_have_half_each(formula):
     ],
 )
 def test_two_clusters_fail_the_diagnosis(formula, data, nu):
-    with pytest.warns(br.ConvergenceWarning, match="Two modes"):
+    with unwarned(br.PriorWarning), pytest.warns(br.ConvergenceWarning, match="Two modes"):
         br.Model(formula, data, "student", priors={"nu": spelt(nu)}).sample(seed=1)
 
 
