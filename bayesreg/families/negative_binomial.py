@@ -45,10 +45,22 @@ class NegativeBinomialOutcome(OutcomeDistribution):
         return self.parameters[0]
 
     def log_density(self, y: Any) -> Any:
+        theta = self.theta
+        if not self.math.is_numeric:
+            return self._stirling_form(y)
+        if max(np.max(theta, initial=0), np.max(y, initial=0)) <= _MODEST:
+            return self._textbook_form(y)
+        if np.min(theta, initial=1) > 1 / _MODEST:
+            return self._stirling_form(y)
+        with np.errstate(divide="ignore", invalid="ignore"):  # Stirling's form loses a tiny mu + theta beside its 8.
+            return np.where(theta > 1 / _MODEST, self._stirling_form(y), self._textbook_form(y))
+
+    def _stirling_form(self, y: Any) -> Any:
+        density = _all_but_the_remainders(y, self.eta, self.theta, self.math)
+        return density + self.outcome_term(y) if self.math.with_outcome_term else density
+
+    def _textbook_form(self, y: Any) -> Any:
         m, theta = self.math, self.theta
-        if not m.is_numeric or max(np.max(theta, initial=0), np.max(y, initial=0)) > _MODEST:
-            density = _all_but_the_remainders(y, self.eta, theta, m)
-            return density + self.outcome_term(y) if m.with_outcome_term else density
         odds = self.eta - m.log(theta)
         return m.gammaln(y + theta) - m.gammaln(theta) - m.gammaln(y + 1) + y * odds - (y + theta) * m.softplus(odds)
 
