@@ -14,6 +14,7 @@ from bayesreg.analysis.unequal_spread import check_unequal_spread
 from bayesreg.arguments import Array
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.estimates import t_p_value
+from bayesreg.design.columns import has_gaps
 from bayesreg.design.expressions import columns_in
 
 _OUTLYING = 0.002
@@ -34,18 +35,19 @@ def check_residuals(
     """
     spec = model.spec
     uniform = model.uniform_residuals(seed)
+    scores = normal_scores(uniform)
     findings = [_uniformity(model, uniform)]
     binary = spec.family.takes_trials and spec.response.trials.max() == 1  # The mean of a 0/1 outcome fixes all else.
     if not spec.family.discrete:
-        findings.append(_score_dispersion(model, uniform))
+        findings.append(_score_dispersion(model, scores))
     elif not binary:
         findings += _counts(model, simulations, seed)
     findings.append(_outliers(model, uniform))
-    scores = normal_scores(uniform)
     serial, untested = _serial_correlation(model, clusters, scores)
     if (numeric := len(spec.numeric_ranges)) > MAX_PREDICTORS:
         untested.append(f"Curvature is tested along the first {MAX_PREDICTORS} of {numeric:,} predictors.")
-    unequal = list(check_unequal_spread(model, scores, clusters))
+    unequal, without_directions = check_unequal_spread(model, scores, clusters)
+    untested += without_directions
     if unequal and (atoms := len(predictor_atoms(spec))) > MAX_PREDICTORS:
         untested.append(f"Unequal spread is looked for along the first {MAX_PREDICTORS} of {atoms:,} predictors.")
     return findings + _curvature(model, scores) + unequal + serial, untested
@@ -74,10 +76,10 @@ def _dispersion(model: PlugIn, ratio: float, p_value: float) -> Finding:
     return _finding(model, "dispersion", ratio, 1.0, p_value, f"the variance is {ratio:.3g} times the model's")
 
 
-def _score_dispersion(model: PlugIn, uniform: Array) -> Finding:
-    total, df = float(np.sum(normal_scores(uniform) ** 2)), model.spare_rows
+def _score_dispersion(model: PlugIn, scores: Array) -> Finding:
+    total, df = float(scores @ scores), model.spare_rows
     # The family's own dispersion was fitted, by df or by n; either is as expected.
-    p_value = 2 * min(special.chdtr(df, total), special.chdtrc(len(uniform), total))
+    p_value = 2 * min(special.chdtr(df, total), special.chdtrc(len(scores), total))
     return _dispersion(model, total / df, p_value)
 
 
@@ -121,7 +123,12 @@ def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
     df = len(spec) - qr.rank - 1
     if not candidates or df < 1:
         return []
-    squares = np.array([np.ma.filled((values - values.mean()) ** 2, 0.0) for values in candidates.values()])
+    squares = np.empty((len(candidates), len(spec)))
+    for square, values in zip(squares, candidates.values(), strict=True):
+        square[:] = (
+            np.ma.filled(values - values.mean(), 0.0) if has_gaps(values) else values - values.sum() / len(square)
+        )
+    squares *= squares
     squares *= model.root_information
     # What the design leaves of each square, and of the scores.
     left, residuals = (each - each @ model.basis @ model.basis.T for each in (squares, scores))

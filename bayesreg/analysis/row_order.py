@@ -28,15 +28,18 @@ def outside_blocks(spec: Spec, succession: Succession) -> Succession:
     if succession.time is not None:
         return succession
     outcome = spec.y / spec.response.trials if spec.family.takes_trials else spec.y
-    whole, confinements = succession, _confinements(succession, _predictor_steps(spec, succession))
+    whole = succession
     for value in dict.fromkeys([0.0, outcome.min(), outcome.max()]):
         tied = outcome == value
-        if tied.sum() < _FEWEST_IN_A_BLOCK or tied.all() or not np.ptp(outcome[~tied]):  # Or 0/1: no others to test.
+        if (
+            np.count_nonzero(tied) < _FEWEST_IN_A_BLOCK or tied.all() or not np.ptp(outcome[~tied])
+        ):  # Or 0/1: no others to test.
             continue
         edges = whole.steps(tied)
         count, by_chance = np.count_nonzero(edges), 2 * len(edges) * tied.mean() * (1 - tied.mean())
         if not 0 < count <= _FEW_EDGES * by_chance:
             continue
+        confinements = _confinements(whole, _predictor_steps(spec, whole))
         if count <= _MOST_EDGES or any(_runs_one_way(edges, pairs) for pairs in confinements):
             succession = succession.only(~tied)
     return succession
@@ -51,8 +54,12 @@ def _confinements(succession: Succession, steps: dict[str, Array]) -> list[Mask]
     """The pairs that a sort may have been confined to: all, those in one cell, and those within one column's values."""
     everywhere = np.ones(len(succession.earlier), dtype=bool)
     unchanged = [step == 0 for step in steps.values()]
-    in_cells = np.logical_and.reduce([everywhere, *(mask for mask in unchanged if mask.mean() >= 0.5)])
-    return [everywhere, in_cells, *unchanged]
+    in_cells = np.logical_and.reduce([everywhere, *(mask for mask in unchanged if _holds_mostly(mask))])
+    return [everywhere, in_cells, *filter(np.count_nonzero, unchanged)]
+
+
+def _holds_mostly(mask: Mask) -> bool:
+    return bool(2 * np.count_nonzero(mask) >= len(mask))
 
 
 def sorted_by_outcome(spec: Spec, succession: Succession) -> bool:
@@ -106,7 +113,7 @@ def _runs_one_way(steps: Array, pairs: Mask) -> bool:
     rises, falls = _rises_and_falls(steps[pairs])
     if abs(rises - falls) > _CLEARLY_ONE_WAY * np.sqrt(rises + falls):
         return True
-    return bool(pairs.mean() >= 0.5) and min(rises, falls) == 0 < max(rises, falls)  # A sorted 0/1 outcome rises once.
+    return min(rises, falls) == 0 < max(rises, falls) and _holds_mostly(pairs)  # A sorted 0/1 outcome rises once.
 
 
 def _shares_trend(predictor: Array, outcome: Array) -> bool:

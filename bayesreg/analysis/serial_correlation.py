@@ -34,8 +34,6 @@ class LagOne:
 
 def lag_one(model: PlugIn, scores: Array, succession: Succession) -> LagOne | None:
     """None where the fit leaves the correlation no room to vary, as in groups of two rows."""
-    from scipy import sparse
-
     earlier, later = succession.earlier, succession.later
     if succession.among is not None:
         places = np.cumsum(succession.among) - 1
@@ -46,8 +44,7 @@ def lag_one(model: PlugIn, scores: Array, succession: Succession) -> LagOne | No
     total = float(residuals @ residuals)
     if df < _FEWEST_DEGREES_OF_FREEDOM or total <= _ROUNDING * rows:
         return None
-    forward = sparse.csr_array((np.full(pairs, 0.5), (earlier, later)), shape=(rows, rows))
-    neighbours = [(forward + forward.T) @ basis for basis in bases]  # AQ
+    neighbours = [_neighbours(basis, earlier, later, succession.is_every_row_in_turn) for basis in bases]  # AQ
     projected = [[basis.T @ part for part in neighbours] for basis in bases]  # Q'AQ
     expected = -sum(float(blocks[k].trace()) for k, blocks in enumerate(projected)) / df
     projected_squares = sum((block**2).sum() for blocks in projected for block in blocks)
@@ -57,6 +54,21 @@ def lag_one(model: PlugIn, scores: Array, succession: Succession) -> LagOne | No
     observed = float(residuals[earlier] @ residuals[later]) / total
     score = (observed - expected) / np.sqrt(2 * (square - expected**2) / (df + 2))
     return LagOne(succession, observed, expected, float(2 * special.ndtr(-abs(score))))
+
+
+def _neighbours(basis: Any, earlier: Indices, later: Indices, in_turn: bool) -> Any:
+    """Half the sum of the rows before and after each row."""
+    if not isinstance(basis, np.ndarray):
+        from scipy import sparse
+
+        forward = sparse.csr_array((np.full(len(earlier), 0.5), (earlier, later)), shape=(basis.shape[0],) * 2)
+        return (forward + forward.T) @ basis
+    before, after = (slice(-1), slice(1, None)) if in_turn else (earlier, later)
+    sums = np.zeros_like(basis)
+    sums[before] = basis[after]
+    sums[after] += basis[before]
+    sums *= 0.5
+    return sums
 
 
 def _bases(model: PlugIn, succession: Succession) -> list[Any]:

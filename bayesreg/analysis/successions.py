@@ -53,10 +53,17 @@ class Succession:
     units: Units | None
     among: Mask | None = None
 
+    @property
+    def is_every_row_in_turn(self) -> bool:
+        return self.time is None and self.units is None and self.among is None
+
     def steps(self, column: Array | Labels) -> Array:
         """The sign of the column's change in each pair."""
         values = column.codes if isinstance(column, Labels) else column
-        before, after = values[self.earlier], values[self.later]
+        if self.is_every_row_in_turn:
+            before, after = values[:-1], values[1:]
+        else:
+            before, after = values[self.earlier], values[self.later]
         return (after > before).astype(np.int8) - (after < before)
 
     def only(self, rows: Mask) -> "Succession":

@@ -7,18 +7,20 @@ is taken out. With v_i the signal's variance, a direction then has the statistic
     Q = (Σ c_i a_i)² / Σ c_i² v_i      along a number, whose ranks' normal scores are c, or
     Q = Σ_k w_k (m_k - m)²             over levels, whose mean signals m_k have the precisions w_k.
 
+A numeric predictor is tried again with |c| for c, less its straight line, which finds a rise followed by a fall.
+
 The v_i are scaled to the signal's own sum of squares, so that errors of the wrong shape raise no alarm. Q over the
 spare rows is then an R², with a beta distribution. Ranks and a cap on the sizes keep any one row from deciding it.
 """
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
 
-from bayesreg.analysis.directions import Direction, Partition, Trend, directions, right_side
+from bayesreg.analysis.directions import Bend, Direction, Partition, Trend, advised_terms, directions, right_side
 from bayesreg.analysis.findings import FLAG_BELOW, UNEQUAL_SPREAD, UNEQUAL_ZEROS, Finding
 from bayesreg.analysis.residuals import PlugIn, orthonormal_basis
 from bayesreg.analysis.sample import normal_scores
@@ -38,10 +40,10 @@ _ROUNDING = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class _Signal:
-    """``variances`` are those of the ``values``. ``unseen`` is the part of their sum that was averaged away."""
+    """``variances`` are those of the ``values``, if unequal. ``unseen`` is the part of their sum averaged away."""
 
     values: Array
-    variances: Array
+    variances: Array | None
     unseen: float = 0.0
 
 
@@ -53,8 +55,12 @@ class _Test:
     p_value: float
 
 
-def check_unequal_spread(model: PlugIn, scores: Array, clusters: Clusters | None) -> Iterator[Finding]:
-    """``scores`` are the quantile residuals on the normal scale. Bonferroni over the directions."""
+def check_unequal_spread(model: PlugIn, scores: Array, clusters: Clusters | None) -> tuple[list[Finding], list[str]]:
+    """The findings, with Bonferroni over the directions; and a sentence for each formula that left none to try.
+
+    ``scores`` are the quantile residuals on the normal scale.
+    """
+    findings, untested = [], []
     for parameter in model.spec.family.parameters:
         if parameter.governs == "spread":
             name, signal = UNEQUAL_SPREAD, _sizes(model, scores)
@@ -66,12 +72,18 @@ def check_unequal_spread(model: PlugIn, scores: Array, clusters: Clusters | None
             continue
         search = _Search(model, parameter.name, clusters)
         if not (tests := search.tests(signal)):
+            if right_side(model.spec, parameter.name) is not None:
+                untested.append(
+                    f"There is no test of {name}: the formula for {parameter.name} leaves no direction to try."
+                )
             continue
         worst = min(tests, key=lambda test: test.p_value)
         departure = _departure(name, worst, signal, len(tests))
-        remedy = _remedy(model, parameter.name, search.needed(signal, tests) or [worst.direction], clusters)
-        p_value = min(1.0, len(tests) * worst.p_value)
-        yield Finding(name, worst.statistic / worst.df, 1.0, p_value, departure, remedy)
+        p_value, remedy = min(1.0, len(tests) * worst.p_value), ""
+        if p_value < FLAG_BELOW:
+            remedy = _remedy(model, parameter.name, search.needed(signal, tests), clusters)
+        findings.append(Finding(name, worst.statistic / worst.df, 1.0, p_value, departure, remedy))
+    return findings, untested
 
 
 def _sizes(model: PlugIn, scores: Array) -> _Signal | None:
@@ -93,12 +105,12 @@ def _sizes(model: PlugIn, scores: Array) -> _Signal | None:
     noise = np.maximum(np.sqrt(leverage) * sizes[ordinary].sum() / (_MEAN_SIZE * left), _ROUNDING)
     ratio = sizes / noise
     averaged = noise * _MEAN_SIZE * np.exp(-(ratio**2) / 2) + sizes * special.erf(ratio / np.sqrt(2))
-    cap = _CAP * np.median(averaged)
+    cap = _CAP * np.partition(averaged, len(averaged) // 2)[len(averaged) // 2]
     below = averaged < cap
     # Under skewed errors, moving the fit changes the mean size. This takes that out.
-    skew = np.mean(np.sign(scores) * below) * scores * ordinary
-    unseen = float(np.sum((sizes**2 + noise**2 - averaged**2)[below]))
-    return _Signal(np.minimum(averaged, cap) - skew, np.ones(len(scores)), unseen)
+    skew = np.sign(scores) @ below / len(scores) * scores * ordinary
+    unseen = float((sizes**2 + noise**2 - averaged**2) @ below)
+    return _Signal(np.minimum(averaged, cap) - skew, None, unseen)
 
 
 def _excess_zeros(model: PlugIn) -> _Signal | None:
@@ -117,52 +129,65 @@ class _Search:
     def __init__(self, model: PlugIn, parameter: str, clusters: Clusters | None) -> None:
         self.clusters, self.basis = clusters, _modelled_basis(model, parameter)
         self.spare_rows = len(model.spec) - self.basis.shape[1]
-        self.directions: list[Direction] = []
-        for direction in directions(model.spec, parameter, model.eta):
-            if (usable := self._usable(direction)) is not None:
-                self.directions.append(usable)
+        found = directions(model.spec, parameter, model.eta)
+        self.partitions = [each for each in found if isinstance(each, Partition) and self._has_room(each)]
+        trends = [each for each in found if isinstance(each, Trend) and self.spare_rows > _FEWEST_SPARE_ROWS]
+        self.contrasts = self._contrasts(trends)
 
-    def _unmodelled(self, values: Array) -> Array:
+    def _take_out_modelled(self, values: Array) -> Array:
+        """In place, along the last axis."""
         if self.basis.shape[1] == 1:
-            return np.asarray(values - values.mean())
-        return np.asarray(values - self.basis @ (self.basis.T @ values))
+            values -= values.sum(axis=-1, keepdims=True) / len(self.basis)
+        else:
+            values -= values @ self.basis @ self.basis.T
+        return values
 
-    def _usable(self, direction: Direction) -> Direction | None:
-        """A trend's values become the part of their tamed form that is new, with a length of 1."""
-        if isinstance(direction, Partition):
-            counts = np.bincount(direction.codes)
-            has_room = self.spare_rows - np.count_nonzero(counts) >= _FEWEST_SPARE_ROWS
-            return direction if has_room and counts.sum() - counts.max() >= _FEWEST_ROWS_APART else None
-        if (scores := _tamed(direction.values)) is None:
-            return None
-        contrast = self._unmodelled(scores)
-        squares = contrast @ contrast
-        if squares < _ROUNDING * len(scores):
-            return None
-        contrast /= np.sqrt(squares)
-        others = (each for each in self.directions if isinstance(each, Trend))
-        if direction.is_prediction and any(abs(each.values @ contrast) > _SAME_ORDER for each in others):
-            return None
-        return replace(direction, values=contrast) if self.spare_rows > _FEWEST_SPARE_ROWS else None
+    def _has_room(self, partition: Partition) -> bool:
+        counts = np.bincount(partition.codes)
+        has_room = self.spare_rows - np.count_nonzero(counts) >= _FEWEST_SPARE_ROWS
+        return bool(has_room and counts.sum() - counts.max() >= _FEWEST_ROWS_APART)
+
+    def _contrasts(self, trends: list[Trend]) -> list[Trend | Bend]:
+        """Each one's values become the part of their tamed form that is new, with a length of 1."""
+        found: list[Trend | Bend] = []
+        for trend in trends:
+            if (line := _tamed(trend.values)) is None:
+                continue
+            bend = np.abs(line) if trend.may_bend else None
+            if not trend.is_modelled:
+                if self.basis.shape[1] > 1:
+                    self._take_out_modelled(line)
+                if not _scale_to_unit(line):
+                    continue
+                if trend.is_prediction and any(abs(each.values @ line) > _SAME_ORDER for each in found):
+                    continue
+                found.append(Trend(trend.name, trend.terms, line, trend.is_prediction))
+            if bend is None:
+                continue
+            self._take_out_modelled(bend)
+            if not trend.is_modelled:
+                bend -= (bend @ line) * line
+            if _scale_to_unit(bend) and np.abs(bend).max() ** 2 <= 1 / _FEWEST_ROWS_APART:
+                found.append(Bend(trend.name, trend, bend))
+        return found
 
     def tests(self, signal: _Signal) -> list[_Test]:
-        values = self._unmodelled(signal.values)
+        values = self._take_out_modelled(signal.values.copy())
         total = values @ values + signal.unseen
         if not total > _ROUNDING * len(values):
             return []
-        variances = signal.variances * (total / self.spare_rows / signal.variances.mean())
-        found = []
-        for direction in self.directions:
-            if isinstance(direction, Trend):
-                statistic, df = self._along(direction.values, values, variances)
-            else:
-                statistic, df = self._among(direction.codes, values, variances)
-            p_value = special.betainc((self.spare_rows - df) / 2, df / 2, max(1 - statistic / self.spare_rows, 0))
-            found.append(_Test(direction, statistic, df, float(p_value)))
-        return found
+        variances: Array | float = total / self.spare_rows
+        if signal.variances is not None:
+            variances = variances * signal.variances / signal.variances.mean()
+        found = [self._among(each.codes, values, np.broadcast_to(variances, len(values))) for each in self.partitions]
+        found += [self._along(each.values, values, variances) for each in self.contrasts]
+        statistics, df = np.reshape(found, (-1, 2)).T
+        p_values = special.betainc((self.spare_rows - df) / 2, df / 2, np.maximum(1 - statistics / self.spare_rows, 0))
+        tested: list[Direction] = [*self.partitions, *self.contrasts]
+        return [_Test(each, *test, p) for each, test, p in zip(tested, found, p_values.tolist(), strict=True)]
 
-    def _along(self, contrast: Array, values: Array, variances: Array) -> tuple[float, int]:
-        slope, variance = contrast @ values, contrast**2 @ variances
+    def _along(self, contrast: Array, values: Array, variances: Array | float) -> tuple[float, int]:
+        slope, variance = contrast @ values, variances if isinstance(variances, float) else contrast**2 @ variances
         if self.clusters is not None:
             variance = max(variance, np.sum(np.bincount(self.clusters.codes, contrast * values) ** 2))
         return float(slope**2 / variance), 1
@@ -178,22 +203,30 @@ class _Search:
         return float(precisions @ gaps**2), len(gaps) - 1
 
     def needed(self, signal: _Signal, tests: list[_Test]) -> list[Direction]:
-        """Take the clearest direction out of the signal, and look again. The prediction is the last resort."""
+        """Take the clearest direction out of the signal, and look again. The prediction is the last resort.
+
+        A predictor is taken once: a line on the log scale is a curve in the signal, and a curve holds the line.
+        """
         chosen: list[Direction] = []
         while len(chosen) < _MOST_STEPS:
-            failed = [test for test in tests if len(tests) * test.p_value < FLAG_BELOW and test.direction not in chosen]
+            failed = [test for test in tests if len(tests) * test.p_value < FLAG_BELOW]
+            failed = [test for test in failed if not any(_overlap(each, test.direction) for each in chosen)]
             if not failed:
                 break
             best = min(failed, key=lambda test: (_is_prediction(test.direction), test.p_value, -test.statistic))
             chosen.append(best.direction)
-            signal = replace(signal, values=_without(best.direction, self._unmodelled(signal.values)))
+            signal = replace(signal, values=_without(best.direction, self._take_out_modelled(signal.values.copy())))
             tests = self.tests(signal)
         return chosen
 
 
+def _overlap(chosen: Direction, other: Direction) -> bool:
+    return chosen.name == other.name or (isinstance(chosen, Bend) and _is_prediction(other))
+
+
 def _without(direction: Direction, values: Array) -> Array:
     """The values, less the part that follows the direction."""
-    if isinstance(direction, Trend):
+    if not isinstance(direction, Partition):
         return np.asarray(values - (direction.values @ values) * direction.values)
     codes = direction.codes
     return np.asarray(values - (np.bincount(codes, values) / np.maximum(np.bincount(codes), 1))[codes])
@@ -215,18 +248,40 @@ def _modelled_basis(model: PlugIn, parameter: str) -> Array:
 
 
 def _tamed(values: Array) -> Array | None:
-    """On a unit scale and with no far rows; None if nearly all rows share one value.
+    """Centred, on a unit scale and with no far rows; None if nearly all rows share one value.
 
     These are the normal scores of the ranks. Among many rows it is enough to draw the ends in, which spares a sort.
     """
-    if len(values) > _MOST_RANKED:
-        low, high = np.quantile(values[:: len(values) // _MOST_RANKED], [_DRAWN_IN, 1 - _DRAWN_IN])
-        if low < high:
-            return np.asarray((np.clip(values, low, high) - low) / (high - low))
-    _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(values) - counts.max() < _FEWEST_ROWS_APART:
-        return None
-    return np.asarray((np.add.reduceat(normal_scores(len(values)), np.cumsum(counts) - counts) / counts)[ranks])
+    rows = len(values)
+    if rows > _MOST_RANKED:
+        some = np.sort(values[:: rows // _MOST_RANKED])
+        drawn_in = int(_DRAWN_IN * len(some))
+        if (low := some[drawn_in]) < (high := some[-1 - drawn_in]):
+            tamed = np.clip(values, low, high, dtype=np.float64)
+            tamed -= tamed.mean()
+            tamed *= 1 / (high - low)
+            return np.asarray(tamed)
+    order, tamed = values.argsort(), np.empty(rows)
+    ordered, scores = values[order], _scores_of_ranks(rows) if rows <= _MOST_RANKED else normal_scores(rows)
+    if np.count_nonzero(rises := ordered[1:] != ordered[:-1]) < rows - 1:  # Tied rows share their mean score.
+        starts = np.flatnonzero(np.append(True, rises))
+        counts = np.diff(starts, append=rows)
+        if rows - counts.max() < _FEWEST_ROWS_APART:
+            return None
+        scores = np.repeat(np.add.reduceat(scores, starts) / counts, counts)
+    tamed[order] = scores
+    return np.asarray(tamed)
+
+
+_scores_of_ranks = lru_cache(maxsize=1)(normal_scores)
+
+
+def _scale_to_unit(values: Array) -> bool:
+    """In place; False if there is only rounding error to scale."""
+    if (squares := float(values @ values)) < _ROUNDING * len(values):
+        return False
+    values *= squares**-0.5
+    return True
 
 
 def _departure(name: str, test: _Test, signal: _Signal, tried: int) -> str:
@@ -236,6 +291,10 @@ def _departure(name: str, test: _Test, signal: _Signal, tried: int) -> str:
         return f"{subject} changes most with {direction.name}, of {tried:,} tried"
     if isinstance(direction, Partition):
         return f"{subject} differs among the levels of {direction.name}"
+    if isinstance(direction, Bend):
+        change = "falls and then rises" if direction.values @ signal.values > 0 else "rises and then falls"
+        beside = ", beyond the line in its formula" if direction.line.is_modelled else ""
+        return f"{subject} {change} with {direction.name}{beside}"
     low, high = (signal.values[side * direction.values > 0].mean() for side in (-1, 1))
     change = "rises" if direction.values @ signal.values > 0 else "falls"
     if name == UNEQUAL_SPREAD and min(low, high) > 0:
@@ -245,8 +304,7 @@ def _departure(name: str, test: _Test, signal: _Signal, tried: int) -> str:
 
 def _remedy(model: PlugIn, parameter: str, needed: list[Direction], clusters: Clusters | None) -> str:
     spec, present = model.spec, right_side(model.spec, parameter)
-    terms = [] if present in (None, "1") else [str(present)]
-    terms += dict.fromkeys(term for direction in needed for term in direction.terms)
+    terms = advised_terms(spec, parameter, needed)
     formula = json.dumps(f"{parameter} ~ {' + '.join(terms)}", ensure_ascii=False)
     remedy = f"add {formula} to the formula, after a ';'"
     if present is not None:

@@ -149,3 +149,29 @@ def test_a_real_curve_comes_before_the_spread_that_it_mimics():
 @pytest.mark.parametrize(("formula", "family"), [("y ~ x", "poisson"), ("y ~ x", "binomial"), ("y ~ 1", "gaussian")])
 def test_it_does_not_apply_without_a_spread_or_a_direction(formula, family):
     assert TEST not in br.Model(formula, simulated(family), family).glm().check_residuals(simulations=200).table.index
+
+
+@pytest.mark.parametrize(
+    ("present", "advised"),
+    [
+        ("", "ns(x, 3)"),
+        ("; sigma ~ x", "ns(x, 3)"),
+        ("; sigma ~ z + x", "z + ns(x, 3)"),
+        ("; sigma ~ x * z", "x * z + I(x^2)"),
+    ],
+)
+@pytest.mark.parametrize("count", [300, 3000])
+def test_a_spread_that_rises_and_falls_is_given_a_curve(present, advised, count):
+    rng = np.random.default_rng(0)
+    x, z = rng.uniform(-2, 2, (2, count))
+    data = {"x": x, "z": z, "y": x + rng.normal(0, np.exp(-(x**2) / 2))}
+    advice = " ".join(br.Model("y ~ x" + present, data).glm().check_residuals(seed=1).advice)
+    assert "rises and then falls with x" in advice
+    assert f'"sigma ~ {advised}"' in advice
+    assert br.Model(f"y ~ x; sigma ~ {advised}", data).glm().check_residuals(seed=1).ok
+
+
+def test_a_note_says_when_no_direction_is_left():
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+    checks = br.Model("y ~ x; sigma ~ ns(x, 3)", {"x": x, "y": y}).glm().check_residuals(seed=1)
+    assert "no test of unequal spread" in str(checks)
