@@ -11,12 +11,15 @@ import pandas as pd
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.new_rows import read_new_rows
+from bayesreg.analysis.open_directions import holding_open_directions, open_rows
+from bayesreg.analysis.predicted_by_theory import rows_run_off
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.analysis.slopes import compare_values_instead, design_slopes, reads
 from bayesreg.analysis.spread import COLUMNS, Spread, Summary
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array, blocks
+from bayesreg.classical.estimates import Estimates
 from bayesreg.design.columns import Labels, label, read_column
 from bayesreg.design.encoded import EncodedRows, PredictorRows
 from bayesreg.errors import BayesregError, counted, listing, suggestion
@@ -40,10 +43,18 @@ def marginal_effects(
         )
     encoded = read_new_rows(quantity, None, groups).encoded
     averages = _Averages(spec, encoded, quantity, uncertainty.seed if isinstance(uncertainty, Sample) else 0)
-    rows = {}
+    separated = uncertainty if isinstance(uncertainty, Estimates) and uncertainty.separated else None
+    if separated is not None:
+        uncertainty = holding_open_directions(separated)
+    rows, any_blank = {}, False
     for name in names:
-        for contrast, effect in _effects(averages, name, values):
+        for contrast, effect, compared in _effects(averages, name, values):
+            if separated is not None and _is_infinite(separated, quantity, compared):
+                rows[name, contrast], any_blank = np.full(len(COLUMNS), np.nan), True
+                continue
             spread = function_spread(uncertainty, effect)
+            if separated is not None and _rests_on_an_edge(separated, quantity, compared):
+                spread, any_blank = spread.blanked(np.array([True])), True
             if quantity.is_unbounded and _overflowed(spread, uncertainty):
                 raise BayesregError(
                     f"The effect of {name!r} cannot be worked out: the predictions on both sides of it overflow. "
@@ -52,10 +63,61 @@ def marginal_effects(
             if not quantity.is_linear:
                 spread = with_median_where_unstable(spread, uncertainty, summary.point, quantity.is_unbounded)
             rows[name, contrast] = spread.numbers(summary)[0]
-    table = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["term", "contrast"]), COLUMNS)
+    table = pd.DataFrame(np.array(list(rows.values())), _index(list(rows)), COLUMNS)
     remarks = [quantity.units, _describe_left_out(quantity) if columns is None else ""]
+    if any_blank:
+        remarks.append("NaN where a coefficient has no finite estimate")
     table.columns.name = "; ".join(filter(None, remarks)) or None
     return table
+
+
+def _index(labels: list[tuple[str, str]]) -> pd.MultiIndex:
+    """As ``MultiIndex.from_tuples``, which takes longer than all the rest on a small model."""
+    levels = [sorted({pair[side] for pair in labels}) for side in (0, 1)]
+    places = [{text: place for place, text in enumerate(level)} for level in levels]
+    codes = [[places[side][pair[side]] for pair in labels] for side in (0, 1)]
+    return pd.MultiIndex(levels, codes, names=["term", "contrast"], verify_integrity=False)
+
+
+@dataclass(frozen=True)
+class _Compared:
+    """The rows at which an effect is worked out: one set and its ``slopes``, or those before and after a change."""
+
+    sides: tuple[EncodedRows, ...]
+    slopes: EncodedRows | None = None
+
+    def change(self, number: int) -> Array:
+        """In one predictor's design."""
+        if self.slopes is not None:
+            return self.slopes.predictors[number].matrix
+        before, after = (side.predictors[number].matrix for side in self.sides)
+        return after - before
+
+
+def _is_infinite(fit: Estimates, quantity: Quantity, compared: _Compared) -> bool:
+    """Whether the quantity itself has run to infinity in some row, as theta does for Poisson counts."""
+    if not quantity.is_unbounded:
+        return False
+    predictor = fit.spec.predictor(quantity.subject)
+    # A mean count runs only downwards in the data, but a row that was changed may go the other way.
+    ceiling = max(fit.eta.max(), 0) if predictor is fit.spec.mean else 0
+    return any(
+        np.any(predictor.linear(side, fit.values[None])[rows_run_off(fit, side, quantity, predictor)] > ceiling)
+        for side in compared.sides
+    )
+
+
+def _rests_on_an_edge(fit: Estimates, quantity: Quantity, compared: _Compared) -> bool:
+    """Whether the change moves a row along a direction with no finite estimate, or moves only rows that have run off.
+
+    The delta method sees no error in such rows. Rows that stay at their edge beside others only add zeros.
+    """
+    for predictor in quantity.predictors:
+        run_off = np.any([rows_run_off(fit, side, quantity, predictor) for side in compared.sides], axis=0)
+        along = open_rows(fit, predictor, compared.change(predictor.number), are_changes=True)
+        if run_off.all() or np.any(run_off & along):
+            return True
+    return False
 
 
 def _overflowed(spread: Spread, uncertainty: Uncertainty) -> bool:
@@ -83,7 +145,9 @@ def _chosen_columns(quantity: Quantity, columns: Any) -> list[str]:
             f"Give it one, as in '{spec.design.formula}; {quantity.name} ~ x'."
         )
     if columns is None:
-        columns = formulas.predictor_columns or spec.design.predictor_columns[:1]
+        columns = formulas.predictor_columns
+        if not columns and (quantity.parameter is not None or spec.design.predictor_columns):
+            raise BayesregError(_describe_no_columns(quantity))
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
     known = _columns_read(formulas)
     for name in names:
@@ -100,6 +164,16 @@ def _chosen_columns(quantity: Quantity, columns: Any) -> list[str]:
     if not names:
         raise BayesregError("The model has no predictors, so there are no effects to average.")
     return names
+
+
+def _describe_no_columns(quantity: Quantity) -> str:
+    words = f"The formula for {quantity.name} has no predictors, so there are no effects to average."
+    if quantity.formulas.groups:
+        return f"{words} group_effects() compares its groups."
+    for name in quantity.spec.design.predictor_columns:
+        if moved := _parameters_moved(quantity.spec, name):
+            return f"{words} For the effects on {moved[0]}, use marginal_effects(parameter={moved[0]!r})."
+    return words
 
 
 def _describe_left_out(quantity: Quantity) -> str:
@@ -207,7 +281,7 @@ def _linear_effect(multipliers: Array, constant: float) -> Effect:
     return lambda values: (values @ multipliers + constant)[:, None]
 
 
-def _effects(averages: _Averages, name: str, values: Any) -> Iterator[tuple[str, Effect]]:
+def _effects(averages: _Averages, name: str, values: Any) -> Iterator[tuple[str, Effect, _Compared]]:
     """Each effect of one column under its label; one at a time, since each holds a whole design matrix."""
     spec, formulas = averages.spec, averages.quantity.formulas
 
@@ -221,11 +295,13 @@ def _effects(averages: _Averages, name: str, values: Any) -> Iterator[tuple[str,
     if values is None:
         values = _levels(spec, formulas, name)
     if values is None:
-        yield "slope", averages.slope(_moving_slopes(spec, formulas, name, averages.groupings))
+        slopes = _moving_slopes(spec, formulas, name, averages.groupings)
+        yield "slope", averages.slope(slopes), _Compared((averages.encoded,), slopes)
         return
     baseline = everywhere(values[0])
     for value in values[1:]:
-        yield f"{label(value)} - {label(values[0])}", averages.contrast(baseline, everywhere(value))
+        sides = baseline, everywhere(value)
+        yield f"{label(value)} - {label(values[0])}", averages.contrast(*sides), _Compared(sides)
 
 
 def _levels(spec: Spec, formulas: FormulasRead, name: str) -> list[Any] | None:

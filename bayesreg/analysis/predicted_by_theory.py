@@ -7,6 +7,7 @@ import numpy as np
 from bayesreg.analysis.heavy_tails import CENTRAL, with_medians
 from bayesreg.analysis.mixture import Mixture
 from bayesreg.analysis.new_observation import new_observation, or_infinite
+from bayesreg.analysis.open_directions import open_rows
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import normal_nodes, normal_scores
 from bayesreg.analysis.spread import Spread, t_spread
@@ -18,6 +19,7 @@ from bayesreg.design.matrix import MEAN
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
+from bayesreg.parts.predictors import Predictor
 
 _NODES = 256
 _HEAVY_TAIL_NODES = 1024  # In the tail of a t with few degrees of freedom, 256 nodes are far apart.
@@ -97,16 +99,30 @@ def _by_delta_method(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistri
             slopes = {each.parameter: by_name[each.parameter] for each in quantity.predictors}
     spread = t_spread(line, _lengths(root), _reference(fit, encoded, slopes))
     spread = spread.mapped(quantity.from_line, quantity.from_line_slope(line))
-    return spread.blanked(_at_edge(fit, fitted, quantity))
+    return spread.blanked(_seem_certain(fit, encoded, quantity))
 
 
-def _at_edge(fit: Estimates, fitted: OutcomeDistribution, quantity: Quantity) -> Mask:
-    """The rows where the parameter asked for has run to its edge. The fit holds it there, so it would seem certain."""
-    edges = {each.name: each.edge for each in fit.spec.family.parameters}
-    if quantity.subject not in edges or not fit.separated:
-        return np.zeros(len(fitted.eta), dtype=bool)
-    low, high = quantity.link.forward(np.array(edges[quantity.subject]))
-    return (fitted.eta <= low) | (fitted.eta >= high)
+def _seem_certain(fit: Estimates, encoded: EncodedRows, quantity: Quantity) -> Mask:
+    """The rows that have run off and would get a narrow interval. The mean's own classical errors are vast there."""
+    found = np.zeros(len(encoded), dtype=bool)
+    if fit.separated:
+        for predictor in quantity.predictors:
+            if predictor is not fit.spec.mean or fit.errors != "classical":
+                found |= rows_run_off(fit, encoded, quantity, predictor)
+    return found
+
+
+def rows_run_off(fit: Estimates, encoded: EncodedRows, quantity: Quantity, predictor: Predictor) -> Mask:
+    """The rows where a linear predictor with no finite estimate decides the quantity.
+
+    A zero_prob of 1 decides the mean. One of 0, like an infinite theta, only leaves a simpler family.
+    """
+    rows = open_rows(fit, predictor, encoded.predictors[predictor.number].matrix)
+    if predictor.parameter == quantity.subject:
+        return rows
+    if predictor.parameter in quantity.family.parameters_in_mean:
+        return rows & (predictor.linear(encoded, fit.values[None])[:, 0] > 0)
+    return np.zeros_like(rows)
 
 
 def _normal_observation(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from bayesreg.analysis.open_directions import holding_open_directions
 from bayesreg.arguments import Array, Indices, Mask, generator
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.widening import Widening
@@ -94,9 +95,7 @@ def as_sample(uncertainty: Uncertainty, draws: int, seed: int) -> Sample:
     if isinstance(uncertainty, Sample):
         return uncertainty.thinned(draws)
     scores = generator(seed, "parameters").standard_normal((draws, uncertainty.root.shape[1]))
-    if uncertainty.separated:
-        scores *= 0
-    return Sample(uncertainty.spec, uncertainty.drawn(scores), uncertainty.spec.family, seed)
+    return Sample(uncertainty.spec, holding_open_directions(uncertainty).drawn(scores), uncertainty.spec.family, seed)
 
 
 def normal_nodes(count: int, dimensions: int) -> Array:

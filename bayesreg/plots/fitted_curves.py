@@ -47,6 +47,8 @@ def fit(
         words += f" Bars mark {sweep.x} = {sweep.marked:g}."
     if any(band.is_median for bands in by_panel.values() for band in bands):
         words += " A curve whose mean would rest on a few draws shows their median."
+    if any(band.mean["lower"].isna().any() for bands in by_panel.values() for band in bands):
+        words += " Where a band is missing, the fit gives no interval; its summary says why."
     return regression.bands(sweep.scene, by_panel, names, words, ax)
 
 

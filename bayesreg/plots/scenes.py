@@ -201,14 +201,23 @@ def _describe_held(quantity: Quantity, rows: pd.DataFrame, x: str, by: str | Non
     """Columns that only other formulas read make no difference, so they go unmentioned."""
     design = quantity.spec.design
     unread = set(design.inputs(design.groupings)) - set(quantity.formulas.inputs(design.groupings))
+    weights = quantity.spec.weights
     if quantity.needs_weights_or_trials:
-        unread -= {quantity.spec.weights}
+        unread -= {weights}
+    elif weights is not None and weights not in quantity.formulas.inputs(design.groupings):
+        unread.add(weights)
     differing = [name for name in from_groups if name not in unread and rows[name].nunique(dropna=False) > 1]
     same = [name for name in rows.columns if name not in (x, by, *differing, *unread)]
     words = f" Held at {describe_point(rows.astype(object).iloc[0], same)}." if same else ""
     if differing:
         words += f" Each {by} has its own {' and '.join(differing)}."
+    if weights is not None and quantity.parameter in _weighted_parameters(quantity):
+        words += f" {quantity.parameter} is for a weight of 1."
     return words
+
+
+def _weighted_parameters(quantity: Quantity) -> list[str]:
+    return [each.name for each in quantity.family.parameters if each.in_outcome_units or each.is_precision]
 
 
 def axis_label(quantity: Quantity) -> str:

@@ -22,6 +22,7 @@ from bayesreg.results.result import Result
 from bayesreg.storage.classical import pack_theory
 
 _R_SQUARED_DRAWS = 2000
+_NO_WIDTH = 1e-6
 
 
 class ClassicalFit(Result):
@@ -66,6 +67,7 @@ class ClassicalFit(Result):
         For least squares the limits are exact under normal predictors and errors. For other families they are
         simulated from the estimates' normal approximation, with ``seed``. With clusters they come from a jackknife.
         Under several formulas the limits are simulated too, and the noise is the mean of the rows' fitted variances.
+        Rows whose fit has no finite estimate are held at their edge; if all are, there are no limits.
         """
         fit, level = self._fit, check_level(level)
         if fit.clusters is not None:
@@ -75,6 +77,8 @@ class ClassicalFit(Result):
         else:
             draws = bayesian_r_squared(as_sample(fit, _R_SQUARED_DRAWS, self._inference.seed(seed)))
             lower, upper = drawn_spread(draws[None]).limits(level, EQUAL_TAILED)[0]
+        if fit.separated and upper - lower < _NO_WIDTH:  # Every row has run off, so nothing was left to vary.
+            lower = upper = np.nan
         return pd.Series({"estimate": quality.r_squared(fit), "lower": lower, "upper": upper}, name="r_squared")
 
     def glance(self) -> pd.Series:
@@ -121,10 +125,16 @@ class ClassicalFit(Result):
         return pd.DataFrame(influence.hat_matrix(self._fit), index, index, copy=False)
 
     def covariance(self) -> pd.DataFrame:
-        """The coefficients' estimated covariance, within each formula and between them."""
+        """The coefficients' estimated covariance, within each formula and between them.
+
+        One with no finite estimate has an infinite variance, and no covariances.
+        """
         count = self._spec.coefficient_count
-        root = np.where(np.isnan(self._fit.std_errors[:count, None]), np.nan, self._fit.reported_root[:count])
-        return pd.DataFrame(root @ root.T, self._coefficient_index, self._coefficient_index)
+        errors = self._fit.std_errors[:count]
+        root = np.where(np.isfinite(errors[:, None]), self._fit.reported_root[:count], np.nan)
+        covariance, unbounded = root @ root.T, np.flatnonzero(np.isinf(errors))
+        covariance[unbounded, unbounded] = np.inf
+        return pd.DataFrame(covariance, self._coefficient_index, self._coefficient_index)
 
     def sums_of_squares(self) -> pd.DataFrame:
         """For least squares: the model's, residual and total sums, with degrees of freedom and mean squares."""
