@@ -9,6 +9,7 @@ from bayesreg.analysis import arviz_stats
 from bayesreg.analysis.diagnostics import AMPLE_DRAWS, MIN_ESS, Diagnostics
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import RunRecord
+from bayesreg.classical.far_rows import far_column, in_a_level
 from bayesreg.errors import counted, listing
 
 _FEWEST_DRAWS = 20  # In each chain, for any symptom to show.
@@ -19,6 +20,7 @@ _NARROW_RIDGE = 0.005  # The smallest eigenvalue of the coefficients' correlatio
 _FUNNEL_SD, _FUNNEL_CORRELATION = 0.35, -0.6
 # A row with this leverage in sigma's formula has at most two others like it; and its log sigma varies by this much.
 _LONELY_LEVERAGE, _LOOSE_SD = 0.3, 0.7
+_DEEP_NECK = 5.0  # Between such a row's log sigma and the average row's.
 
 
 @dataclass(frozen=True)
@@ -199,7 +201,7 @@ def _funnel(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 def _few_rows_for_a_formula(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     """The mean can pass through a row or two, and nothing then keeps their own sigma from zero."""
     spec = diagnostics.spec
-    if not diagnostics.divergences and diagnostics.draws < AMPLE_DRAWS:
+    if not diagnostics.divergences and not diagnostics.depth_hits and diagnostics.draws < AMPLE_DRAWS:
         return None
     spreads = [parameter.name for parameter in spec.family.parameters if parameter.governs == "spread"]
     for predictor in (each for each in spec.predictors if each.parameter in spreads):
@@ -207,19 +209,28 @@ def _few_rows_for_a_formula(diagnostics: Diagnostics, record: RunRecord) -> Caus
         leverage = qr.full_rank.distances(matrix[:, qr.independent])
         rows = np.flatnonzero(leverage >= _LONELY_LEVERAGE)
         coefficients = diagnostics.chains.values[:, :, predictor.coefficients.places].reshape(diagnostics.draws, -1)
-        widths = (coefficients @ matrix[rows].T).std(axis=0)
+        # About the average row's value, since chains that are caught in the neck hardly vary.
+        departures = coefficients @ (matrix[rows] - matrix.mean(axis=0)).T
+        caught = np.abs(departures.mean(axis=0)) > _DEEP_NECK
+        widths = np.where(caught, np.inf, (coefficients @ matrix[rows].T).std(axis=0))
         if not np.any(widths > _LOOSE_SD):
             continue
         row = rows[np.argmax(widths)]
         alike = np.all(matrix == matrix[row], axis=1)
         column = np.argmax(np.abs(matrix[row]) * coefficients.std(axis=0))
         term = spec.parameters[predictor.coefficients.indices[column]]
-        remedy = f"merging rare levels, or a group term such as '{predictor.parameter} ~ (1 | g)' in place of a factor"
-        if term.role != "intercept" and matrix[row, column] == 1:  # Otherwise its units are not known.
-            remedy += f", or priors={{{term.name!r}: 'normal(0, 0.5)'}}"
+        evidence = f"{term.name} rests on {spec.table.locate(alike)}"
+        remedy = f"a simpler formula for {predictor.parameter}, or tighter priors on it"
+        if far := far_column(spec, predictor.number, alike):
+            evidence, remedy = f"{far.coefficient} rests on {spec.table.locate(alike)}: {far.evidence}", far.remedy
+        elif in_a_level(spec, predictor.number, alike):
+            grouped = f"{predictor.parameter} ~ (1 | g)"
+            remedy = f"merging rare levels, or a group term such as {grouped!r} in place of a factor"
+            if term.role != "intercept" and matrix[row, column] == 1:  # Otherwise its units are not known.
+                remedy += f", or priors={{{term.name!r}: 'normal(0, 0.5)'}}"
         return Cause(
             "funnel",
-            f"{term.name} rests on {spec.table.locate(alike)}. The mean can pass through so few, and their "
+            f"{evidence}. The mean can pass through so few, and their "
             f"{predictor.parameter} then squeezes it into a neck too narrow for one step size.",
             remedy,
         )

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.classical.points import likelihood_of
+from bayesreg.classical.trouble import advise_on_exact_rows
 from bayesreg.design.factorization import factorize
 from bayesreg.errors import FitError, PriorError, counted, listing
 from bayesreg.families.distribution import OutcomeDistribution
@@ -14,6 +15,7 @@ from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
 _NO_NOISE, _LITTLE_NOISE = 1e-5, 1e-3  # Beside the outcome's scatter.
+_NARROWEST_NECK = 1e-8  # Likewise. The square of a smaller ratio is lost in rounding.
 _NO_RESIDUAL = 0.05  # Beside a row's noise.
 
 
@@ -69,17 +71,26 @@ def is_spike(spec: Spec, values: Array) -> bool:
 def check_each_row_has_noise(spec: Spec, outcome: OutcomeDistribution) -> None:
     """Under a formula for the dispersion, it can run off in just those rows that the mean fits exactly.
 
-    Only its prior then holds it up. Rows that are merely precise have residuals as large as their noise.
+    Only its prior then holds it up. Rows that are merely precise have residuals as large as their noise. Nor is there
+    a collapse in rows that the mean could fit whatever their outcomes: as their density grows, the room left for the
+    mean's coefficients shrinks as fast. That is a funnel, which the diagnosis reports; it is refused only if its neck
+    is so narrow that no run could leave it.
     """
     name, dispersion = spec.family.parameters[0].name, outcome.parameters[0]
-    noiseless = _noise_over_scatter(spec, dispersion) < _LITTLE_NOISE
-    if not outcome.varies_by_row(dispersion) or noiseless.sum() < 2:
+    noise = _noise_over_scatter(spec, dispersion)
+    noiseless = noise < _LITTLE_NOISE
+    if not outcome.varies_by_row(dispersion) or not noiseless.any():
         return
-    if np.median((np.abs(spec.y - outcome.mean()) / outcome.spread())[noiseless]) < _NO_RESIDUAL:
+    columns = spec.priors.columns(spec.encoded.mean.matrix)[noiseless]
+    fits_any_outcomes = np.linalg.matrix_rank(columns / (np.abs(columns).max(axis=0) + 1e-300)) == len(columns)
+    if fits_any_outcomes:
+        refused = noise.min() < _NARROWEST_NECK
+    else:
+        refused = np.median((np.abs(spec.y - outcome.mean()) / outcome.spread())[noiseless]) < _NO_RESIDUAL
+    if refused:
         raise FitError(
-            f"The model fits {spec.table.locate(noiseless)} exactly, and the formula for {name} lets their noise "
-            f"shrink to nothing. Is the outcome the same throughout a level? Drop that term from the formula for "
-            f"{name}, merge the level with another, or give its coefficient a tight prior."
+            f"The model fits some rows exactly ({spec.table.locate(noiseless)}), and the formula for {name} lets their "
+            f"noise shrink to nothing. {advise_on_exact_rows(spec, spec.predictor(name).number, noiseless)}"
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesreg.arguments import Array, generator
 from bayesreg.bayes.chain_starts import run_nutpie, starting_values, whitened_by_draws
-from bayesreg.bayes.chains import Chains, Modes, RunRecord, Settings
+from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Modes, RunRecord, Settings
 from bayesreg.bayes.modes import Mode
 from bayesreg.bayes.prior_draws import draw_from_priors
 from bayesreg.bayes.propriety import (
@@ -29,6 +29,7 @@ SHORT_WARM_UP, LONG_WARM_UP = 150, 1000
 # Warm-up and target acceptance of each further try. A longer warm-up alone does not cure divergences.
 _RETRIES = ((300, 0.95), (LONG_WARM_UP, 0.99))
 _HOPELESS_SHORTFALL = 10
+_MOSTLY = 0.5  # A share of the draws.
 # The last try may run longer and keep every few draws, if the one before it mixed slowly.
 _MAX_THIN, _MAX_THINNED_CELLS = 8, 50_000_000
 
@@ -85,11 +86,17 @@ class Attempt:
             raise collapse_error(spec)
         if len(peaks) > 1 and shortfall > _HOPELESS_SHORTFALL:  # Smaller steps do not carry a chain between peaks.
             return None
+        # Smaller steps only lengthen trees that are already cut short, and each try then costs the most that it can.
+        # A better whitening may still shorten them, if the chains moved enough to show one.
+        cut_short = np.mean(self.chains.statistic("tree_depth") >= MAX_TREE_DEPTH) > _MOSTLY
+        if cut_short and (self.record.attempts > 1 or shortfall > _HOPELESS_SHORTFALL):
+            return None
         if len(peaks) == 1 and self.moved is not None:
             peaks = [whitened_by_draws(peaks[0], self.moved)]
             cells = np.prod(self.chains.trace.shape[:2]) * peaks[0].kernel(with_effects=True).dimension
             room = max(1, _MAX_THINNED_CELLS // int(cells))
-            later[-1] = replace(later[-1], thin=int(min(np.ceil(shortfall), _MAX_THIN, room)))
+            thin = 1 if cut_short else int(min(np.ceil(shortfall), _MAX_THIN, room))
+            later[-1] = replace(later[-1], thin=thin)
         return self.job.attempt(self.record.attempts + 1, peaks, later)
 
 

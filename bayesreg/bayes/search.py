@@ -132,7 +132,8 @@ def _without_collapses(spec: Spec, peaks: list[Peak]) -> list[Peak]:
             continue
         center = np.zeros((1, peak.kernel(with_effects=True).dimension))
         values = spec.priors.reported(peak.values_at(center, np.random.default_rng(0)))[0]
-        if len(spec.predictors) > 1:
+        minor = peak.mode.log_mass < max(each.mode.log_mass for each in peaks) + np.log(MINOR_SHARE)
+        if len(spec.predictors) > 1 and not minor:
             check_each_row_has_noise(spec, spec.distribution(values))
         if peak.mode.level or not is_spike(spec, values):
             kept.append(peak)

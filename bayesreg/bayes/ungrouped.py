@@ -8,6 +8,7 @@ from bayesreg.bayes.clusters import cluster_fits
 from bayesreg.bayes.engine import Density
 from bayesreg.bayes.factors import likelihood_factors, places_without_jacobian, prior_factors
 from bayesreg.bayes.kernel.target import LinearInput, Target, Whitening
+from bayesreg.bayes.likelihood_peaks import fits_at_peaks
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.prior_draws import with_prior_effects
 from bayesreg.bayes.problem import Problem, heavy_tailed_priors, start_at
@@ -81,6 +82,7 @@ def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
     first, coefficients = start(data)
     fits = [*trusting_fits(regression, coefficients[of_mean]), *resistant_starts(regression, coefficients[of_mean])]
     sides = side_fits(regression, coefficients[of_mean], [part.matrix for part in rows.encoded.predictors[1:]])
+    sides += fits_at_peaks(spec, rows)
     others = [start(quadratic_at(spec, rows, fit))[0] for fit in fits]
     others += [start(quadratic_at(spec, rows, side.coefficients, side.parameters))[0] for side in sides]
     mean_prior = NormalPrior(center[of_mean], whitener[:, of_mean])

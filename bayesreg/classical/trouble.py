@@ -1,11 +1,10 @@
 """Say in a user's terms why a likelihood has no maximum, or why the one that was found is not the whole story."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from bayesreg.arguments import Array, Mask
 from bayesreg.classical.centering import factorized_places, from_bases, uncenter
+from bayesreg.classical.far_rows import far_column, in_a_level, levels
 from bayesreg.errors import FitError, listing
 from bayesreg.families.base import FamilyParameter
 from bayesreg.likelihood.curvature import Curvature
@@ -102,24 +101,23 @@ def _describe_collapse(parameter: FamilyParameter, where: str) -> str:
     )
 
 
-def _levels(spec: Spec, number: int) -> Iterator[tuple[str, Mask]]:
-    """The rows of each level of each term of a predictor, where the term has about a column for each level."""
-    matrix = spec.encoded.predictors[number].matrix
-    terms = np.array([parameter.term for parameter in spec.parameters[spec.predictors[number].coefficients.places]])
-    for term in dict.fromkeys(terms):
-        columns = matrix[:, terms == term]
-        key = np.einsum("ij,j->i", columns, np.random.default_rng(0).random(columns.shape[1]))
-        if len(kinds := np.unique(key)) <= columns.shape[1] + 1:
-            yield from ((str(term), key == kind) for kind in kinds)
+def advise_on_exact_rows(spec: Spec, number: int, rows: Mask) -> str:
+    """What to do when predictor ``number`` can take the noise out of ``rows`` that are fitted exactly."""
+    if far := far_column(spec, number, rows):
+        return f"Note that {far.evidence}. Try {far.remedy}."
+    remedy = f"the formula for {spec.predictors[number].parameter}, or use sample() with tight priors on it."
+    if in_a_level(spec, number, rows):
+        return f"Is the outcome the same throughout a level? Merge small levels, simplify {remedy}"
+    return f"Are those outcomes tied, or computed from the predictors? Simplify {remedy}"
 
 
-def describe_exact_level(spec: Spec, problem: Likelihoods) -> str:
-    """Why the likelihood has no upper limit, if a level with noise of its own can be fitted exactly."""
+def _describe_exact_level(spec: Spec, problem: Likelihoods) -> str:
+    """Why the likelihood has no upper limit, and the remedy, if a level with its own noise can be fitted exactly."""
     if (noise := _noise_parameter(problem)) is None:
         return ""
     number, parameter = noise
     linked = spec.family.link.forward(spec.y) - spec.encoded.mean.offset
-    for term, rows in _levels(spec, number):
+    for term, rows in levels(spec, number):
         # The formula can move these rows alone if their indicator lies in the span of its basis.
         if np.sum(problem.formulas[number][rows].sum(axis=0) ** 2) < (1 - 1e-9) * rows.sum():
             continue
@@ -127,24 +125,34 @@ def describe_exact_level(spec: Spec, problem: Likelihoods) -> str:
         residuals = outcome - columns @ np.linalg.lstsq(columns, outcome, rcond=_EXACT)[0]
         if np.abs(residuals).max() <= _EXACT * np.abs(outcome - linked.mean()).max() + 1e-15 * np.abs(outcome).max():
             which = "every row" if rows.all() else f"a level of {term!r} ({spec.table.locate(rows)})"
-            return _describe_collapse(parameter, which)
+            return f"{_describe_collapse(parameter, which)}. {advise_on_exact_rows(spec, number, rows)}"
     return ""
+
+
+def _describe_runaway(spec: Spec, problem: Likelihoods, found: Maxima, peak: float = -np.inf) -> str:
+    """The cause and the remedy, if a climb passed the height of this ``peak`` on its way to no noise in some rows."""
+    if (noise := _noise_parameter(problem)) is None:
+        return ""
+    noiseless, heights = problem.noiseless(problem.linear(found.points)), problem.heights(found.points)
+    ran_off = noiseless.any(axis=1) & (heights >= peak)
+    if spec.family.resists_outliers and np.isfinite(peak):  # Every such likelihood has spikes with no noise anywhere.
+        ran_off &= noiseless.mean(axis=1) < 0.5
+    if not ran_off.any():
+        return ""
+    (number, parameter), rows = noise, noiseless[ran_off][np.argmax(heights[ran_off])]
+    end = "infinity" if parameter.is_precision else "zero"
+    return (
+        f"the mean can fit some rows ({spec.table.locate(rows)}) exactly, and the likelihood keeps rising as "
+        f"{parameter.name} goes towards {end} there. {advise_on_exact_rows(spec, number, rows)}"
+    )
 
 
 def no_maximum(spec: Spec, problem: Likelihoods, found: Maxima) -> FitError:
     """The refusal when no climb ended on a peak."""
-    if (noise := _noise_parameter(problem)) is None:
-        return no_convergence(spec.family)
-    cause, noiseless = describe_exact_level(spec, problem), problem.noiseless(problem.linear(found.points))
-    if not cause and noiseless.any():
-        cause = _describe_collapse(noise[1], f"some rows ({spec.table.locate(noiseless[noiseless.any(axis=1)][0])})")
-    if not cause:
-        check_noise_ratio(spec, problem, found.points[:1])
-        return no_convergence(spec.family)
-    return FitError(
-        f"The likelihood has no maximum: {cause}. Merge small levels, simplify the formula for {noise[1].name}, or "
-        "use sample()."
-    )
+    if cause := _describe_exact_level(spec, problem) or _describe_runaway(spec, problem, found):
+        return FitError(f"The likelihood has no maximum: {cause}")
+    check_noise_ratio(spec, problem, found.points[:1])
+    return no_convergence(spec.family)
 
 
 def check_noise_ratio(spec: Spec, problem: Likelihoods, point: Array) -> None:
@@ -168,8 +176,8 @@ def check_noise_ratio(spec: Spec, problem: Likelihoods, point: Array) -> None:
 def describe_other_peaks(spec: Spec, problem: Likelihoods, found: Maxima, heights: Array, root: Array) -> list[str]:
     """Cautions about a fit of several formulas. ``root`` is that of the covariance at the highest peak."""
     cautions, best = [], int(np.argmax(heights))
-    if cause := describe_exact_level(spec, problem):
-        cautions.append(f"These estimates are at a local peak only: {cause}. Merge small levels, or use sample().")
+    if cause := _describe_exact_level(spec, problem) or _describe_runaway(spec, problem, found, heights[best]):
+        cautions.append(f"These estimates are at a local peak only: {cause}")
     gradients = uncenter(spec, from_bases(spec, root.T))[:, spec.mean.coefficients.places]
     estimates = uncenter(spec, from_bases(spec, found.points))[:, spec.mean.coefficients.places]
     distances = np.abs(estimates - estimates[best]) / np.maximum(np.linalg.norm(gradients, axis=0), 1e-300)

@@ -13,6 +13,7 @@ from bayesreg.likelihood.newton import Maxima, maximize
 from bayesreg.likelihood.penalized import Regression
 from bayesreg.likelihood.resistant import rests_on_few_rows
 from bayesreg.likelihood.starts import FAR_APART, resistant_starts, side_fits, trusting_fits
+from bayesreg.likelihood.tilts import tilted_starts
 
 _LEFT_OUT = 1e-12  # The count of a row that is left out. A level of such rows alone still needs a start.
 
@@ -37,6 +38,8 @@ def _starts(problem: Likelihoods) -> Array:
     starts = [
         point_near(problem, fit, family.start_parameters(rows.response, columns @ fit + offset, counts)) for fit in fits
     ]
+    if problem.several_formulas:
+        starts += list(tilted_starts(problem, starts[0], linked))
     return np.array([*starts, *(point_near(problem, side.coefficients, side.parameters) for side in sides)])
 
 
