@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesreg.arguments import Array
+from bayesreg.classical.far_rows import far_column
 from bayesreg.classical.points import likelihood_of
 from bayesreg.classical.trouble import advise_on_exact_rows
 from bayesreg.design.factorization import factorize
@@ -73,24 +74,24 @@ def check_each_row_has_noise(spec: Spec, outcome: OutcomeDistribution) -> None:
 
     Only its prior then holds it up. Rows that are merely precise have residuals as large as their noise. Nor is there
     a collapse in rows that the mean could fit whatever their outcomes: as their density grows, the room left for the
-    mean's coefficients shrinks as fast. That is a funnel, which the diagnosis reports; it is refused only if its neck
-    is so narrow that no run could leave it.
+    mean's coefficients shrinks as fast. That is a funnel, which the diagnosis reports; it is refused only where far
+    rows make its neck so narrow that no run could leave it.
     """
     name, dispersion = spec.family.parameters[0].name, outcome.parameters[0]
     noise = _noise_over_scatter(spec, dispersion)
     noiseless = noise < _LITTLE_NOISE
     if not outcome.varies_by_row(dispersion) or not noiseless.any():
         return
-    columns = spec.priors.columns(spec.encoded.mean.matrix)[noiseless]
+    number, columns = spec.predictor(name).number, spec.priors.columns(spec.encoded.mean.matrix)[noiseless]
     fits_any_outcomes = np.linalg.matrix_rank(columns / (np.abs(columns).max(axis=0) + 1e-300)) == len(columns)
     if fits_any_outcomes:
-        refused = noise.min() < _NARROWEST_NECK
+        refused = noise.min() < _NARROWEST_NECK and far_column(spec, number, noiseless) is not None
     else:
         refused = np.median((np.abs(spec.y - outcome.mean()) / outcome.spread())[noiseless]) < _NO_RESIDUAL
     if refused:
         raise FitError(
             f"The model fits some rows exactly ({spec.table.locate(noiseless)}), and the formula for {name} lets their "
-            f"noise shrink to nothing. {advise_on_exact_rows(spec, spec.predictor(name).number, noiseless)}"
+            f"noise shrink to nothing. {advise_on_exact_rows(spec, number, noiseless)}"
         )
 
 

@@ -74,7 +74,7 @@ def test_nu_can_be_low_at_one_end_of_a_column_alone(seed):
 def test_a_peak_below_a_climb_without_end_is_called_local():
     rng = np.random.default_rng(0)
     x = np.append(rng.normal(size=39), 60.0)
-    data = pd.DataFrame({"x": x, "y": np.append(rng.normal(size=39), 40.0)})
+    data = pd.DataFrame({"x": x, "y": np.append(rng.normal(size=39), -40.0)})
     with pytest.warns(br.BayesregWarning, match="local peak only.*index 39.*sigma_x's column is 60") as caught:
         br.Model("y ~ x; sigma ~ x", data).glm()
     assert "level" not in str(caught[0].message)
