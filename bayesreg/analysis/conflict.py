@@ -54,11 +54,11 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
             below = float(prior.cdf(_some(draws)[:, index]).mean())
         if min(below, 1 - below) < FALSE_ALARMS / len(given) / 2:
             found[index] = f"{_prior_says(spec, index)}, {source} {_around(*position)}"
+    if not found and alone is not None and (unjudged := sorted(constants - judged)):
+        found = _constants_far_from_edge(spec, alone, unjudged, posterior)
     if not found:
         estimates = contradicted(spec, given, alone, posterior, FALSE_ALARMS / len(given) / 2)
         found = {k: f"{_prior_says(spec, k)}, the data alone say about {value:.2g}" for k, value in estimates.items()}
-    if not found and alone is not None and (unjudged := sorted(constants - judged)):
-        found = _constants_far_from_edge(spec, alone, unjudged, posterior)
     conflicts = list(found.values())
     if not conflicts and alone is not None:
         conflicts = _joint_conflict(spec, alone, judged)

@@ -28,7 +28,7 @@ def contradicted(
     sets = [members for members in _held_together(spec) if any(index in given for index in members)]
     if not sets or not spec.design.has_outcome:
         return {}
-    found, weak = {}, without_given_priors(spec)
+    found, weak = dict[int, float](), without_given_priors(spec)
     try:
         data = alone if spec.groups and alone is not None else under_defaults(spec, weak)
         free = spec.blocks.to_free(spec.priors.centered(posterior[:, : len(spec.parameters)]))
