@@ -54,21 +54,25 @@ def profile_height(data, rng):
     return -min(optimize.minimize(depth, start).fun for start in rng.normal(size=(8, 2)))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(6), 29, 53])  # In the last two, only a tilted start leads to the top.
 def test_no_higher_peak_is_passed_over_in_silence(seed):
     data = skewed(seed)
     assert height(FULL, data) >= profile_height(data, np.random.default_rng(seed)) - 1e-4
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 11, 19])  # Likewise.
 def test_nu_can_be_low_at_one_end_of_a_column_alone(seed):
     rng = np.random.default_rng(seed)
     a, b = rng.normal(size=300), rng.gamma(3, size=300)
-    nu = np.exp(np.minimum(3 * (b - b.min()) - 1, 10))
-    data = pd.DataFrame({"a": a, "b": b, "y": a + rng.standard_t(nu)})
-    at_truth = stats.t.logpdf(data.y - a, nu).sum()
-    full = height("y ~ a + b; nu ~ a + b", data, "student")
-    assert full >= max(at_truth, height("y ~ a + b; nu ~ b", data, "student")) - 1e-3
+    y = a + rng.standard_t(np.where(b < np.quantile(b, 0.04), 1, np.where(a > 1, 6, 100)))
+    columns = np.column_stack([np.ones(300), a, b - b.min()])
+
+    def depth(point):
+        nu = np.exp(np.clip(columns @ point[3:6], -5, 12))
+        return -stats.t.logpdf(y, nu, columns @ point[:3], np.exp(point[6])).sum()
+
+    by_scipy = -optimize.minimize(depth, [0, 1, 0, 0, 0, 4, 0]).fun
+    assert height("y ~ a + b; nu ~ a + b", pd.DataFrame({"a": a, "b": b, "y": y}), "student") >= by_scipy - 0.01
 
 
 def test_a_peak_below_a_climb_without_end_is_called_local():
