@@ -479,10 +479,7 @@ class LogitNormal(_NormalInInterval):
 
     @staticmethod
     def pymc(*arguments: Any) -> tuple[str, dict[str, Any]]:
-        from pymc.distributions.transforms import logodds
-
-        # PyMC gives this distribution no transform of its own, and would move it on the bounded scale.
-        return "LogitNormal", dict(zip(("mu", "sigma"), arguments, strict=True), default_transform=logodds)
+        return "LogitNormal", dict(zip(("mu", "sigma"), arguments, strict=True))
 
 
 @dataclass(frozen=True, repr=False)

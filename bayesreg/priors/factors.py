@@ -16,7 +16,7 @@ from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array
 from bayesreg.parts.transforms import Bounds, CorrelationMatrix
-from bayesreg.priors.distributions import Beta, Distribution, Normal
+from bayesreg.priors.distributions import Beta, Distribution, LogitNormal, Normal
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.prior_set import JointNormal
 
@@ -98,6 +98,8 @@ class IndependentFactor(PriorFactor):
         first = self.marginals[0]
         kind, parameters = self.kind.pymc(*(self.arguments if dims else self.arguments[:, 0]))
         lower, upper = first.bounds
+        if self.kind is LogitNormal:  # PyMC gives it no transform, and would move it on the bounded scale.
+            parameters["default_transform"] = pm.distributions.transforms.logodds
         if not first.truncated:
             return getattr(pm, kind)(name, **parameters, dims=dims)
         if math.isfinite(upper) and (kind == "Uniform" or not self.kind.proper):
