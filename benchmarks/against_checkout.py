@@ -39,9 +39,9 @@ def serve():
         print(json.dumps([elapsed, ess]), flush=True)
 
 
-def start_server(checkout):
+def start_server(checkout, script=__file__):
     environment = os.environ | {"PYTHONPATH": str(checkout)}
-    command = [sys.executable, __file__, "--serve"]
+    command = [sys.executable, script, "--serve"]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
 
 
@@ -68,4 +68,6 @@ if __name__ == "__main__":
         serve()
     else:
         describe_machine()
-        compare(Path(sys.argv[1]).resolve(), [name for name in CASES if name.startswith(tuple(sys.argv[2:]) or "")])
+        # Unless they are asked for, cases of several formulas are left out: release 0.1.0 cannot run them.
+        asked = [name for name in CASES if name.startswith(tuple(sys.argv[2:]))]
+        compare(Path(sys.argv[1]).resolve(), asked or [name for name in CASES if ";" not in CASES[name].formula])
