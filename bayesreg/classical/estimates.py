@@ -88,6 +88,10 @@ class Estimates:
     trouble: str = ""
     sandwich: Sandwich | None = None
 
+    def __post_init__(self) -> None:
+        # Sums round differently in another memory order, and a loaded fit should give the very same digits.
+        object.__setattr__(self, "root", np.ascontiguousarray(self.root))
+
     @property
     def df_residual(self) -> int:
         return len(self.spec) - self.spec.coefficient_count

@@ -75,10 +75,7 @@ def _pack_fit(fit: Estimates) -> dict[str, Any]:
 
 def _unpack_fit(spec: Spec, fit: dict[str, Any]) -> Estimates:
     blocks, unbounded = spec.blocks.without_effects(), tuple(places_of(fit["unbounded"], spec.labels))
-    values, root = (
-        unpack_blocks(blocks, fit["values"], 0),
-        np.ascontiguousarray(unpack_blocks(blocks, fit["root"], 1).T),
-    )
+    values, root = unpack_blocks(blocks, fit["values"], 0), unpack_blocks(blocks, fit["root"], 1).T
     found = Estimates(spec, values, root, fit["df"] or np.inf, fit["errors"], unbounded, fit["trouble"])
     # Format 1 has no sandwich, so its results keep one df for every contrast, and their resamples as they were drawn.
     if (stored := fit.get("sandwich")) is None:

@@ -10,7 +10,7 @@ import pytest
 import bayesreg as br
 from bayesreg.analysis.new_rows import read_new_rows
 from bayesreg.analysis.quantities import Quantity
-from bayesreg.storage.migration import migrate
+from bayesreg.storage.migration import migrate_model
 from bayesreg.storage.spec import pack_spec, unpack_spec
 
 pytestmark = pytest.mark.filterwarnings("ignore:Dropped")
@@ -121,14 +121,8 @@ def test_a_value_that_is_there_must_still_be_finite():
 
 
 def test_a_result_of_the_first_release_still_needs_every_column():
-    saved = migrate(
-        {
-            "kind": "ols",
-            "model": pack_spec(br.Model(f"y ~ {WORKED}", SURVEY[~SKIPPED].assign(works=["yes", "no"] * 20))._spec),
-        },
-        1,
-    )
-    spec = unpack_spec(saved["model"])
+    saved = pack_spec(br.Model(f"y ~ {WORKED}", SURVEY[~SKIPPED].assign(works=["yes", "no"] * 20))._spec)
+    spec = unpack_spec(migrate_model(saved, 1))
     rows = read_new_rows(Quantity(spec, "mean", spec.family), SURVEY)
     assert len(rows.table) == len(SURVEY.dropna(subset=["works", "hours"]))
 
