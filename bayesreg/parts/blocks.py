@@ -1,5 +1,7 @@
 """A model's values in named blocks. Only this module knows where in a vector of values each block stands."""
 
+import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,7 +40,7 @@ class Block:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
 
 class Blocks:
@@ -46,7 +48,7 @@ class Blocks:
 
     def __init__(self, blocks: Iterable[Block]) -> None:
         self._blocks = sorted(blocks, key=lambda block: _ORDER[block.role])
-        ends = np.cumsum([0, *(block.size for block in self._blocks)]).tolist()
+        ends = [0, *itertools.accumulate(block.size for block in self._blocks)]
         self._places = {block.name: slice(ends[k], ends[k + 1]) for k, block in enumerate(self._blocks)}
         self.size: int = ends[-1]
         self.parameters = tuple(parameter for block in self._blocks for parameter in block.parameters)

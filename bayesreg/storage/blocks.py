@@ -10,6 +10,8 @@ from bayesreg.errors import BayesregError, listing
 from bayesreg.parts.blocks import Block, Blocks
 from bayesreg.storage.consistency import require
 
+_MOST_IN_MANIFEST = 40  # So few numbers are quicker to write as text than as a member of their own.
+
 
 def pack_blocks(blocks: Blocks, values: Array) -> dict[str, Any]:
     """Each block that ``values`` reach. Their leading axes stay, such as chains and iterations."""
@@ -18,7 +20,8 @@ def pack_blocks(blocks: Blocks, values: Array) -> dict[str, Any]:
 
 
 def pack_block(block: Block, values: Array) -> dict[str, Any]:
-    return {"role": block.role, "labels": block.labels, "values": values}
+    is_small = values.size <= _MOST_IN_MANIFEST and np.isfinite(values).all()
+    return {"role": block.role, "labels": block.labels, "values": values.tolist() if is_small else values}
 
 
 def unpack_blocks(blocks: Blocks, stored: Mapping[str, Any], leading_axes: int) -> Array:
@@ -39,7 +42,7 @@ def places_of(names: Iterable[str], labels: Sequence[str]) -> list[int]:
 
 
 def _in_order(block: Block, stored: Mapping[str, Any], leading_axes: int) -> Array:
-    values, labels = stored["values"], stored["labels"]
+    values, labels = np.asarray(stored["values"]), stored["labels"]
     require(
         stored["role"] == block.role and len(labels) == len(block.shape), f"its block {block.name!r} is another kind"
     )

@@ -95,7 +95,9 @@ def test_draws_are_stored_by_block_with_their_labels(tmp_path):
     prior = br.Model("y ~ x + (x | g); sigma ~ z", DATA, priors={"x": "constant(2)"}).sample_prior(7, 2, seed=1)
     with zipfile.ZipFile(prior.save(tmp_path / "prior")) as archive:
         result = json.loads(archive.read("bayesreg.json"))["result"]
-        of_sigma = np.load(io.BytesIO(archive.read(result["draws"]["sigma_coefficients"]["values"]["$member"])))
+        of_effects = np.load(io.BytesIO(archive.read(result["draws"]["Intercept + x|g"]["values"]["$member"])))
+    of_sigma = np.array(result["draws"]["sigma_coefficients"]["values"])  # Few enough to stand in the manifest.
+    assert of_effects.shape == (2, 7, 3, 2)
     assert {name: block["labels"] for name, block in result["draws"].items()} == {
         "coefficients": [["Intercept", "x"]],
         "sigma_coefficients": [["sigma_Intercept", "sigma_z"]],
@@ -142,7 +144,9 @@ def test_several_formulas_fixed_parameters_and_joint_priors_come_back(tmp_path):
         loaded = br.load(result.save(tmp_path / "result"))
         assert repr(loaded) == repr(result)
         pd.testing.assert_frame_equal(loaded.predict(kind="prediction"), result.predict(kind="prediction"))
-    pd.testing.assert_frame_equal(loaded.priors.tidy(), result.priors.tidy())
+    # The file holds correlations, so their root comes back to within rounding.
+    before, after = (each.priors.tidy().drop(columns="prior") for each in (result, loaded))
+    pd.testing.assert_frame_equal(after, before, rtol=1e-14, atol=1e-15)
 
 
 def test_modes_and_unbounded_estimates_come_back_by_name(tmp_path):
