@@ -15,7 +15,7 @@ from bayesreg.bayes.problem import Problem, heavy_tailed_priors, start_at
 from bayesreg.bayes.quadratics import first_quadratic, quadratic_at, scalar_parameters
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.likelihood.penalized import NormalPrior
+from bayesreg.likelihood.penalized import NormalPrior, Regression
 from bayesreg.likelihood.starts import resistant_starts, side_fits, trusting_fits
 from bayesreg.spec import Spec
 
@@ -80,7 +80,7 @@ def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
         return start_at(target, np.append(coefficients, scalars), whole), coefficients
 
     first, coefficients = start(data)
-    fits = [*trusting_fits(regression, coefficients[of_mean]), *resistant_starts(regression, coefficients[of_mean])]
+    fits = [*trusting_fits(regression, coefficients[of_mean]), *_resistant(spec, regression, coefficients[of_mean])]
     sides = side_fits(regression, coefficients[of_mean], [part.matrix for part in rows.encoded.predictors[1:]])
     sides += fits_at_peaks(spec, rows)
     others = [start(quadratic_at(spec, rows, fit))[0] for fit in fits]
@@ -100,3 +100,13 @@ def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
         whitening, coefficients = start(data, 0.5**halving)
         path.append(whitening)
     return [path[k] for k in sorted({0, *peaks(target, path), len(path) - 1})] + others
+
+
+def _resistant(spec: Spec, rows: Regression, near: Array) -> list[Array]:
+    """The default priors were checked against resistant fits, which serve again unless a coefficient is fixed."""
+    qr = spec.factorization
+    if not spec.family.resists_outliers or spec.priors.fixed.any() or not qr.rank == len(near) < len(spec):
+        return resistant_starts(rows, near)
+    fits = np.zeros((len(spec.defaults.resistant_fits), len(spec.parameters)))
+    fits[:, spec.mean.coefficients.places] = qr.uncenter(spec.defaults.resistant_fits @ qr.inverse.T)
+    return list(spec.priors.centered(fits)[:, spec.mean.coefficients.places])

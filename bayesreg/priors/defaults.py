@@ -16,6 +16,7 @@ from bayesreg.errors import PriorError
 from bayesreg.families.base import Family, FamilyParameter
 from bayesreg.families.links import Link
 from bayesreg.families.response import Response
+from bayesreg.likelihood.resistant import resistant_fits
 from bayesreg.parts.parameters import Parameter
 from bayesreg.parts.predictors import Parts
 from bayesreg.priors.distributions import LKJ, Distribution, Exponential, Normal, as_distribution
@@ -61,6 +62,13 @@ class Defaults:
             assert rows is not None
             return _of_group_sd(rows, parameter.position, predictor.link, scale.effect_unit)
         return self._columns[predictor.number].prior(index - predictor.coefficients.places.start, scale)
+
+    @cached_property
+    def resistant_fits(self) -> Array:
+        """Over the mean's orthonormal basis, best first. They judge the defaults, and the sampler starts from them."""
+        rows, roots = self.encoded.mean, np.sqrt(self.response.weights)
+        basis = self.factorizations[0].independent_basis(rows.matrix)
+        return resistant_fits(basis * roots[:, None], (self.response.y - rows.offset) * roots)
 
     def _family_parameter(self, parameter: Parameter) -> FamilyParameter:
         return next(each for each in self.family.parameters if each.name == parameter.describes)

@@ -14,7 +14,6 @@ from bayesreg.errors import FitError
 from bayesreg.likelihood.likelihoods import Basis, Likelihoods
 from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
-from bayesreg.likelihood.resistant import resistant_fits
 from bayesreg.priors.defaults import Defaults
 from bayesreg.priors.distributions import Distribution
 from bayesreg.priors.in_force import PriorsInForce
@@ -113,7 +112,7 @@ def _maximum_likelihood(priors: PriorsInForce, defaults: Defaults, usual: list[D
     family, qr, basis = defaults.family, defaults.factorizations[0], BasisPriors.of(0, priors, defaults, usual)
     rows = Regression(family, basis.columns, defaults.encoded.mean.offset, defaults.response, np.ones(qr.rows))
     start, count = basis.to_basis @ basis.center, len(basis.center)
-    fit, drift, has_estimate = _without_priors(rows, start)
+    fit, drift, has_estimate = _without_priors(defaults, rows, start)
     separating = basis.moved_by(drift[:, None]) & (qr.constant == 0)
 
     def fit_under(factor: float, start: Array, effects: Sequence[EffectColumn] = ()) -> PenalizedFit:
@@ -140,13 +139,12 @@ def _maximum_likelihood(priors: PriorsInForce, defaults: Defaults, usual: list[D
     return UnaidedFit(root @ basis.to_basis, root @ fit.coefficients, scales, widths, separating, qr.rank < count)
 
 
-def _without_priors(rows: Regression, start: Array) -> tuple[PenalizedFit, Array, Mask]:
+def _without_priors(defaults: Defaults, rows: Regression, start: Array) -> tuple[PenalizedFit, Array, Mask]:
     """The fit, the direction in which separation would take it on, and which scalars have an estimate."""
     family, count = rows.family, len(start)
     no_drift, every_scalar = np.zeros(count), np.ones(len(family.parameters), dtype=bool)
     if family.resists_outliers:  # The usual widths already suit least squares; it is the resistant fit that may not.
-        roots = np.sqrt(rows.response.weights)
-        point = resistant_fits(rows.columns * roots[:, None], (rows.y - rows.offset) * roots)[0]
+        point = defaults.resistant_fits[0]
         eta = rows.columns @ point + rows.offset
         scalars = rows.parameters_at(eta)
         information = (rows.columns.T * rows.weights_and_scores(eta, scalars)[0]) @ rows.columns

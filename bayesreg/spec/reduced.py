@@ -83,7 +83,7 @@ class ReducedSpec(Spec):
         return ReducedSpec(self.outline, self.reduction, self.source, priors)
 
     @cached_property
-    def _defaults(self) -> Defaults:
+    def defaults(self) -> Defaults:
         """Two rows with the data's mean, spread and mean weight stand in for all."""
         qr = self.factorization
         about_mean = np.sum(qr.triangle[:, -1] ** 2) / qr.total_weight - (qr.means[-1] - qr.outcome_shift) ** 2

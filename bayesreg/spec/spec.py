@@ -197,7 +197,7 @@ class Spec:
         return match(self.given, self.names)
 
     @cached_property
-    def _defaults(self) -> Defaults:
+    def defaults(self) -> Defaults:
         return Defaults(self.family, self.parts, self.encoded, self.response, self.factorizations)
 
     def with_priors_frozen(self, priors: PriorsInForce) -> "Spec":
@@ -207,8 +207,8 @@ class Spec:
     def priors(self) -> PriorsInForce:
         if self.frozen_priors is not None:
             return self.frozen_priors
-        usual = complete(self.matched, self.parts, self._defaults.prior, self.column_means)
-        return widen_defaults(usual, self._defaults)
+        usual = complete(self.matched, self.parts, self.defaults.prior, self.column_means)
+        return widen_defaults(usual, self.defaults)
 
     @property
     def column_means(self) -> list[Array]:
