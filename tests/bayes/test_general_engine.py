@@ -173,6 +173,7 @@ def test_seeds_starts_and_ctrl_c(monkeypatch):
         return expand(density, points)
 
     monkeypatch.setattr(GeneralDensity, "parameters", interrupting)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
     with pytest.raises(KeyboardInterrupt):
         br.Model("y ~ x", simulated(rows=30)).sample(100_000, sampler="general", seed=1)
 

@@ -64,7 +64,7 @@ def test_against_r(data, formula, family, estimates, log_lik, errors):
 def test_beta_against_statsmodels():
     data = simulated("beta")
     fit = br.Model("y ~ x; phi ~ z", data, "beta").glm()
-    theirs = BetaModel.from_formula("y ~ x", data, exog_precision_formula="z").fit(disp=0, gtol=1e-9)
+    theirs = BetaModel.from_formula("y ~ x", data, exog_precision_formula="z").fit(disp=0, method="newton")
     assert_allclose(fit.tidy().estimate, theirs.params, atol=1e-5)
     assert_allclose(fit.covariance(), theirs.cov_params(), rtol=1e-3)
 
