@@ -68,7 +68,7 @@ def _free_normal(uncertainty: Uncertainty, fixed: Mask) -> FreeNormal:
         free.mean[spec.blocks.coefficients] = uncertainty.original[spec.blocks.coefficients]
         return free
     # A fixed centred intercept ties the intercept to the slopes exactly, where a normal needs a little room.
-    intercepts = [centering.places.start for centering in spec.priors.centerings.values()]
+    intercepts = [centering.levels.start for centering in spec.priors.centerings.values()]
     tied = [k for k in intercepts if isinstance(spec.priors.marginal(k).distribution, Constant) and not fixed[k]]
     if not tied:
         return free

@@ -97,8 +97,8 @@ def prior_moments(spec: Spec) -> Array:
     """For each reported parameter, the order from which its prior's moments stop existing."""
     moments = np.array([spec.priors.marginal(index).moments for index in range(len(spec.parameters))])
     for centering in spec.priors.centerings.values():
-        intercept = centering.places.start
-        moments[intercept] = min([moments[intercept], *moments[centering.places][centering.means != 0]])
+        of_slopes = moments[centering.places][centering.means != 0].min(initial=np.inf)
+        moments[centering.levels] = np.minimum(moments[centering.levels], of_slopes)
     return moments
 
 

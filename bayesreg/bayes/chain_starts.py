@@ -47,7 +47,7 @@ def _start(spec: Spec, peaks: list[Peak], chain: int, request: Request, rng: np.
         )
     values = spec.priors.reported(problem.complete(start, rng)[0])
     values[list(chosen)] = list(chosen.values())
-    start[0, list(problem.places.values())] = spec.priors.centered(values)[list(problem.places)]
+    start[0, list(problem.places.values())] = spec.blocks.to_sampled(spec.priors.centered(values))[list(problem.places)]
     start[0, problem.target.fixed] = problem.target.lower[problem.target.fixed]
     for index, place in problem.places.items():
         if (

@@ -1,14 +1,17 @@
 """State a model's likelihood and its prior as the kernel's factors."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Indices
 from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.layout import ThetaLayout
 from bayesreg.bayes.kernel.target import Factor, LinearInput
 from bayesreg.bayes.rows import ReducedRows
+from bayesreg.families.base import Family
+from bayesreg.families.thresholds import FAR
 from bayesreg.priors.distributions import Distribution
 from bayesreg.priors.factors import PriorFactor
 from bayesreg.spec import Spec
@@ -18,18 +21,39 @@ def likelihood_factors(
     spec: Spec, rows: ReducedRows, inputs: Sequence[LinearInput], place_of: Mapping[int, int]
 ) -> list[Factor]:
     """``inputs`` are the predictors. ``place_of`` takes a parameter's index to its place in the target."""
-    family, known = spec.family, rows.response.known_columns()
-    scalars = {scalar.name: place_of[spec.blocks.places(scalar.name).start] for scalar in spec.scalars}
-    term_reads = family.outcome_term_parameters
-    has_term_apart = bool(term_reads) and all(name in scalars for name in term_reads)
-    varying = [predictor.parameter for predictor in spec.predictors[1:]]
-    density = densities.likelihood(family, varying, list(known), whole=not has_term_apart)
-    factors = [Factor(density, [rows.y, *known.values()], inputs, counts=rows.counts, shared=list(scalars.values()))]
-    if has_term_apart:
-        outcomes, which = np.unique(rows.y, return_inverse=True)
-        counts, shared = np.bincount(which, rows.counts), [scalars[name] for name in term_reads]
-        factors.append(Factor(densities.outcome_term(family), [outcomes], [], counts=counts, shared=shared))
+    scalars = [place_of[index] for index in range(len(spec.parameters))[spec.blocks.scalars]]
+    if spec.family.thresholds_replace_intercept:
+        return [_ordinal_factor(spec.family, rows, inputs[0], np.array(scalars))]
+    with_formula = {predictor.parameter for predictor in spec.predictors}
+    is_varying = [parameter.name in with_formula for parameter in spec.family.parameters]
+    factors = []
+    for family, members, response in spec.family.kernel_pieces(rows.response):
+        varying = [parameter.name for parameter in itertools.compress(family.parameters, is_varying)]
+        places = dict(zip((each.name for each in family.parameters if each.name not in varying), scalars, strict=True))
+        term_reads, known, counts = family.outcome_term_parameters, response.known_columns(), rows.counts[members]
+        has_term_apart = bool(term_reads) and all(name in places for name in term_reads)
+        constants = {name: float(known.pop(name)) for name in list(known) if not np.ndim(known[name])}
+        density = densities.likelihood(family, varying, list(known), constants, whole=not has_term_apart)
+        of_members = [linear[members] for linear in inputs]
+        factors.append(Factor(density, [response.y, *known.values()], of_members, counts=counts, shared=scalars))
+        if has_term_apart:
+            outcomes, which = np.unique(response.y, return_inverse=True)
+            totals, shared = np.bincount(which, counts), [places[name] for name in term_reads]
+            factors.append(Factor(densities.outcome_term(family), [outcomes], [], counts=totals, shared=shared))
     return factors
+
+
+def _ordinal_factor(family: Family, rows: ReducedRows, eta: LinearInput, places: Indices) -> Factor:
+    """A row reads one threshold and one gap, as two more predictors, so one loop serves any number of categories.
+
+    ``places`` hold the first threshold and then the gaps. The threshold is the one above the row's category, or for the
+    last category the one below.
+    """
+    codes, last = rows.y.astype(np.intp), len(places)
+    numbers, at_an_end = np.minimum(codes, last - 1), (codes == 0) | (codes == last)
+    threshold = LinearInput(places, np.tri(last)[numbers])
+    gap = LinearInput((), np.empty((len(codes), 0)), FAR * at_an_end, (places[numbers, None], 1.0 - at_an_end[:, None]))
+    return Factor(densities.between_thresholds(family.link), [codes == last], [eta, threshold, gap], counts=rows.counts)
 
 
 def prior_factors(priors: Iterable[PriorFactor], place_of: Mapping[int, int], dimension: int) -> list[Factor]:

@@ -19,8 +19,8 @@ _MOST_PEAKS = 4
 def fits_at_peaks(spec: Spec, rows: ReducedRows) -> list[SideFit]:
     """The highest peaks, and the highest climb that ran off towards no noise, where a prior can make a peak."""
     parts = rows.encoded.predictors
-    if not any(columns_to_tilt(part.matrix) for part in parts[1:]):  # The search has the other starts already.
-        return []
+    if spec.family.has_one_peak or not any(columns_to_tilt(part.matrix) for part in parts[1:]):
+        return []  # The search has the other starts already.
     by_name = {each.name: each for each in spec.family.parameters}
     sizes = [np.linalg.norm(part.matrix, axis=0) + 1e-300 for part in parts]
     bases = [

@@ -15,7 +15,7 @@ def with_prior_effects(spec: Spec, parameters: Array, rng: np.random.Generator) 
     """Parameters that hold shares, completed to all values with effects drawn from their priors."""
     values = np.empty((*parameters.shape[:-1], spec.blocks.size))
     values[..., : len(spec.parameters)] = parameters
-    spec.blocks.replace_shares(values)
+    spec.blocks.from_sampled_in_place(values)
     for group in spec.groups:
         effects = rng.standard_normal(group.of(values).shape) @ group.covariance_root(values).mT
         values[..., group.effects] = effects.reshape(*values.shape[:-1], -1)

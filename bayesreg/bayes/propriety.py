@@ -49,8 +49,8 @@ def _noise_over_scatter(spec: Spec, dispersion: Array | float) -> Array:
 
 def noise_has_collapsed(spec: Spec, dispersion: Array | float) -> bool:
     """Whether this value of the family's first parameter leaves most rows next to no noise."""
-    if spec.family.discrete or (spec.least_squares and not spec.groups):  # Least squares is judged exactly, in advance.
-        return False
+    if not spec.family.noise_can_vanish or (spec.least_squares and not spec.groups):
+        return False  # Least squares is judged exactly, in advance.
     return bool(np.median(_noise_over_scatter(spec, dispersion)) < _NO_NOISE)
 
 
@@ -166,7 +166,7 @@ def _first_of_dispersion(spec: Spec) -> int:
 def _check_repeated_rows(spec: Spec) -> None:
     """With a coefficient for each distinct row, a repeated row says that there is no noise at all."""
     count = spec.mean.coefficients.count
-    if spec.family.discrete or not spec.in_memory or not 1 < len(spec) <= 2 * count:
+    if not spec.family.noise_can_vanish or not spec.in_memory or not 1 < len(spec) <= 2 * count:
         return
     first_prior = _first_of_dispersion(spec)
     if first_prior not in spec.priors.defaults and spec.priors.marginal(first_prior).distribution.order_at_zero >= len(
@@ -210,14 +210,14 @@ def check_posterior_is_proper(spec: Spec) -> None:
     flat = _flat(spec)
     for predictor, factorization in zip(spec.predictors, spec.factorizations, strict=True):
         if (chosen := _among(flat, predictor)) and factorization.rank < predictor.coefficients.count:
-            columns = spec.priors.columns(factorization.raw_triangle[:, :-1], predictor.parameter)[:, chosen]
+            columns = spec.priors.reduced_columns(factorization.raw_triangle[:, :-1], predictor.parameter)[:, chosen]
             if factorize(columns, np.zeros(len(columns)), None, np.zeros(len(chosen))).rank < len(chosen):
                 raise FitError(
                     f"The posterior is improper: {spec.describe_aliases()}, and their priors are flat(). "
                     "Drop a column, or give them proper priors."
                 )
     unbounded = _among(flat, spec.mean)
-    if unbounded and spec.family.discrete and _separates(spec, unbounded):
+    if unbounded and spec.family.can_separate and _separates(spec, unbounded):
         raise FitError(
             "The posterior is improper: the data show separation, and the priors that would have to bound it are "
             f"flat(). Give {listing(spec.priors.names[k] for k in unbounded)} proper priors, or leave them "
@@ -225,7 +225,7 @@ def check_posterior_is_proper(spec: Spec) -> None:
         )
     _check_flat_scales(spec, flat)
     _check_repeated_rows(spec)
-    if not spec.family.discrete and spec.in_memory and _first_of_dispersion(spec) in spec.priors.defaults:
+    if spec.family.noise_can_vanish and spec.in_memory and _first_of_dispersion(spec) in spec.priors.defaults:
         exact_under_formula = (
             len(spec.predictors) > 1 and spec.factorization.fits_perfectly and len(spec) > spec.factorization.rank
         )
@@ -233,7 +233,7 @@ def check_posterior_is_proper(spec: Spec) -> None:
             raise collapse_error(spec)
     scales = [spec.blocks.places(scalar.name).start for scalar in spec.scalars if scalar.in_outcome_units]
     spare = len(spec) - spec.factorization.rank
-    for index in scales:
+    for index in scales if spec.family.noise_can_vanish else ():
         name, prior = spec.labels[index], spec.priors.marginal(index)
         if index in flat and len(spec) - len(unbounded) < 2:
             raise FitError(

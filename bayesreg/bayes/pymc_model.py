@@ -11,10 +11,13 @@ from bayesreg.arguments import Array
 from bayesreg.bayes.libraries import prepare_for_pytensor
 from bayesreg.families.links import symbolic
 from bayesreg.families.response import Response
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.predictors import Predictor
 from bayesreg.parts.terms import GroupEffects
 from bayesreg.priors.factors import FixedFactor, PriorFactor
 from bayesreg.spec import Spec
+
+_DATA_NAMES = {"weights": "size", "trials": "size"}  # No family has both.
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,11 @@ class PlainModel:
 
     def initial_values(self, values: Array) -> dict[str, Array]:
         """For PyMC, from all the model's values in the priors' coordinates."""
-        free, parameters = {variable.name for variable in self.model.free_RVs}, self.spec.blocks.with_shares(values)
+        free, parameters = {variable.name for variable in self.model.free_RVs}, self.spec.blocks.to_sampled(values)
         initial = {}
         for name in filter(free.__contains__, self.priors):
             prior = self.priors[name]
-            start = parameters[list(prior.places)]
-            start = prior.bounds.to_free(start) if prior.on_free_scale else start
+            start = prior.to_variable(parameters[list(prior.places)])
             initial[name] = start if self.model[name].ndim else start[0]
         return initial
 
@@ -51,8 +53,8 @@ class PlainModel:
                 values[..., prior.places] = prior.values
                 continue
             draws = np.reshape(draws_of(name), (*shape, -1))
-            values[..., prior.places] = prior.bounds.from_free(draws) if prior.on_free_scale else draws
-        self.spec.blocks.replace_shares(values)
+            values[..., prior.places] = prior.from_variable(draws)
+        self.spec.blocks.from_sampled_in_place(values)
         for name, places in self.effects.items():
             values[..., places] = np.reshape(draws_of(name), (*shape, -1))
         return values
@@ -70,13 +72,13 @@ def build_model(spec: Spec, *, likelihood: bool = True) -> PlainModel:
         coefficients = [_coefficients(spec, predictor, parameters) for predictor in spec.predictors]
         roots = {group: _covariance_root(group, parameters) for group in spec.groups}
         effects = {group: _group_effects(group, root) for group, root in roots.items()}
+        thresholds = _thresholds(spec, parameters)
         if likelihood:
             etas = [_linear_predictor(spec, each, coefficients[each.number], effects) for each in spec.predictors]
-            by_name = {each.name: parameters[spec.blocks.places(each.name).start] for each in spec.scalars}
+            by_name = _scalars(spec, parameters, thresholds)
             by_name |= {p.parameter: p.link.to_parameter(etas[p.number], symbolic()) for p in spec.predictors[1:]}
-            known = {
-                name: pm.Data("size", column, dims="row") for name, column in spec.response.known_columns().items()
-            }
+            columns = spec.response.known_columns().items()
+            known = {name: pm.Data(_DATA_NAMES.get(name, name), column, dims="row") for name, column in columns}
             in_order = [by_name[parameter.name] for parameter in spec.family.parameters]
             kind, arguments = spec.family.at(etas[0], in_order, Response(None, **known), symbolic()).pymc()
             kind(observed_name(spec, model.named_vars), **arguments, observed=spec.response.values, dims="row")
@@ -105,6 +107,8 @@ def _variable_name(spec: Spec, prior: PriorFactor) -> str:
         return "b_joint"
     if parameter.role == "coefficient":
         return f"b_{spec.priors.marginal(first).distribution.kind}"
+    if parameter.role == THRESHOLD:
+        return spec.priors.names[first].partition("[")[0]
     if parameter.role == "cor":
         return f"{effects_name(spec.groups[parameter.group])}_shares"
     return _allowed(spec.priors.names[first])
@@ -114,7 +118,11 @@ def _dims(spec: Spec, name: str, prior: PriorFactor) -> str | None:
     """A variable of several parameters gets a dimension that lists them."""
     import pymc as pm
 
-    if prior is not spec.priors.joint_factor and spec.parameters[prior.places[0]].role not in ("coefficient", "cor"):
+    if prior is not spec.priors.joint_factor and spec.parameters[prior.places[0]].role not in (
+        "coefficient",
+        "cor",
+        THRESHOLD,
+    ):
         return None
     pm.modelcontext(None).add_coord(f"{name}_term", [spec.labels[index] for index in prior.places])
     return f"{name}_term"
@@ -125,12 +133,34 @@ def _coefficients(spec: Spec, predictor: Predictor, parameters: Any) -> Any:
     import pymc as pm
     import pytensor.tensor as pt
 
-    places, dims = predictor.coefficients.places, f"{predictor.prefix}term"
+    places, dims = predictor.coefficients.places, _allowed(f"{predictor.prefix}term")
     pm.modelcontext(None).add_coord(dims, spec.labels[places])
     coefficients = parameters[places]
-    if (centering := spec.priors.centerings.get(predictor.parameter)) is not None:
-        coefficients = pt.inc_subtensor(coefficients[0], -pt.dot(coefficients, centering.means))
-    return pm.Deterministic(f"{predictor.prefix}coefficients", coefficients, dims=dims)
+    if (centering := spec.priors.centerings.get(predictor.parameter)) is not None and not centering.of_thresholds:
+        coefficients = pt.inc_subtensor(coefficients[0], -centering.shift(coefficients))
+    return pm.Deterministic(_allowed(f"{predictor.prefix}coefficients"), coefficients, dims=dims)
+
+
+def _thresholds(spec: Spec, parameters: Any) -> Any:
+    """As reported; None if the family has none."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    if not (labels := spec.labels[spec.blocks.thresholds]):
+        return None
+    thresholds = pt.dot(np.tri(len(labels)), parameters[spec.blocks.thresholds])
+    for centering in spec.priors.centerings.values():
+        if centering.of_thresholds:
+            thresholds = thresholds - centering.shift(parameters[centering.places])
+    pm.modelcontext(None).add_coord("thresholds_term", labels)
+    return pm.Deterministic("thresholds", thresholds, dims="thresholds_term")
+
+
+def _scalars(spec: Spec, parameters: Any, thresholds: Any) -> dict[str, Any]:
+    """By name, the family's parameters that have no formula."""
+    first = spec.blocks.thresholds.start
+    places = enumerate(spec.scalars, start=spec.blocks.scalars.start)
+    return {scalar.name: parameters[k] if k < first else thresholds[k - first] for k, scalar in places}
 
 
 def _covariance_root(group: GroupEffects, parameters: Any) -> Any:
@@ -162,7 +192,7 @@ def _linear_predictor(spec: Spec, predictor: Predictor, coefficients: Any, effec
     import pymc as pm
     import pytensor.tensor as pt
 
-    rows, prefix = spec.encoded.predictors[predictor.number], predictor.prefix
+    rows, prefix = spec.encoded.predictors[predictor.number], _allowed(predictor.prefix)
     eta = pt.dot(pm.Data(f"{prefix}X", rows.matrix, dims=("row", f"{prefix}term")), coefficients)
     if predictor.coefficients.layout.terms.offsets:
         eta = eta + pm.Data(f"{prefix}offset", rows.offset, dims="row")

@@ -51,8 +51,15 @@ def linked_parameters(spec: Spec, parameters: Array) -> list[Array]:
 
 def scalar_parameters(spec: Spec, parameters: Array) -> Array:
     """Of the family's ``parameters``, those that have none."""
-    pairs = zip(spec.family.parameters, parameters, strict=True)
-    return np.array([np.mean(values) for each, values in pairs if each in spec.scalars])
+    pairs, names = zip(spec.family.parameters, parameters, strict=True), {scalar.name for scalar in spec.scalars}
+    return np.array([np.mean(values) for each, values in pairs if each.name in names])
+
+
+def sampled_scalars(spec: Spec, parameters: Array) -> tuple[Array, Array]:
+    """The same, as samplers hold them; and for each a size, of which its uncertainty is likely to be a fraction."""
+    scalars = spec.parts.scalar_blocks.to_sampled(scalar_parameters(spec, parameters))
+    is_positive = [parameter.sampled_range[0] == 0 for parameter in spec.parts.scalar_blocks.parameters]
+    return scalars, np.where(is_positive, scalars, 1.0)
 
 
 def _with_other_predictors(spec: Spec, rows: ReducedRows, of_mean: Array, parameters: Array) -> Array:

@@ -123,7 +123,7 @@ def _settled(problem: Problem) -> Peak | None:
 
 def _without_collapses(spec: Spec, peaks: list[Peak]) -> list[Peak]:
     """Drop the spikes in which a climb ran off towards no noise at all, and refuse a posterior that collapses."""
-    if spec.family.discrete or not spec.in_memory:
+    if not spec.family.noise_can_vanish or not spec.in_memory:
         return peaks
     kept = []
     for peak in peaks:

@@ -12,7 +12,7 @@ from bayesreg.bayes.likelihood_peaks import fits_at_peaks
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.prior_draws import with_prior_effects
 from bayesreg.bayes.problem import Problem, heavy_tailed_priors, start_at
-from bayesreg.bayes.quadratics import first_quadratic, quadratic_at, scalar_parameters
+from bayesreg.bayes.quadratics import first_quadratic, quadratic_at, sampled_scalars
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.likelihood.penalized import NormalPrior, Regression
@@ -48,12 +48,22 @@ def prior_problem(spec: Spec, target: Density) -> Problem:
     later = range(spec.coefficient_count, target.dimension)
     centers, scales = np.reshape([spec.priors.marginal(index).location_and_scale for index in later], (-1, 2)).T
     centers[[spec.parameters[index].role == "cor" for index in later]] = 0.5  # The share of no correlation.
-    start = start_at(target, np.append(center, centers), block_diag(np.linalg.inv(whitener), np.diag(scales)))
+    theta, sizes = np.append(center, centers), np.append(center, scales)
+    if len(gaps := np.diff(np.sort(theta[spec.blocks.thresholds]))):
+        later_thresholds = slice(spec.blocks.thresholds.start + 1, spec.blocks.thresholds.stop)
+        theta[later_thresholds] = sizes[later_thresholds] = gaps + sizes[later_thresholds] / len(gaps)
+    start = start_at(target, theta, block_diag(np.linalg.inv(whitener), np.diag(sizes[len(center) :])))
     return Problem(target, [start], {}, lambda values, rng: with_prior_effects(spec, values, rng))
 
 
 def posterior_problem(spec: Spec, rows: ReducedRows, target: Density) -> Problem:
-    return Problem(target, _starts(spec, rows, target), _places(spec), heavy_tailed=heavy_tailed_priors(spec))
+    def complete(values: Array, _rng: np.random.Generator) -> Array:
+        if spec.blocks.with_role("thresholds"):
+            values = values.copy()
+            spec.blocks.from_sampled_in_place(values)
+        return values
+
+    return Problem(target, _starts(spec, rows, target), _places(spec), complete, heavy_tailed_priors(spec))
 
 
 def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
@@ -73,10 +83,10 @@ def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
         coefficients = root @ triangle[:-1, -1]
         if parameters is None:
             parameters = regression.parameters_at(regression.columns @ coefficients[of_mean] + regression.offset)
-        scalars = scalar_parameters(spec, parameters)
+        scalars, sizes = sampled_scalars(spec, parameters)
         whole = np.zeros((target.dimension,) * 2)
         whole[spec.blocks.coefficients, spec.blocks.coefficients] = root * max(1.0, trust)
-        whole[spec.blocks.scalars, spec.blocks.scalars] = np.diag(scalars / np.sqrt(len(spec) + 1))
+        whole[spec.blocks.scalars, spec.blocks.scalars] = np.diag(sizes / np.sqrt(len(spec) + 1))
         return start_at(target, np.append(coefficients, scalars), whole), coefficients
 
     first, coefficients = start(data)

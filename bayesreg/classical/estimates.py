@@ -187,7 +187,7 @@ class Estimates:
         """For each row of one predictor's ``matrix``, its linear predictor's gradient in the centred coefficients."""
         predictor = self.spec.predictor(parameter)
         gradients = np.zeros((len(matrix), self.spec.coefficient_count))
-        gradients[:, predictor.coefficients.places] = matrix - self.spec.factorizations[predictor.number].shift
+        gradients[:, predictor.coefficients.places] = self.spec.factorizations[predictor.number].centered_rows(matrix)
         return gradients
 
     def eta_reference(self, matrix: Array, parameter: str = MEAN) -> Reference:
@@ -230,7 +230,9 @@ class Estimates:
         The vectors of all predictors share the columns of ``root``, so their dot products are covariances.
         """
         predictor = self.spec.predictor(parameter)
-        return (matrix - self.spec.factorizations[predictor.number].shift) @ self.root[predictor.coefficients.places]
+        return (
+            self.spec.factorizations[predictor.number].centered_rows(matrix) @ self.root[predictor.coefficients.places]
+        )
 
     def quantiles(self, probabilities: Array) -> Array:
         """Confidence limits, parameters by probabilities: exact for least squares, and otherwise Wald's."""
@@ -256,7 +258,9 @@ class Estimates:
         """Parameter values at standard normal ``scores``, which are draws by the columns of ``root``."""
         blocks = self.spec.blocks
         coefficients = self.values[blocks.coefficients] + scores @ self.reported_root[blocks.coefficients].T
-        return np.hstack([coefficients, self._scalars_moved_by(scores @ self.root[blocks.scalars].T)])
+        values = np.hstack([coefficients, self._scalars_moved_by(scores @ self.root[blocks.scalars].T)])
+        values[:, blocks.thresholds].sort()  # A normal approximation knows nothing of their order.
+        return values
 
     def _scalars_moved_by(self, steps: Array) -> Array:
         """The steps are on the free scale."""
@@ -265,7 +269,7 @@ class Estimates:
 
 
 def has_small_sample_widening(spec: Spec, errors: str) -> bool:
-    return errors == "classical" and spec.several_formulas and spec.family.name == "gaussian"
+    return errors == "classical" and spec.several_formulas and spec.family.normal_errors
 
 
 def check_some_interval(fit: Estimates) -> None:
@@ -292,7 +296,7 @@ def check_estimable(spec: Spec) -> None:
     spec.require_outcome()
     if aliases := spec.describe_aliases():
         raise FitError(f"The data cannot tell the coefficients apart: {aliases}. Drop a term, or use sample().")
-    if len(spec) == spec.mean.coefficients.count and spec.family.parameters:
+    if len(spec) == spec.mean.coefficients.count and spec.family.parameters and not spec.family.has_categories:
         raise FitError(
             f"With {counted(len(spec), 'row')} and as many coefficients, nothing is left to estimate "
             f"{spec.family.parameters[0].name} from. Drop a term, or use sample()."

@@ -12,7 +12,7 @@ from bayesreg.classical.cluster_jackknife import jackknifed_root
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.estimates import Estimates, check_estimable, check_some_interval, has_small_sample_widening
 from bayesreg.classical.least_squares import fit_least_squares
-from bayesreg.classical.points import likelihood_of, reported_values
+from bayesreg.classical.points import likelihood_of, reported_values, with_thresholds_moved
 from bayesreg.classical.sandwich import (
     Sandwich,
     choose_covariance,
@@ -54,7 +54,9 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     trouble.check_noise_ratio(spec, problem, maximum.points)
     values, curvature = reported_values(spec, maximum.points)[0], curvature_at(problem, maximum)
     unbounded, causes = trouble.unbounded_parameters(spec, problem, curvature)
-    if spec.several_formulas:
+    if spec.family.thresholds_replace_intercept:
+        unbounded, causes = trouble.with_open_thresholds(spec, problem, maximum, unbounded, causes)
+    if spec.several_formulas and not spec.family.has_one_peak:
         causes += trouble.describe_other_peaks(spec, problem, found, heights, curvature.root)
 
     root, sandwich = curvature.root, None
@@ -70,7 +72,8 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     if clusters is not None:
         df = clusters.count - 1
     errors = describe_errors(cov, clusters)
-    fit = Estimates(spec, values, from_bases(spec, root.T).T, df, errors, unbounded, " ".join(causes), sandwich)
+    root = with_thresholds_moved(spec, from_bases(spec, root.T)).T
+    fit = Estimates(spec, values, root, df, errors, unbounded, " ".join(causes), sandwich)
     if cov == "CR2" and spec.several_formulas and not fit.separated:
         return replace(fit, root=jackknifed_root(fit, curvature, scores))
     return fit

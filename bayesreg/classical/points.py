@@ -21,13 +21,26 @@ def likelihood_of(spec: Spec, mean_columns: Array | None = None) -> Likelihoods:
     return Likelihoods.of(spec.family, bases, spec.response)
 
 
+def with_thresholds_moved(spec: Spec, values: Array, sign: int = 1) -> Array:
+    """The likelihood's thresholds are for centred columns, and a ``sign`` of 1 gives those for the columns as they are.
+
+    The last axis has coefficients and then scalars; or differences of those.
+    """
+    if not spec.family.thresholds_replace_intercept:
+        return values
+    moved, shift = values.copy(), values[..., spec.blocks.coefficients] @ spec.factorization.shift
+    moved[..., spec.blocks.thresholds] += sign * shift[..., None]
+    return moved
+
+
 def reported_values(spec: Spec, points: Array) -> Array:
     scalars = spec.parts.scalar_bounds.from_free(points[:, spec.blocks.scalars])
-    return np.hstack([uncenter(spec, from_bases(spec, points)), scalars])
+    return with_thresholds_moved(spec, np.hstack([uncenter(spec, from_bases(spec, points)), scalars]))
 
 
 def point_of(spec: Spec, values: Array) -> Array:
     """The inverse of ``reported_values``, for one vector of values."""
+    values = with_thresholds_moved(spec, values, -1)
     scalars = spec.parts.scalar_bounds.to_free(values[spec.blocks.scalars])
     return np.append(to_bases(spec, center(spec, values)), scalars)
 

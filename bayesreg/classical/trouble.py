@@ -5,6 +5,7 @@ import numpy as np
 from bayesreg.arguments import Array, Mask
 from bayesreg.classical.centering import factorized_places, from_bases, uncenter
 from bayesreg.classical.far_rows import far_column, in_a_level, levels
+from bayesreg.classical.points import with_thresholds_moved
 from bayesreg.errors import FitError, listing
 from bayesreg.families.base import FamilyParameter
 from bayesreg.likelihood.curvature import Curvature
@@ -14,6 +15,7 @@ from bayesreg.likelihood.newton import Maxima
 from bayesreg.spec import Spec
 
 _MOVED_SHARE = 1e-4  # A coefficient that a direction moves by less, beside the one it moves most, is not part of it.
+_DRIFTING_THRESHOLD = 1e-2
 _CLOSE_HEIGHT = 3.0  # A second peak this close in log likelihood lies inside a 95% region for two parameters.
 _DISTINCT_PEAKS = 2.0  # In standard errors.
 _EXACT = 1e-12  # Residuals below this share of the outcome's size are rounding error.
@@ -42,7 +44,7 @@ def unbounded_parameters(spec: Spec, problem: Likelihoods, curvature: Curvature)
         directions[:, places] = endless.T
         moved = moved_coefficients(spec, directions)
         unbounded += moved
-        if basis.parameter is None:
+        if basis.parameter is None or number in problem.locations:
             cause = "The data show separation: some rows can be predicted perfectly"
         else:
             at_edge = problem.at_edge(linear, number)[0]
@@ -57,6 +59,21 @@ def unbounded_parameters(spec: Spec, problem: Likelihoods, curvature: Curvature)
             "Simplify the formulas, or use sample()."
         )
     return tuple(sorted([*unbounded, *flat])), causes
+
+
+def with_open_thresholds(
+    spec: Spec, problem: Likelihoods, maximum: Maxima, unbounded: tuple[int, ...], causes: list[str]
+) -> tuple[tuple[int, ...], list[str]]:
+    """Adds the thresholds that separation takes along, and those beside an empty category."""
+    places, edges = np.arange(len(spec.parameters))[spec.blocks.thresholds], problem.edges_in_use[0]
+    drift = with_thresholds_moved(spec, from_bases(spec, maximum.drift))[0, places]
+    is_open = np.isin(edges[1:-1], [0, len(edges) - 1])
+    if empty := [name for name, width in zip(spec.family.categories, np.diff(edges), strict=True) if not width]:
+        names = listing(spec.labels[k] for k in places[is_open])
+        at_ends = f", and {names} no finite estimate" if is_open.any() else ""
+        causes = [*causes, f"No row has the category {listing(empty)}, so it gets a probability of 0{at_ends}."]
+    is_open |= maximum.separated[0] & (np.abs(drift) > _DRIFTING_THRESHOLD)
+    return tuple(sorted({*unbounded, *places[is_open].tolist()})), causes
 
 
 def _flat_parameters(spec: Spec, flat: Array, known: list[int]) -> list[int]:

@@ -1,6 +1,6 @@
 """The frozen recipe that turns rows of data into the linear predictors' inputs."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array, Mask
+from bayesreg.design.additions import Additions
 from bayesreg.design.columns import Table
 from bayesreg.design.encoded import EncodedRows, PredictorRows
 from bayesreg.design.expressions import Evaluator, State, columns_in
 from bayesreg.design.formula import Formula, outcome_parts
 from bayesreg.design.functions import LEARN_FROM_VALUES
 from bayesreg.design.groups import GroupTerm, learn_groups
-from bayesreg.design.matrix import Layout, learn_layout
+from bayesreg.design.matrix import Layout, learn_layout, name_prefix
 from bayesreg.design.rules import Rules
 from bayesreg.design.syntax import Node, name_node
 from bayesreg.errors import DataError, listing
@@ -27,6 +28,11 @@ class PredictorDesign:
     parameter: str
     layout: Layout
     groups: tuple[GroupTerm, ...]
+    category: str | None = None  # Whose log odds it is, under the categorical family.
+
+    @property
+    def prefix(self) -> str:
+        return name_prefix(self.parameter, self.category)
 
     def input_nodes(self, groupings: Collection[str]) -> list[Node]:
         """What encoding evaluates, when only the ``groupings`` named are included."""
@@ -52,6 +58,8 @@ class Design:
     columns: tuple[str, ...]  # Every column that is read.
     has_outcome: bool = field(kw_only=True)
     rules: Rules = field(kw_only=True)
+    additions: Additions = field(kw_only=True)
+    known_columns: tuple[str, ...] = field(kw_only=True)  # Those that ``additions.known`` read.
 
     @property
     def mean(self) -> PredictorDesign:
@@ -108,8 +116,8 @@ class Design:
         return Evaluator(table, self.state, learning=False, rules=self.rules)
 
     def trials(self, table: Table) -> Array | None:
-        """The total of ``cbind``'s two counts, if that is the outcome."""
-        return _trials(self.outcome, self.outcome_columns, self.evaluator(table))
+        """Those of ``trials()``, or the total of ``cbind``'s two counts; None if the formula has neither."""
+        return _trials(self.outcome, self.additions, self.outcome_columns, self.evaluator(table))
 
     def encode(self, table: Table, groups: Collection[str] | None = None, seed: int = 0) -> EncodedRows:
         """``groups`` names the groupings to include; by default all."""
@@ -117,9 +125,32 @@ class Design:
         return EncodedRows(tuple(predictor.encode(evaluator, included) for predictor in self.predictors), seed)
 
 
-def _trials(outcome: Node, outcome_columns: Iterable[str], evaluator: Evaluator) -> Array | None:
+def without_intercept(design: Design, encoded: EncodedRows) -> tuple[Design, EncodedRows]:
+    """For a family whose thresholds do the intercept's job. Factors keep the contrasts that they had beside it."""
+    layout, rows = design.mean.layout, encoded.mean
+    layout = Layout(replace(layout.terms, intercept=False), layout.columns[1:], layout.state)
+    predictors = (replace(design.mean, layout=layout),)
+    return replace(design, predictors=predictors), EncodedRows((replace(rows, matrix=rows.matrix[:, 1:]),))
+
+
+def for_each_category(
+    design: Design, encoded: EncodedRows, parameters: Sequence[str], categories: Sequence[str]
+) -> tuple[Design, EncodedRows]:
+    """The first formula once for each of the ``parameters``, which are the log odds of these ``categories``."""
+    predictors = []
+    for parameter, category in zip(parameters, categories, strict=True):
+        groups = tuple(replace(term, parameter=parameter, category=category) for term in design.mean.groups)
+        predictors.append(PredictorDesign(parameter, design.mean.layout, groups, category))
+    return replace(design, predictors=tuple(predictors)), EncodedRows(encoded.predictors * len(predictors))
+
+
+def _trials(outcome: Node, additions: Additions, outcome_columns: Iterable[str], evaluator: Evaluator) -> Array | None:
     """In ``cbind(k, n - k)`` the total needs only the column ``n``."""
     parts, table = outcome_parts(outcome), evaluator.table
+    if additions.trials is not None:
+        if len(parts) > 1:
+            raise additions.trials.error(f"{outcome.text} already gives the trials.")
+        return whole_trials(evaluator.numeric(additions.trials), additions.trials.text, table)
     if len(parts) == 1:
         return None
     absent = [name for name in outcome_columns if name not in table.columns]
@@ -173,6 +204,8 @@ def learn_design(
         *map(tuple, columns),
         has_outcome=parsed.has_outcome,
         rules=rules,
+        additions=parsed.additions,
+        known_columns=tuple(parsed.known_columns),
     )
     return design, table, EncodedRows(tuple(encoded))
 
@@ -186,14 +219,19 @@ def zero_weights(table: Table, weights: str | None) -> Mask:
 def _on_rows_that_count(parsed: Formula, weights: str | None, evaluator: Evaluator) -> Evaluator:
     """A row with a weight of zero, or without trials, says nothing. As in R it still helps to place means and knots."""
     weightless = zero_weights(evaluator.table, weights)
-    if (trials := _trials(parsed.outcome, parsed.outcome_columns, evaluator)) is not None:
+    blamed = (
+        repr(weights) if weights else (parsed.additions.frequencies or parsed.additions.trials or parsed.outcome).text
+    )
+    if parsed.additions.frequencies is not None:
+        weightless |= evaluator.numeric(parsed.additions.frequencies) == 0
+    if (trials := _trials(parsed.outcome, parsed.additions, parsed.outcome_columns, evaluator)) is not None:
         # Successes out of no trials are a mistake, which the family will name.
         successes = evaluator.numeric(outcome_parts(parsed.outcome)[0]) if parsed.has_outcome else 0
         weightless |= (trials == 0) & (successes == 0)
     if not weightless.any():
         return evaluator
     if weightless.all():
-        raise DataError(f"{repr(weights) if weights else parsed.outcome.text} is zero in every row, so no row counts.")
+        raise DataError(f"{blamed} is zero in every row, so no row counts.")
     for root in [parsed.outcome, *parsed.nodes] if parsed.has_outcome else parsed.nodes:
         for node in root.walk():
             if node.kind == "call" and node.value in LEARN_FROM_VALUES:

@@ -72,7 +72,7 @@ def _unknown_function(name: str) -> str:
             f"{name}() would be computed anew on every set of rows. Write center({column}), scale({column}) or "
             f"{'sd' if method == 'std' else method}({column}), which keep their training values."
         )
-    if name in ("offset", "cbind"):
+    if name in ("offset", "cbind", "Surv"):
         return f"{name}() stands on its own, {'as a term' if name == 'offset' else 'as the outcome'}."
     return f"{name!r} is not a function that a formula may call. {suggestion(name, [*FUNCTIONS, 'is.na'])}"
 

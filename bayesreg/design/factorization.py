@@ -5,7 +5,7 @@ predictor near 1e9, which the QR of the raw columns would lose. X'X is never for
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Factorization:
     """``triangle`` is the R of ``sqrt(w) * [X - shift, y - outcome_shift]``, square even with few rows.
 
     "Centred coefficients" belong to those shifted columns; ``uncenter`` gives the ones users see.
+    A design with an ``implied_constant``, as beside thresholds, is centred though none of its columns make one.
     """
 
     triangle: Array
@@ -29,10 +30,15 @@ class Factorization:
     means: Array
     rows: int
     total_weight: float
+    implied_constant: bool = False
 
     @cached_property
     def shift(self) -> Array:
-        return np.asarray(self.means[:-1] * (1 - self.constant) * self.constant.any())
+        return np.asarray(self.means[:-1] * (1 - self.constant) * (self.implied_constant or self.constant.any()))
+
+    def centered_rows(self, matrix: Array) -> Array:
+        """Times the centred coefficients, these give the rows' linear predictor."""
+        return matrix if self.implied_constant else matrix - self.shift
 
     @cached_property
     def outcome_shift(self) -> float:
@@ -54,9 +60,10 @@ class Factorization:
     @cached_property
     def _noise(self) -> Array:
         """For each column, the size below which what is left of it counts as rounding error."""
-        return np.asarray(
-            _ALIASED * np.linalg.norm(self.triangle, axis=0) + _ROUNDING * np.linalg.norm(self.raw_triangle, axis=0)
-        )
+        sizes = np.linalg.norm(self.raw_triangle, axis=0)
+        if self.implied_constant:
+            sizes = sizes + np.sqrt(self.total_weight * self.rows) * np.abs(self.means)
+        return np.asarray(_ALIASED * np.linalg.norm(self.triangle, axis=0) + _ROUNDING * sizes)
 
     @cached_property
     def independent(self) -> Indices:
@@ -87,7 +94,7 @@ class Factorization:
             return self
         kept = [*self.independent, -1]
         triangle = upper_triangle(self.triangle[:, kept])
-        return Factorization(triangle, self.constant[self.independent], self.means[kept], self.rows, self.total_weight)
+        return replace(self, triangle=triangle, constant=self.constant[self.independent], means=self.means[kept])
 
     def aliases(self) -> dict[int, list[int]]:
         """Each dependent column, with the independent ones it is made from."""
@@ -98,7 +105,7 @@ class Factorization:
             centered[self.independent] = np.linalg.lstsq(basis, self.triangle[:, index], rcond=None)[0]
             weights = self.uncenter(centered) + self.shift[index] * self.constant
             sizes = np.abs(weights) * np.linalg.norm(self.raw_triangle[:, :-1], axis=0)
-            found[int(index)] = np.flatnonzero(sizes > 1e-7 * sizes.max()).tolist()
+            found[int(index)] = np.flatnonzero(sizes > 1e-7 * sizes.max(initial=0)).tolist()
         return found
 
     @cached_property
@@ -124,7 +131,7 @@ class Factorization:
     def orthonormal(self, matrix: Array) -> Array:
         """Rows of X in the coordinates where the weighted training columns are orthonormal."""
         rotated = np.empty(matrix.shape, order="F")
-        for block in blocks(len(matrix), len(self.shift), 100_000):
+        for block in blocks(len(matrix), max(1, len(self.shift)), 100_000):
             np.matmul(self.inverse.T, (matrix[block] - self.shift).T, out=rotated[block].T)
         return rotated
 
@@ -138,13 +145,15 @@ class Factorization:
         return np.einsum("ij,ij->i", rotated, rotated)
 
 
-def factorize(matrix: Array, outcome: Array, weights: Array | None, constant: Array) -> Factorization:
+def factorize(
+    matrix: Array, outcome: Array, weights: Array | None, constant: Array, *, implied_constant: bool = False
+) -> Factorization:
     """Reduce the rows block by block (a tall-skinny QR), so that each block stays in cache."""
     rows, count = matrix.shape
     total = float(rows if weights is None else weights.sum())
     sums = matrix.sum(axis=0) if weights is None else weights @ matrix
     means = np.append(sums, outcome.sum() if weights is None else weights @ outcome) / (total or 1.0)
-    shift = means * np.append(1 - constant, 1) * constant.any()
+    shift = means * np.append(1 - constant, constant.any()) * (implied_constant or constant.any())
     triangle = np.zeros((0, count + 1))
     for block in blocks(rows, count + 1, max(40_000, 8 * count**2)):
         stacked = np.empty((len(triangle) + block.stop - block.start, count + 1), order="F")
@@ -155,7 +164,7 @@ def factorize(matrix: Array, outcome: Array, weights: Array | None, constant: Ar
         if weights is not None:
             fresh *= np.sqrt(weights[block])[:, None]
         triangle = upper_triangle(stacked)
-    return Factorization(triangle if rows else upper_triangle(triangle), constant, means, rows, total)
+    return Factorization(triangle if rows else upper_triangle(triangle), constant, means, rows, total, implied_constant)
 
 
 def merge(parts: Sequence[Factorization]) -> Factorization:

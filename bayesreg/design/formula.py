@@ -6,9 +6,10 @@ The first formula has the outcome on its left and the mean's predictor on its ri
 to another parameter of the family.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from bayesreg.design.additions import Additions, split_left_side
 from bayesreg.design.expressions import columns_in
 from bayesreg.design.functions import CONSTANTS
 from bayesreg.design.groups import Varying, expand_groups
@@ -56,15 +57,21 @@ class Formula:
     outcome_columns: list[str]
     columns: list[str]
     has_outcome: bool
+    additions: Additions
+    known_columns: list[str]  # Those of the additions that do not come and go with the outcome.
 
     @property
     def nodes(self) -> list[Node]:
         return [node for side in self.sides for node in side.nodes]
 
     def reader(self, weights: str | None, rules: Rules = TODAY) -> RowReader:
-        if self.has_outcome:
-            return RowReader.of([*outcome_parts(self.outcome), *self.nodes], self.columns, [weights], rules)
-        return RowReader.of(self.nodes, self.columns, [weights, *self.outcome_columns], rules)
+        nodes = [*self.additions.known, *self.nodes]
+        if not self.has_outcome:
+            return RowReader.of(nodes, self.columns, [weights, *self.outcome_columns], rules)
+        ends = self.additions.interval_end
+        observed = [node for node in self.additions.observed if node is not ends]
+        reader = RowReader.of([*outcome_parts(self.outcome), *observed, *nodes], self.columns, [weights], rules)
+        return reader if ends is None else replace(reader, optional=columns_in([ends], self.columns))
 
 
 def outcome_parts(outcome: Node) -> tuple[Node, ...]:
@@ -77,17 +84,22 @@ def outcome_parts(outcome: Node) -> tuple[Node, ...]:
 
 
 def read_formula(
-    formula: object, columns: Iterable[str], weights: str | None, parameters: Sequence[str], rules: Rules = TODAY
+    formula: object,
+    columns: Iterable[str],
+    weights: str | None,
+    parameters: Callable[[Additions], Sequence[str]],
+    rules: Rules = TODAY,
 ) -> Formula:
-    """``formula`` is text, or a list of texts. ``parameters`` are those of the family that may have a formula."""
+    """``formula`` is text, or a list of texts. ``parameters`` gives those of the family that may have a formula."""
     text, available = _as_text(formula), dict.fromkeys(columns)
-    outcome, rights = _split(text, parameters)
-    outcome_columns = _outcome_columns(outcome, rights.values(), available)
+    outcome, additions, rights = _split(text, parameters)
+    outcome_columns = _outcome_columns(outcome, additions, rights.values(), available)
+    known_columns = columns_in(additions.known, available)
     if not outcome_columns:
         raise outcome.error("The outcome must use a column of the data.")
     bars = [bar for right in rights.values() for bar in _bars(right, within_calls=not rules.as_r)]
     groupings = [node.value for bar in bars for node in bar.children[1].walk() if node.kind == "name"]
-    taken = {*outcome_columns, weights, *groupings}
+    taken = {*outcome_columns, *known_columns, weights, *groupings}
     others = [name for name in available if name not in taken]
     sides = [_right_side(parameter, right, others, available, rules) for parameter, right in rights.items()]
     atoms = [atom for side in sides for atom in side.atoms]
@@ -100,10 +112,14 @@ def read_formula(
     offsets = columns_in([offset.children[0] for side in sides for offset in side.terms.offsets], available)
     present = [name for name in outcome_columns if name in available]
     read = [*present, *predictors, *offsets, *columns_in([f for side in sides for f in side.factors], available)]
+    read += known_columns
     if weights is not None:
         read.append(weights)
     has_outcome = present == outcome_columns
-    return Formula(text, outcome, sides, predictors, offsets, outcome_columns, list(dict.fromkeys(read)), has_outcome)
+    read = list(dict.fromkeys(read))
+    return Formula(
+        text, outcome, sides, predictors, offsets, outcome_columns, read, has_outcome, additions, known_columns
+    )
 
 
 def _as_text(formula: object) -> str:
@@ -116,24 +132,31 @@ def _as_text(formula: object) -> str:
     return formula
 
 
-def _split(text: str, parameters: Sequence[str]) -> tuple[Node, dict[str, Node]]:
-    """The outcome, and each parameter's right-hand side."""
+def _split(
+    text: str, parameters_under: Callable[[Additions], Sequence[str]]
+) -> tuple[Node, Additions, dict[str, Node]]:
+    """The outcome, its additions, and each parameter's right-hand side."""
     first, *later = parse_several(text)
     if (first.kind, first.value) != ("infix", "~"):
         raise first.error("A formula needs an outcome, '~' and predictors, such as 'y ~ x'.")
     if (inner := first.children[0]).kind == "infix" and inner.value == "~":
         raise first.error("A formula has only one '~'. Put ';' between two formulas.")
-    outcome, rights = first.children[0], {MEAN: first.children[1]}
+    (outcome, additions), rights = split_left_side(first.children[0]), {MEAN: first.children[1]}
+    parameters = parameters_under(additions)
     for tree in later:
         if (tree.kind, tree.value) != ("infix", "~"):
             raise tree.error("After ';' comes a formula for a parameter of the family, such as 'sigma ~ x'.")
         left, right = tree.children
+        if left.text == "sigma" and additions.errors is not None and not additions.keeps_sigma:
+            raise left.error(
+                f"With known errors there is no sigma, unless you write se({additions.errors.text}, sigma = TRUE)."
+            )
         if left.kind != "name" or left.value not in parameters:
             raise left.error(_not_a_parameter(left, outcome, parameters))
         if left.value in rights:
             raise left.error(f"{left.value} has two formulas; join their terms with '+'.")
         rights[left.value] = right
-    return outcome, {name: rights[name] for name in (MEAN, *parameters) if name in rights}
+    return outcome, additions, {name: rights[name] for name in (MEAN, *parameters) if name in rights}
 
 
 def _not_a_parameter(left: Node, outcome: Node, parameters: Sequence[str]) -> str:
@@ -142,7 +165,7 @@ def _not_a_parameter(left: Node, outcome: Node, parameters: Sequence[str]) -> st
     if left.kind == "name" and left.value == MEAN:
         return "The first formula is already that of the mean; join the terms with '+'."
     if not parameters:
-        return f"This family has no parameter beside its mean, so {left.text} can have no formula."
+        return f"This family has no parameter beside its mean that can have a formula, so {left.text} can have none."
     return (
         f"A later formula is for a parameter of the family, and {left.text!r} is none. Beside its mean this family has "
         f"{listing(parameters)}; write the bare name, since the link is implied."
@@ -159,13 +182,22 @@ def _right_side(parameter: str, right: Node, others: list[str], available: Colle
     return RightSide(parameter, terms, grouped)
 
 
-def _outcome_columns(outcome: Node, rights: Iterable[Node], available: Collection[str]) -> list[str]:
+def _outcome_columns(
+    outcome: Node, additions: Additions, rights: Iterable[Node], available: Collection[str]
+) -> list[str]:
     """An outcome may be absent, so that priors can be explored first; but not one that looks misspelt."""
-    mentioned = {node.value for part in (outcome, *rights) for node in part.walk() if node.kind == "name"}
+    parts = [*outcome_parts(outcome), *additions.observed]
+    mentioned = {
+        node.value for part in (*parts, *additions.known, *rights) for node in part.walk() if node.kind == "name"
+    }
     unused = [name for name in available if name not in mentioned]
-    names = [node.value for node in outcome.walk() if node.kind == "name" and node.value not in CONSTANTS]
-    absent = [name for name in names if name not in available and nearest(name, unused) is None]
-    return columns_in(outcome_parts(outcome), [*available, *absent])
+    may_be_absent = parts if any(name not in available for name in _names([outcome])) else []
+    absent = [name for name in _names(may_be_absent) if name not in available and nearest(name, unused) is None]
+    return columns_in(parts, [*available, *absent])
+
+
+def _names(parts: Iterable[Node]) -> list[str]:
+    return [node.value for part in parts for node in part.walk() if node.kind == "name" and node.value not in CONSTANTS]
 
 
 def _bars(node: Node, *, within_calls: bool) -> Iterator[Node]:

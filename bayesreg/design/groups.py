@@ -47,6 +47,7 @@ class GroupTerm:
     layout: Layout
     levels: tuple[tuple[str, ...], ...]
     parameter: str  # Of the family; the term is part of its predictor.
+    category: str | None = None  # Whose log odds that predictor is, under the categorical family.
 
     @property
     def name(self) -> str:
@@ -54,7 +55,7 @@ class GroupTerm:
 
     @property
     def columns(self) -> list[str]:
-        return [name_prefix(self.parameter) + column.name for column in self.layout.columns]
+        return [name_prefix(self.parameter, self.category) + column.name for column in self.layout.columns]
 
     @property
     def label(self) -> str:

@@ -32,8 +32,13 @@ _CONTRASTS = {
 }
 
 
-def name_prefix(parameter: str) -> str:
-    """What the names of a predictor's terms begin with, as in brms: ``x`` for the mean, and ``sigma_x`` for sigma."""
+def name_prefix(parameter: str, category: str | None = None) -> str:
+    """What the names of a predictor's terms begin with, as in brms: ``x`` for the mean, and ``sigma_x`` for sigma.
+
+    The predictor of a ``category`` goes by that category's label.
+    """
+    if category is not None:
+        return f"{category}_"
     return "" if parameter == MEAN else f"{parameter}_"
 
 

@@ -1,6 +1,6 @@
 """Drop a row only if one of the formula's terms is missing in it, as R does."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,11 +16,15 @@ from bayesreg.design.syntax import Node, name_node
 
 @dataclass(frozen=True)
 class RowReader:
-    """Reads the columns ``names``, in the rows that have a value for each of ``roots``."""
+    """Reads the columns ``names``, in the rows that have a value for each of ``roots``.
+
+    An ``optional`` column may have gaps, unless a root needs it.
+    """
 
     names: list[str]
     roots: list[Node]
     rules: Rules = TODAY
+    optional: Sequence[str] = ()
 
     @classmethod
     def of(cls, nodes: list[Node], names: list[str], also: Iterable[str | None], rules: Rules = TODAY) -> "RowReader":
@@ -35,7 +39,10 @@ class RowReader:
 
     def candidates(self, frame: pd.DataFrame) -> Table:
         """The rows that have every column which no row can do without."""
-        return read_table(frame, self.names, dispensable_columns(self.roots) if self.rules.drops_by_term else ())
+        dispensable = dispensable_columns(self.roots) if self.rules.drops_by_term else set()
+        if self.optional:
+            dispensable |= set(self.optional).difference(columns_in(self.roots, self.names))
+        return read_table(frame, self.names, dispensable)
 
     def read(self, frame: pd.DataFrame, state: State) -> Table:
         """Adds to ``state`` what the ``deciding_calls`` have yet to learn."""

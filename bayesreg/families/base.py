@@ -2,18 +2,18 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from bayesreg.arguments import Array, Mask, check_choice
+from bayesreg.arguments import Array, Indices, Mask, check_choice
 from bayesreg.design.expressions import Evaluator
 from bayesreg.design.syntax import Node
 from bayesreg.errors import DataError
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.links import NUMERIC, Link, Log, Logit, Math
+from bayesreg.families.links import NUMERIC, Identity, Link, Log, Logit, LogOdds, Math
 from bayesreg.families.response import Response
 
 
@@ -21,19 +21,23 @@ from bayesreg.families.response import Response
 class FamilyParameter:
     """A parameter of the family beside its mean: positive, or if ``upper`` is 1 a probability.
 
+    A threshold and a category's log odds can be any number. Thresholds never have a formula, and log odds always do.
+
     ``default`` is its prior's text, or gives that from the outcome's spread and the mean weight. Where its likelihood
     can rise for ever, maximum likelihood stops at ``edge``, and ``at_edge`` says what that means.
     """
 
     name: str
     default: str | Callable[[float, float], str]
+    lower: float = 0.0
     upper: float = math.inf
     in_outcome_units: bool = False
     edge: tuple[float, float] = (0.0, math.inf)
     at_edge: str = ""
-    is_precision: bool = False  # The noise falls as it rises.
+    noise_power: float = 0.0  # If it is not in the outcome's units: the noise goes as this power of it.
     default_yields: bool = True  # Whether its default priors are widened where the data are clear.
     governs: Literal["spread", "zeros"] | None = None  # What the residual checks suggest a formula for it to mend.
+    role: str = "scalar"  # Or "threshold", or "category".
 
     @property
     def levels_off(self) -> bool:
@@ -43,22 +47,36 @@ class FamilyParameter:
     @property
     def log_noise_slope(self) -> float:
         """d log(noise) / d log(parameter), if the parameter can take all noise away; and otherwise zero."""
-        if self.in_outcome_units:
-            return 1.0
-        return -0.5 if self.is_precision else 0.0
+        return 1.0 if self.in_outcome_units else self.noise_power
+
+    @property
+    def is_precision(self) -> bool:
+        """Whether the noise falls as it rises."""
+        return self.noise_power < 0
 
     @property
     def link(self) -> Link:
         """The scale on which a formula for it is linear."""
+        if self.lower < 0:
+            return LogOdds() if self.role == "category" else Identity()
         return Logit() if self.upper == 1 else Log()
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The observed values; for a binomial also the event that counts as a success."""
+    """The observed values; for a binomial also the event that counts as a success, and for categories their labels."""
 
     values: Array
     event: str | None = None
+    categories: tuple[str, ...] = ()
+
+
+class KernelPiece(NamedTuple):
+    """Some ``rows`` that one compiled loop serves, and their ``response``."""
+
+    family: "Family"
+    rows: Indices | slice
+    response: Response
 
 
 class Family:
@@ -68,11 +86,19 @@ class Family:
     links: tuple[Link, ...]  # The first is the default.
     distribution: type[OutcomeDistribution]
     parameters: tuple[FamilyParameter, ...] = ()
-    equation: str  # For the audit, in terms of mu; {weight} and {trials} mark where those enter.
+    equation: str  # For the audit, in terms of mu; {weight}, {trials} and {errors} mark where those enter.
     weight_form = " / sqrt({})"
     remedies: Mapping[str, str] = {}  # What to try when a residual check fails, by the check's name.
     takes_weights = False
     takes_trials = False
+    takes_known_errors = False
+    has_tails = False  # Whether its distribution has ``log_tails``, which censoring and truncation need.
+    has_categories = False  # Then an outcome is the number of one of the ``categories``.
+    categories: tuple[str, ...] = ()
+    thresholds_replace_intercept = False
+    predictor_for_each_category = False
+    has_one_peak = False  # Whether the log likelihood is concave in all parameters, so that one start will do.
+    mean_is_linked = True  # Whether the outcome's mean is the inverse link of eta, whatever else there is.
     normal_errors = False  # Then least squares fits it, unless sigma has a formula.
     exponential = False  # The coefficients' score then follows from the mean and variance, as in R's glm.
     pearson_dispersion = False  # Whether R scales errors and deviance by a Pearson dispersion, and so uses t and F.
@@ -105,6 +131,37 @@ class Family:
     def discrete(self) -> bool:
         return self.distribution.discrete
 
+    @property
+    def can_separate(self) -> bool:
+        """Whether some rows can be fitted ever better as their linear predictor runs off to infinity."""
+        return self.discrete
+
+    @property
+    def noise_can_vanish(self) -> bool:
+        """Whether its first parameter is a dispersion, and every row's density rises without end as that shrinks."""
+        return not self.discrete
+
+    @property
+    def eta_has_own_unit(self) -> bool:
+        """Whether a small change in eta is one that is small beside the noise, rather than beside 1."""
+        return any(parameter.in_outcome_units for parameter in self.parameters)
+
+    def observe(self, outcomes: Array, seen: Response, rng: np.random.Generator) -> Response:
+        """What the study that gave the response ``seen`` would have recorded of these simulated ``outcomes``.
+
+        Their last axis is the rows. Only censoring hides anything.
+        """
+        return replace(seen, values=outcomes)
+
+    def with_categories(self, categories: Sequence[str]) -> Self:
+        return self
+
+    def kernel_pieces(self, response: Response) -> Iterator[KernelPiece]:
+        yield KernelPiece(self, slice(None), response)
+
+    def check_response(self, response: Response, name: str) -> None:
+        """Refuse what the outcome ``name`` and its other columns cannot be together."""
+
     def read_outcome(self, parts: Sequence[Node], evaluator: Evaluator, trials: Array | None) -> Outcome:
         """The outcome's values, checked against the support. ``trials`` are those that came as ``weights=``."""
         if len(parts) > 1:
@@ -135,6 +192,10 @@ class Family:
         low, high = self.support
         inside = self.discrete or (np.all(y > low + 1e-250) and np.all(y < high - 1e-12))
         return bool(inside and np.all(np.abs(y) < (1e9 if self.discrete else 1e30)))
+
+    def default_center(self, response: Response, offset: Array) -> float | None:
+        """The linear predictor, less the offset, of a typical row; None if that cannot be said without the outcome."""
+        return self.link.default_center(response, offset)
 
     def default_spread(self, response: Response, offset: Array) -> float | None:
         """The unit of the link's scale, for default priors; None if that cannot be said without the outcome."""

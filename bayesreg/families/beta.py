@@ -10,8 +10,9 @@ from bayesreg.families.base import Family, FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.links import Logit
 from bayesreg.families.response import Response
+from bayesreg.families.tails import Tails, tails_of_log_odds
 
-PHI = FamilyParameter("phi", "lognormal(2, 2)", is_precision=True, governs="spread")
+PHI = FamilyParameter("phi", "lognormal(2, 2)", noise_power=-0.5, governs="spread")
 
 
 class BetaOutcome(OutcomeDistribution):
@@ -28,6 +29,10 @@ class BetaOutcome(OutcomeDistribution):
     def log_density(self, y: Any) -> Any:
         (a, b), m = self.shapes(), self.math
         return m.gammaln(self.phi) - m.gammaln(a) - m.gammaln(b) + (a - 1) * m.log(y) + (b - 1) * m.log1p(-y)
+
+    def log_tails(self, y: Any) -> Tails:
+        m = self.math
+        return tails_of_log_odds(m.beta_log_odds(*self.shapes(), m.log(y) - m.log1p(-y)), m)
 
     def cdf(self, y: Array) -> Array:
         return special.betainc(*np.maximum(self.shapes(), 1e-300), np.clip(y, 0, 1))
@@ -58,6 +63,7 @@ class BetaFamily(Family):
     parameters = (PHI,)
     equation = "beta(mean mu, precision phi)"
     several_peaks = True
+    has_tails = True
 
     def start_eta(self, response: Response) -> Array:
         return self.link.forward(np.clip(response.y, 1e-4, 1 - 1e-4))

@@ -13,8 +13,9 @@ from bayesreg.design.syntax import Node
 from bayesreg.errors import DataError, listing
 from bayesreg.families.base import Family, Outcome
 from bayesreg.families.distribution import SATURATED, OutcomeDistribution
-from bayesreg.families.links import ComplementaryLogLog, Logit, ProbabilityLink, Probit
+from bayesreg.families.links import ComplementaryLogLog, Link, Logit, ProbabilityLink, Probit
 from bayesreg.families.response import Response
+from bayesreg.families.tails import NEVER, Tails, tails_of_log_odds
 
 _SUCCESS_ROUNDING = 1e-3  # How far from a whole number R's glm lets the successes be without a warning.
 _SHARE_ROUNDING = 1e-7  # The precision of a proportion held as float32.
@@ -36,6 +37,11 @@ class BinomialOutcome(OutcomeDistribution):
         if m.is_numeric and np.all(trials == 1):
             return density
         return density + (m.gammaln(trials + 1) - m.gammaln(y + 1) - m.gammaln(trials - y + 1))
+
+    def log_tails(self, y: Any) -> Tails:
+        m, (log_yes, log_no) = self.math, self.link.log_probabilities(self.eta, self.math)
+        found = tails_of_log_odds(m.beta_log_odds(m.held_maximum(self.trials - y, 1.0), y + 1.0, log_no - log_yes), m)
+        return Tails(m.where(y < self.trials, found.below, 0.0), m.where(y < self.trials, found.above, NEVER))
 
     def cdf(self, y: Array) -> Array:
         trials, no = self.trials, np.exp(self.link.log_probabilities(self.eta)[1])
@@ -78,12 +84,13 @@ class BinomialOutcome(OutcomeDistribution):
 
 class BinomialFamily(Family):
     name = "binomial"
-    links = (Logit(), Probit(), ComplementaryLogLog())
-    distribution = BinomialOutcome
+    links: tuple[Link, ...] = (Logit(), Probit(), ComplementaryLogLog())
+    distribution: type[OutcomeDistribution] = BinomialOutcome
     equation = "binomial({trials}, mu)"
     exponential = True
     takes_trials = True
-    remedies = {"dispersion": "give each row an effect of its own, (1 | row), or use cov='HC3'"}
+    has_tails = True
+    remedies = {"dispersion": "try family='beta_binomial', or use cov='HC3'"}
 
     def read_outcome(self, parts: Sequence[Node], evaluator: Evaluator, trials: Array | None) -> Outcome:
         node = parts[0]

@@ -11,8 +11,10 @@ from bayesreg.arguments import Array
 from bayesreg.errors import BayesregError
 from bayesreg.families.links import NUMERIC, Link, Math
 from bayesreg.families.response import Response
+from bayesreg.families.tails import Tails
 
 SATURATED = 50.0  # A linear predictor this far out stands for the infinite one of an outcome at the edge of its range.
+_CURVATURE_STEP = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,20 @@ class OutcomeDistribution:
         """One outcome for each element of ``eta``."""
         raise NotImplementedError
 
+    # What a family must say for a wrapper to take it.
+
+    def log_tails(self, y: Any) -> Tails:
+        """For censoring and truncation; written in ``self.math``."""
+        raise NotImplementedError
+
+    def log_zero_chance(self) -> Any:
+        """For a hurdle on counts; written in ``self.math``, and with its digits even where a zero is nearly sure."""
+        raise NotImplementedError
+
+    def simulate_positive(self, rng: np.random.Generator) -> Array:
+        """For a hurdle on counts: outcomes, given that they are not zero."""
+        raise NotImplementedError
+
     # What follows from those, unless a family knows better.
 
     def pymc(self) -> tuple[Any, dict[str, Any]]:
@@ -56,7 +72,7 @@ class OutcomeDistribution:
         import pymc as pm
         import pytensor.tensor as pt
 
-        columns = {name: column for name, column in vars(self.response).items() if name != "values"}
+        columns = {name: column for name, column in vars(self.response).items() if isinstance(column, pt.Variable)}
         count = len(self.parameters)
 
         def bound(math: Math, eta: Any, *rest: Any) -> OutcomeDistribution:
@@ -75,6 +91,11 @@ class OutcomeDistribution:
             return pm.CustomDist(name, *inputs, logp=logp, random=random, dtype=dtype, **options)
 
         return custom, {"inputs": [self.eta, *self.parameters, *columns.values()]}
+
+    def rank_range(self, y: Array) -> tuple[Array, Array]:
+        """The chances of an outcome below what each row shows, and of one that is not above it."""
+        reached = self.cdf(y)
+        return self.cdf(y - 1) if self.discrete else reached, reached
 
     def mean(self) -> Array:
         """The expected outcome; of one trial, where there are trials."""
@@ -95,6 +116,21 @@ class OutcomeDistribution:
     def information(self) -> Array:
         """Each row's expected information about ``eta``: (d mean / d eta)^2 / variance."""
         return np.asarray(self.expected_slope() ** 2 / np.maximum(self.variance(), 1e-300))
+
+    def eta_unit(self) -> Array:
+        """The standard error of ``eta`` from one row that shows all it can."""
+        return self.information() ** -0.5
+
+    def curvature(self, y: Array, unit: Array | float = 1.0) -> Array:
+        """Minus the second derivative of each row's log density in ``eta``, which changes on the scale of ``unit``."""
+        step = _CURVATURE_STEP * unit
+        with np.errstate(all="ignore"):
+            behind, here, ahead = (self.at(self.eta + move).log_density(y) for move in (-step, 0.0, step))
+            return np.asarray((2 * here - behind - ahead) / step**2)
+
+    def predictor_derivatives(self, y: Array) -> tuple[list[Array], dict[tuple[int, int], Array]] | None:
+        """If they have a closed form: the scores in every parameter on its link's scale, and minus the Hessian."""
+        return None
 
     def link_variance(self, between: Array) -> Array:
         """An observation's own variance on the link scale, where groups vary by ``between`` about ``eta``."""

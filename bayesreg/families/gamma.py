@@ -12,13 +12,14 @@ from bayesreg.families.base import Family, FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.links import Log, uncapped_mean
 from bayesreg.families.response import Response
+from bayesreg.families.tails import Tails, tails_of_log_odds
 
 
 def _default_shape(_spread: float, weight: float) -> str:
     return f"lognormal({1 - math.log(weight)!r}, 2)"
 
 
-SHAPE = FamilyParameter("shape", _default_shape, is_precision=True, governs="spread")
+SHAPE = FamilyParameter("shape", _default_shape, noise_power=-0.5, governs="spread")
 
 
 class GammaOutcome(OutcomeDistribution):
@@ -33,6 +34,10 @@ class GammaOutcome(OutcomeDistribution):
         m, shape = self.math, self.shape
         log_ratio = m.log(y) - self.eta
         return shape * (log_ratio - m.exp(log_ratio)) + (shape * m.log(shape) - m.gammaln(shape)) - m.log(y)
+
+    def log_tails(self, y: Any) -> Tails:
+        m = self.math
+        return tails_of_log_odds(m.gamma_log_odds(self.shape, m.log(self.shape) + m.log(y) - self.eta), m)
 
     def cdf(self, y: Array) -> Array:
         return special.gammainc(self.shape, uncapped_mean(-self.eta, self.shape * np.maximum(y, 0)))
@@ -62,6 +67,7 @@ class GammaFamily(Family):
     exponential = True
     pearson_dispersion = True
     takes_weights = True
+    has_tails = True
 
     def start_parameters(self, response: Response, eta: Array, counts: Array) -> list[float]:
         deviances = self.at(eta, [1.0], response).deviance(response.y)

@@ -10,8 +10,9 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.families.base import Family, FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.links import Identity
+from bayesreg.families.links import Identity, Probit
 from bayesreg.families.response import Response
+from bayesreg.families.tails import Tails
 
 
 def _default_sigma(spread: float, weight: float) -> str:
@@ -42,6 +43,10 @@ class GaussianOutcome(OutcomeDistribution):
         squares = (y - self.eta) ** 2 * weights
         return squares * (-0.5 / self.sigma**2) - m.log(self.sigma) + 0.5 * m.log(weights / (2 * math.pi))
 
+    def log_tails(self, y: Any) -> Tails:
+        scores = (y - self.eta) * (self.response.weights**0.5 / self.sigma)
+        return Tails(*Probit().log_probabilities(scores, self.math))
+
     def cdf(self, y: Array) -> Array:
         return np.asarray(special.ndtr((y - self.eta) * (np.sqrt(self.response.weights) / self.sigma)))
 
@@ -50,6 +55,13 @@ class GaussianOutcome(OutcomeDistribution):
 
     def simulate(self, rng: np.random.Generator) -> Array:
         return np.asarray(self.eta + rng.standard_normal(self.eta.shape) * self.sigma / np.sqrt(self.response.weights))
+
+    def predictor_derivatives(self, y: Array) -> tuple[list[Array], dict[tuple[int, int], Array]]:
+        """Of l = -log(sigma) - z^2 / 2, with z = (y - eta) sqrt(weight) / sigma, in eta and in log(sigma)."""
+        precision, residuals = self.response.weights / self.sigma**2, y - self.eta
+        score = residuals * precision
+        squares = score * residuals
+        return [score, squares - 1], {(0, 0): precision, (0, 1): 2 * score, (1, 1): 2 * squares}
 
     def exponential_moment(self, rate: float) -> Array:
         return np.exp((rate * self.sigma) ** 2 / (2 * self.response.weights))
@@ -73,6 +85,8 @@ class GaussianFamily(Family):
     exponential = True
     pearson_dispersion = True
     takes_weights = True
+    takes_known_errors = True
+    has_tails = True
     remedies = {
         "outliers": "try family='student'",
         "uniformity": "try log() of a skewed outcome, or family='student' for heavy tails",

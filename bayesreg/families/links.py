@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
+from bayesreg.families import tails
 from bayesreg.families.response import Response
 
 LARGEST_LOG = 300.0  # Means stop here, so that their squares are still finite.
@@ -28,7 +29,11 @@ class Math:
     log_normal_tail: Callable[..., Any]  # For x >= 0.
     gammaln: Callable[..., Any]
     gammaln_remainder: Callable[..., Any]
+    gamma_log_odds: Callable[..., Any]
+    beta_log_odds: Callable[..., Any]
     where: Callable[..., Any]
+    equal: Callable[..., Any]
+    held_maximum: Callable[..., Any]  # No gradient passes through it.
     is_numeric: bool = False
     with_outcome_term: bool = True  # False where the kernel adds that part of a density by itself.
 
@@ -42,7 +47,7 @@ def _log_normal_tail(x: Array) -> Array:
 
 
 def _log1mexp(x: Array) -> Array:
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
 
 
@@ -63,7 +68,11 @@ NUMERIC = Math(
     log_normal_tail=_log_normal_tail,
     gammaln=special.gammaln,
     gammaln_remainder=_gammaln_remainder,
+    gamma_log_odds=tails.gamma_log_odds,
+    beta_log_odds=tails.beta_log_odds,
     where=np.where,
+    equal=np.equal,
+    held_maximum=np.maximum,
     is_numeric=True,
 )
 
@@ -72,7 +81,7 @@ NUMERIC = Math(
 def symbolic() -> Math:
     import pytensor.tensor as pt
 
-    from bayesreg.families.symbolic_remainder import gammaln_remainder
+    from bayesreg.families import symbolic_functions
 
     def log_normal_tail(x: Any) -> Any:
         return pt.log(pt.erfcx(x * np.sqrt(0.5)) / 2) - x**2 / 2
@@ -86,8 +95,12 @@ def symbolic() -> Math:
         pt.log1mexp,
         log_normal_tail,
         pt.gammaln,
-        gammaln_remainder,
+        symbolic_functions.gammaln_remainder,
+        symbolic_functions.gamma_log_odds,
+        symbolic_functions.beta_log_odds,
         pt.switch,
+        pt.eq,
+        symbolic_functions.held_maximum,
     )
 
 
@@ -135,6 +148,9 @@ class Identity(Link):
     def slope(self, eta: Array) -> Array:
         return np.ones_like(eta)
 
+    def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
+        return eta
+
     def default_center(self, response: Response, offset: Array) -> float | None:
         if response.values is None:
             return None
@@ -145,6 +161,16 @@ def _step(column: Array, sd: float) -> float:
     """An indicator moves by a whole step, however rarely; its standard deviation would understate that."""
     low, high = column.min(), column.max()
     return float(high - low) if high > low and np.all((column == low) | (column == high)) else sd
+
+
+class LogOdds(Identity):
+    """For a parameter that is itself the log of the odds of one category against another."""
+
+    name = "logit"
+    ratio = "odds ratio"
+
+    def column_spread(self, column: Array, sd: float) -> float:
+        return _step(column, sd)
 
 
 def uncapped_mean(eta: Array, factor: Array | None = None) -> Array:
@@ -193,6 +219,16 @@ class ProbabilityLink(Link):
         """The logs of the probability and of its complement, both accurate far into the tails."""
         raise NotImplementedError
 
+    def log_between(self, low: Any, high: Any, gap: Any, m: Math = NUMERIC) -> Any:
+        """log(F(high) - F(low)), where F is the ``inverse``. ``gap`` is high - low, with the digits that it has."""
+        return tails.log_between(
+            tails.Tails(*self.log_probabilities(low, m)), tails.Tails(*self.log_probabilities(high, m)), m
+        )
+
+    def log_slope(self, eta: Array) -> tuple[Array, Array]:
+        """The log of the ``slope``, and that log's own derivative."""
+        raise NotImplementedError
+
     def inverse(self, eta: Array) -> Array:
         return np.exp(self.log_probabilities(eta)[0])
 
@@ -234,6 +270,13 @@ class Logit(ProbabilityLink):
         normalizer = m.softplus(eta)
         return eta - normalizer, -normalizer
 
+    def log_between(self, low: Any, high: Any, gap: Any, m: Math = NUMERIC) -> Any:
+        """F(high) - F(low) = F(high) (1 - F(low)) (1 - exp(-gap))."""
+        return m.log1mexp(-gap) - m.softplus(-high) - m.softplus(low)
+
+    def log_slope(self, eta: Array) -> tuple[Array, Array]:
+        return -np.abs(eta) - 2 * np.log1p(np.exp(-np.abs(eta))), -np.tanh(eta / 2)
+
 
 class Probit(ProbabilityLink):
     name = "probit"
@@ -247,6 +290,9 @@ class Probit(ProbabilityLink):
 
     def slope(self, eta: Array) -> Array:
         return np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)
+
+    def log_slope(self, eta: Array) -> tuple[Array, Array]:
+        return -(eta**2 + np.log(2 * np.pi)) / 2, -eta
 
     def log_probabilities(self, eta: Any, m: Math = NUMERIC) -> tuple[Any, Any]:
         positive = eta > 0
@@ -266,6 +312,10 @@ class ComplementaryLogLog(ProbabilityLink):
 
     def slope(self, eta: Array) -> Array:
         return np.exp(eta - np.exp(np.minimum(eta, LARGEST_LOG)))
+
+    def log_slope(self, eta: Array) -> tuple[Array, Array]:
+        hazard = np.exp(np.minimum(eta, LARGEST_LOG))
+        return eta - hazard, 1 - hazard
 
     def log_probabilities(self, eta: Any, m: Math = NUMERIC) -> tuple[Any, Any]:
         tiny = eta < -36  # From here down the probability is exp(eta) to the last digit.

@@ -9,8 +9,9 @@ from bayesreg.arguments import Array
 from bayesreg.families.base import FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.links import Math, uncapped_mean
-from bayesreg.families.poisson import PoissonFamily, poisson_counts
+from bayesreg.families.poisson import PoissonFamily, poisson_counts, time_after_first_event
 from bayesreg.families.response import Response
+from bayesreg.families.tails import Tails, tails_of_log_odds
 
 THETA = FamilyParameter(
     "theta",
@@ -23,6 +24,7 @@ THETA = FamilyParameter(
 
 # Below this, in theta and in the counts, the textbook form keeps ten digits, and in NumPy it is the quicker.
 _MODEST = 1e4
+_NEARLY_ONE = 1 - 1e-15
 
 
 def _all_but_the_remainders(y: Any, eta: Any, theta: Any, m: Math) -> Any:
@@ -68,6 +70,13 @@ class NegativeBinomialOutcome(OutcomeDistribution):
         """It is zero at y = 0, so it stays apart under zero inflation too."""
         return self.math.gammaln_remainder(y + self.theta) - self.math.gammaln_remainder(self.theta)
 
+    def log_tails(self, y: Any) -> Tails:
+        m = self.math
+        return tails_of_log_odds(m.beta_log_odds(self.theta, y + 1.0, m.log(self.theta) - self.eta), m)
+
+    def log_zero_chance(self) -> Any:
+        return -self.theta * self.math.softplus(self.eta - self.math.log(self.theta))
+
     def cdf(self, y: Array) -> Array:
         chance = special.expit(np.log(self.theta) - self.eta)
         return np.where(y < 0, 0.0, special.betainc(self.theta, np.maximum(y + 1, 1), chance))
@@ -78,6 +87,12 @@ class NegativeBinomialOutcome(OutcomeDistribution):
 
     def simulate(self, rng: np.random.Generator) -> Array:
         return poisson_counts(rng, uncapped_mean(self.eta, rng.standard_gamma(self.theta, self.eta.shape) / self.theta))
+
+    def simulate_positive(self, rng: np.random.Generator) -> Array:
+        """The count is a Poisson number of clusters, whose sizes are logarithmic. Here the first is sure to come."""
+        left = time_after_first_event(rng, -self.log_zero_chance())
+        first = rng.logseries(np.minimum(special.expit(self.eta - np.log(self.theta)), _NEARLY_ONE))
+        return first + poisson_counts(rng, uncapped_mean(self.eta, rng.standard_gamma(self.theta * left) / self.theta))
 
     def pymc(self) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

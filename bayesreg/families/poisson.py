@@ -10,6 +10,7 @@ from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.links import Log, uncapped_mean
 from bayesreg.families.response import Response
+from bayesreg.families.tails import Tails, tails_of_log_odds
 
 # Past this rate NumPy's generator loses accuracy and then refuses, while a normal is off by under a millionth.
 _NORMAL_FROM = 1e12
@@ -24,12 +25,25 @@ def poisson_counts(rng: np.random.Generator, rate: Array) -> Array:
     return counts
 
 
+def time_after_first_event(rng: np.random.Generator, rate: Array) -> Array:
+    """What is left of one unit of time after the first event, given that there is one."""
+    first = -np.log1p(rng.random(rate.shape) * np.expm1(-rate)) / np.maximum(rate, 1e-300)
+    return np.clip(1 - first, 1e-300, 1.0)
+
+
 class PoissonOutcome(OutcomeDistribution):
     support = (0.0, np.inf)
     discrete = True
 
     def log_density(self, y: Any) -> Any:
         return y * self.eta - self.math.exp(self.eta) - self.math.gammaln(y + 1)
+
+    def log_tails(self, y: Any) -> Tails:
+        """There are at most y events if the wait for one more is too long."""
+        return tails_of_log_odds(-self.math.gamma_log_odds(y + 1.0, self.eta), self.math)
+
+    def log_zero_chance(self) -> Any:
+        return -self.math.exp(self.eta)
 
     def cdf(self, y: Array) -> Array:
         return np.where(y < 0, 0.0, special.gammaincc(np.maximum(y + 1, 1), uncapped_mean(self.eta)))
@@ -39,6 +53,10 @@ class PoissonOutcome(OutcomeDistribution):
 
     def simulate(self, rng: np.random.Generator) -> Array:
         return poisson_counts(rng, uncapped_mean(self.eta))
+
+    def simulate_positive(self, rng: np.random.Generator) -> Array:
+        rate = self.mean()
+        return 1 + poisson_counts(rng, rate * time_after_first_event(rng, rate))
 
     def pymc(self) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
@@ -52,6 +70,7 @@ class PoissonFamily(Family):
     distribution: type[OutcomeDistribution] = PoissonOutcome
     equation = "poisson(mu)"
     exponential = True
+    has_tails = True
     remedies = {
         "dispersion": "try family='negative_binomial'",
         "zeros": "try family='negative_binomial' or 'zero_inflated_poisson'",

@@ -11,6 +11,7 @@ from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.gaussian import SIGMA, outcome_spread
 from bayesreg.families.links import Identity, Math
 from bayesreg.families.response import Response
+from bayesreg.families.tails import Tails
 
 NU = FamilyParameter(
     "nu",
@@ -45,6 +46,14 @@ class StudentOutcome(OutcomeDistribution):
         squares = (y - self.eta) ** 2 * weights
         return constant + 0.5 * m.log(weights) - (nu + 1) / 2 * m.log1p(squares / (sigma**2 * nu))
 
+    def log_tails(self, y: Any) -> Tails:
+        """P(|T| > |t|) is the chance that a beta(nu / 2, 1 / 2) is below nu / (nu + t^2)."""
+        m, t = self.math, (y - self.eta) * (self.response.weights**0.5 / self.sigma)
+        log_odds = m.beta_log_odds(self.nu / 2, np.float64(0.5), m.log(self.nu) - m.log(t**2 + 1e-100))
+        smaller = -m.softplus(-log_odds) - np.log(2)
+        larger = m.log1p(-m.exp(smaller))
+        return Tails(m.where(t > 0, larger, smaller), m.where(t > 0, smaller, larger))
+
     def cdf(self, y: Array) -> Array:
         return special.stdtr(self.nu, (y - self.eta) * (np.sqrt(self.response.weights) / self.sigma))
 
@@ -73,6 +82,8 @@ class StudentFamily(Family):
     parameters = (SIGMA, NU)
     equation = "student_t(nu, mu, sigma{weight})"
     takes_weights = True
+    takes_known_errors = True
+    has_tails = True
     several_peaks = True
     resists_outliers = True
 

@@ -9,6 +9,7 @@ from bayesreg.arguments import Array, Mask
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.likelihood.likelihoods import Derivatives, Likelihoods, Linear
 from bayesreg.likelihood.newton import Maxima, drifting_rows, hold, inverse_root, units
+from bayesreg.likelihood.ordinal import OrdinalDerivatives
 
 _UNSEEN = 1e-9  # A unit direction that moves the settled rows by less than this does not move them.
 _FLAT = 1e-14  # An eigenvalue of the scaled information that is lost in rounding.
@@ -26,7 +27,7 @@ class Curvature:
 
     root: Array
     linear: Linear
-    derivatives: Derivatives
+    derivatives: Derivatives | OrdinalDerivatives
     running: list[Mask]
     endless: list[Array]
     flat: Array
@@ -35,10 +36,10 @@ class Curvature:
 def running_rows(problems: Likelihoods, found: Maxima, linear: Linear, number: int) -> Mask:
     """Problems by rows: where one linear predictor is at an edge, or on its way to infinity."""
     if number == 0:
-        return drifting_rows(problems, found.drift, 0) & problems.family.discrete
+        return drifting_rows(problems, found.points, found.drift, 0) & problems.family.can_separate
     if number >= len(problems.formulas):
         return problems.at_edge(linear, number)
-    return problems.at_edge(linear, number) | drifting_rows(problems, found.drift, number)
+    return problems.at_edge(linear, number) | drifting_rows(problems, found.points, found.drift, number)
 
 
 def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
@@ -62,15 +63,27 @@ def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
     if not problem.several_formulas:
         if maximum.separated[0]:
             directions[0] = maximum.drift[:, problem.places[0]].T
-        root = inverse_root(hold(information, held), problem.places) * ~held[:, None]
+        if problem.family.thresholds_replace_intercept:
+            root = _root_beside_thresholds(problem, information)
+        else:
+            root = inverse_root(hold(information, held), problem.places) * ~held[:, None]
         return Curvature(root, linear, derivatives, running, directions, np.zeros((len(held), 0)))
 
     rotation = block_diag(*axes)
     information = hold(rotation.T @ information @ rotation, held)
     errors = np.where(held, 0.0, 1.0)
-    errors[problem.places[0]][endless[0]] = _SEPARATED_ERROR
+    for number in problem.locations:
+        errors[problem.places[number]][endless[number]] = _SEPARATED_ERROR
     unit = units(information, problem.places)
     sizes, vectors = np.linalg.eigh(information * unit * unit[:, None])
     flat = rotation @ (unit[:, None] * vectors[:, sizes < _FLAT])
     root = rotation @ (errors[:, None] * inverse_root(information, problem.places))
     return Curvature(root, linear, derivatives, running, directions, flat)
+
+
+def _root_beside_thresholds(problem: Likelihoods, information: Array) -> Array:
+    """The two thresholds of an empty category move as one, and one that no row lies beyond is held."""
+    count, edges = problem.bases[0].width, problem.edges_in_use[0]
+    unread = np.append(np.zeros(count, dtype=bool), (edges != np.arange(len(edges)))[1:-1])
+    root = inverse_root(hold(information, unread), problem.places) * ~unread[:, None]
+    return np.vstack([root[:count], np.pad(root[count:], [(1, 1), (0, 0)])[edges[1:-1]]])

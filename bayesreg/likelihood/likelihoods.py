@@ -20,7 +20,10 @@ import numpy as np
 from bayesreg.arguments import Array, Indices, Mask, blocks
 from bayesreg.families.base import Family, FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.ordinal import OrdinalOutcome
 from bayesreg.families.response import Response
+from bayesreg.likelihood import ordinal
+from bayesreg.likelihood.ordinal import OrdinalDerivatives
 
 _DIFFERENCE = 1e-3
 _FEW_CELLS = 10_000
@@ -103,7 +106,9 @@ class Likelihoods:
         """One problem, in which each parameter that has none of the ``formulas`` is a scalar."""
         with_formula = [basis.parameter for basis in formulas]
         scalars = [Basis(parameter) for parameter in family.parameters if parameter not in with_formula]
-        return cls(family, (*formulas, *scalars), response.compact(), response.y[None], np.ones((1, 1)))
+        return cls(
+            family, (*formulas, *scalars), response.compact(), response.y[None], np.atleast_2d(response.frequencies)
+        )
 
     def only(self, problems: Indices) -> "Likelihoods":
         if len(self.y) == len(self.counts) == 1:
@@ -132,11 +137,31 @@ class Likelihoods:
     def several_formulas(self) -> bool:
         return len(self.formulas) > 1
 
+    @property
+    def locations(self) -> range:
+        """The bases that the first formula gives: the mean's, or one for each category but the first."""
+        return range(len(self.bases) if self.family.predictor_for_each_category else 1)
+
     def linear(self, points: Array) -> list[Array]:
         pairs = zip(self.bases, self.places, strict=True)
         return [basis.linear(points[:, places]) for basis, places in pairs]
 
+    @cached_property
+    def edges_in_use(self) -> Indices:
+        """Of an ordinal family, whose empty categories are closed up."""
+        return ordinal.edges_in_use(self.y, self.counts, len(self.family.categories))
+
+    def completed(self, points: Array) -> Array:
+        """With a value for each threshold that the likelihood does not read."""
+        if not self.family.thresholds_replace_intercept:
+            return points
+        coefficients, thresholds = np.hsplit(points, [self.bases[0].width])
+        return np.hstack([coefficients, ordinal.finite_thresholds(thresholds, self.edges_in_use)])
+
     def at(self, linear: Linear) -> OutcomeDistribution:
+        if self.family.thresholds_replace_intercept:
+            thresholds = ordinal.thresholds_in_use(np.hstack(linear[1:]), self.edges_in_use)
+            return self.family.at(linear[0], list(thresholds.T[:, :, None]), self.response)
         values = {}
         for number, basis in enumerate(self.bases):
             if (parameter := basis.parameter) is not None:
@@ -151,6 +176,8 @@ class Likelihoods:
         return self.at(linear).log_density(self.y)
 
     def total(self, rows: Array) -> Array:
+        if self.family.thresholds_replace_intercept:  # A row that does not count may be in a category of no width.
+            rows = np.where(self.counts > 0, rows, 0.0)
         totals = (self.counts * rows).sum(axis=1)
         return np.where(np.isfinite(totals), totals, -np.inf)
 
@@ -158,18 +185,20 @@ class Likelihoods:
         with np.errstate(all="ignore"):
             return self.total(self.rows(self.linear(points)))
 
-    def derivatives(self, linear: Linear, rows: Array) -> Derivatives:
+    def derivatives(self, linear: Linear, rows: Array) -> Derivatives | OrdinalDerivatives:
         """By central differences. An exponential family with one formula has Fisher scoring for its mean, as in R."""
         family, fit = self.family, self.at(linear)
-        if family.normal_errors and self.several_formulas:
-            return _normal_derivatives(fit, self.y)
+        if isinstance(fit, OrdinalOutcome):
+            return OrdinalDerivatives.of(fit, self.y, rows, self.edges_in_use)
+        if len(self.formulas) == len(linear) and (in_closed_form := fit.predictor_derivatives(self.y)):
+            return Derivatives(*in_closed_form)
         scores, curvature, axes = {}, {}, range(len(linear))
         steps: list[Array | float] = [_DIFFERENCE] * len(linear)
         if family.exponential and not self.several_formulas:
             scores[0], curvature[0, 0] = _exponential_scores(fit, self.y)
             axes = axes[1:]
         else:
-            steps[0] = _DIFFERENCE * _eta_unit(family, fit)
+            steps[0] = _DIFFERENCE * eta_unit(family, fit)
 
         directions = [*((axis,) for axis in axes), *itertools.combinations(axes, 2)]
         points = (
@@ -189,7 +218,7 @@ class Likelihoods:
                 curvature[j, k] = (bend - bends[j] - bends[k]) / (2 * steps[j] * steps[k])
         return Derivatives([scores[axis] for axis in sorted(scores)], curvature)
 
-    def derivatives_at(self, points: Array) -> Derivatives:
+    def derivatives_at(self, points: Array) -> Derivatives | OrdinalDerivatives:
         linear = self.linear(points)
         with np.errstate(all="ignore"):
             return self.derivatives(linear, self.rows(linear))
@@ -201,7 +230,9 @@ class Likelihoods:
         by_basis = list(zip(*points, strict=True))
         return np.split(self.rows([np.vstack(values) for values in by_basis]), len(by_basis[0]))
 
-    def gradient_and_information(self, derivatives: Derivatives) -> tuple[Array, Array]:
+    def gradient_and_information(self, derivatives: Derivatives | OrdinalDerivatives) -> tuple[Array, Array]:
+        if isinstance(derivatives, OrdinalDerivatives):
+            return self._of_ordinal(derivatives)
         pairs = zip(self.bases, derivatives.scores, strict=True)
         gradient = np.hstack([basis.totals(self.counts * scores) for basis, scores in pairs])
         information = np.zeros((*gradient.shape, gradient.shape[1]))
@@ -214,6 +245,13 @@ class Likelihoods:
             information[:, self.places[j], self.places[k]] = block
         return gradient, information
 
+    def _of_ordinal(self, derivatives: OrdinalDerivatives) -> tuple[Array, Array]:
+        columns, scores = self.formulas[0], -derivatives.low_score - derivatives.high_score
+        gradient, with_columns, among = derivatives.of_thresholds(columns, self.counts)
+        gram = weighted_gram(columns, self.counts * derivatives.curvature[0, 0])
+        information = np.block([[gram, with_columns], [with_columns.mT, among]])
+        return np.hstack([(self.counts * scores) @ columns, gradient]), information
+
     def information_at(self, points: Array) -> Array:
         """Minus the Hessian of the first problem."""
         with np.errstate(all="ignore"):
@@ -225,13 +263,16 @@ class Likelihoods:
         found = []
         for basis in self.bases:
             low, high = -math.inf, math.inf
-            if (parameter := basis.parameter) is not None:
-                low, high = parameter.link.forward(np.minimum(parameter.edge, parameter.upper))
+            if (parameter := basis.parameter) is not None and parameter.role == "threshold":
+                low, high = parameter.edge
+            elif parameter is not None and parameter.role == "scalar":
+                unit = np.min(self.response.errors) if parameter.in_outcome_units and parameter.edge[0] else 1.0
+                low, high = parameter.link.forward(np.minimum(parameter.edge, parameter.upper) * unit)
                 if self.family.discrete:
                     # A negative binomial is only as good as a Poisson once theta is far above the counts.
                     typical = self.y.mean() if basis.columns is None else self.y.max()
                     high = max(high, math.log(1e3 * typical + 1))
-                if self.family.discrete and basis.columns is not None:
+                if (self.family.discrete or parameter.upper == 1) and basis.columns is not None:
                     # Some rows may be all zeros, which a zero_prob of one or a theta of zero predicts perfectly.
                     low, high = max(low, -_SATURATED), _SATURATED if parameter.upper == 1 else high
             found.append((low, high))
@@ -253,10 +294,12 @@ class Likelihoods:
         """Problems by rows: where the noise has shrunk to nothing, so that the density rises without end."""
         found = np.zeros(linear[0].shape, dtype=bool)
         for basis, values in zip(self.bases, linear, strict=True):
-            if basis.parameter is not None and basis.parameter.in_outcome_units:
+            if (parameter := basis.parameter) is None or parameter.levels_off:
+                continue
+            if parameter.in_outcome_units:
                 found |= values < self._least_log_noise
-            elif basis.parameter is not None and basis.parameter.is_precision and basis.columns is not None:
-                found |= values + np.log(self.response.weights) > math.log(_MOST_PRECISION)
+            elif parameter.noise_power and basis.columns is not None:
+                found |= np.log(self.response.weights) - 2 * parameter.noise_power * values > math.log(_MOST_PRECISION)
         return found & (self.counts > 0)
 
     @cached_property
@@ -266,11 +309,9 @@ class Likelihoods:
         return math.log(_LEAST_NOISE * spread * math.sqrt(np.mean(self.response.weights)))
 
 
-def _eta_unit(family: Family, fit: OutcomeDistribution) -> Array | float:
-    """The linear predictor has a natural unit, unless it is in the outcome's."""
-    if any(parameter.in_outcome_units for parameter in family.parameters):
-        return fit.information() ** -0.5
-    return 1.0
+def eta_unit(family: Family, fit: OutcomeDistribution) -> Array | float:
+    """The change in the linear predictor over which a row's log density bends."""
+    return fit.eta_unit() if family.eta_has_own_unit else 1.0
 
 
 def _exponential_scores(fit: OutcomeDistribution, y: Array) -> tuple[Array, Array]:
@@ -279,19 +320,11 @@ def _exponential_scores(fit: OutcomeDistribution, y: Array) -> tuple[Array, Arra
     return (y - fit.expected()) * (information / np.maximum(fit.expected_slope(), 1e-300)), information
 
 
-def _normal_derivatives(fit: OutcomeDistribution, y: Array) -> Derivatives:
-    """Of l = -log(sigma) - z^2 / 2, with z = (y - eta) sqrt(weight) / sigma, in eta and in log(sigma)."""
-    precision, residuals = fit.response.weights / fit.parameters[0] ** 2, y - fit.eta
-    score = residuals * precision
-    squares = score * residuals
-    return Derivatives([score, squares - 1], {(0, 0): precision, (0, 1): 2 * score, (1, 1): 2 * squares})
-
-
 def row_scores(family: Family, fit: OutcomeDistribution, y: Array) -> Array:
     """The slope of each row's log density in the mean's linear predictor."""
     with np.errstate(all="ignore"):
         if family.exponential:
             return np.nan_to_num(_exponential_scores(fit, y)[0])
-        step = _DIFFERENCE * _eta_unit(family, fit)
+        step = _DIFFERENCE * eta_unit(family, fit)
         ahead, behind = (fit.at(fit.eta + move).log_density(y) for move in (step, -step))
         return np.nan_to_num((ahead - behind) / (2 * step))

@@ -29,7 +29,7 @@ def _starts(problem: Likelihoods) -> Array:
     first = np.linalg.lstsq(gram, (weights * (linked - offset)) @ columns, rcond=None)[0]
 
     fits, sides = [first], []
-    if len(first):
+    if len(first) and not family.has_one_peak:
         if trusting := trusting_fits(rows, first, apart=0.0):  # It is the better start, so it stands in for a near one.
             fits = [*trusting, first] if np.abs(columns @ (trusting[0] - first)).max() > FAR_APART else trusting
         fits += resistant_starts(rows, np.zeros(len(first)))
@@ -38,7 +38,7 @@ def _starts(problem: Likelihoods) -> Array:
     starts = [
         point_near(problem, fit, family.start_parameters(rows.response, columns @ fit + offset, counts)) for fit in fits
     ]
-    if problem.several_formulas:
+    if problem.several_formulas and not family.has_one_peak:
         starts += list(tilted_starts(problem, starts[0], linked))
     return np.array([*starts, *(point_near(problem, side.coefficients, side.parameters) for side in sides)])
 
@@ -51,7 +51,8 @@ def point_near(problem: Likelihoods, of_mean: Array, parameters: Sequence[float]
     point, by_name = [of_mean], dict(zip((each.name for each in problem.family.parameters), parameters, strict=True))
     for basis in problem.bases:
         if basis.parameter is not None:
-            free = basis.parameter.link.forward(np.maximum(by_name[basis.parameter.name], 1e-150)) - basis.offset
+            inside = np.maximum(by_name[basis.parameter.name], basis.parameter.lower + 1e-150)
+            free = basis.parameter.link.forward(inside) - basis.offset
             if basis.columns is None:
                 point.append(np.mean(free, keepdims=True).reshape(1))
             else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.arguments import Array, Mask
-from bayesreg.likelihood.likelihoods import Likelihoods, Linear
+from bayesreg.likelihood.likelihoods import Likelihoods, Linear, eta_unit
 
 _MAX_STEPS = 200
 _MAX_SHORTENINGS = 40
@@ -53,10 +53,12 @@ def hold(information: Array, held: Mask) -> Array:
     return np.where(held[..., :, None] | held[..., None, :], np.eye(held.shape[-1]), information)
 
 
-def drifting_rows(problems: Likelihoods, drift: Array, number: int) -> Mask:
+def drifting_rows(problems: Likelihoods, points: Array, drift: Array, number: int) -> Mask:
     """Problems by rows: where one linear predictor would still move, though the likelihood has stopped rising."""
     with np.errstate(all="ignore"):
         moves = np.abs(problems.bases[number].times(drift[:, problems.places[number]]))
+        if number == 0 and problems.family.eta_has_own_unit:
+            moves /= eta_unit(problems.family, problems.at(problems.linear(points)))
     return (moves > _DRIFTING) & (problems.counts > 0)
 
 
@@ -76,6 +78,7 @@ def maximize(problems: Likelihoods, start: Array, tolerance: float = 1e-13) -> M
             held = ((here <= low) & (gradient < 0)) | ((here >= high) & (gradient > 0))
             if problems.several_formulas:
                 sound &= ~current.noiseless(linear).any(axis=1)
+            if problems.several_formulas or problems.family.thresholds_replace_intercept:
                 held |= (gradient == 0) & (np.diagonal(information, axis1=1, axis2=2) == 0)  # Every row is at an edge.
             held |= ~sound[:, None]
             root, gradient = inverse_root(hold(information, held), problems.places), np.where(held, 0, gradient)
@@ -96,14 +99,17 @@ def maximize(problems: Likelihoods, start: Array, tolerance: float = 1e-13) -> M
                 current, here[going], step[going], height, gradient[going], (low, high)
             )
     separated = np.zeros(len(points), dtype=bool)
-    if problems.family.discrete:
-        separated = drifting_rows(problems, drift, 0).any(axis=1)
-    return Maxima(points, converged, drift, separated)
+    if problems.family.can_separate:
+        for number in problems.locations:
+            separated |= drifting_rows(problems, points, drift, number).any(axis=1)
+    return Maxima(problems.completed(points), converged, drift, separated)
 
 
 def _longest_move(problems: Likelihoods, linear: Linear, step: Array) -> Array:
     """How far a step takes any parameter but the mean. Rows already at an edge may go as far as they like."""
     longest = np.zeros(len(step))
+    if problems.family.has_one_peak:
+        return longest
     for number, basis in enumerate(problems.bases[1:], start=1):
         moves = np.abs(basis.times(step[:, problems.places[number]]))
         if basis.columns is not None:

@@ -76,7 +76,8 @@ class Regression:
         """Rough values of the family's parameters, as if all rows shared them."""
         with np.errstate(all="ignore"):
             parameters = self.family.start_parameters(self.response, eta, self.counts)
-        return np.array([value if 1e-150 < value < 1e150 else 1.0 for value in parameters])
+        pairs = zip(self.family.parameters, parameters, strict=True)
+        return np.array([value if each.lower + 1e-150 < value < 1e150 else 1.0 for each, value in pairs])
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def fit_penalized(
         1, sum(len(column.effects) for column in effects) / 100
     )
     with np.errstate(all="ignore"):
-        if effects and rows.family.link.name != "identity":
+        if effects and rows.family.link.name != "identity" and not rows.family.has_categories:
             fit = _from_the_rows(rows, prior, fit)
         for _ in range(_MAX_SWEEPS):
             gains = []
@@ -139,7 +140,9 @@ def fit_penalized(
                 gains.append(gain)
             if sum(gains) < enough:
                 break
-            if effects:
+            if rows.family.thresholds_replace_intercept:
+                fit = replace(fit, parameters=rows.parameters_at(fit.eta))
+            elif effects:
                 fit = replace(fit, parameters=_parameters_beside_effects(rows, fit))
     return fit
 

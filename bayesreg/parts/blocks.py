@@ -10,15 +10,15 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.parts.parameters import Parameter
-from bayesreg.parts.transforms import REAL, CorrelationMatrix, Transform
+from bayesreg.parts.transforms import REAL, CorrelationMatrix, Ordered, Transform
 
 # The blocks stand in this order. A group term's standard deviations and correlations stay side by side.
-_ORDER = {"coefficients": 0, "scalar": 1, "sds": 2, "correlations": 2, "effects": 3}
+_ORDER = {"coefficients": 0, "scalar": 1, "thresholds": 1, "sds": 2, "correlations": 2, "effects": 3}
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Values that belong together. ``role`` is "coefficients", "scalar", "sds", "correlations" or "effects".
+    """Values that belong together. ``role`` is one of those in ``_ORDER``.
 
     ``parameters`` label the values. Group effects have none: they are many, and no prior of the user's is on them.
     Their ``axes`` name the entries along each axis; a level of several groupings is a tuple.
@@ -72,8 +72,13 @@ class Blocks:
 
     @cached_property
     def scalars(self) -> slice:
-        """The places of the family's parameters that have no formula."""
-        return slice(self.coefficients.stop, self.coefficients.stop + len(self.with_role("scalar")))
+        """The places of the family's parameters that have no formula, which end with any ``thresholds``."""
+        return slice(self.coefficients.stop, self.thresholds.stop)
+
+    @cached_property
+    def thresholds(self) -> slice:
+        start = self.coefficients.stop + len(self.with_role("scalar"))
+        return slice(start, start + sum(block.size for block in self.with_role("thresholds")))
 
     def split(self, values: Array) -> dict[str, Array]:
         """By name, each block that ``values`` reach, with its own shape in place of their last axis."""
@@ -101,21 +106,20 @@ class Blocks:
             values[..., places] = transform.from_free(free[..., places])
         return values
 
-    def with_shares(self, values: Array) -> Array:
-        """With each correlation's share in its place, as samplers and prior factors hold it."""
-        changed = values.copy() if self._matrices else values
-        for matrix, places in self._matrices:
-            changed[..., places] = matrix.to_shares(values[..., places])
+    def to_sampled(self, values: Array) -> Array:
+        """As samplers and prior factors hold them: with shares for correlations, and gaps for later thresholds."""
+        changed = values.copy() if self._held_otherwise else values
+        for transform, places in self._held_otherwise:
+            changed[..., places] = transform.to_sampled(values[..., places])
         return changed
 
-    def replace_shares(self, values: Array) -> None:
-        """Put the correlations back, in place."""
-        for matrix, places in self._matrices:
-            values[..., places] = matrix.from_shares(values[..., places])
+    def from_sampled_in_place(self, values: Array) -> None:
+        for transform, places in self._held_otherwise:
+            values[..., places] = transform.from_sampled(values[..., places])
 
     @cached_property
-    def _matrices(self) -> list[tuple[CorrelationMatrix, slice]]:
-        return [(each, places) for each, places in self._constrained if isinstance(each, CorrelationMatrix)]
+    def _held_otherwise(self) -> list[tuple[CorrelationMatrix | Ordered, slice]]:
+        return [(each, places) for each, places in self._constrained if isinstance(each, CorrelationMatrix | Ordered)]
 
     @cached_property
     def _constrained(self) -> list[tuple[Transform, slice]]:

@@ -4,26 +4,29 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from bayesreg.design.design import PredictorDesign
 from bayesreg.design.groups import GroupTerm
-from bayesreg.design.matrix import INTERCEPT, Column, Part, name_prefix
+from bayesreg.design.matrix import INTERCEPT, MEAN, Column, Part, name_prefix
 from bayesreg.errors import BayesregError, suggestion
+from bayesreg.families.thresholds import THRESHOLD
 
-CENTERED_INTERCEPT = "centered_intercept"
+CENTERED = "centered_"
+CENTERED_INTERCEPT = f"{CENTERED}intercept"
 R_SQUARED = "r_squared"
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """One row of ``tidy``. ``role`` is "intercept", "coefficient", "family", "sd" or "cor".
+    """One row of ``tidy``. ``role`` is "intercept", "coefficient", "family", "threshold", "sd" or "cor".
 
     ``describes`` is the parameter of the family that it is, or whose predictor it is part of: "mu", "sigma" and so on.
     The last two roles belong to the design's group term number ``group``, whose grouping is called ``grouping``;
     ``position`` is a standard deviation's column within the term, and for a correlation the term's width.
     A correlation is of a ``pair`` of columns; its free value is that of their partial one ``given`` earlier columns.
+    A threshold's ``position`` is among the thresholds. Under the categorical family a predictor has a ``category``.
     """
 
     name: str
@@ -38,19 +41,24 @@ class Parameter:
     varying: tuple[str, ...] = ()  # Of a standard deviation: the factors of the term whose column it is of.
     pair: tuple[str, ...] = ()
     given: tuple[str, ...] = ()
+    category: str | None = None
 
     @property
     def prefix(self) -> str:
-        return name_prefix(self.describes)
+        return name_prefix(self.describes, self.category)
 
     @property
     def sampled_range(self) -> tuple[float, float]:
-        """Samplers hold a share, between 0 and 1, in place of a correlation."""
+        """Samplers hold a share, between 0 and 1, in place of a correlation; and a later threshold as its gap."""
+        if self.role == THRESHOLD and self.position:
+            return 0.0, math.inf
         return (0.0, 1.0) if self.role == "cor" else (self.lower, self.upper)
 
     @property
     def term(self) -> str:
         """The name that covers this parameter together with its siblings."""
+        if self.role == THRESHOLD:
+            return THRESHOLD
         if self.grouping:
             return f"{self.prefix}{self.role}({self.grouping})"
         return self.prefix + ":".join(self.column.term) if self.column else self.name
@@ -59,6 +67,8 @@ class Parameter:
         """Other ways to name this parameter: R's, and the parts of an interaction or a correlation in any order."""
         if self.pair:
             return [self.name, f"cor({self.pair[1]},{self.pair[0]}|{self.grouping})"]
+        if self.role == THRESHOLD:
+            return [self.name, self.name.removeprefix(f"{THRESHOLD}[").removesuffix("]")]
         if self.column is None:
             return [self.name]
         ours = [part.label + part.suffix for part in self.column.parts]
@@ -69,11 +79,23 @@ class Parameter:
     def term_spellings(self) -> list[str]:
         return [self.prefix + order for order in _orders(self.column.term)] if self.column else [self.term]
 
+    def unprefixed(self) -> "Parameter":
+        """Of a category's predictor: as it would be named in a model with only one."""
+        name = self.name.replace(self.prefix, "", 2 if self.pair else 1)
+        pair = tuple(column.removeprefix(self.prefix) for column in self.pair)
+        return replace(self, name=name, describes=MEAN, category=None, pair=pair)
+
+    def shared_spellings(self) -> list[str]:
+        """Names that cover it together with its likes in the other categories' predictors."""
+        if self.category is None:
+            return []
+        return [*self.unprefixed().spellings(), *self.unprefixed().term_spellings()]
+
 
 def coefficient_parameters(design: PredictorDesign) -> tuple[Parameter, ...]:
-    prefix = name_prefix(design.parameter)
+    of_predictor = partial(Parameter, describes=design.parameter, category=design.category)
     return tuple(
-        Parameter(prefix + column.name, "coefficient" if column.parts else "intercept", design.parameter, column)
+        of_predictor(design.prefix + column.name, "coefficient" if column.parts else "intercept", column=column)
         for column in design.layout.columns
     )
 
@@ -81,7 +103,7 @@ def coefficient_parameters(design: PredictorDesign) -> tuple[Parameter, ...]:
 def group_parameters(number: int, term: GroupTerm) -> tuple[Parameter, ...]:
     """The term's standard deviations, then its correlations."""
     names, by = term.columns, term.name
-    of_term = partial(Parameter, describes=term.parameter, group=number, grouping=by)
+    of_term = partial(Parameter, describes=term.parameter, group=number, grouping=by, category=term.category)
     sds = [
         of_term(f"sd({names[k]}|{by})", "sd", lower=0.0, position=k, varying=column.term)
         for k, column in enumerate(term.layout.columns)
@@ -126,7 +148,9 @@ class Names:
     def _terms(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
         for index, parameter in enumerate(self.parameters):
-            for spelling in {squashed(spelling) for spelling in parameter.term_spellings()}:
+            for spelling in {
+                squashed(spelling) for spelling in (*parameter.term_spellings(), *parameter.shared_spellings())
+            }:
                 found.setdefault(spelling, []).append(index)
         return found
 

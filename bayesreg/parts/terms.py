@@ -9,7 +9,7 @@ from bayesreg.arguments import Array, generator
 from bayesreg.design.design import PredictorDesign
 from bayesreg.design.encoded import PredictorRows
 from bayesreg.design.groups import GroupRows, GroupTerm
-from bayesreg.design.matrix import Layout, name_prefix
+from bayesreg.design.matrix import Layout
 from bayesreg.parts.blocks import Block, Blocks
 from bayesreg.parts.parameters import coefficient_parameters, group_parameters
 from bayesreg.parts.transforms import POSITIVE, CorrelationMatrix
@@ -25,7 +25,7 @@ class Coefficients:
     @staticmethod
     def blocks(design: PredictorDesign) -> list[Block]:
         parameters = coefficient_parameters(design)
-        return [Block(f"{name_prefix(design.parameter)}coefficients", "coefficients", (len(parameters),), parameters)]
+        return [Block(f"{design.prefix}coefficients", "coefficients", (len(parameters),), parameters)]
 
     @classmethod
     def placed(cls, design: PredictorDesign, declared: list[Block], blocks: Blocks) -> "Coefficients":

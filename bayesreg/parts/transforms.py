@@ -68,6 +68,29 @@ REAL, POSITIVE, PROBABILITY = Bounds(), Bounds(0.0), Bounds(0.0, 1.0)
 
 
 @dataclass(frozen=True)
+class Ordered:
+    """Rising values. Samplers hold the first and then the gaps between them, whose logs are their free values."""
+
+    def sampled_bounds(self, count: int) -> Bounds:
+        return Bounds(np.append(-np.inf, np.zeros(count - 1)), np.full(count, np.inf))
+
+    def to_sampled(self, values: Array) -> Array:
+        return np.diff(values, prepend=0.0)
+
+    def from_sampled(self, sampled: Array) -> Array:
+        return np.cumsum(sampled, axis=-1)
+
+    def to_free(self, values: Array) -> Array:
+        return self.sampled_bounds(values.shape[-1]).to_free(self.to_sampled(values))
+
+    def from_free(self, free: Array) -> Array:
+        return self.from_sampled(self.sampled_bounds(free.shape[-1]).from_free(free))
+
+
+ORDERED = Ordered()
+
+
+@dataclass(frozen=True)
 class CorrelationMatrix:
     """The correlations among ``width`` effects, held as the entries below the diagonal, row by row.
 
@@ -100,18 +123,18 @@ class CorrelationMatrix:
         # A correlation drawn within rounding of 1 must not make the matrix singular.
         return np.linalg.cholesky(lower + lower.mT + (1 + 1e-12) * np.eye(self.width))
 
-    def from_shares(self, shares: Array) -> Array:
+    def from_sampled(self, shares: Array) -> Array:
         root = self.root_from_shares(shares)
         return (root @ root.mT)[self._below]
 
-    def to_shares(self, entries: Array) -> Array:
+    def to_sampled(self, entries: Array) -> Array:
         """A partial correlation is an entry of the root, over the length of its row from there on."""
         root = self.root(entries)
         remaining = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1)[..., ::-1])
         return np.clip((1 + root[self._below] / remaining[self._below]) / 2, _SMALLEST_SHARE, 1 - _SMALLEST_SHARE)
 
     def to_free(self, values: Array) -> Array:
-        return PROBABILITY.to_free(self.to_shares(values))
+        return PROBABILITY.to_free(self.to_sampled(values))
 
     def from_free(self, free: Array) -> Array:
-        return self.from_shares(PROBABILITY.from_free(free))
+        return self.from_sampled(PROBABILITY.from_free(free))

@@ -14,8 +14,9 @@ from bayesreg.design.groups import GroupRows
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import PriorError
 from bayesreg.families.base import Family, FamilyParameter
-from bayesreg.families.links import Link
+from bayesreg.families.links import Link, Logit, ProbabilityLink
 from bayesreg.families.response import Response
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.likelihood.resistant import resistant_fits
 from bayesreg.parts.parameters import Parameter
 from bayesreg.parts.predictors import Parts
@@ -51,6 +52,8 @@ class Defaults:
     def prior(self, index: int, parameter: Parameter) -> Distribution:
         if parameter.role == "cor":
             return LKJ(1)
+        if parameter.role == THRESHOLD:
+            return self._of_thresholds
         if parameter.role == "family":
             return self.of_scalar(self._family_parameter(parameter), parameter.name)
         predictor = next(each for each in self.parts.predictors if each.parameter == parameter.describes)
@@ -70,13 +73,21 @@ class Defaults:
         basis = self.factorizations[0].independent_basis(rows.matrix)
         return resistant_fits(basis * roots[:, None], (self.response.y - rows.offset) * roots)
 
+    @cached_property
+    def _of_thresholds(self) -> Distribution:
+        """One for all. It is as wide beside the link's latent noise as an intercept's is beside the logit's."""
+        link = self.family.link
+        assert isinstance(link, ProbabilityLink)
+        center = float(self.encoded.mean.offset.mean()) if self.family.thresholds_replace_intercept else 0.0
+        return Normal(center, WIDTH * math.sqrt(link.latent_variance / Logit.latent_variance))
+
     def _family_parameter(self, parameter: Parameter) -> FamilyParameter:
         return next(each for each in self.family.parameters if each.name == parameter.describes)
 
     @cached_property
     def _of_outcome(self) -> tuple[float | None, float | None]:
         rows = self.response, self.encoded.mean.offset
-        return self.family.link.default_center(*rows), self.family.default_spread(*rows)
+        return self.family.default_center(*rows), self.family.default_spread(*rows)
 
     def of_scalar(self, scalar: FamilyParameter, name: str) -> Distribution:
         if isinstance(scalar.default, str):
@@ -85,7 +96,7 @@ class Defaults:
         return as_distribution(scalar.default(spread, float(np.mean(self.response.weights))))
 
     def _link_scale(self, parameter: Parameter) -> _LinkScale:
-        if parameter.describes == MEAN:
+        if parameter.describes == MEAN or parameter.category is not None:
             center, spread = self._of_outcome[0], _known(self._of_outcome[1], parameter.name)
             needs_center = parameter.role != "sd" and (parameter.role == "intercept" or self._reaches_level(parameter))
             return _LinkScale(_known(center, parameter.name) if needs_center else 0.0, WIDTH * spread, spread, spread)
@@ -111,7 +122,7 @@ class Defaults:
         predictor = next(each for each in self.parts.predictors if each.parameter == parameter.describes)
         layout = predictor.coefficients.layout
         assert parameter.column is not None
-        if layout.terms.intercept:
+        if layout.terms.intercept or self.family.thresholds_replace_intercept:
             return False
         return not layout.constant.any() or bool(layout.constant[layout.columns.index(parameter.column)])
 

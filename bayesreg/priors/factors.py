@@ -1,8 +1,8 @@
 """The prior as a product of factors, each a density over some of the parameters.
 
 A factor can be evaluated, drawn from, stated for the kernel and stated in PyMC. Every engine reads these, and nothing
-else of the priors. They work in the priors' coordinates: an intercept may be centred, and each correlation's place is
-taken by its share (see ``CorrelationMatrix``).
+else of the priors. They work in the priors' coordinates: an intercept may be centred, each correlation's place is
+taken by its share, and each later threshold's by its gap (see ``CorrelationMatrix`` and ``Ordered``).
 """
 
 import math
@@ -54,6 +54,13 @@ class PriorFactor:
     def kernel_form(self) -> KernelForm | None:
         """None if the bounds say it all."""
         raise NotImplementedError
+
+    def to_variable(self, values: Array) -> Array:
+        """As its variable in PyMC holds them."""
+        return self.bounds.to_free(values) if self.on_free_scale else values
+
+    def from_variable(self, draws: Array) -> Array:
+        return self.bounds.from_free(draws) if self.on_free_scale else draws
 
     def pymc(self, name: str, dims: str | None) -> Any:
         """Add its variables to the current PyMC model, and return its values; without ``dims``, its one value."""

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesreg.arguments import Array, Mask
 from bayesreg.design.matrix import MEAN
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.blocks import Blocks
-from bayesreg.parts.parameters import Parameter
+from bayesreg.parts.parameters import CENTERED, Parameter
 from bayesreg.parts.predictors import Parts
-from bayesreg.parts.transforms import Bounds, CorrelationMatrix
+from bayesreg.parts.transforms import ORDERED, Bounds, CorrelationMatrix
 from bayesreg.priors.distributions import Constant, Distribution, FisherZ, LogitNormal
 from bayesreg.priors.factors import CorrelationFactor, FixedFactor, IndependentFactor, JointNormalFactor, PriorFactor
 from bayesreg.priors.marginal import Marginal
@@ -19,14 +21,27 @@ from bayesreg.priors.margins import margins
 from bayesreg.priors.prior_set import JointNormal, PriorSet, meanings_of
 from bayesreg.priors.resolve import Matched, cut_to_range
 from bayesreg.priors.scales import FISHER_Z
+from bayesreg.priors.thresholds import ThresholdFactor
 
 
 @dataclass(frozen=True, eq=False)
 class Centering:
-    """One predictor's intercept, the first of ``places``, stands for intercept + means @ coefficients."""
+    """One predictor's intercept stands for intercept + means @ coefficients; or each threshold for itself less that.
+
+    ``places`` are the coefficients', and ``levels`` those of the intercept or of the thresholds.
+    """
 
     places: slice
     means: Array  # Of the columns, with zero for the intercept's own.
+    levels: slice
+
+    @property
+    def of_thresholds(self) -> bool:
+        return self.levels.start >= self.places.stop
+
+    def shift(self, coefficients: Any) -> Any:
+        """What centring adds to the ``levels``."""
+        return coefficients @ (-self.means if self.of_thresholds else self.means)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +68,8 @@ class PriorsInForce:
             parameter = self.blocks.parameters[index]
             if parameter.role == "coefficient":
                 members.setdefault(marginal.distribution.kind, []).append(index)
+            elif parameter.role == THRESHOLD:
+                members.setdefault(THRESHOLD, []).append(index)
             else:
                 members.setdefault(("cor", parameter.group) if parameter.role == "cor" else index, []).append(index)
         factors = [self._factor(tuple(places)) for places in members.values()]
@@ -64,8 +81,10 @@ class PriorsInForce:
         if isinstance(prior, Constant):
             values = np.array([marginal.bounds[0] for marginal in marginals])
             if first.role == "cor":
-                values = CorrelationMatrix(first.position).to_shares(values)
-            return FixedFactor(places, values)
+                values = CorrelationMatrix(first.position).to_sampled(values)
+            return FixedFactor(places, ORDERED.to_sampled(values) if first.role == THRESHOLD else values)
+        if first.role == THRESHOLD:
+            return ThresholdFactor(places, marginals)
         if isinstance(prior, FisherZ):
             shares = [Marginal(LogitNormal(*FISHER_Z.free_moments(each.distribution))) for each in marginals]
             return IndependentFactor(places, shares)
@@ -94,12 +113,12 @@ class PriorsInForce:
         """Which reported parameters can take only one value."""
         fixed = np.array(self.bounds.lower == self.bounds.upper)
         for centering in self.centerings.values():
-            fixed[centering.places.start] &= fixed[centering.places][centering.means != 0].all()
+            fixed[centering.levels] &= fixed[centering.places][centering.means != 0].all()
         return fixed
 
     def log_density(self, values: Array) -> Array:
         """Of reported values, up to a constant. How effects vary about them is part of the model, not of the prior."""
-        sampled = self.blocks.with_shares(self.centered(values[..., : len(self.names)]))
+        sampled = self.blocks.to_sampled(self.centered(values[..., : len(self.names)]))
         return np.sum([factor.log_density(sampled[..., factor.places]) for factor in self.factors], axis=0)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -120,13 +139,20 @@ class PriorsInForce:
     def _moved(self, values: Array, sign: int) -> Array:
         moved = values.copy(order="K") if self.centerings else values
         for centering in self.centerings.values():
-            moved[..., centering.places.start] += sign * (values[..., centering.places] @ centering.means)
+            moved[..., centering.levels] += sign * centering.shift(values[..., centering.places])[..., None]
         return moved
 
     def columns(self, matrix: Array, parameter: str = MEAN) -> Array:
-        """One predictor's design matrix, or a reduction of it, for coefficients in the priors' coordinates."""
+        """One predictor's design matrix, for coefficients in the priors' coordinates."""
         centering = self.centerings.get(parameter)
-        return matrix if centering is None else matrix - np.outer(matrix[:, 0], centering.means)
+        if centering is None:
+            return matrix
+        return matrix - (centering.means if centering.of_thresholds else np.outer(matrix[:, 0], centering.means))
+
+    def reduced_columns(self, reduction: Array, parameter: str = MEAN) -> Array:
+        """The same for a rotation of the rows. Beside thresholds it is of centred columns already."""
+        centering = self.centerings.get(parameter)
+        return reduction if centering is not None and centering.of_thresholds else self.columns(reduction, parameter)
 
     def marginal(self, index: int) -> Marginal:
         """The prior of one parameter by itself."""
@@ -178,9 +204,13 @@ def complete(
     }
     names, centerings = [parameter.name for parameter in parameters], {}
     for predictor, column_means in zip(parts.predictors, means, strict=True):
-        if (places := predictor.coefficients.places).start in matched.centered:
-            names[places.start] = predictor.centered_intercept
-            centerings[predictor.parameter] = Centering(places, np.append(0.0, column_means[1:]))
+        places, thresholds = predictor.coefficients.places, parts.blocks.thresholds
+        if predictor.coefficients.layout.terms.intercept and places.start in matched.centered:
+            names[places.start], intercept = predictor.centered_intercept, slice(places.start, places.start + 1)
+            centerings[predictor.parameter] = Centering(places, np.append(0.0, column_means[1:]), intercept)
+        elif thresholds.start in matched.centered:
+            names[thresholds] = [CENTERED + name for name in names[thresholds]]
+            centerings[predictor.parameter] = Centering(places, column_means, thresholds)
     marginals = {**matched.marginals, **defaults}
     return PriorsInForce(
         parts.blocks, tuple(names), marginals, matched.joint, matched.joint_indices, frozenset(defaults), centerings

@@ -55,5 +55,5 @@ def _whole_correlations(
         places = [names.index(term) for term in tied.terms]
         scores[:, places] = scores[:, places] @ tied.unit_root.T
     means, sds = np.transpose([FISHER_Z.free_moments(partials[name]) for name in names])
-    correlations = matrix.from_shares(special.expit(means + sds * scores))
+    correlations = matrix.from_sampled(special.expit(means + sds * scores))
     return [FisherZ.nearest(column.mean(), column.std()) for column in correlations.T]

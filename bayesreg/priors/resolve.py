@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from bayesreg.design.matrix import INTERCEPT, MEAN
 from bayesreg.errors import PriorError, listing, nearest, suggestion
-from bayesreg.parts.parameters import CENTERED_INTERCEPT, Names, Parameter, squashed
+from bayesreg.families.thresholds import THRESHOLD
+from bayesreg.parts.parameters import CENTERED, CENTERED_INTERCEPT, Names, Parameter, squashed
 from bayesreg.priors.coding import DERIVE_AGAIN
 from bayesreg.priors.distributions import LKJ, Constant, Distribution, FisherZ
 from bayesreg.priors.marginal import FixedMarginal, Marginal
 from bayesreg.priors.prior_set import JointNormal, PriorSet, uncentered
 from bayesreg.priors.scales import Scale, scale_of
+from bayesreg.priors.thresholds import check_threshold_priors, check_thresholds_go_together
 
 _LEAST_MASS = 1e-250
 
@@ -40,32 +42,66 @@ def absent_levels(given: PriorSet, names: Names) -> set[str]:
     }
 
 
-def match(given: PriorSet, names: Names) -> Matched:
-    """The most specific name wins: one column, a whole term, the joint prior, then ``"*"`` or ``"sigma_*"``."""
+def match(given: PriorSet, names: Names, *, centers_thresholds: bool = False) -> Matched:
+    """The most specific name wins: one column, a whole term, the joint prior, then ``"*"`` or ``"sigma_*"``.
+
+    Under the categorical family, a name for one category comes before the same name for all.
+    """
     parameters = names.parameters
     # Their priors are simply not needed. So are those of correlations that a model has left out with ``||``.
     absent = absent_levels(given, names)
     absent |= {name for name, meaning in given.meanings.items() if meaning.role == "cor" and names.find(name) is None}
     intercepts = {p.prefix + CENTERED_INTERCEPT: k for k, p in enumerate(parameters) if p.role == "intercept"}
-    chosen = _by_whole_matrix(_named(given, names, intercepts, absent), given, parameters)
+    thresholds = [index for index, parameter in enumerate(parameters) if parameter.role == THRESHOLD]
+    at_means = intercepts | {CENTERED + parameters[index].name: index for index in thresholds if centers_thresholds}
+    chosen = _by_whole_matrix(_named(given, names, at_means, absent), given, parameters)
     joint, in_joint = _joint_places(given, names, chosen, absent)
     _check_matrices_are_covered({*chosen, *in_joint}, parameters)
     for index, parameter in enumerate(parameters):
-        if parameter.role == "coefficient" and parameter.prefix + "*" in given.entries and index not in in_joint:
-            chosen.setdefault(index, parameter.prefix + "*")
+        if parameter.role == "coefficient" and index not in in_joint:
+            for wildcard in filter(given.entries.__contains__, _wildcards(parameter)):
+                chosen.setdefault(index, wildcard)
     marginals = {index: cut_to_range(given.entries[name], parameters[index]) for index, name in chosen.items()}
-    centered = [k for name, k in intercepts.items() if chosen.get(k, name) == name and k not in in_joint]
+    if thresholds:
+        check_thresholds_go_together({index: parameters[index] for index in thresholds}, chosen, in_joint)
+    if thresholds and thresholds[0] in chosen:
+        check_threshold_priors([parameters[k] for k in thresholds], [marginals[k] for k in thresholds])
+    for_all = (CENTERED_INTERCEPT, CENTERED + THRESHOLD)
+    centered = [k for name, k in at_means.items() if chosen.get(k, name) in (name, *for_all) and k not in in_joint]
     return Matched(marginals, joint, tuple(in_joint), frozenset(centered))
 
 
-def _named(given: PriorSet, names: Names, intercepts: Mapping[str, int], absent: set[str]) -> dict[int, str]:
-    """For each parameter that an entry names, by itself or by its term, that entry's name."""
-    wildcards = {parameter.prefix + "*" for parameter in names.parameters if parameter.column}
+def _wildcards(parameter: Parameter) -> list[str]:
+    return [parameter.prefix + "*"] if parameter.category is None else [parameter.prefix + "*", "*"]
+
+
+def _covered(name: str, names: Names, at_means: Mapping[str, int]) -> list[int]:
+    """The parameters that a name for several of them stands for."""
+    if name == CENTERED + THRESHOLD:
+        return [index for each, index in at_means.items() if each.startswith(name)]
+    if name == CENTERED_INTERCEPT:
+        return [index for index in at_means.values() if names.parameters[index].category is not None]
+    return names.find_term(name)
+
+
+def _breadth(name: str, parameter: Parameter) -> int:
+    """Of a name for several parameters: 0 for one predictor's term, 1 for a column in every category's, else 2."""
+    if parameter.category is None or squashed(name) in map(squashed, parameter.term_spellings()):
+        return 0
+    is_one_column = squashed(name) in map(squashed, parameter.unprefixed().spellings())
+    return 1 if is_one_column or parameter.role == "intercept" else 2
+
+
+def _named(given: PriorSet, names: Names, at_means: Mapping[str, int], absent: set[str]) -> dict[int, str]:
+    """For each parameter that an entry names, by itself or by its term, that entry's name.
+
+    ``at_means`` has the names of intercepts and thresholds at the predictors' means.
+    """
+    wildcards = {wildcard for parameter in names.parameters if parameter.column for wildcard in _wildcards(parameter)}
     by_hand, with_formula = given.source.by_hand if given.source else (), _with_formula(names)
-    by_column: dict[int, str] = {}
-    by_term: dict[int, str] = {}
+    claims: dict[tuple[int, int], str] = {}  # By how broad the name is, and then by parameter.
     for name in given.entries:
-        index = intercepts[name] if name in intercepts else names.find(name)
+        index = at_means[name] if name in at_means else names.find(name)
         if index is not None and name not in names.exact and name in with_formula:
             raise _matches_nothing(name, names, given)  # It does not mean a column that happens to have its name.
         if index is None and name in given.meanings and name not in by_hand:
@@ -73,13 +109,14 @@ def _named(given: PriorSet, names: Names, intercepts: Mapping[str, int], absent:
             if name in absent:
                 continue
             raise _matches_nothing(name, names, given)
-        claimed, indices = (by_term, names.find_term(name)) if index is None else (by_column, [index])
+        indices = _covered(name, names, at_means) if index is None else [index]
         if not indices and name not in wildcards and name not in absent:
             raise _matches_nothing(name, names, given)
         for position in indices:
-            if claimed.setdefault(position, name) != name:
-                raise PriorError(f"The priors {claimed[position]!r} and {name!r} are for the same parameter; keep one.")
-    return {**by_term, **by_column}
+            claim = (_breadth(name, names.parameters[position]) if index is None else -1, position)
+            if claims.setdefault(claim, name) != name:
+                raise PriorError(f"The priors {claims[claim]!r} and {name!r} are for the same parameter; keep one.")
+    return {position: claims[breadth, position] for breadth, position in sorted(claims, key=lambda claim: -claim[0])}
 
 
 def _joint_places(
@@ -154,7 +191,7 @@ def _check_matrices_are_covered(covered: Collection[int], parameters: Sequence[P
 
 def _with_formula(names: Names) -> set[str]:
     """The family's parameters, but for the mean, that have a formula."""
-    return {parameter.describes for parameter in names.parameters if parameter.column} - {MEAN}
+    return {each.describes for each in names.parameters if each.column and each.category is None} - {MEAN}
 
 
 def _matches_nothing(name: str, names: Names, given: PriorSet) -> PriorError:
@@ -183,7 +220,8 @@ def _matches_nothing(name: str, names: Names, given: PriorSet) -> PriorError:
         if name in (f"{parameter}_{INTERCEPT}", f"{parameter}_{CENTERED_INTERCEPT}"):
             return PriorError(f"There is a prior for {name!r}, but the formula for {parameter} has no intercept.")
     if name in (INTERCEPT, CENTERED_INTERCEPT):
-        return PriorError(f"There is a prior for {name!r}, but the model has no intercept.")
+        instead = f" Its thresholds take that place: name them {THRESHOLD!r}." if names.find_term(THRESHOLD) else ""
+        return PriorError(f"There is a prior for {name!r}, but the model has no intercept.{instead}")
     wildcards = [f"{parameter}_*" for parameter in sorted(with_formula)]
     advice = suggestion(name, [*names.known(), *wildcards])
     return PriorError(f"The prior for {name!r} matches no parameter of the model. {advice}")

@@ -11,6 +11,7 @@ from bayesreg.arguments import Array, Mask
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import FitError
+from bayesreg.families.thresholds import FAR
 from bayesreg.likelihood.likelihoods import Basis, Likelihoods
 from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
@@ -65,8 +66,10 @@ class BasisPriors:
         columns = weighted = defaults.factorizations[number].independent_basis(matrix)
         if predictor.parameter == MEAN and defaults.family.takes_weights:
             weighted = columns * defaults.response.weights[:, None]
-        center, widths = np.transpose([prior.arguments for prior in usual[predictor.coefficients.places]])
-        return cls(columns, priors.columns(weighted.T @ matrix, predictor.parameter), center, widths)
+        center, widths = np.reshape([prior.arguments for prior in usual[predictor.coefficients.places]], (-1, 2)).T
+        if (qr := defaults.factorizations[number]).implied_constant:
+            matrix = matrix - qr.shift
+        return cls(columns, priors.reduced_columns(weighted.T @ matrix, predictor.parameter), center, widths)
 
     def moved_by(self, directions: Array) -> Mask:
         """Which coefficients any of these directions moves. They are columns, in the basis' coordinates."""
@@ -116,7 +119,10 @@ def _maximum_likelihood(priors: PriorsInForce, defaults: Defaults, usual: list[D
     separating = basis.moved_by(drift[:, None]) & (qr.constant == 0)
 
     def fit_under(factor: float, start: Array, effects: Sequence[EffectColumn] = ()) -> PenalizedFit:
-        return fit_penalized(rows, basis.nearly_flat(separating, factor), start, fit.parameters, effects)
+        parameters = fit.parameters
+        if family.thresholds_replace_intercept:  # Those of the last fit may have run off with its coefficients.
+            parameters = rows.parameters_at(rows.columns @ start + rows.offset)
+        return fit_penalized(rows, basis.nearly_flat(separating, factor), start, parameters, effects)
 
     scales, factor = np.full(len(usual) - count, np.nan), 1.0
     if separating.any():
@@ -131,7 +137,9 @@ def _maximum_likelihood(priors: PriorsInForce, defaults: Defaults, usual: list[D
         effects = effect_columns(MEAN, defaults, usual)
         fit = fit_under(factor, fit.coefficients, list(effects.values()))
         scales[np.array(list(effects)) - count] = [column.sd for column in fit.effects]
-        has_estimate = has_estimate | (not family.discrete)  # Whatever the fit without groups made of it.
+        has_estimate = has_estimate | family.noise_can_vanish  # Whatever the fit without groups made of it.
+    if family.thresholds_replace_intercept and separating.any():
+        has_estimate = np.ones_like(has_estimate)  # They are now those of the fit that the priors have tamed.
     scales[: len(fit.parameters)] = np.where(has_estimate, fit.parameters, np.nan)
     if not np.isfinite(fit.information).all():
         return None
@@ -154,7 +162,8 @@ def _without_priors(defaults: Defaults, rows: Regression, start: Array) -> tuple
         maximum, _ = best_maximum(problem, tolerance=_ROUGH)
         # Separation and a far row both keep some row moving a whole step, and only full precision tells them apart.
         next_step = np.abs(rows.columns @ maximum.drift[0, :count]).max()
-        unsettled = family.discrete and next_step > (_SETTLED_STEP if family.takes_trials else _SETTLED_LOG_STEP)
+        longest = _SETTLED_LOG_STEP if family.link.name == "log" and family.discrete else _SETTLED_STEP
+        unsettled = family.can_separate and (family.eta_has_own_unit or next_step > longest)
         if unsettled:
             maximum, _ = best_maximum(problem)
     except FitError:
@@ -173,7 +182,7 @@ def _without_priors(defaults: Defaults, rows: Regression, start: Array) -> tuple
     at_edge = np.array([problem.at_edge(linear, number).item() for number in range(1, len(linear))], dtype=bool)
     levels_off = np.array([parameter.levels_off for parameter in family.parameters], dtype=bool)
     near_edge = levels_off & (np.diag(information)[count:] < CLEAR_OF_EDGE)
-    return fit, drift, ~(at_edge | still_rising | near_edge)
+    return fit, drift, ~(at_edge | still_rising | near_edge | (np.abs(fit.parameters) == FAR))
 
 
 def effect_columns(described: str, defaults: Defaults, usual: list[Distribution]) -> dict[int, EffectColumn]:

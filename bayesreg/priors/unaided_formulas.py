@@ -93,7 +93,8 @@ class _Fitter:
             maximum = found.only(int(np.argmax(heights)))
             fits, endless = fits_at(problem, maximum.points[0]), curvature_at(problem, maximum).endless
             self.separating = [basis.moved_by(each) for basis, each in zip(self.bases, endless, strict=False)]
-            self.separating[0] &= self.defaults.factorizations[0].constant == 0
+            for number in problem.locations:
+                self.separating[number] &= self.defaults.factorizations[number].constant == 0
             fits = self._held_back_from_edges(fits)
             if any(each.any() and not held for each, held in zip(self.separating, self.held, strict=True)):
                 fits = self._tamed(fits)

@@ -28,7 +28,8 @@ _MAX_ROUNDS = 40
 
 def widen_defaults(priors: PriorsInForce, defaults: Defaults) -> PriorsInForce:
     qr, count = defaults.factorizations[0], priors.blocks.coefficients.stop
-    no_dispersion = bool(defaults.family.parameters) and qr.rows - qr.rank < _FEWEST_SPARE_ROWS
+    has_dispersion = bool(defaults.family.parameters) and not defaults.family.has_categories
+    no_dispersion = has_dispersion and qr.rows - qr.rank < _FEWEST_SPARE_ROWS
     has_columns = all(each.rank for each in defaults.factorizations)
     if defaults.response.values is None or not priors.defaults or not has_columns or no_dispersion:
         return priors
@@ -43,6 +44,8 @@ def widen_defaults(priors: PriorsInForce, defaults: Defaults) -> PriorsInForce:
     is_default = np.array([index in priors.defaults for index in range(count)])
     widths = _yielding_widths(alone, center, is_default, _allowed_pull(defaults))
     wider = [*map(Normal, center, widths), *map(_reaching, usual[count:], alone.scales)]
+    thresholds, estimates = priors.blocks.thresholds, np.append(center, alone.scales)
+    wider[thresholds] = _reaching_thresholds(usual[thresholds], estimates[thresholds])
     changed = {index: replace(priors.marginals[index], distribution=wider[index]) for index in priors.defaults}
     return replace(priors, marginals={**priors.marginals, **changed})
 
@@ -63,6 +66,14 @@ def _reaching(prior: Distribution, estimate: float) -> Distribution:
     if isinstance(prior, LogNormal) and estimate > 0:
         return LogNormal(prior.mu, max(prior.sd, abs(math.log(estimate) - prior.mu) / 2))
     return prior
+
+
+def _reaching_thresholds(usual: list[Distribution], estimates: Array) -> list[Distribution]:
+    """They keep one prior between them, wide enough for the farthest."""
+    if not usual:
+        return usual
+    center, sd = usual[0].arguments
+    return [Normal(center, float(np.fmax.reduce(np.abs(estimates - center), initial=sd)))] * len(usual)
 
 
 def _yielding_widths(alone: UnaidedFit, center: Array, is_default: Mask, allowed: float) -> Array:

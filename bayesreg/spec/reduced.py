@@ -102,10 +102,10 @@ def build_reduced_spec(formula: object, data: Any, family: Family, priors: Prior
             f"The formula for {parsed.sides[1].parameter} needs all rows in memory, and a Dask DataFrame is reduced a "
             "partition at a time. Pass data.compute(), or a sample of it."
         )
-    if not family.normal_errors or parsed.sides[0].grouped or not parsed.has_outcome:
+    if not family.normal_errors or parsed.sides[0].grouped or parsed.additions or not parsed.has_outcome:
         raise DataError(
-            "Only a Gaussian model with its outcome and without group terms can be reduced a partition at a time; "
-            "any other needs all rows in memory. Pass data.compute(), or a sample of it."
+            "Only a Gaussian model with its outcome and without group terms or additions such as cens() can be reduced "
+            "a partition at a time; any other needs all rows in memory. Pass data.compute(), or a sample of it."
         )
     inherited = priors.coding.learnt if priors.coding else {}
     with stage("Reducing the partitions"):

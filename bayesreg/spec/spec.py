@@ -8,7 +8,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 import pandas as pd
 
-from bayesreg.arguments import Array, blocks
+from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.design.columns import Labels, Table, as_labels, gaps_in, read_column
 from bayesreg.design.design import Design
 from bayesreg.design.encoded import EncodedRows
@@ -33,7 +33,9 @@ from bayesreg.priors.prior_set import PriorSet
 from bayesreg.priors.resolve import Matched, match
 from bayesreg.priors.widening import widen_defaults
 
+MAX_CASES = 5_000_000
 _MOST_ALIASES = 4
+_WHOLE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,7 @@ class Spec:
     event: str | None
     given: PriorSet
     frozen_priors: PriorsInForce | None = field(default=None, kw_only=True)
+    event_status: str | None = field(default=None, kw_only=True)  # The value of Surv's status that marks an event.
     in_memory: ClassVar[bool] = True
 
     def __len__(self) -> int:
@@ -85,12 +88,55 @@ class Spec:
 
     @cached_property
     def log_weights(self) -> float:
-        return 0.0 if self.row_weights is None else float(np.log(self.row_weights).sum())
+        return 0.0 if self.row_weights is None else float(np.sum(self.response.frequencies * np.log(self.row_weights)))
 
     @property
     def row_weights(self) -> Array | None:
         """The precision weights, if there are any."""
         return None if self.weights is None or self.family.takes_trials else self.response.weights
+
+    @property
+    def frequencies(self) -> Array | None:
+        """How many cases each row stands for, if the formula has ``weights()``."""
+        return None if self.design.additions.frequencies is None else self.response.frequencies
+
+    @property
+    def case_count(self) -> float:
+        """The rows, each counted as often as its frequency says."""
+        return len(self) if self.frequencies is None else float(self.frequencies.sum())
+
+    def case_rows(self, purpose: str) -> Indices:
+        """For each case, its row. ``purpose`` names what needs single cases, for the refusal if there are none."""
+        if (frequencies := self.frequencies) is None:
+            return np.arange(len(self))
+        assert self.design.additions.frequencies is not None
+        name, whole = self.design.additions.frequencies.text, np.round(frequencies)
+        if (fractional := np.abs(frequencies - whole) > _WHOLE * whole).any():
+            raise DataError(
+                f"{purpose} needs single cases, so weights({name}) must be whole numbers. It is not in "
+                f"{self.table.locate(fractional)}, where it is {frequencies[fractional][0]:.10g}."
+            )
+        if self.case_count > MAX_CASES:
+            raise DataError(
+                f"{purpose} needs single cases, and weights({name}) adds up to {self.case_count:,.0f}; the limit is "
+                f"{MAX_CASES:,}."
+            )
+        return np.repeat(np.arange(len(self)), whole.astype(np.intp))
+
+    def as_cases(self, purpose: str) -> "Spec":
+        """The same model and priors with a row for each case, so that it has no frequencies."""
+        if self.frequencies is None:
+            return self
+        rows, additions = self.case_rows(purpose), replace(self.design.additions, frequencies=None)
+        return replace(
+            self,
+            design=replace(self.design, additions=additions),
+            frame=self.frame.iloc[np.flatnonzero(self.table.kept)[rows]],
+            table=self.table.window(rows),
+            encoded=self.encoded[rows],
+            response=replace(self.response, frequencies=1.0)[rows],
+            frozen_priors=self.priors,
+        )
 
     @cached_property
     def parts(self) -> Parts:
@@ -120,6 +166,10 @@ class Spec:
     def scalars(self) -> tuple[FamilyParameter, ...]:
         """The family's parameters that have no formula."""
         return self.parts.scalars
+
+    def scalar_index(self, name: str) -> int:
+        """Where among the values one of the ``scalars`` stands."""
+        return self.blocks.scalars.start + [scalar.name for scalar in self.scalars].index(name)
 
     @cached_property
     def groups(self) -> tuple[GroupEffects, ...]:
@@ -156,16 +206,22 @@ class Spec:
 
     @cached_property
     def factorization(self) -> Factorization:
-        """Of the mean's columns and the outcome."""
+        """Of the mean's columns and the outcome, weighted by both precisions and frequencies."""
         rows = self.encoded.mean
         outcome = np.zeros(len(self)) if self.response.values is None else self.response.y - rows.offset
-        return factorize(rows.matrix, outcome, self.row_weights, self.design.mean.layout.constant)
+        constant, implied = self.design.mean.layout.constant, self.family.thresholds_replace_intercept
+        weights = self.row_weights if self.frequencies is None else self.frequencies * self.response.weights
+        return factorize(rows.matrix, outcome, weights, constant, implied_constant=implied)
 
     @cached_property
     def factorizations(self) -> tuple[Factorization, ...]:
-        """One for each predictor. Those after the mean's have no outcome and no weights."""
+        """One for each predictor. Those after the mean's have no outcome and no precision weights."""
+        if self.family.predictor_for_each_category:
+            return (self.factorization,) * len(self.design.predictors)
         others = (
-            factorize(self.encoded.predictors[number].matrix, np.zeros(len(self)), None, design.layout.constant)
+            factorize(
+                self.encoded.predictors[number].matrix, np.zeros(len(self)), self.frequencies, design.layout.constant
+            )
             for number, design in enumerate(self.design.predictors[1:], start=1)
         )
         return (self.factorization, *others)
@@ -186,7 +242,7 @@ class Spec:
     def largest_distances(self) -> tuple[float, ...]:
         """For each predictor, how far the most outlying row is from the centre of its columns."""
         return tuple(
-            max(float(qr.distances(rows.matrix[part]).max()) for part in blocks(*rows.matrix.shape))
+            max(float(qr.distances(rows.matrix[part]).max()) for part in blocks(len(rows), max(1, qr.rank)))
             if qr.rank == rows.matrix.shape[1]
             else np.inf
             for qr, rows in zip(self.factorizations, self.encoded.predictors, strict=True)
@@ -194,7 +250,7 @@ class Spec:
 
     @cached_property
     def matched(self) -> Matched:
-        return match(self.given, self.names)
+        return match(self.given, self.names, centers_thresholds=self.family.thresholds_replace_intercept)
 
     @cached_property
     def defaults(self) -> Defaults:
@@ -261,13 +317,15 @@ class Spec:
             response.mapped(lambda column: column[:, None]) if values.ndim == 2 else response,
         )
 
-    def refit(self, rows: Any = slice(None), outcome: Array | None = None) -> "Spec":
+    def refit(self, rows: Any = slice(None), outcome: Array | Response | None = None) -> "Spec":
         """Some of the rows, or another outcome, under this coding and these priors."""
+        if not isinstance(outcome, Response):
+            outcome = replace(self.response, values=self.y if outcome is None else outcome)
         return replace(
             self,
             table=self.table[rows],
             encoded=self.encoded[rows],
-            response=replace(self.response, values=self.y if outcome is None else outcome)[rows],
+            response=outcome[rows],
             frozen_priors=self.priors,
         )
 
@@ -279,7 +337,8 @@ class Spec:
             if len(labels) > len(self):
                 causes.append(f"there are {counted(len(labels), 'coefficient')} for {counted(len(self), 'row')}")
             for index, sources in factorization.aliases().items() if factorization.rank < len(labels) else ():
-                made_of = f"a combination of {listing(labels[k] for k in sources)}" if sources else "zero in every row"
+                alone = "the same in every row" if factorization.implied_constant else "zero in every row"
+                made_of = f"a combination of {listing(labels[k] for k in sources)}" if sources else alone
                 aliases.append(f"{labels[index]!r} is {made_of}")
         if len(aliases) > _MOST_ALIASES:
             aliases[_MOST_ALIASES:] = [f"and so are {len(aliases) - _MOST_ALIASES:,} more"]
@@ -289,7 +348,7 @@ class Spec:
         """Whether the data can tell apart all the coefficients that are not ``constant()``."""
         unknown = self.priors.bounds.lower < self.priors.bounds.upper
         for predictor, factorization in zip(self.predictors, self.factorizations, strict=True):
-            columns = self.priors.columns(factorization.raw_triangle[:, :-1], predictor.parameter)
+            columns = self.priors.reduced_columns(factorization.raw_triangle[:, :-1], predictor.parameter)
             columns = columns[:, unknown[predictor.coefficients.places]]
             count = columns.shape[1]
             if count and factorize(columns, np.zeros(len(columns)), None, np.zeros(count)).rank < count:

@@ -55,4 +55,4 @@ def test_equal_bounds_fix_a_value():
 def test_a_share_is_half_of_one_plus_the_partial_correlation():
     ab, ac, bc = 0.5, -0.3, 0.4
     partial = (bc - ab * ac) / np.sqrt((1 - ab**2) * (1 - ac**2))
-    assert 2 * CorrelationMatrix(3).to_shares(np.array([ab, ac, bc])) - 1 == pytest.approx([ab, ac, partial])
+    assert 2 * CorrelationMatrix(3).to_sampled(np.array([ab, ac, bc])) - 1 == pytest.approx([ab, ac, partial])

@@ -48,7 +48,7 @@ def solved_coefficients(spec: Spec) -> Indices:
 
 def free_parameters(spec: Spec, centered: Array) -> Array:
     """The parameters on the free scale of their priors' bounds."""
-    return spec.priors.bounds.to_free(spec.blocks.with_shares(centered[:, : len(spec.parameters)]))
+    return spec.priors.bounds.to_free(spec.blocks.to_sampled(centered[:, : len(spec.parameters)]))
 
 
 def is_affordable(predictor: Predictor) -> bool:

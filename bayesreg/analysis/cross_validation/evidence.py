@@ -78,13 +78,13 @@ def _from_free(spec: Spec, places: Indices, free: Array) -> Array:
     centered, count = np.zeros((len(free), spec.blocks.size)), len(spec.parameters)
     centered[:, places] = free
     centered[:, :count] = spec.priors.bounds.from_free(centered[:, :count])
-    spec.blocks.replace_shares(centered)
+    spec.blocks.from_sampled_in_place(centered)
     return centered
 
 
 def _log_free_prior(spec: Spec, centered: Array) -> Array:
     """The prior density of the free values, up to a constant."""
-    parameters, total = spec.blocks.with_shares(centered[:, : len(spec.parameters)]), np.zeros(len(centered))
+    parameters, total = spec.blocks.to_sampled(centered[:, : len(spec.parameters)]), np.zeros(len(centered))
     for factor in spec.priors.factors:
         values = parameters[:, factor.places]
         total += factor.log_density(values)

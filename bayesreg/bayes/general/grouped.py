@@ -66,13 +66,13 @@ class _Coordinates:
 
 def _free_parameters(spec: Spec, values: Array) -> Array:
     count = len(spec.parameters)
-    return np.append(spec.priors.bounds.to_free(spec.blocks.with_shares(values)[:count]), values[count:])
+    return np.append(spec.priors.bounds.to_free(spec.blocks.to_sampled(values)[:count]), values[count:])
 
 
 def _from_free_parameters(spec: Spec, free: Array) -> Array:
     count = len(spec.parameters)
     values = np.append(spec.priors.bounds.from_free(free[:count]), free[count:])
-    spec.blocks.replace_shares(values)
+    spec.blocks.from_sampled_in_place(values)
     return values
 
 

@@ -82,10 +82,10 @@ class RoughGuesses:
     def _within_bounds(self, values: Array) -> Array:
         spec, count = self.spec, len(self.spec.parameters)
         lower, upper = spec.priors.bounds.lower, spec.priors.bounds.upper
-        values = np.array(spec.blocks.with_shares(values))
+        values = np.array(spec.blocks.to_sampled(values))
         margin = np.minimum(np.abs(values[:count]) / 10 + 1e-100, (upper - lower) / 100)
         values[:count] = np.clip(values[:count], lower + margin, upper - margin)
-        spec.blocks.replace_shares(values)
+        spec.blocks.from_sampled_in_place(values)
         return values
 
     def with_other_scales(self) -> list[Array]:

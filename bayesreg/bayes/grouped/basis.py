@@ -17,15 +17,18 @@ from bayesreg.spec import Spec
 class CoefficientBasis:
     """The coefficients are ``origin + axes @ a``, where data and priors together make a roughly standard normal.
 
-    The part of x after the effects is a, then the free values of any ``linked`` parameters, then 1. Those are the
-    parameters that a joint prior ties to the coefficients, as it does log(sigma). The entries that are not solved for
-    are called outer: they are ``mixing @ (what NUTS moves - outer_origin)``.
+    The part of x after the effects is a, then the free values of any ``linked`` parameters, then any thresholds, then
+    1. The linked are those that a joint prior ties to the coefficients, as it does log(sigma). Thresholds are there if
+    they take the intercept's place, since the effects must follow them. The entries that are not solved for are called
+    outer: they are ``mixing @ (what NUTS moves - outer_origin)``.
     """
 
     def __init__(self, spec: Spec, rows: ReducedRows, raw_effects: Indices) -> None:
         """With ``raw_effects``, NUTS moves those and every coefficient itself."""
         self.spec, priors, count = spec, spec.priors, spec.coefficient_count
-        self.is_quadratic = np.array([isinstance(priors.marginal(k).distribution, Normal | Flat) for k in range(count)])
+        self.is_quadratic = np.array(
+            [isinstance(priors.marginal(k).distribution, Normal | Flat) for k in range(count)], dtype=bool
+        )
         order = np.argsort(~self.is_quadratic, kind="stable")
         center, whitener = priors.normal_approximation
         stacked = np.vstack([first_quadratic(spec, rows), np.column_stack([whitener, whitener @ center])])
@@ -36,7 +39,8 @@ class CoefficientBasis:
 
         solved = 0 if len(raw_effects) else int(self.is_quadratic.sum())
         self.linked = [index for index in priors.joint_indices if index >= count]
-        self.width = count + len(self.linked)
+        thresholds = range(count, count + len(spec.scalars)) if spec.family.thresholds_replace_intercept else ()
+        self.width = count + len(self.linked) + len(thresholds)
         self.moved = [*raw_effects, *order[solved:], *range(count, len(spec.parameters))]
         self.place_of = {int(index): place for place, index in enumerate(self.moved) if index < len(spec.parameters)}
         self.moved_origin = np.append(np.zeros(len(raw_effects)), self.origin[order[solved:]])
@@ -46,8 +50,9 @@ class CoefficientBasis:
         free_places = ThetaLayout(len(self.moved)).free(
             np.array([self.place_of[k] for k in self.linked], dtype=np.intp)
         )
-        self.outer_places = np.append(np.arange(outer), free_places)
-        self.outer_origin = np.append(self.moved_origin, np.zeros(len(self.linked)))
+        self.threshold_places = np.array([self.place_of[k] for k in thresholds], dtype=np.intp)
+        self.outer_places = np.concatenate([np.arange(outer), free_places, self.threshold_places])
+        self.outer_origin = np.append(self.moved_origin, np.zeros(self.width - count))
         self.mixing = np.eye(len(self.outer_places))
         self.mixing[:outer, :outer] = self.moved_mixing
 
@@ -57,7 +62,7 @@ class CoefficientBasis:
         return prior is self.spec.priors.joint_factor or (first < len(self.origin) and bool(self.is_quadratic[first]))
 
     def prior_gram(self) -> Array:
-        """G, such that the log of those priors is -v'Gv / 2 for v = (a, the linked free values, 1)."""
+        """G, such that the log of those priors is -v'Gv / 2 for v = (a, the later entries of x)."""
         priors, count = self.spec.priors, len(self.origin)
         values = np.zeros((len(priors.names), self.width + 1))  # Each parameter's free value, as a function of v.
         values[:count, :count], values[:count, -1] = self.axes, self.origin

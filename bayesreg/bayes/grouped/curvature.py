@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.ordinal import OrdinalOutcome
+from bayesreg.likelihood.likelihoods import eta_unit
 from bayesreg.likelihood.penalized import Regression
 from bayesreg.spec import Spec
 
@@ -24,11 +27,13 @@ class RowQuadratics:
     """Near e = ``etas``, row i's log density is s'(eta - e) - (eta - e)'W(eta - e) / 2, up to a constant.
 
     ``etas`` and the ``scores`` s are predictors by rows, and the ``weights`` W predictors by predictors by rows.
+    In an ordinal model, raising the first threshold or a gap by 1 acts like lowering eta by its ``threshold_shares``.
     """
 
     etas: Array
     scores: Array
     weights: Array
+    threshold_shares: Array | None = None
 
 
 def family_parameters(spec: Spec, etas: Array | Sequence[Array], scalars: Array) -> list[Any]:
@@ -46,7 +51,11 @@ def row_quadratics(spec: Spec, rows: Regression, etas: Array, scalars: Array, wo
     """
     weights, scores = rows.weights_and_scores(etas[0], family_parameters(spec, etas, scalars))
     if len(etas) == 1:
-        return RowQuadratics(etas, scores[None], weights[None, None])
+        fit = rows.at(etas[0], scalars)
+        shares = _threshold_shares(fit, rows.y) if isinstance(fit, OrdinalOutcome) else None
+        return RowQuadratics(etas, scores[None], weights[None, None], shares)
+    if spec.family.predictor_for_each_category:
+        return _in_closed_form(rows.at(etas[0], etas[1:]), rows, etas)
 
     def outcome(moved: Sequence[Array]) -> OutcomeDistribution:
         return rows.at(moved[0], family_parameters(spec, moved, scalars))
@@ -65,9 +74,7 @@ def row_quadratics(spec: Spec, rows: Regression, etas: Array, scalars: Array, wo
     # Fisher's information is the covariance of the scores, here of simulated outcomes.
     simulations = int(np.clip(_SIMULATED_CELLS // len(rows.y), _LEAST_SIMULATIONS, _MOST_SIMULATIONS))
     y = outcome([np.tile(etas[0], (simulations, 1)), *etas[1:]]).simulate(np.random.default_rng(0))
-    mean_step = (
-        _STEP * np.minimum(outcome(list(etas)).information(), 1e300) ** -0.5 if spec.family.resists_outliers else _STEP
-    )
+    mean_step = _STEP * np.maximum(eta_unit(spec.family, outcome(list(etas))), 1e-150)
     simulated = np.array([score(list(etas), 0, y, mean_step), *(score(list(etas), k, y) for k in others)])
     information = np.einsum("jsi,ksi->jki", simulated, simulated) * (rows.counts / simulations)
     rescaled = np.sqrt(weights / np.maximum(information[0, 0], 1e-300))  # The mean's own is known better.
@@ -75,3 +82,20 @@ def row_quadratics(spec: Spec, rows: Regression, etas: Array, scalars: Array, wo
     information[:, 0] *= rescaled
     information[0, 0] = weights
     return RowQuadratics(etas, all_scores, information)
+
+
+def _threshold_shares(fit: OrdinalOutcome, y: Array) -> Array:
+    """Rows by thresholds. Those below a row's category move both its limits, and its own gap only the upper one."""
+    low, high = (fit.link.log_slope(limit)[0] for limit in fit.latent_limits(y)[:2])
+    numbers = np.arange(len(fit.parameters))
+    return (numbers < y[:, None]) + (numbers == y[:, None]) * special.expit(high - low)[:, None]
+
+
+def _in_closed_form(fit: OutcomeDistribution, rows: Regression, etas: Array) -> RowQuadratics:
+    derivatives = fit.predictor_derivatives(rows.y)
+    assert derivatives is not None
+    scores, curvature = derivatives
+    weights = np.empty((len(etas), *etas.shape))
+    for (j, k), by_row in curvature.items():
+        weights[j, k] = weights[k, j] = by_row * rows.counts
+    return RowQuadratics(etas, np.array(scores) * rows.counts, weights)

@@ -22,13 +22,17 @@ def scaled_with_dispersion(data: Quadratic, rows: Regression, eta: Array, scalar
     def information(factor: float) -> float:
         return float(rows.counts @ rows.at(eta, [scalars[0] * factor, *scalars[1:]]).information())
 
+    if (first := rows.family.parameters[0]).lower < 0:
+        return data
+    if first.log_noise_slope and not first.levels_off:
+        return replace(data, dispersion=place, reference=float(scalars[0]), power=-2 * first.log_noise_slope)
     here = information(1.0)
     power, floor = round(np.log(information(_NUDGE) / here) / np.log(_NUDGE), 6), 0.0
     if power > 0 and rows.family.discrete:  # Counts keep their Poisson noise, however large the precision.
         floor = min(here / information(_HUGE), 0.999)
         power /= 1 - floor
-    elif power > 0:
-        power = 1.0
+    elif power < 0 and first.in_outcome_units:  # Known errors remain, however small sigma is.
+        power, floor = -2.0, min(here / information(1 / _HUGE), 0.999)
     return replace(data, dispersion=place, reference=float(scalars[0]), power=power, floor=floor)
 
 
@@ -37,12 +41,16 @@ def variance_split(spec: Spec, rows: Regression, place_of: Mapping[int, int]) ->
     largest = max(spec.groups, key=lambda group: group.count)
     if not spec.scalars or len(spec.predictors) > 1 or len(largest.term.levels) <= _GROUPS_PER_ROW * len(spec):
         return None
+    if spec.scalars[0].governs != "spread" or not (spec.family.discrete or spec.family.noise_can_vanish):
+        return None
     indices = [spec.blocks.scalars.start, largest.sds.start]
     if np.isfinite(spec.priors.bounds.upper[indices]).any():
         return None
     dispersion, sd = (place_of[index] for index in indices)
     if spec.scalars[0].in_outcome_units:
         return VarianceSplit(dispersion, sd)
+    if abs(power := spec.scalars[0].noise_power) == 1:  # It is the noise of log(y), or about its reciprocal.
+        return VarianceSplit(dispersion, sd, power=power)
     # A precision p adds about c / p to the variance on the link scale.
     low, high = (
         np.median(1 / rows.at(rows.offset, [precision, *spec.family.neutral_parameters()[1:]]).information())

@@ -25,7 +25,7 @@ from bayesreg.bayes.kernel.target import Target, Whitening
 from bayesreg.bayes.modes import climb
 from bayesreg.bayes.plan import SamplingPlan, Unknowns
 from bayesreg.bayes.problem import Problem, heavy_tailed_priors, start_at
-from bayesreg.bayes.quadratics import linked_parameters, scalar_parameters
+from bayesreg.bayes.quadratics import linked_parameters, sampled_scalars
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.errors import BayesregError
 from bayesreg.likelihood.penalized import EffectColumn
@@ -146,6 +146,11 @@ class _GroupedPosterior:
     def _theta(self, whitening: Whitening) -> Array:
         return self.bounds.whitened(whitening).parameters(np.zeros((1, len(self.basis.moved))))[0]
 
+    def _scalars(self, theta: Array) -> Array:
+        scalars = theta[self.scalar_places]
+        self.spec.parts.scalar_blocks.from_sampled_in_place(scalars)
+        return scalars
+
     def _best_x(self, target: Target, theta: Array) -> Array:
         return target.solve_effects(theta[None], np.zeros((1, target.layout.latent)))[0]
 
@@ -159,7 +164,7 @@ class _GroupedPosterior:
         for _ in range(_REFINEMENTS):
             if len(etas) > 1 and not self.is_raw:
                 etas, wobble = self._scored(theta, etas, wobble)
-            quadratics = row_quadratics(self.spec, self.regression, etas, theta[self.scalar_places], wobble)
+            quadratics = row_quadratics(self.spec, self.regression, etas, self._scalars(theta), wobble)
             target = self._target(theta, replace(quadratics, scores=0 * etas) if noise_may_vanish else quadratics)
             if family.resists_outliers and not self.is_raw:
                 target, quadratics = self._without_overshoot(theta, target, quadratics, wobble)
@@ -184,7 +189,7 @@ class _GroupedPosterior:
         if not self.spec.family.resists_outliers:
             return 1.0
         rows, eta = self.regression, quadratics.etas[0]
-        parameters = family_parameters(self.spec, quadratics.etas, theta[self.scalar_places])
+        parameters = family_parameters(self.spec, quadratics.etas, self._scalars(theta))
         gain = rows.log_likelihood(eta + step, parameters) - rows.log_likelihood(eta, parameters)
         expected, actual = quadratics.weights[0, 0] @ step**2, 2 * (quadratics.scores[0] @ step - gain)
         return float(expected / actual) if max(_OVERSHOOT * expected, _NO_LOSS) < actual < np.inf else 1.0
@@ -199,7 +204,7 @@ class _GroupedPosterior:
             if (length := self._step_length(theta, quadratics, step)) == 1:
                 break
             etas = np.vstack([etas[0] + length * step, etas[1:]])
-            quadratics = row_quadratics(self.spec, self.regression, etas, theta[self.scalar_places], wobble)
+            quadratics = row_quadratics(self.spec, self.regression, etas, self._scalars(theta), wobble)
             target = self._target(theta, quadratics)
         return target, quadratics
 
@@ -210,7 +215,7 @@ class _GroupedPosterior:
     def _scored(self, theta: Array, etas: Array, wobble: Array | None) -> tuple[Array, Array]:
         """Fisher scoring in short steps, with the scales held: one whole step in log(sigma) can overshoot far."""
         for _ in range(_SCORING_STEPS):
-            quadratics = row_quadratics(self.spec, self.regression, etas, theta[self.scalar_places], wobble)
+            quadratics = row_quadratics(self.spec, self.regression, etas, self._scalars(theta), wobble)
             target = self._target(theta, quadratics)
             z = np.random.default_rng(0).standard_normal((_WOBBLES + 1, target.layout.latent))
             z[0] = 0.0
@@ -231,7 +236,7 @@ class _GroupedPosterior:
         spec, basis, system = self.spec, self.basis, self.system
         data = Quadratic(system.quadratic(quadratics, theta), len(spec) if self.is_exact else 0)
         if spec.scalars and len(spec.predictors) == 1:
-            scalars, place = theta[self.scalar_places], self.scalar_places[0]
+            scalars, place = self._scalars(theta), self.scalar_places[0]
             data = scaled_with_dispersion(data, self.regression, quadratics.etas[0], scalars, place)
         effects = BoundEffects(
             system.pattern, data, system.prior_values, system.terms, basis.outer_origin, basis.mixing, len(theta),
@@ -261,7 +266,7 @@ class _GroupedPosterior:
         theta = self._theta(mode)
         x = self._best_x(target, theta)
         etas, change = self.system.etas(x), np.zeros(len(self.rows.y))
-        parameters = family_parameters(self.spec, etas, theta[self.scalar_places])
+        parameters = family_parameters(self.spec, etas, self._scalars(theta))
         for column in self._effect_columns(theta, x)[1]:
             other = other_places(self.regression, etas[0], parameters, column)
             # Two columns could each move to fit the same row, and together overshoot it.
@@ -309,8 +314,9 @@ class _GroupedPosterior:
 
     def _guess(self, theta: Array, eta: Array, parameters: Array) -> _Guess:
         theta, outer = theta.copy(), len(self.basis.moved_origin)
-        theta[self.scalar_places] = scalar_parameters(self.spec, parameters)
-        root = block_diag(np.linalg.inv(self.basis.moved_mixing) if outer else np.eye(0), np.diag(theta[outer:]) / 5)
+        sizes = theta.copy()
+        theta[self.scalar_places], sizes[self.scalar_places] = sampled_scalars(self.spec, parameters)
+        root = block_diag(np.linalg.inv(self.basis.moved_mixing) if outer else np.eye(0), np.diag(sizes[outer:]) / 5)
         etas = np.array(np.broadcast_arrays(eta, *linked_parameters(self.spec, parameters)))
         return _Guess(start_at(self.bounds, theta, root), etas)
 
@@ -326,5 +332,5 @@ class _GroupedPosterior:
             in_basis = x[:, effect_count:][:, : spec.coefficient_count]
             values[part, spec.blocks.coefficients] = self.basis.origin + in_basis @ self.basis.axes.T
             values[part, self.basis.moved] = parameters
-        spec.blocks.replace_shares(values)
+        spec.blocks.from_sampled_in_place(values)
         return values.reshape(*shape, -1)

@@ -1,6 +1,6 @@
 """The sparse matrix K of ``kernel.effects``: its pattern, and the data's quadratic on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -120,12 +120,15 @@ class EffectsSystem:
         With A = [Z columns] and W, e and s as in ``RowQuadratics``, Q is [A'WA, -A'p; -p'A, c], where
         p = W (e - offset) + s. The constant c counts only for normal errors, where it is p'p / W.
         """
-        count, width = self.effect_count, len(self.basis.origin)
-        distances = rows.etas - np.array([each.offset for each in self.predictors])
+        predictors = (
+            self.predictors if rows.threshold_shares is None else [self._with_thresholds(rows.threshold_shares, theta)]
+        )
+        count, width = self.effect_count, predictors[0].columns.shape[1]
+        distances = rows.etas - np.array([each.offset for each in predictors])
         pulls = np.einsum("jki,ki->ji", rows.weights, distances) + rows.scores
         among, border = sparse.csr_array((count, count)), np.zeros((self.pattern.size, self.basis.width + 1))
-        for j, (first, first_z) in enumerate(zip(self.predictors, self._zs, strict=True)):
-            for k, (second, second_z) in enumerate(zip(self.predictors, self._zs, strict=True)):
+        for j, (first, first_z) in enumerate(zip(predictors, self._zs, strict=True)):
+            for k, (second, second_z) in enumerate(zip(predictors, self._zs, strict=True)):
                 if (weights := rows.weights[j, k]).any():
                     weighted = first.z(count, first.values * weights[:, None]).T
                     among = among + weighted @ second_z
@@ -137,6 +140,12 @@ class EffectsSystem:
         border[-1, -1] = pulls[0] @ (pulls[0] / np.maximum(rows.weights[0, 0], 1e-300)) if self.may_be_exact else 0.0
         values = on_pattern(self.pattern, among, border)
         return values if self.is_whole else self._recentred(values, among, border, theta)
+
+    def _with_thresholds(self, shares: Array, theta: Array) -> PredictorInX:
+        """The mean's predictor, less what the thresholds' moves from their values in ``theta`` amount to."""
+        (mean,), unread = self.predictors, np.zeros((len(shares), len(self.basis.linked)))
+        offset = mean.offset + shares @ theta[self.basis.threshold_places]
+        return replace(mean, columns=np.hstack([mean.columns, unread, -shares]), offset=offset)
 
     def _recentred(self, values: Array, among: sparse.sparray, border: Array, theta: Array) -> Array:
         """Entries were dropped, so move the last row until the cruder K has its optimum where the true one does."""
@@ -159,5 +168,8 @@ class EffectsSystem:
         system = sparse.block_array(
             [[among + sparse.block_diag(precisions), side[:, :-1]], [side[:, :-1].T, corner[:-1, :-1]]], format="csr"
         )
-        right, jacobi = -np.append(side[:, -1], corner[:-1, -1]), sparse.diags_array(1 / system.diagonal())
+        right, jacobi = (
+            -np.append(side[:, -1], corner[:-1, -1]),
+            sparse.diags_array(1 / np.maximum(system.diagonal(), 1e-100)),
+        )
         return cg(system, right, rtol=1e-8, maxiter=2000, M=jacobi)[0]

@@ -44,11 +44,12 @@ _CALLS = {
     "Softplus": "softplus", "Sigmoid": "sigmoid", "GammaLn": "gammaln", "Psi": "digamma",
     "Erfc": "erfc", "Erfcx": "erfcx",
     "GammaLnRemainder": "gammaln_remainder", "GammaLnRemainderSlope": "gammaln_remainder_slope",
+    "GammaLogOdds": "gamma_log_odds", "BetaLogOdds": "beta_log_odds",
 }  # fmt: skip
 _FORMS = {
     "Neg": "-{0}", "Sqr": "{0} * {0}", "Reciprocal": "1.0 / {0}", "TrueDiv": "{0} / {1}", "Pow": "{0} ** {1}",
     "Identity": "{0}", "Second": "{1}", "Cast": "1.0 * {0}", "Invert": "not {0}",
-    "IsNan": "{0} != {0}", "IsInf": "abs({0}) == np.inf",
+    "IsNan": "{0} != {0}", "IsInf": "abs({0}) == np.inf", "HeldMaximum": "select({0} > {1}, {0}, {1})",
 }  # fmt: skip
 
 # What a value depends on, as bits; a value that mixes them, or uses a predictor, is computed in the row loop.

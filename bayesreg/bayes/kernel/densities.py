@@ -1,7 +1,8 @@
 """The compiled row densities: one for each family and link, and one for each kind of prior."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -10,8 +11,9 @@ from bayesreg.bayes.kernel.layout import RowsCall
 from bayesreg.bayes.kernel.native import NativeFunction, RowShape, compiler_lock, native, unavailable_on_failure
 from bayesreg.bayes.libraries import prepare_for_pytensor
 from bayesreg.families.base import Family
-from bayesreg.families.links import symbolic
+from bayesreg.families.links import Link, ProbabilityLink, symbolic
 from bayesreg.families.response import Response
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.priors.distributions import Distribution
 
 
@@ -52,9 +54,9 @@ def _loop(log_density: Callable[..., Any], *counts: int) -> tuple[str, RowShape]
 
 
 def _build(source: str, shape: RowShape) -> tuple[Any, RowShape]:
-    from bayesreg.bayes.kernel import pointers, vector_math
+    from bayesreg.bayes.kernel import incomplete, pointers, vector_math
 
-    namespace = dict(vars(vector_math))
+    namespace = vars(vector_math) | vars(incomplete)
     exec(source, namespace)  # noqa: S102 - printed from our own graph; no user text reaches it
     return pointers.record_function(namespace["row_loop"], RowsCall), shape
 
@@ -65,26 +67,52 @@ def _pymc_logp(name: str, parameters: dict[str, Any], value: Any) -> Any:
     return pm.logp(getattr(pm, name).dist(**parameters), value)
 
 
-def likelihood(family: Family, varying: Sequence[str], known: Sequence[str], *, whole: bool = True) -> NativeFunction:
+def likelihood(
+    family: Family,
+    varying: Sequence[str],
+    known: Sequence[str],
+    constants: Mapping[str, float] | None = None,
+    *,
+    whole: bool = True,
+) -> NativeFunction:
     """The predictors are the mean's, then those of the ``varying`` parameters; the family's others are shared.
 
-    A row's data are its outcome, then the ``known`` columns of its response. Unless ``whole``, the family's
-    ``outcome_term`` is left for the function of that name to add.
+    A row's data are its outcome, then the ``known`` columns of its response; the ``constants`` are other columns,
+    whose one value is compiled in. Unless ``whole``, the family's ``outcome_term`` is left for the function of that
+    name to add.
     """
 
     def log_density(etas: list[Any], data: list[Any], shared: list[Any]) -> Any:
         math = replace(symbolic(), with_outcome_term=whole)
-        by_name, scalars = dict(zip(varying, etas[1:], strict=True)), iter(shared)
+        by_name, scalars = dict(zip(varying, etas[1:], strict=True)), iter(_with_thresholds(family, shared))
         parameters = [
             each.link.to_parameter(by_name[each.name], math) if each.name in by_name else next(scalars)
             for each in family.parameters
         ]
-        response = Response(None, **dict(zip(known, data[1:], strict=True)))
+        response = Response(None, **dict(zip(known, data[1:], strict=True)), **constants or {})
         return family.at(etas[0], parameters, response, math).log_density(data[0])
 
-    name = "-".join([family.key, *varying, *known, "whole" if whole else "part"])
-    shared_count = len(family.parameters) - len(varying)
-    return _compiled(name, family, log_density, 1 + len(varying), 1 + len(known), shared_count)
+    shared_count, options = len(family.parameters) - len(varying), _digest((varying, known, constants or {}, whole))
+    return _compiled(f"{family.key}-{options}", family, log_density, 1 + len(varying), 1 + len(known), shared_count)
+
+
+def _with_thresholds(family: Family, shared: list[Any]) -> list[Any]:
+    """Thresholds come last among the scalars, and the sampler holds the later ones as gaps."""
+    first = len(shared) - sum(parameter.role == THRESHOLD for parameter in family.parameters)
+    return [*shared[:first], *itertools.accumulate(shared[first:])]
+
+
+def between_thresholds(link: Link) -> NativeFunction:
+    """The predictors are eta, a threshold and a gap. A row's category lies below the threshold, unless it is last."""
+    assert isinstance(link, ProbabilityLink)
+
+    def log_density(etas: list[Any], data: list[Any], _shared: list[Any]) -> Any:
+        (eta, threshold, gap), (is_last,) = etas, data
+        m, edge = symbolic(), threshold - eta
+        low, high = m.where(is_last > 0, edge, edge - gap), m.where(is_last > 0, edge + gap, edge)
+        return link.log_between(low, high, gap, m)
+
+    return _compiled(f"ordinal-{link.name}", link, log_density, 3, 1, 0)
 
 
 def outcome_term(family: Family) -> NativeFunction:

@@ -43,6 +43,13 @@ class LinearInput:
     offset: ArrayLike = 0.0
     sparse: tuple[Indices, Array] | None = None
 
+    def __getitem__(self, rows: Indices | slice) -> "LinearInput":
+        """Some of the rows of one that has a matrix."""
+        assert self.matrix is not None
+        offset = np.broadcast_to(self.offset, len(self.matrix))[rows]
+        sparse = self.sparse and (self.sparse[0][rows], self.sparse[1][rows])
+        return LinearInput(self.places, self.matrix[rows], offset, sparse)
+
     def record(self) -> InputRecord:
         places = np.array(self.places, dtype=np.int64)
         matrix = np.empty((len(places), 0)) if self.matrix is None else self.matrix

@@ -1,0 +1,115 @@
+"""Successes out of trials, where each row's chance of success is a draw from a beta with mean mu and precision phi."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array
+from bayesreg.errors import DataError
+from bayesreg.families.base import FamilyParameter
+from bayesreg.families.binomial import BinomialFamily, BinomialOutcome
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.links import ComplementaryLogLog, Logit, Math, Probit
+from bayesreg.families.response import Response
+
+PHI = FamilyParameter(
+    "phi",
+    "lognormal(2, 2)",
+    edge=(0.0, 1e6),
+    at_edge="the successes vary no more than binomial ones do",
+    governs="spread",
+)
+_MOST_TERMS = 2000  # Up to this many trials the CDF is a sum; beyond, the beta's own scatter is nearly all there is.
+_NODES = 200
+
+
+def _log_rising(x: Any, steps: Any, m: Math) -> Any:
+    """log gamma(x + steps) - log gamma(x), in a form that keeps its digits however large x is."""
+    remainders = m.gammaln_remainder(x + steps) - m.gammaln_remainder(x)
+    return remainders + steps * (m.log(x + steps + 8) - 1) + x * m.log1p(steps / (x + 8))
+
+
+class BetaBinomialOutcome(BinomialOutcome):
+    @property
+    def phi(self) -> Any:
+        return self.parameters[0]
+
+    def shapes(self) -> tuple[Any, Any]:
+        """a = mu phi, and b = (1 - mu) phi."""
+        log_yes, log_no = self.link.log_probabilities(self.eta, self.math)
+        return self.math.exp(log_yes) * self.phi + 1e-300, self.math.exp(log_no) * self.phi + 1e-300
+
+    def log_density(self, y: Any) -> Any:
+        (a, b), m, trials = self.shapes(), self.math, self.trials
+        orders = m.gammaln(trials + 1) - m.gammaln(y + 1) - m.gammaln(trials - y + 1)
+        return orders + _log_rising(a, y, m) + _log_rising(b, trials - y, m) - _log_rising(self.phi, trials, m)
+
+    def cdf(self, y: Array) -> Array:
+        y = np.floor(y)
+        inside = self._summed_cdf(y) if np.max(self.trials) <= _MOST_TERMS else self._integrated_cdf(y)
+        return np.where(y < 0, 0.0, np.where(y >= self.trials, 1.0, np.minimum(inside, 1.0)))
+
+    def _summed_cdf(self, y: Array) -> Array:
+        """P(k + 1) / P(k) = (n - k) (a + k) / ((k + 1) (b + n - k - 1))."""
+        (a, b), trials = self.shapes(), self.trials
+        log_chance = self.log_density(np.zeros(()))
+        total = np.exp(log_chance) + np.zeros_like(y)
+        for k in range(int(min(np.max(y, initial=0), np.max(trials) - 1))):
+            left = np.maximum(trials - k, 1)
+            log_chance = log_chance + np.log(left * (a + k)) - np.log((k + 1) * (b + (left - 1)))
+            total += np.exp(log_chance) * (k < y)
+        return total
+
+    def _integrated_cdf(self, y: Array) -> Array:
+        """P(Y <= y) = P(p < q), for the row's chance p ~ beta(a, b) and q ~ beta(y + 1, n - y).
+
+        The narrower of the two is cut into equally likely slices, and the other's CDF is averaged over them.
+        """
+        (a, b), c, d = self.shapes(), np.maximum(y + 1, 1), np.maximum(self.trials - y, 1)
+        slices_q = c + d > a + b
+        narrow = np.where(slices_q, c, a), np.where(slices_q, d, b)
+        wide = np.where(slices_q, a, c), np.where(slices_q, b, d)
+        slices = (special.betaincinv(*narrow, (k + 0.5) / _NODES) for k in range(_NODES))
+        wide_is_less = sum(special.betainc(*wide, point) for point in slices) / _NODES
+        return np.where(slices_q, wide_is_less, 1 - wide_is_less)
+
+    def variance(self) -> Array:
+        return super().variance() * (self.phi + self.trials) / (self.phi + 1)
+
+    def link_variance(self, between: Array) -> Array:
+        return super().link_variance(between) * (self.phi + 2) / (self.phi + 1)
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        return rng.binomial(np.asarray(self.trials).astype(np.int64), rng.beta(*self.shapes())).astype(np.float64)
+
+    def pymc(self) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        a, b = self.shapes()
+        return pm.BetaBinomial, {"n": pt.cast(self.trials, "int64"), "alpha": a, "beta": b}
+
+
+class BetaBinomialFamily(BinomialFamily):
+    name = "beta_binomial"
+    links = (Logit(), Probit(), ComplementaryLogLog())
+    distribution: type[OutcomeDistribution] = BetaBinomialOutcome
+    parameters = (PHI,)
+    equation = "beta_binomial({trials}, mean mu, precision phi)"
+    exponential = False
+    has_tails = False
+    remedies = {}
+
+    def check_response(self, response: Response, name: str) -> None:
+        if np.all(response.trials == 1):
+            raise DataError(
+                "With one trial a row, nothing shows how the chance of success varies, so phi has no meaning. Use "
+                f"family='binomial', or give the trials, as in '{name} | trials(n) ~ x'."
+            )
+
+    def start_parameters(self, response: Response, eta: Array, counts: Array) -> list[float]:
+        binomial = BinomialOutcome(self.link, eta, (), response)
+        excess = np.sum(counts * ((response.y - binomial.expected()) ** 2 - binomial.variance()))
+        correlation = excess / (np.sum(counts * binomial.variance() * (response.trials - 1)) + 1e-300)
+        return [1 / float(np.clip(correlation, 1e-3, 0.8)) - 1]
