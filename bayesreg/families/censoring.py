@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.families.base import Family, KernelPiece
+from bayesreg.families.recensoring import recensor
 from bayesreg.families.response import EXACT, INTERVAL, LEFT, RIGHT, Response
 from bayesreg.families.tails import Tails, log_between
 from bayesreg.families.wrapper import WrappedFamily, WrappedOutcome
@@ -25,7 +26,8 @@ class CensoredOutcome(WrappedOutcome):
         censoring = self.response.censoring
         if isinstance(censoring, float):
             return self._log_likelihood(censoring, y)
-        first, *others = np.unique(censoring) if self.math.is_numeric and np.size(censoring) else self.family.kinds
+        is_known = self.math.is_numeric and np.size(censoring)
+        first, *others = np.unique(censoring) if is_known else self.family.possible_kinds
         with np.errstate(all="ignore"):
             total = self._log_likelihood(first, y)
             for kind in others:
@@ -101,6 +103,17 @@ class CensoredFamily(WrappedFamily):
     def can_separate(self) -> bool:
         """A level in which every row is censored from one side has no finite estimate."""
         return True
+
+    @property
+    def possible_kinds(self) -> tuple[float, ...]:
+        """With those that ``observe`` can add: a simulated outcome may be exact, or beyond every inspection."""
+        return tuple(sorted({EXACT, *self.kinds, *((LEFT, RIGHT) if INTERVAL in self.kinds else ())}))
+
+    def observe(self, outcomes: Array, seen: Response, rng: np.random.Generator) -> Response:
+        """The values, the censoring and any intervals' ends all have the shape of ``outcomes``."""
+        if seen.values is None:
+            return super().observe(outcomes, seen, rng)
+        return recensor(outcomes, seen, self, rng)
 
     def kernel_pieces(self, response: Response) -> Iterator[KernelPiece]:
         """One for each kind of censoring, so that no loop has to choose."""
