@@ -59,7 +59,7 @@ def _likelihood_is_quadratic(spec: Spec) -> bool:
 
 def _has_few_rows(spec: Spec) -> bool:
     """The joint posterior is then a funnel in sigma, and may have no mode."""
-    return len(spec) - spec.factorization.rank < max(_FEW_SPARE_ROWS, spec.coefficient_count // 4)
+    return spec.case_count - spec.factorization.rank < max(_FEW_SPARE_ROWS, spec.coefficient_count // 4)
 
 
 def _can_integrate_coefficients(spec: Spec) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -77,11 +77,16 @@ def build_model(spec: Spec, *, likelihood: bool = True) -> PlainModel:
             etas = [_linear_predictor(spec, each, coefficients[each.number], effects) for each in spec.predictors]
             by_name = _scalars(spec, parameters, thresholds)
             by_name |= {p.parameter: p.link.to_parameter(etas[p.number], symbolic()) for p in spec.predictors[1:]}
-            columns = spec.response.known_columns().items()
+            columns = replace(spec.response, frequencies=1.0).known_columns().items()
             known = {name: pm.Data(_DATA_NAMES.get(name, name), column, dims="row") for name, column in columns}
             in_order = [by_name[parameter.name] for parameter in spec.family.parameters]
             kind, arguments = spec.family.at(etas[0], in_order, Response(None, **known), symbolic()).pymc()
-            kind(observed_name(spec, model.named_vars), **arguments, observed=spec.response.values, dims="row")
+            outcome = kind(
+                observed_name(spec, model.named_vars), **arguments, observed=spec.response.values, dims="row"
+            )
+            if spec.frequencies is not None and spec.response.values is not None:
+                repeats = pm.Data("frequencies", spec.frequencies, dims="row") - 1
+                pm.Potential("repeated_rows", pt.dot(repeats, pm.logp(outcome, spec.y)))
     return PlainModel(
         spec, model, priors, {effects_name(group): group.effects for group in spec.groups}, parameters, roots
     )

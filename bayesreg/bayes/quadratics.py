@@ -8,6 +8,8 @@ import numpy as np
 from bayesreg.arguments import Array
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.design.factorization import upper_triangle
+from bayesreg.likelihood.inside import moved_inside
+from bayesreg.likelihood.penalized import Regression
 from bayesreg.spec import Spec
 
 
@@ -28,7 +30,7 @@ def first_quadratic(spec: Spec, rows: ReducedRows) -> Array:
     # A fit with no rows to spare says nothing of the dispersion, so take it from the priors' centre.
     if spec.factorization.fits_perfectly:
         coefficients = spec.priors.normal_approximation[0][spec.mean.coefficients.places]
-    parameters = regression.parameters_at(regression.columns @ coefficients + regression.offset)
+    parameters = regression.parameters_at(regression.columns @ inside(regression, coefficients) + regression.offset)
     return _with_other_predictors(spec, rows, weighted(parameters), parameters)
 
 
@@ -41,6 +43,13 @@ def quadratic_at(spec: Spec, rows: ReducedRows, coefficients: Array, parameters:
     working_response = eta - regression.offset + scores / np.maximum(weights, 1e-300)
     triangle = upper_triangle(np.column_stack([regression.columns, working_response]) * np.sqrt(weights)[:, None])
     return _with_other_predictors(spec, rows, triangle, parameters)
+
+
+def inside(rows: Regression, coefficients: Array) -> Array:
+    """The mean's coefficients, moved if need be to where every row has a possible mean."""
+    if not rows.family.link.is_bounded:
+        return coefficients
+    return moved_inside(rows.family, rows.columns, rows.offset, coefficients, rows.linked_outcome)
 
 
 def linked_parameters(spec: Spec, parameters: Array) -> list[Array]:

@@ -36,11 +36,13 @@ class ReducedRows:
 def rotated_rows(spec: Spec) -> ReducedRows:
     """Normal errors stay normal under rotation: all rows past the first p have mean zero, and count as one."""
     factorization, count = spec.factorization, spec.coefficient_count
-    spare = len(spec) - count
+    spare = spec.case_count - count
     if spare <= 0:
         root = np.sqrt(spec.response.weights)
         matrix = spec.priors.columns(spec.encoded.mean.matrix) * root[:, None]
-        return _unweighted(matrix, (spec.y - spec.encoded.mean.offset) * root, np.ones(len(spec)))
+        return _unweighted(
+            matrix, (spec.y - spec.encoded.mean.offset) * root, np.ones(len(spec)) * spec.response.frequencies
+        )
     centering = spec.priors.centerings.get(spec.mean.parameter)
     if centering is not None and np.array_equal(centering.means, factorization.shift):
         matrix = factorization.triangle[:, :-1]  # The same columns, without subtracting the means twice.
@@ -58,7 +60,8 @@ def _unweighted(matrix: Array, y: Array, counts: Array) -> ReducedRows:
 
 def merged_rows(spec: Spec) -> ReducedRows:
     """Identical rows become one."""
-    columns = [spec.y, *spec.response.known_columns().values()]
+    response = replace(spec.response, frequencies=1.0)
+    columns = [spec.y, *response.known_columns().values()]
     for rows in spec.encoded.predictors:
         columns += [*rows.matrix.T, rows.offset]
     for term in map(spec.group_rows, spec.groups):
@@ -68,15 +71,18 @@ def merged_rows(spec: Spec) -> ReducedRows:
         key = (key ^ key >> np.uint64(31)) * _GOLDEN_RATIO + column.view(np.uint64)
     _, first, inverse, counts = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
     kept: Any = first
+    if spec.frequencies is not None:
+        counts = np.bincount(inverse, spec.frequencies)
     few_repeats = len(first) > _WORTH_MERGING * len(spec)
     if few_repeats or not all(np.array_equal(column[first][inverse], column) for column in columns):
         # Neighbours in one group would each wait for the other's update of its gradient, so scatter them.
-        kept, counts = np.argsort(key) if spec.groups else slice(None), np.ones(len(spec), dtype=np.intp)
+        kept = np.argsort(key) if spec.groups else slice(None)
+        counts = np.broadcast_to(spec.response.frequencies, len(spec))[kept]
     predictors = tuple(
         replace(rows, matrix=spec.priors.columns(rows.matrix, predictor.parameter))
         for predictor, rows in zip(spec.predictors, spec.encoded[kept].predictors, strict=True)
     )
-    return ReducedRows(EncodedRows(predictors), spec.response[kept], counts * 1.0)
+    return ReducedRows(EncodedRows(predictors), response[kept], counts * 1.0)
 
 
 def with_constants_in_offsets(spec: Spec, rows: ReducedRows) -> ReducedRows:

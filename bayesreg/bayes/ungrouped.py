@@ -12,7 +12,7 @@ from bayesreg.bayes.likelihood_peaks import fits_at_peaks
 from bayesreg.bayes.modes import peaks
 from bayesreg.bayes.prior_draws import with_prior_effects
 from bayesreg.bayes.problem import Problem, heavy_tailed_priors, start_at
-from bayesreg.bayes.quadratics import first_quadratic, quadratic_at, sampled_scalars
+from bayesreg.bayes.quadratics import first_quadratic, inside, quadratic_at, sampled_scalars
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.likelihood.penalized import NormalPrior, Regression
@@ -81,12 +81,13 @@ def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
         triangle = upper_triangle(np.vstack([data * trust, prior]))
         root = solve_triangular(triangle[:-1, :-1], np.eye(len(center)), check_finite=False)
         coefficients = root @ triangle[:-1, -1]
+        coefficients[of_mean] = inside(regression, coefficients[of_mean])
         if parameters is None:
             parameters = regression.parameters_at(regression.columns @ coefficients[of_mean] + regression.offset)
         scalars, sizes = sampled_scalars(spec, parameters)
         whole = np.zeros((target.dimension,) * 2)
         whole[spec.blocks.coefficients, spec.blocks.coefficients] = root * max(1.0, trust)
-        whole[spec.blocks.scalars, spec.blocks.scalars] = np.diag(sizes / np.sqrt(len(spec) + 1))
+        whole[spec.blocks.scalars, spec.blocks.scalars] = np.diag(sizes / np.sqrt(spec.case_count + 1))
         return start_at(target, np.append(coefficients, scalars), whole), coefficients
 
     first, coefficients = start(data)

@@ -132,6 +132,10 @@ class Family:
         return self.distribution.discrete
 
     @property
+    def eta_range(self) -> tuple[float, float]:
+        return self.link.eta_range
+
+    @property
     def can_separate(self) -> bool:
         """Whether some rows can be fitted ever better as their linear predictor runs off to infinity."""
         return self.discrete
@@ -144,7 +148,7 @@ class Family:
     @property
     def eta_has_own_unit(self) -> bool:
         """Whether a small change in eta is one that is small beside the noise, rather than beside 1."""
-        return any(parameter.in_outcome_units for parameter in self.parameters)
+        return self.link.is_bounded or any(parameter.in_outcome_units for parameter in self.parameters)
 
     def observe(self, outcomes: Array, seen: Response, rng: np.random.Generator) -> Response:
         """What the study that gave the response ``seen`` would have recorded of these simulated ``outcomes``.
@@ -199,7 +203,11 @@ class Family:
 
     def default_spread(self, response: Response, offset: Array) -> float | None:
         """The unit of the link's scale, for default priors; None if that cannot be said without the outcome."""
-        return 1.0
+        return self.link.default_spread(response, offset)
+
+    def noise_unit(self, response: Response, offset: Array) -> float | None:
+        """Likewise, the unit of a parameter that is ``in_outcome_units``."""
+        return self.default_spread(response, offset)
 
     def start_eta(self, response: Response) -> Array:
         """A linear predictor that nearly reproduces each row."""

@@ -12,8 +12,9 @@ from bayesreg.design.expressions import Evaluator
 from bayesreg.design.syntax import Node
 from bayesreg.errors import DataError, listing
 from bayesreg.families.base import Family, Outcome
+from bayesreg.families.bounded_links import LogProbability, ProbabilityIdentity, counted
 from bayesreg.families.distribution import SATURATED, OutcomeDistribution
-from bayesreg.families.links import ComplementaryLogLog, Link, Logit, ProbabilityLink, Probit
+from bayesreg.families.links import LARGEST_LOG, ComplementaryLogLog, Link, Logit, ProbabilityLink, Probit
 from bayesreg.families.response import Response
 from bayesreg.families.tails import NEVER, Tails, tails_of_log_odds
 
@@ -33,14 +34,16 @@ class BinomialOutcome(OutcomeDistribution):
     def log_density(self, y: Any) -> Any:
         m, trials = self.math, self.trials
         log_yes, log_no = self.link.log_probabilities(self.eta, m)
-        density = y * log_yes + (trials - y) * log_no
+        density = counted(y, log_yes, self.link, m) + counted(trials - y, log_no, self.link, m)
         if m.is_numeric and np.all(trials == 1):
             return density
         return density + (m.gammaln(trials + 1) - m.gammaln(y + 1) - m.gammaln(trials - y + 1))
 
     def log_tails(self, y: Any) -> Tails:
         m, (log_yes, log_no) = self.math, self.link.log_probabilities(self.eta, self.math)
-        found = tails_of_log_odds(m.beta_log_odds(m.held_maximum(self.trials - y, 1.0), y + 1.0, log_no - log_yes), m)
+        against = log_no - log_yes
+        against = m.where(against > LARGEST_LOG, LARGEST_LOG, m.where(against < -LARGEST_LOG, -LARGEST_LOG, against))
+        found = tails_of_log_odds(m.beta_log_odds(m.held_maximum(self.trials - y, 1.0), y + 1.0, against), m)
         return Tails(m.where(y < self.trials, found.below, 0.0), m.where(y < self.trials, found.above, NEVER))
 
     def cdf(self, y: Array) -> Array:
@@ -58,6 +61,8 @@ class BinomialOutcome(OutcomeDistribution):
         return self.trials * self.link.variance(self.eta)
 
     def link_variance(self, between: Array) -> Array:
+        if self.link.is_bounded:  # No latent noise gives such a link, so the variance of one trial is carried over.
+            return self.link.variance(self.eta) / np.maximum(self.link.slope(self.eta), 1e-150) ** 2
         return np.full_like(self.eta, self.link.latent_variance)
 
     def perfect_eta(self, y: Array) -> Array:
@@ -72,6 +77,8 @@ class BinomialOutcome(OutcomeDistribution):
         import pymc as pm
         import pytensor.tensor as pt
 
+        if self.link.is_bounded:  # PyMC's own has no gradient at a probability of 0 or 1.
+            return super().pymc()
         log_yes, log_no = self.link.log_probabilities(self.eta, self.math)
         logit = self.eta if isinstance(self.link, Logit) else log_yes - log_no
         parameters = {"n": pt.cast(self.trials, "int64"), "logit_p": logit}
@@ -84,7 +91,7 @@ class BinomialOutcome(OutcomeDistribution):
 
 class BinomialFamily(Family):
     name = "binomial"
-    links: tuple[Link, ...] = (Logit(), Probit(), ComplementaryLogLog())
+    links: tuple[Link, ...] = (Logit(), Probit(), ComplementaryLogLog(), LogProbability(), ProbabilityIdentity())
     distribution: type[OutcomeDistribution] = BinomialOutcome
     equation = "binomial({trials}, mu)"
     exponential = True

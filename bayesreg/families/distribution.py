@@ -118,8 +118,12 @@ class OutcomeDistribution:
         return np.asarray(self.expected_slope() ** 2 / np.maximum(self.variance(), 1e-300))
 
     def eta_unit(self) -> Array:
-        """The standard error of ``eta`` from one row that shows all it can."""
-        return self.information() ** -0.5
+        """The standard error of ``eta`` from one row that shows all it can; or less, if the link bends sooner."""
+        if self.link.name == "identity" and not self.link.is_bounded:
+            return self.information() ** -0.5
+        low, high = self.link.eta_range
+        reach = np.minimum(np.abs(self.eta - low), np.abs(high - self.eta)) + 1e-150 if self.link.is_bounded else 1.0
+        return np.minimum((self.information() + 1e-300) ** -0.5, reach)
 
     def curvature(self, y: Array, unit: Array | float = 1.0) -> Array:
         """Minus the second derivative of each row's log density in ``eta``, which changes on the scale of ``unit``."""
@@ -147,6 +151,10 @@ class OutcomeDistribution:
             "Only under the gaussian family can the mean be taken back to the outcome's own units. "
             "kind='link' gives the median there, and kind='prediction' the range of a new observation."
         )
+
+    @property
+    def log_mean(self) -> Any:
+        return self.link.log_mean(self.eta, self.math)
 
     def outcome_term(self, y: Any) -> Any:
         """A costly part of the log density that is free of eta, which the kernel sums over the distinct outcomes."""

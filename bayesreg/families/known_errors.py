@@ -73,10 +73,14 @@ class KnownErrorFamily(WrappedFamily):
         self.equation = inner.equation.replace(f"{sigma.name}{{weight}}", scale)
 
     def default_spread(self, response: Response, offset: Array) -> float | None:
+        return self.noise_unit(response, offset) if self.link.name == "identity" else 1.0
+
+    def noise_unit(self, response: Response, offset: Array) -> float | None:
         """Estimates that happen to agree are still no surer than their errors."""
         if response.values is None:
             return None
-        return math.hypot(float(np.std(response.y - offset)), float(np.median(response.errors)))
+        spread = self.inner.noise_unit(response, offset) if np.ptp(response.y - offset) else 0.0
+        return math.hypot(spread or 0.0, math.exp(response.average(np.log(response.errors))))
 
     def start_parameters(self, response: Response, eta: Array, counts: Array) -> list[float]:
         scale, *others = self.inner.start_parameters(response, eta, counts)

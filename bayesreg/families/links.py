@@ -109,6 +109,12 @@ class Link:
 
     name: str
     ratio: str | None = None  # What the exponential of a coefficient is called, where it means something.
+    eta_range = (-np.inf, np.inf)  # Within this the mean changes with eta; see ``bounded_links``.
+    falls = False  # Whether the mean falls as eta rises.
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.eta_range != Link.eta_range
 
     def forward(self, mean: Array) -> Array:
         raise NotImplementedError
@@ -122,6 +128,14 @@ class Link:
     def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
         """``inverse``, for the link of a parameter other than the mean: in any arithmetic, and inside its range."""
         raise NotImplementedError
+
+    def log_mean(self, eta: Any, m: Math = NUMERIC) -> Any:
+        """The log of the ``inverse``, for a positive mean, in any arithmetic."""
+        raise NotImplementedError
+
+    def default_spread(self, response: Response, offset: Array) -> float | None:
+        """The unit of this scale, for default priors; None if that cannot be said without the outcome."""
+        return 1.0
 
     def column_spread(self, column: Array, sd: float) -> float:
         """The change in a predictor against which its default prior is scaled."""
@@ -154,7 +168,11 @@ class Identity(Link):
     def default_center(self, response: Response, offset: Array) -> float | None:
         if response.values is None:
             return None
-        return float(np.average(response.y - offset, weights=np.broadcast_to(response.weights, offset.shape)))
+        return float(
+            np.average(
+                response.y - offset, weights=np.broadcast_to(response.weights * response.frequencies, offset.shape)
+            )
+        )
 
 
 def _step(column: Array, sd: float) -> float:
@@ -196,6 +214,9 @@ class Log(Link):
     def to_parameter(self, eta: Any, m: Math = NUMERIC) -> Any:
         return np.exp(np.clip(eta, -LARGEST_LOG, LARGEST_LOG)) if m.is_numeric else m.exp(eta)
 
+    def log_mean(self, eta: Any, m: Math = NUMERIC) -> Any:
+        return eta
+
     def column_spread(self, column: Array, sd: float) -> float:
         """Exponentiating magnifies the most extreme row, so that row limits the prior too."""
         return max(_step(column, sd), float(np.abs(column).max()) / 2)
@@ -203,8 +224,8 @@ class Log(Link):
     def default_center(self, response: Response, offset: Array) -> float | None:
         if response.values is None:
             return None
-        weights = np.broadcast_to(response.weights, offset.shape)
-        return float(np.log(weights @ response.y or 0.5) - special.logsumexp(offset, b=weights))
+        weights = np.broadcast_to(response.weights * response.frequencies, offset.shape)
+        return float(np.log(weights @ np.maximum(response.y, 0) or 0.5) - special.logsumexp(offset, b=weights))
 
     def linked_variance(self, eta: Array, between: Array, moments: Callable[[Array], tuple[Array, Array]]) -> Array:
         """The lognormal approximation, at the mean over groups (Nakagawa, Johnson and Schielzeth, 2017)."""
@@ -240,9 +261,9 @@ class ProbabilityLink(Link):
         return _step(column, sd)
 
     def default_center(self, response: Response, offset: Array) -> float | None:
-        trials = np.broadcast_to(response.trials, offset.shape)
-        share = 0.5 if response.values is None else (response.y.sum() + 0.5) / (trials.sum() + 1)
-        return float(self.forward(np.asarray(share)) - offset.mean())
+        trials, counts = (np.broadcast_to(each, offset.shape) for each in (response.trials, response.frequencies))
+        share = 0.5 if response.values is None else (counts @ response.y + 0.5) / (counts @ trials + 1)
+        return float(self.forward(np.asarray(share)) - response.average(offset))
 
 
 class Logit(ProbabilityLink):

@@ -24,4 +24,4 @@ class LogLocationFamily(Family):
         return True
 
     def default_center(self, response: Response, offset: Array) -> float | None:
-        return None if response.values is None else float(np.mean(np.log(response.y) - offset))
+        return None if response.values is None else response.average(np.log(response.y) - offset)

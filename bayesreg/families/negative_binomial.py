@@ -8,7 +8,7 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.families.base import FamilyParameter
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.links import Math, uncapped_mean
+from bayesreg.families.links import Log, Math, uncapped_mean
 from bayesreg.families.poisson import PoissonFamily, poisson_counts, time_after_first_event
 from bayesreg.families.response import Response
 from bayesreg.families.tails import Tails, tails_of_log_odds
@@ -102,6 +102,7 @@ class NegativeBinomialOutcome(OutcomeDistribution):
 
 class NegativeBinomialFamily(PoissonFamily):
     name = "negative_binomial"
+    links = (Log(),)
     distribution = NegativeBinomialOutcome
     parameters = (THETA,)
     equation = "negative_binomial(mu, theta)"

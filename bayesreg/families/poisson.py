@@ -7,8 +7,9 @@ from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.families.base import Family
+from bayesreg.families.bounded_links import PositiveIdentity, counted
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.links import Log, uncapped_mean
+from bayesreg.families.links import LARGEST_LOG, Link, Log, uncapped_mean
 from bayesreg.families.response import Response
 from bayesreg.families.tails import Tails, tails_of_log_odds
 
@@ -36,23 +37,27 @@ class PoissonOutcome(OutcomeDistribution):
     discrete = True
 
     def log_density(self, y: Any) -> Any:
-        return y * self.eta - self.math.exp(self.eta) - self.math.gammaln(y + 1)
+        m = self.math
+        return counted(y, self.log_mean, self.link, m) - m.exp(self.log_mean) - m.gammaln(y + 1)
 
     def log_tails(self, y: Any) -> Tails:
         """There are at most y events if the wait for one more is too long."""
-        return tails_of_log_odds(-self.math.gamma_log_odds(y + 1.0, self.eta), self.math)
+        m, log_mean = self.math, self.log_mean
+        return tails_of_log_odds(
+            -m.gamma_log_odds(y + 1.0, m.where(log_mean > -LARGEST_LOG, log_mean, -LARGEST_LOG)), m
+        )
 
     def log_zero_chance(self) -> Any:
         return -self.math.exp(self.eta)
 
     def cdf(self, y: Array) -> Array:
-        return np.where(y < 0, 0.0, special.gammaincc(np.maximum(y + 1, 1), uncapped_mean(self.eta)))
+        return np.where(y < 0, 0.0, special.gammaincc(np.maximum(y + 1, 1), uncapped_mean(self.log_mean)))
 
     def variance(self) -> Array:
         return self.mean()
 
     def simulate(self, rng: np.random.Generator) -> Array:
-        return poisson_counts(rng, uncapped_mean(self.eta))
+        return poisson_counts(rng, uncapped_mean(self.log_mean))
 
     def simulate_positive(self, rng: np.random.Generator) -> Array:
         rate = self.mean()
@@ -61,12 +66,14 @@ class PoissonOutcome(OutcomeDistribution):
     def pymc(self) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        return pm.Poisson, {"mu": pm.math.exp(self.eta)}
+        if self.link.is_bounded:  # PyMC's own has no gradient at a mean of 0.
+            return super().pymc()
+        return pm.Poisson, {"mu": pm.math.exp(self.log_mean)}
 
 
 class PoissonFamily(Family):
     name = "poisson"
-    links = (Log(),)
+    links: tuple[Link, ...] = (Log(), PositiveIdentity())
     distribution: type[OutcomeDistribution] = PoissonOutcome
     equation = "poisson(mu)"
     exponential = True
@@ -77,4 +84,4 @@ class PoissonFamily(Family):
     }
 
     def start_eta(self, response: Response) -> Array:
-        return np.log(response.y + 0.5)
+        return self.link.forward(response.y + 0.5)

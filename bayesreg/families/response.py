@@ -39,6 +39,10 @@ class Response:
     def __getitem__(self, rows: Any) -> "Response":
         return self.mapped(lambda column: column[rows])
 
+    def average(self, by_row: Array) -> float:
+        """Over the cases that the rows stand for."""
+        return float(np.average(by_row, weights=self.frequencies) if np.ndim(self.frequencies) else np.mean(by_row))
+
     def known_columns(self) -> dict[str, Array]:
         """By name, the columns beside the outcome that do not have their neutral value throughout."""
         columns = ((name, getattr(self, name), neutral) for name, neutral in _NEUTRAL.items())

@@ -92,6 +92,9 @@ class WrappedFamily(Family):
     def default_spread(self, response: Response, offset: Array) -> float | None:
         return self.inner.default_spread(response, offset)
 
+    def noise_unit(self, response: Response, offset: Array) -> float | None:
+        return self.inner.noise_unit(response, offset)
+
     def start_eta(self, response: Response) -> Array:
         return self.inner.start_eta(response)
 

@@ -316,8 +316,8 @@ def eta_unit(family: Family, fit: OutcomeDistribution) -> Array | float:
 
 def _exponential_scores(fit: OutcomeDistribution, y: Array) -> tuple[Array, Array]:
     """Each row's score, (y - mean) (d mean / d eta) / variance, and its expected information."""
-    information = fit.information()
-    return (y - fit.expected()) * (information / np.maximum(fit.expected_slope(), 1e-300)), information
+    information, slope = fit.information(), fit.expected_slope()
+    return (y - fit.expected()) * (information / np.where(slope == 0, 1e-300, slope)), information
 
 
 def row_scores(family: Family, fit: OutcomeDistribution, y: Array) -> Array:

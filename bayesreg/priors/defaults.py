@@ -17,7 +17,7 @@ from bayesreg.families.base import Family, FamilyParameter
 from bayesreg.families.links import Link, Logit, ProbabilityLink
 from bayesreg.families.response import Response
 from bayesreg.families.thresholds import THRESHOLD
-from bayesreg.likelihood.resistant import resistant_fits
+from bayesreg.likelihood.resistant import resistant_changes, resistant_fits
 from bayesreg.parts.parameters import Parameter
 from bayesreg.parts.predictors import Parts
 from bayesreg.priors.distributions import LKJ, Distribution, Exponential, Normal, as_distribution
@@ -63,7 +63,7 @@ class Defaults:
         if parameter.role == "sd":
             rows = self.encoded.groups[parameter.group]
             assert rows is not None
-            return _of_group_sd(rows, parameter.position, predictor.link, scale.effect_unit)
+            return _of_group_sd(rows, parameter.position, predictor.link, scale.effect_unit, self.response)
         return self._columns[predictor.number].prior(index - predictor.coefficients.places.start, scale)
 
     @cached_property
@@ -71,6 +71,8 @@ class Defaults:
         """Over the mean's orthonormal basis, best first. They judge the defaults, and the sampler starts from them."""
         rows, roots = self.encoded.mean, np.sqrt(self.response.weights)
         basis = self.factorizations[0].independent_basis(rows.matrix)
+        if np.ndim(counts := self.response.frequencies):
+            return resistant_changes(basis, self.response.y - rows.offset, self.response.weights, counts)
         return resistant_fits(basis * roots[:, None], (self.response.y - rows.offset) * roots)
 
     @cached_property
@@ -78,8 +80,13 @@ class Defaults:
         """One for all. It is as wide beside the link's latent noise as an intercept's is beside the logit's."""
         link = self.family.link
         assert isinstance(link, ProbabilityLink)
-        center = float(self.encoded.mean.offset.mean()) if self.family.thresholds_replace_intercept else 0.0
+        center = self.response.average(self.encoded.mean.offset) if self.family.thresholds_replace_intercept else 0.0
         return Normal(center, WIDTH * math.sqrt(link.latent_variance / Logit.latent_variance))
+
+    @property
+    def case_count(self) -> float:
+        counts = self.response.frequencies
+        return float(counts.sum()) if np.ndim(counts) else self.factorizations[0].rows
 
     def _family_parameter(self, parameter: Parameter) -> FamilyParameter:
         return next(each for each in self.family.parameters if each.name == parameter.describes)
@@ -92,8 +99,12 @@ class Defaults:
     def of_scalar(self, scalar: FamilyParameter, name: str) -> Distribution:
         if isinstance(scalar.default, str):
             return as_distribution(scalar.default)
-        spread = _known(self._of_outcome[1], name) if scalar.in_outcome_units else 1.0
-        return as_distribution(scalar.default(spread, float(np.mean(self.response.weights))))
+        spread = (
+            _known(self.family.noise_unit(self.response, self.encoded.mean.offset), name)
+            if scalar.in_outcome_units
+            else 1.0
+        )
+        return as_distribution(scalar.default(spread, self.response.average(self.response.weights)))
 
     def _link_scale(self, parameter: Parameter) -> _LinkScale:
         if parameter.describes == MEAN or parameter.category is not None:
@@ -108,7 +119,7 @@ class Defaults:
             without_formula = Marginal(self.of_scalar(scalar, parameter.name), 0.0, scalar.upper)
             low, center, high = scalar.link.forward(without_formula.quantile(_CENTRAL_68))
         number = [each.parameter for each in self.parts.predictors].index(scalar.name)
-        center = (center if needs_center else 0.0) - self.encoded.predictors[number].offset.mean()
+        center = (center if needs_center else 0.0) - self.response.average(self.encoded.predictors[number].offset)
         center_sd = (high - low) / 2
         if scalar.upper == 1:
             return _LinkScale(center, center_sd, 1.0, 1.0)
@@ -129,7 +140,9 @@ class Defaults:
     @cached_property
     def _columns(self) -> list["_Columns"]:
         each = zip(self.parts.predictors, self.encoded.predictors, self.factorizations, strict=True)
-        return [_Columns(predictor.link, rows, factorization) for predictor, rows, factorization in each]
+        return [
+            _Columns(predictor.link, rows, factorization, self.case_count) for predictor, rows, factorization in each
+        ]
 
 
 def _known(value: float | None, name: str) -> float:
@@ -141,17 +154,18 @@ def _known(value: float | None, name: str) -> float:
     return value
 
 
-def _of_group_sd(rows: GroupRows, position: int, link: Link, unit: float) -> Distribution:
+def _of_group_sd(rows: GroupRows, position: int, link: Link, unit: float, response: Response) -> Distribution:
     """An effect may move the linear predictor by about one ``unit``: for the mean, as much as the outcome varies."""
-    means, sds = rows.values.mean(axis=0), rows.values.std(axis=0)
+    means = np.array([response.average(column) for column in rows.values.T])
+    sds = np.sqrt([response.average(column**2) for column in (rows.values - means).T])
     column, constant = rows.values[:, position], sds <= 1e-14 * np.abs(means)
     if constant[position]:
         # Intercepts at x = 0 differ more, the further that is from the data along slopes that also differ.
         scale = math.hypot(1, *(means / np.where(constant, np.inf, sds))) / (abs(column[0]) or 1.0)
     elif constant.any():
-        scale = 1 / link.column_spread(column - column.mean(), sds[position])
+        scale = 1 / link.column_spread(column - means[position], sds[position])
     else:
-        scale = 1 / link.column_spread(column, math.sqrt(np.mean(column**2)))
+        scale = 1 / link.column_spread(column, math.sqrt(response.average(column**2)))
     return Exponential(1 / (scale * unit))
 
 
@@ -162,6 +176,7 @@ class _Columns:
     link: Link
     rows: PredictorRows
     factorization: Factorization
+    case_count: float
 
     def prior(self, index: int, scale: _LinkScale) -> Distribution:
         constant, unit = self.factorization.constant, scale.slope_unit
@@ -188,7 +203,7 @@ class _Columns:
         """Root variance inflation factors. Collinear columns, such as year and its square, need large coefficients."""
         qr = self.factorization
         sizes = np.linalg.norm(qr.triangle[:, :-1], axis=0)
-        if qr.rank == len(sizes) < qr.rows:
+        if qr.rank == len(sizes) < self.case_count:
             return np.linalg.norm(qr.uncenter(qr.inverse.T), axis=0) * sizes
         if qr.rank == qr.rows or qr.rank >= self._distinct_rows():
             return np.ones(len(sizes))  # Any outcome could be fitted exactly, so collinearity means nothing.

@@ -12,6 +12,7 @@ from bayesreg.design.factorization import upper_triangle
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import FitError
 from bayesreg.families.thresholds import FAR
+from bayesreg.likelihood.inside import moved_inside
 from bayesreg.likelihood.likelihoods import Basis, Likelihoods
 from bayesreg.likelihood.maxima import best_maximum
 from bayesreg.likelihood.penalized import EffectColumn, NormalPrior, PenalizedFit, Regression, fit_penalized
@@ -66,6 +67,8 @@ class BasisPriors:
         columns = weighted = defaults.factorizations[number].independent_basis(matrix)
         if predictor.parameter == MEAN and defaults.family.takes_weights:
             weighted = columns * defaults.response.weights[:, None]
+        if np.ndim(defaults.response.frequencies):
+            weighted = weighted * defaults.response.frequencies[:, None]
         center, widths = np.reshape([prior.arguments for prior in usual[predictor.coefficients.places]], (-1, 2)).T
         if (qr := defaults.factorizations[number]).implied_constant:
             matrix = matrix - qr.shift
@@ -104,7 +107,7 @@ def fit_one_formula(priors: PriorsInForce, defaults: Defaults, usual: list[Distr
     if qr.fits_perfectly:
         return None
     widths = np.array([prior.arguments[1] for prior in usual[priors.blocks.coefficients]])
-    sigma = qr.residual_norm / math.sqrt(qr.rows - qr.rank)
+    sigma = qr.residual_norm / math.sqrt(defaults.case_count - qr.rank)
     triangle, none = qr.raw_triangle / sigma, np.zeros(len(widths), dtype=bool)
     rows = priors.columns(triangle[:, :-1])
     return UnaidedFit(rows, triangle[:, -1], np.array([sigma]), widths, none, qr.rank < len(widths))
@@ -113,8 +116,16 @@ def fit_one_formula(priors: PriorsInForce, defaults: Defaults, usual: list[Distr
 def _maximum_likelihood(priors: PriorsInForce, defaults: Defaults, usual: list[Distribution]) -> UnaidedFit | None:
     """The fit that ``glm()`` gives; with group terms, followed by a rough one that has their effects."""
     family, qr, basis = defaults.family, defaults.factorizations[0], BasisPriors.of(0, priors, defaults, usual)
-    rows = Regression(family, basis.columns, defaults.encoded.mean.offset, defaults.response, np.ones(qr.rows))
+    rows = Regression(
+        family,
+        basis.columns,
+        defaults.encoded.mean.offset,
+        defaults.response,
+        np.ones(qr.rows) * defaults.response.frequencies,
+    )
     start, count = basis.to_basis @ basis.center, len(basis.center)
+    if family.link.is_bounded:
+        start = moved_inside(family, rows.columns, rows.offset, start, rows.linked_outcome)
     fit, drift, has_estimate = _without_priors(defaults, rows, start)
     separating = basis.moved_by(drift[:, None]) & (qr.constant == 0)
 

@@ -29,7 +29,7 @@ _MAX_ROUNDS = 40
 def widen_defaults(priors: PriorsInForce, defaults: Defaults) -> PriorsInForce:
     qr, count = defaults.factorizations[0], priors.blocks.coefficients.stop
     has_dispersion = bool(defaults.family.parameters) and not defaults.family.has_categories
-    no_dispersion = has_dispersion and qr.rows - qr.rank < _FEWEST_SPARE_ROWS
+    no_dispersion = has_dispersion and defaults.case_count - qr.rank < _FEWEST_SPARE_ROWS
     has_columns = all(each.rank for each in defaults.factorizations)
     if defaults.response.values is None or not priors.defaults or not has_columns or no_dispersion:
         return priors
@@ -51,10 +51,10 @@ def widen_defaults(priors: PriorsInForce, defaults: Defaults) -> PriorsInForce:
 
 
 def _allowed_pull(defaults: Defaults) -> float:
-    rows = float(defaults.factorizations[0].rows)
+    rows, counts = defaults.case_count, defaults.response.frequencies
     if defaults.family.takes_trials and defaults.response.values is not None:
-        successes = float(defaults.response.values.sum())
-        rows = max(1.0, min(successes, float(defaults.response.trials.sum()) - successes))
+        successes = float(np.sum(counts * defaults.response.values))
+        rows = max(1.0, min(successes, float(np.sum(counts * defaults.response.trials)) - successes))
     rank = sum(qr.rank for qr in defaults.factorizations)
     return min(MOST_PULL, LEAST_PULL * max(1.0, AMPLE_ROWS * rank / rows))
 

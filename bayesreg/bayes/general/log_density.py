@@ -58,7 +58,8 @@ class ModelDensity:
             slices[model.rvs_to_values[model[standardized_name(group)]]] = pt.stack(scaling.unscaled(scaled), axis=1)
             log_jacobian -= sum(pt.log(entry).sum() for entry in scaling.diagonal)
 
-        variables = [each for each in model.free_RVs if model.rvs_to_values[each] in slices] + model.observed_RVs
+        variables = [each for each in model.free_RVs if model.rvs_to_values[each] in slices]
+        variables += model.observed_RVs + model.potentials
         height = model.logp(variables) if variables else pt.zeros(())
         if likelihood and not spec.in_memory:
             height += _likelihood_of_reduction(plain)

@@ -5,7 +5,7 @@ from scipy.linalg import block_diag, solve_triangular
 
 from bayesreg.arguments import Array, Indices
 from bayesreg.bayes.kernel.layout import ThetaLayout
-from bayesreg.bayes.quadratics import first_quadratic
+from bayesreg.bayes.quadratics import first_quadratic, inside
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.likelihood.penalized import NormalPrior
@@ -35,7 +35,8 @@ class CoefficientBasis:
         triangle = upper_triangle(stacked[:, [*order, count]])
         self.axes = np.empty((count, count))
         self.axes[order] = solve_triangular(triangle[:-1, :-1], np.eye(count), check_finite=False)
-        self.origin = self.axes @ triangle[:-1, -1]
+        self.origin, of_mean = self.axes @ triangle[:-1, -1], spec.mean.coefficients.places
+        self.origin[of_mean] = inside(rows.regression(spec.family), self.origin[of_mean])
 
         solved = 0 if len(raw_effects) else int(self.is_quadratic.sum())
         self.linked = [index for index in priors.joint_indices if index >= count]

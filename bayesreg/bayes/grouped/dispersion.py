@@ -39,7 +39,7 @@ def scaled_with_dispersion(data: Quadratic, rows: Regression, eta: Array, scalar
 def variance_split(spec: Spec, rows: Regression, place_of: Mapping[int, int]) -> VarianceSplit | None:
     """With hardly more rows than groups, the dispersion and the groups' spread explain the same scatter."""
     largest = max(spec.groups, key=lambda group: group.count)
-    if not spec.scalars or len(spec.predictors) > 1 or len(largest.term.levels) <= _GROUPS_PER_ROW * len(spec):
+    if not spec.scalars or len(spec.predictors) > 1 or len(largest.term.levels) <= _GROUPS_PER_ROW * spec.case_count:
         return None
     if spec.scalars[0].governs != "spread" or not (spec.family.discrete or spec.family.noise_can_vanish):
         return None

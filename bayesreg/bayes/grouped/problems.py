@@ -234,7 +234,7 @@ class _GroupedPosterior:
 
     def _target(self, theta: Array, quadratics: RowQuadratics) -> Target:
         spec, basis, system = self.spec, self.basis, self.system
-        data = Quadratic(system.quadratic(quadratics, theta), len(spec) if self.is_exact else 0)
+        data = Quadratic(system.quadratic(quadratics, theta), spec.case_count if self.is_exact else 0)
         if spec.scalars and len(spec.predictors) == 1:
             scalars, place = self._scalars(theta), self.scalar_places[0]
             data = scaled_with_dispersion(data, self.regression, quadratics.etas[0], scalars, place)
