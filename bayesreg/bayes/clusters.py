@@ -46,15 +46,15 @@ def cluster_fits(spec: Spec, rows: Regression, prior: NormalPrior, known: list[A
     origin, roots = known[0], np.sqrt(np.broadcast_to(rows.response.weights, len(rows.y)))
     residuals = (rows.y - rows.offset - rows.columns @ origin) * roots
     ranked = np.argsort(residuals, kind="stable")
-    ranked = np.repeat(ranked, rows.counts[ranked].astype(np.intp))
-    kept_count = min(len(ranked), _ROWS + _ROWS_PER_COLUMN * len(origin))
-    kept = ranked[((np.arange(kept_count) + 0.5) * len(ranked) / kept_count).astype(np.intp)]
+    reached = np.cumsum(rows.counts[ranked])
+    kept_count = min(round(reached[-1]), _ROWS + _ROWS_PER_COLUMN * len(origin))
+    kept = ranked[np.searchsorted(reached, (np.arange(kept_count) + 0.5) * reached[-1] / max(kept_count, 1), "right")]
     columns = rows.columns[kept] * roots[kept, None]
     basis, to_coefficients = orthonormal_basis(columns)
     if not 0 < basis.shape[1] < kept_count or not residuals[kept].any():
         return []
 
-    sample = _RankedRows(spec, basis, residuals[kept], rows.y[kept], kept_count / len(ranked))
+    sample = _RankedRows(spec, basis, residuals[kept], rows.y[kept], kept_count / reached[-1])
     known_fits = (np.array(known) - origin) @ columns.T @ basis
     known_scales = sample.nearest(known_fits, 1 / 2)
     fits = np.vstack([known_fits, sample.candidates()])

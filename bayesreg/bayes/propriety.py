@@ -60,7 +60,7 @@ def is_spike(spec: Spec, values: Array) -> bool:
     It is improper, and is refused, if the fit passes through many more rows than it has coefficients and effects.
     """
     outcome, fitted_count = spec.distribution(values), spec.factorization.rank + sum(g.count for g in spec.mean.groups)
-    if fitted_count >= len(spec):
+    if fitted_count >= spec.case_count:
         return bool(np.median(_noise_over_scatter(spec, outcome.parameters[0])) < _NO_NOISE)
     if spec.family.resists_outliers and rests_on_few_rows((spec.y - outcome.mean()) / outcome.spread(), fitted_count):
         return True
@@ -196,10 +196,10 @@ def _has_no_noise(spec: Spec) -> bool:
         by_level = np.empty(rows.levels.max() + 1)
         by_level[rows.levels] = linked
         has_intercept = np.all(rows.values == 1, axis=0).any()
-        spare = len(spec) - np.count_nonzero(np.bincount(rows.levels))
+        spare = spec.case_count - np.count_nonzero(np.bincount(rows.levels))
         if has_intercept and spare >= spec.mean.coefficients.count and np.array_equal(by_level[rows.levels], linked):
             return True
-    if spec.family.link.name == "identity":  # The spec's own least squares tell.
+    if spec.family.link.name == "identity" and not spec.family.link.is_bounded:  # The spec's own least squares tell.
         return False
     fit = factorize(spec.encoded.mean.matrix, linked, None, spec.factorization.constant)
     return len(spec) > fit.rank and fit.residual_norm < _NO_NOISE**2 * np.sqrt(len(spec))
@@ -227,15 +227,15 @@ def check_posterior_is_proper(spec: Spec) -> None:
     _check_repeated_rows(spec)
     if spec.family.noise_can_vanish and spec.in_memory and _first_of_dispersion(spec) in spec.priors.defaults:
         exact_under_formula = (
-            len(spec.predictors) > 1 and spec.factorization.fits_perfectly and len(spec) > spec.factorization.rank
+            len(spec.predictors) > 1 and spec.factorization.fits_perfectly and spec.case_count > spec.factorization.rank
         )
         if exact_under_formula or _has_no_noise(spec):
             raise collapse_error(spec)
     scales = [spec.blocks.places(scalar.name).start for scalar in spec.scalars if scalar.in_outcome_units]
-    spare = len(spec) - spec.factorization.rank
+    spare = spec.case_count - spec.factorization.rank
     for index in scales if spec.family.noise_can_vanish else ():
         name, prior = spec.labels[index], spec.priors.marginal(index)
-        if index in flat and len(spec) - len(unbounded) < 2:
+        if index in flat and spec.case_count - len(unbounded) < 2:
             raise FitError(
                 f"The posterior is improper: with flat() priors, {counted(len(spec), 'row')} cannot bound {name}. "
                 f"Give {name} a proper prior."

@@ -145,7 +145,7 @@ class GeneralGroupedPosterior:
         """First with the scales held, so that the effects come to suit them, and not the other way about."""
         spec, values = self.spec, guess
         # With an effect for each row the top lies where the noise vanishes, unless the rescaling is exact.
-        noise_may_vanish = not spec.family.discrete and sum(group.count for group in spec.mean.groups) >= len(spec)
+        noise_may_vanish = spec.family.noise_can_vanish and sum(group.count for group in spec.mean.groups) >= len(spec)
         later = () if noise_may_vanish and not spec.least_squares else (self.count, self.count)
         for moving in (spec.coefficient_count, *later):
             higher, is_level = self._higher(values, moving)

@@ -158,7 +158,7 @@ class _GroupedPosterior:
         start, etas, family = guess.whitening, guess.etas, self.spec.family
         theta, wobble = self._theta(start), None
         # Where the noise may shrink to nothing, each row's effect ends at the row itself, so the quadratic goes there.
-        noise_may_vanish = self.bounds.split is not None and not (family.discrete or family.resists_outliers)
+        noise_may_vanish = self.bounds.split is not None and family.noise_can_vanish and not family.resists_outliers
         if noise_may_vanish:
             etas = family.link.forward(self.rows.y)[None]
         for _ in range(_REFINEMENTS):
