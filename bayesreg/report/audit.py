@@ -9,47 +9,39 @@ from bayesreg.design.design import describe_missing
 from bayesreg.design.expressions import State
 from bayesreg.design.matrix import MEAN, Column, Layout
 from bayesreg.errors import counted, listing
+from bayesreg.families.thresholds import THRESHOLD
+from bayesreg.parts.parameters import CENTERED, CENTERED_INTERCEPT
 from bayesreg.parts.predictors import Predictor
 from bayesreg.priors.prior_set import Source
 from bayesreg.report.document import Block, Facts, Heading, Note, TableBlock
+from bayesreg.report.outcome import likelihood_equation, outcome_cautions, outcome_facts
 from bayesreg.spec import Spec
 
 _MOST_TERMS = 12
+_MOST_CATEGORIES = 6
 
 
 def audit(spec: Spec) -> list[Block]:
     facts: dict[str, str | list[str]] = {
         "family": f"{spec.family.name}, {spec.family.link.name} link",
-        "equation": [_likelihood(spec), *_equations(spec)],
+        "equation": [likelihood_equation(spec), *_equations(spec)],
     }
     dropped, missing = spec.dropped
     lost = f"{dropped:,} dropped for missing values ({describe_missing(missing)})" if dropped else "none dropped"
     rows = f"{len(spec):,} used, {lost}"
     if spec.weightless:
         lack = "no trials" if spec.family.takes_trials else "a weight of zero"
+        if spec.family.takes_trials and spec.frequencies is not None:
+            lack += " or a weight of zero"
         rows += f"; {spec.weightless:,} left out for having {lack}"
     if not spec.in_memory:
         rows += "; reduced a partition at a time"
     facts["rows"] = rows
-    if not spec.design.has_outcome:
-        facts["outcome"] = "not in the data yet, so only the priors can be explored"
-    if spec.event is not None:
-        facts["event"] = f"mu is the probability that {spec.design.outcome_name} is {spec.event}"
-    facts |= _codings(spec) | _groups(spec)
+    facts |= outcome_facts(spec) | _codings(spec) | _groups(spec)
     blocks: list[Block] = [Heading(f"Model: {spec.design.formula}"), Facts(facts)]
     if aliases := spec.describe_aliases():
         blocks.append(Note(f"The data cannot tell all coefficients apart: {aliases}.", warning=True))
-    return blocks
-
-
-def _likelihood(spec: Spec) -> str:
-    family, parts = spec.family, spec.design.outcome_parts
-    weight = family.weight_form.format(spec.weights) if spec.weights else ""
-    trials = " + ".join(part.text for part in parts) if len(parts) > 1 else spec.weights or "1"
-    outcome = parts[0].text if len(parts) > 1 else spec.design.outcome_name
-    if family.takes_trials and spec.weights:
-        outcome = f"{spec.weights} * {outcome}"
-    return f"{outcome} ~ {family.equation.format(weight=weight, trials=trials)}"
+    return blocks + [Note(caution, warning=True) for caution in outcome_cautions(spec)]
 
 
 def _equations(spec: Spec) -> list[str]:
@@ -64,8 +56,17 @@ def _equations(spec: Spec) -> list[str]:
         for term in (group.term for group in predictor.groups):
             pieces += [_times(f"u{next(effect_numbers)}[{term.name}]", column) for column in term.layout.columns]
         pieces += [offset.children[0].text for offset in layout.terms.offsets]
-        equations.append(f"{predictor.linked_name} = {' + '.join(pieces)}")
+        equations.append(f"{_left_side(spec, predictor)} = {' + '.join(pieces) or '0'}")
+    if spec.family.predictor_for_each_category and len(equations) > _MOST_CATEGORIES:
+        equations[_MOST_CATEGORIES - 2 : -1] = [f"... and {len(equations) - _MOST_CATEGORIES + 1} more, up to"]
     return equations
+
+
+def _left_side(spec: Spec, predictor: Predictor) -> str:
+    if predictor.category is not None:
+        outcome = spec.design.outcome_name
+        return f"log(P({outcome} = {predictor.category}) / P({outcome} = {spec.family.categories[0]}))"
+    return "eta" if spec.family.thresholds_replace_intercept else predictor.linked_name
 
 
 def _times(multiplier: str, column: Column) -> str:
@@ -105,13 +106,17 @@ def _layout_codings(layout: Layout, inherited: State) -> dict[str, str]:
 
 def _groups(spec: Spec) -> dict[str, str]:
     found: dict[str, str] = {}
-    for group in spec.groups:
+    per_category = spec.family.predictor_for_each_category
+    for group in spec.mean.groups if per_category else spec.groups:
         term, sizes = group.term, np.bincount(spec.group_rows(group).levels)
         fewest, most = int(sizes.min()), int(sizes.max())
         span = counted(most, "row") if fewest == most else f"{fewest:,} to {most:,} rows"
         before = found.get(f"groups {term.name}", f"{len(sizes):,} of {span}")
         correlated = ", correlated" if term.width > 1 else ""
-        found[f"groups {term.name}"] = f"{before}; varying {' and '.join(term.columns)}{correlated}"
+        varying = " and ".join(term.columns)
+        if per_category:
+            varying = f"{' and '.join(column.name for column in term.layout.columns)} for each category"
+        found[f"groups {term.name}"] = f"{before}; varying {varying}{correlated}"
     return found
 
 
@@ -139,7 +144,9 @@ def priors_in_force(spec: Spec) -> list[Block]:
         )
         for index in range(len(priors.names))
     ]
-    notes = [_describe_centering(spec.predictor(parameter)) for parameter in priors.centerings]
+    notes = list(dict.fromkeys(_describe_centering(spec, parameter) for parameter in priors.centerings))
+    if len(spec.labels[spec.blocks.thresholds]) > 1:
+        notes.append("The thresholds are also held to their order.")
     if priors.joint is not None:
         notes.append("The joint priors are correlated; each row shows one margin.")
     if spec.given.source:
@@ -148,7 +155,12 @@ def priors_in_force(spec: Spec) -> list[Block]:
     return [table, *([Note(" ".join(notes))] if notes else [])]
 
 
-def _describe_centering(predictor: Predictor) -> str:
+def _describe_centering(spec: Spec, parameter: str) -> str:
+    predictor = spec.predictor(parameter)
+    if spec.priors.centerings[parameter].of_thresholds:
+        return f"A {CENTERED}{THRESHOLD} is that threshold less eta at the predictors' means."
+    if predictor.category is not None:
+        return f"Each category's {CENTERED_INTERCEPT} is its log odds at the predictors' means."
     if predictor.parameter == MEAN:
         return f"{predictor.centered_intercept} is the linear predictor at the predictors' means."
     return f"{predictor.centered_intercept} is {predictor.linked_name} at the means of its own predictors."

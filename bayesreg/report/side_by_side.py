@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from bayesreg.analysis.spread import COLUMNS
-from bayesreg.errors import counted, listing
+from bayesreg.errors import listing
 from bayesreg.report.document import Block, Facts, Heading, Note, TableBlock
+from bayesreg.report.outcome import describe_size, outcome_setting
 from bayesreg.report.reportable import Reportable
 from bayesreg.spec import Spec
 
@@ -37,9 +38,9 @@ def _traits(spec: Spec) -> dict[str, str]:
     return {
         "formula": spec.design.formula,
         "family": f"{spec.family.name} with the {spec.family.link.name} link",
-        "event": "no event" if spec.event is None else f"models {spec.design.outcome_name} = {spec.event}",
+        "event": "; ".join(outcome_setting(spec)) or "no event",
         "weights": f"weighted by {spec.weights}" if spec.weights else "unweighted",
-        "rows": counted(len(spec), "row"),
+        "rows": describe_size(spec),
     }
 
 

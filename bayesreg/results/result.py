@@ -20,11 +20,12 @@ from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.analysis.summaries import describe_ratios
 from bayesreg.arguments import check_count, check_level, check_number
-from bayesreg.errors import counted, listing
+from bayesreg.errors import listing
 from bayesreg.files import PathLike
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, TableBlock
 from bayesreg.report.numbers import number, p_value
+from bayesreg.report.outcome import describe_size, outcome_setting
 from bayesreg.results.checking import PredictiveCheck, ResidualChecks
 from bayesreg.results.priors import Priors
 from bayesreg.results.verbs import REQUIREMENTS
@@ -230,12 +231,13 @@ class Result(Storable):
 
     def _blocks(self, level: float = 0.95) -> list[Block]:
         spec, inference = self._spec, self._inference
-        setting = [counted(len(spec), "row")]
+        setting = [describe_size(spec)]
         if not spec.least_squares:
             setting.append(f"{spec.family.name} with the {spec.family.link.name} link")
-        setting += [f"{each.prefix}* on the {each.link.name} scale" for each in spec.predictors[1:]]
-        if spec.event is not None:
-            setting.append(f"models {spec.design.outcome_name} = {spec.event}")
+        setting += [
+            f"{each.prefix}* on the {each.link.name} scale" for each in spec.predictors[1:] if each.category is None
+        ]
+        setting += outcome_setting(spec)
         setting += [inference.description, f"{100 * level:g}% {inference.interval_name} intervals"]
         blocks: list[Block] = [
             Heading(f"{inference.title}: {self.formula}"),
