@@ -114,11 +114,12 @@ def bayesian_r_squared(sample: Sample) -> Array:
         else:
             means = sample.values[:, :count] @ qr.means[:-1]
             signal = np.maximum(np.sum(fitted**2, axis=1) - qr.total_weight * means**2, 0)
-        return signal / (signal + len(spec) * sample.values[:, spec.blocks.scalars.start] ** 2)
+        return signal / (signal + spec.case_count * sample.values[:, spec.blocks.scalars.start] ** 2)
 
     def shares(block: slice) -> Array:
         fits = spec.distribution(sample.values[block]).draws_first()
         return explained_share(spec.family, spec.response.values, fits, fitted=sample.moments is None)
 
-    parts = blocks(len(sample), len(spec), max(250_000, min(16 * len(spec), 4_000_000)))
+    width = len(spec) * max(1, len(spec.family.categories))
+    parts = blocks(len(sample), width, max(250_000, min(16 * width, 4_000_000)))
     return np.concatenate(run_batches("Working out R²", shares, parts))

@@ -1,16 +1,28 @@
 """Outcomes that could only have entered the data within some bounds, which are included."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Mask
 from bayesreg.families.base import Family
+from bayesreg.families.bounded_moments import Within, bounded_mean, bounded_variance
 from bayesreg.families.tails import NEVER, Tails, log_between
 from bayesreg.families.wrapper import WrappedFamily, WrappedOutcome
 
 _LEAST_INFORMATION = 1e-6  # Beside that of a row with no bounds.
+_STEP = 1e-4
+_MOST_TRIES, _WORTH_TRYING = 200, 0.005  # Drawing again stops at so many rounds, or when fewer than this share land.
+_NODES = 48
+_MAGNITUDE = np.int64(2**63 - 1)  # All the bits of a float but its sign.
+
+
+def _in_order(bits: Array) -> Array:
+    """Takes the bits of floats to integers that rise as the floats do, and back."""
+    return np.where(bits < 0, bits ^ _MAGNITUDE, bits)
 
 
 class TruncatedOutcome(WrappedOutcome):
@@ -55,6 +67,115 @@ class TruncatedOutcome(WrappedOutcome):
         with np.errstate(all="ignore"):
             inside = np.minimum(np.exp(self.log_tails(y).below), 1.0)
         return np.where((y < lower) | (y < self.support[0]), 0.0, np.where(y >= upper, 1.0, inside))
+
+    def rank_range(self, y: Array) -> tuple[Array, Array]:
+        """The inner family may have an atom at zero."""
+        before, reached = super().rank_range(y)
+        return np.where(y > self.support[0], before, 0.0), reached
+
+    @property
+    def _ends(self) -> tuple[Any, Any]:
+        """The least and the greatest that an outcome can be."""
+        most = self.response.trials if self.family.takes_trials else self.support[1]
+        return np.maximum(self.response.lower, self.support[0]), np.minimum(self.response.upper, most)
+
+    @property
+    def _within(self) -> Within:
+        return Within(self.response.lower - 1.0 if self.discrete else self.response.lower, self.response.upper)
+
+    @property
+    def _has_bounds(self) -> bool:
+        return bool(np.isfinite(self.response.lower).any() or np.isfinite(self.response.upper).any())
+
+    def expected(self) -> Array:
+        if not self._has_bounds:
+            return self.inner.expected()
+        with np.errstate(all="ignore"):
+            try:
+                return np.clip(bounded_mean(self.inner, self._within), *self._ends)
+            except NotImplementedError:
+                return self._moments_of_quantiles()[0]
+
+    def mean(self) -> Array:
+        return self.expected() / self.response.trials
+
+    def expected_slope(self) -> Array:
+        step = _STEP * self.eta_unit() if self.family.eta_has_own_unit else _STEP
+        with np.errstate(invalid="ignore"):
+            return (self.at(self.eta + step).expected() - self.at(self.eta - step).expected()) / (2 * step)
+
+    def variance(self) -> Array:
+        if not self._has_bounds:
+            return self.inner.variance()
+        least, most = self._ends
+        with np.errstate(all="ignore"):
+            try:  # Rounding could take it out of its range, where the bounds are close or far out in a tail.
+                return np.clip(bounded_variance(self.inner, self._within), 0.0, (most - least) ** 2 / 4)
+            except NotImplementedError:
+                return self._moments_of_quantiles()[1]
+
+    def spread(self) -> Array:
+        deviation = super().spread()
+        return np.where(np.isfinite(deviation) & (deviation > 0), deviation, self.inner.spread())
+
+    def link_variance(self, between: Array) -> Array:
+        """Groups differ in the linear predictor, which is that of the outcome before it is cut off."""
+        return self.inner.link_variance(between)
+
+    def _moments_of_quantiles(self) -> tuple[Array, Array]:
+        """The mean and variance for a family with no closed form, by quadrature over the normal scores of ranks."""
+        scores = np.linspace(-7, 7, _NODES)
+        weights = np.exp(-(scores**2) / 2)
+        outcomes = np.array([self.quantile(rank) for rank in special.ndtr(scores)])
+        mean = np.average(outcomes, 0, weights)
+        return mean, np.average((outcomes - mean) ** 2, 0, weights)
+
+    def quantile(self, ranks: Array | float) -> Array:
+        """By bisection over the floats themselves, which takes 64 steps at most wherever the bounds lie."""
+        floor, log_mass = self._floor, self.log_mass()
+        shape, goal = np.shape(log_mass + self.eta), np.log(ranks) + log_mass
+        ends = (np.broadcast_to(np.clip(end, -1e300, 1e300), shape).astype(np.float64) for end in self._ends)
+        low, high = (_in_order(end.view(np.int64)) for end in ends)
+
+        def outcome(place: Array) -> Array:
+            values = _in_order(place).view(np.float64)
+            return np.floor(values) if self.discrete else values
+
+        with np.errstate(all="ignore"):
+            while np.any(outcome(low) < outcome(high)):
+                middle = (low >> 1) + (high >> 1) + (low & high & 1)
+                short = ~(self._log_between(floor, self.inner.log_tails(outcome(middle))) >= goal)
+                low, high = np.where(short, np.minimum(middle + 1, high), low), np.where(short, high, middle)
+        return outcome(high)
+
+    def _cells(self, chosen: Mask) -> Self:
+        """Some elements of ``eta``, as rows of their own."""
+
+        def pick(values: Any) -> Array:
+            return np.broadcast_to(values, chosen.shape)[chosen]
+
+        response = replace(self.response, values=None).mapped(pick)
+        return replace(self, eta=pick(self.eta), parameters=list(map(pick, self.parameters)), response=response)
+
+    def _is_cut_off(self, outcomes: Array) -> Mask:
+        return np.asarray((outcomes < self.response.lower) | (outcomes > self.response.upper))
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        """Outcomes beyond the bounds are drawn again. Those that keep missing come from their quantiles."""
+        outcomes = np.array(self.inner.simulate(rng), order="C")
+        missed = self._is_cut_off(outcomes)
+        places, left = np.flatnonzero(missed), self._cells(missed)
+        for _ in range(_MOST_TRIES):
+            if not len(places):
+                return outcomes
+            outcomes.flat[places] = drawn = left.inner.simulate(rng)
+            missed = left._is_cut_off(drawn)
+            places, left = places[missed], left._cells(missed)
+            if missed.mean() > 1 - _WORTH_TRYING and len(missed) * _WORTH_TRYING > 1:
+                break
+        if len(places):
+            outcomes.flat[places] = left.quantile(1 - rng.random(len(places)))
+        return outcomes
 
     def information(self) -> Array:
         """That of the inner family, less the curvature of the mass within the bounds."""
