@@ -12,6 +12,7 @@ from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.classical.absorbed_noise import absorption_bias
 from bayesreg.classical.centering import uncenter
 from bayesreg.classical.clusters import Clusters
+from bayesreg.classical.counting import residual_df
 from bayesreg.classical.sandwich import UNCORRECTED, Sandwich
 from bayesreg.classical.weighted_rows import mean_rows
 from bayesreg.design.matrix import MEAN
@@ -93,8 +94,8 @@ class Estimates:
         object.__setattr__(self, "root", np.ascontiguousarray(self.root))
 
     @property
-    def df_residual(self) -> int:
-        return len(self.spec) - self.spec.coefficient_count
+    def df_residual(self) -> float:
+        return residual_df(self.spec)
 
     @property
     def clusters(self) -> Clusters | None:
@@ -168,7 +169,7 @@ class Estimates:
         if not has_small_sample_widening(spec, self.errors):
             return None
         bias = absorption_bias(spec, self.values, self.root, mean_rows(spec, self.values).leverage)
-        return np.column_stack([self.root * len(spec) / self.df, bias])
+        return np.column_stack([self.root * spec.case_count / self.df, bias])
 
     @property
     def has_one_reference(self) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.classical.clusters import Clusters
+from bayesreg.classical.counting import residual_df
 from bayesreg.classical.estimates import Estimates, check_estimable
 from bayesreg.classical.sandwich import describe_errors, meat_root, unit_scores
 from bayesreg.classical.weighted_rows import weighted_rows
@@ -15,7 +16,7 @@ from bayesreg.spec import Spec
 def fit_least_squares(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     check_estimable(spec)
     qr, count = spec.factorization, spec.coefficient_count
-    df = len(spec) - count
+    df = residual_df(spec)
     sigma = qr.residual_norm / math.sqrt(df)
     values = np.append(qr.coefficients(qr.solution), sigma)
     root, sandwich = np.zeros((count + 1, count + 1)), None
@@ -40,11 +41,11 @@ def effects(spec: Spec) -> Array:
     return (qr.triangle if spec.design.mean.layout.terms.intercept else qr.raw_triangle)[:-1, -1]
 
 
-def sums_of_squares(spec: Spec) -> tuple[float, int, float, int]:
+def sums_of_squares(spec: Spec) -> tuple[float, int, float, float]:
     """Explained and residual sums of squares, each with its degrees of freedom.
 
     As in R they are about the mean if there is an intercept and about zero if not. An offset is not explained.
     """
     explained = effects(spec)[spec.design.mean.layout.terms.intercept :]
     residual = spec.factorization.residual_norm**2
-    return float(explained @ explained), len(explained), residual, len(spec) - spec.coefficient_count
+    return float(explained @ explained), len(explained), residual, residual_df(spec)

@@ -10,6 +10,7 @@ from bayesreg.classical import trouble
 from bayesreg.classical.centering import from_bases
 from bayesreg.classical.cluster_jackknife import jackknifed_root
 from bayesreg.classical.clusters import Clusters
+from bayesreg.classical.counting import case_total, residual_df
 from bayesreg.classical.estimates import Estimates, check_estimable, check_some_interval, has_small_sample_widening
 from bayesreg.classical.least_squares import fit_least_squares
 from bayesreg.classical.points import likelihood_of, reported_values, with_thresholds_moved
@@ -34,7 +35,7 @@ def has_pearson_dispersion(spec: Spec) -> bool:
 
 def pearson_dispersion(spec: Spec, eta: Array) -> float:
     fit = spec.family.at(eta, [1.0], spec.response)
-    return float(np.sum((spec.y - fit.expected()) ** 2 / fit.variance())) / (len(spec) - spec.coefficient_count)
+    return case_total(spec, (spec.y - fit.expected()) ** 2 / fit.variance()) / residual_df(spec)
 
 
 def fit_maximum_likelihood(spec: Spec, cov: str = "classical", clusters: Clusters | None = None) -> Estimates:
@@ -68,7 +69,7 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
         root[spec.blocks.coefficients] *= math.sqrt(pearson_dispersion(spec, curvature.linear[0][0]) * precision)
     df = math.inf
     if has_pearson_dispersion(spec) or has_small_sample_widening(spec, cov):
-        df = max(len(spec) - spec.coefficient_count, 1)
+        df = max(residual_df(spec), 1)
     if clusters is not None:
         df = clusters.count - 1
     errors = describe_errors(cov, clusters)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array, tails
+from bayesreg.classical.counting import case_total, parameter_count
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import sums_of_squares
 from bayesreg.classical.points import likelihood_of, point_of
@@ -19,16 +20,16 @@ def log_likelihood(fit: Estimates) -> float:
     if spec.several_formulas:  # As it was maximised: with rows past a parameter's edge held there.
         return float(likelihood_of(spec).heights(point_of(spec, fit.values)[None])[0])
     if not spec.least_squares:
-        return float(fit.distribution.log_density(spec.y).sum())
-    rows = len(spec)
-    return (spec.log_weights - rows * (math.log(2 * math.pi * max(deviance(fit), 1e-300) / rows) + 1)) / 2
+        return case_total(spec, fit.distribution.log_density(spec.y))
+    cases = spec.case_count
+    return (spec.log_weights - cases * (math.log(2 * math.pi * max(deviance(fit), 1e-300) / cases) + 1)) / 2
 
 
 def deviance(fit: Estimates) -> float:
     spec = fit.spec
     if spec.least_squares:
         return spec.factorization.residual_norm**2
-    return float(fit.distribution.deviance(spec.y).sum())
+    return case_total(spec, fit.distribution.deviance(spec.y))
 
 
 def r_squared(fit: Estimates) -> float:
@@ -80,9 +81,10 @@ def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
 def fit_statistics(fit: Estimates) -> dict[str, float]:
     """The entries of ``glance`` that apply."""
     spec, count = fit.spec, fit.spec.coefficient_count
-    found: dict[str, float] = {"n": len(spec), "df_residual": fit.df_residual}
+    found: dict[str, float] = {"n": spec.case_count, "df_residual": fit.df_residual}
     found |= dict(zip(spec.labels[count:], fit.values[count:].tolist(), strict=True))
-    found["r_squared"] = r_squared(fit)
+    if not spec.family.has_categories:
+        found["r_squared"] = r_squared(fit)
     if spec.least_squares:
         explained, df_model, residual, df = sums_of_squares(spec)
         found["adj_r_squared"] = 1 - (1 - found["r_squared"]) * (df + df_model) / df
@@ -97,10 +99,14 @@ def fit_statistics(fit: Estimates) -> dict[str, float]:
                 except FitError:
                     statistic = p_value = math.nan
             found |= {"f_statistic": statistic, "p_value": p_value}
-    if spec.family.exponential and not spec.several_formulas:
+    if spec.family.has_categories or (spec.family.exponential and not spec.several_formulas):
         found["deviance"] = deviance(fit)
-    height, size = log_likelihood(fit), len(spec.parameters)
-    return found | {"log_lik": height, "aic": 2 * size - 2 * height, "bic": math.log(len(spec)) * size - 2 * height}
+    height, size = log_likelihood(fit), parameter_count(spec)
+    return found | {
+        "log_lik": height,
+        "aic": 2 * size - 2 * height,
+        "bic": math.log(spec.case_count) * size - 2 * height,
+    }
 
 
 def r_squared_interval(fit: Estimates, level: float) -> tuple[float, float]:
