@@ -1,8 +1,11 @@
 """Summaries of group effects: each group's own, and the share of variance that lies between groups."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.by_category import row_by_row, with_category_level
 from bayesreg.analysis.group_totals import add_up, effects_alone, group_totals
 from bayesreg.analysis.quantities import check_parameter, moved
 from bayesreg.analysis.sample import Sample
@@ -15,12 +18,14 @@ from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
 from bayesreg.likelihood.likelihoods import row_scores
 from bayesreg.parallel import sum_over_rows
+from bayesreg.parts.predictors import Predictor
 from bayesreg.parts.terms import GroupEffects
 from bayesreg.spec import Spec
 
 _NEWTON_STEPS = 30
 _CONVERGED, _SETTLED = 1e-6, 1e-2  # Sizes of the last step: to stop at, and to accept.
 _DIFFERENCE = 1e-3  # On a link's scale; large enough for a second derivative.
+_UNINFORMATIVE = 1e-6  # Of the information in a row that shows all it can.
 _RUN_OFF = 8.0  # A parameter that has moved this far on the log or logit scale is heading for its edge.
 
 
@@ -28,8 +33,8 @@ def chosen_groups(spec: Spec, name: str | None, parameter: str | None = None) ->
     """The group terms of one grouping, in one parameter's formula; None stands for all."""
     groups = list(spec.groups)
     if parameter is not None:
-        check_parameter(spec.family, parameter)
-        groups = [group for group in groups if group.term.parameter == parameter]
+        in_family = check_parameter(spec.family, parameter)
+        groups = [group for group in groups if group.term.parameter == in_family]
         if not groups:
             others = " and ".join(dict.fromkeys(group.term.parameter for group in spec.groups))
             raise BayesregError(f"{parameter} has no group terms. The model's are in the formula for {others}.")
@@ -63,36 +68,67 @@ def intraclass_correlation(sample: Sample, summary: Summary) -> pd.DataFrame:
 
     With varying slopes a grouping's variance is averaged over the rows (Johnson, 2014), and so is the noise. Only the
     mean's group terms have a share: any others move the noise, and the table's heading names their parameter.
+    Where each category has a predictor, each has its own shares.
     """
-    spec, values = sample.spec, sample.values
+    spec = sample.spec
+    of_categories = spec.family.predictor_for_each_category
+    by_predictor = []
+    for predictor in spec.predictors if of_categories else [spec.mean]:
+        between = _variances_between(sample, predictor)
+        whole = np.sum(list(between.values()), axis=0)
+        if len(between) > 1:
+            between["all groups"] = whole
+        by_predictor.append(np.array(list(between.values())) / (whole + _noise_on_link_scale(sample, whole)))
+    index, spread = pd.Index(list(between), name="group"), drawn_spread(row_by_row(np.array(by_predictor)))
+    if of_categories:
+        return spread.table(summary, with_category_level(index, spec.family.categories[1:]))
+    table = spread.table(summary, index)
     others = " and ".join(predictor.parameter for predictor in spec.predictors[1:] if predictor.groups)
-    between: dict[str, Array] = {}
-    for group in spec.mean.groups:
-        rows, root = spec.group_rows(group), group.covariance_root(values)
-        variance = np.einsum("sik,sjk,ij->s", root, root, rows.values.T @ rows.values / len(spec))
-        between[group.term.name] = between.get(group.term.name, 0) + variance
-    whole = np.sum(list(between.values()), axis=0)
-    if len(between) > 1:
-        between["all groups"] = whole
-    shares = np.array(list(between.values())) / (whole + _noise_on_link_scale(sample, whole))
-    table = drawn_spread(shares).table(summary, pd.Index(list(between), name="group"))
     return table.rename_axis(columns=f"without the groups of {others}") if others else table
+
+
+def _case_shares(spec: Spec) -> Array:
+    return np.broadcast_to(spec.response.frequencies / spec.case_count, len(spec))
+
+
+def _variances_between(sample: Sample, predictor: Predictor) -> dict[str, Array]:
+    """By grouping, a value for each draw."""
+    between: dict[str, Array] = {}
+    for group in predictor.groups:
+        columns, root = sample.spec.group_rows(group).values, group.covariance_root(sample.values)
+        variance = np.einsum("sik,sjk,ij->s", root, root, (columns.T * _case_shares(sample.spec)) @ columns)
+        between[group.term.name] = between.get(group.term.name, 0) + variance
+    return between
+
+
+def _typical_error(spec: Spec) -> float:
+    """Of rows with known errors, as Higgins and Thompson (2002) define it. A grouping's share is then their I²."""
+    if spec.design.additions.errors is None:
+        return 0.0
+    precisions, count = spec.response.errors**-2.0, spec.case_count
+    first, second = (spec.response.average(precisions**power) for power in (1, 2))
+    beyond_one = count * first**2 - second
+    return float(np.sqrt((count - 1) * first / beyond_one if count > 1 and beyond_one > 0 else 1 / first))
 
 
 def _noise_on_link_scale(sample: Sample, between: Array) -> Array:
     """For each draw: an observation's variance at the mean's average linear predictor, averaged over the rows."""
-    spec, values = sample.spec, sample.values
-    typical = values[:, spec.mean.coefficients.places] @ spec.factorization.means[:-1] + spec.encoded.mean.offset.mean()
-    if not spec.several_formulas:  # Rows then differ only in weight, so one row can stand for all.
-        response = Response(weights=1 / float(np.mean(1 / spec.response.weights)))
-        return spec.family.at(typical, list(values[:, spec.blocks.scalars].T), response).link_variance(between)
+    spec, values, response = sample.spec, sample.values, sample.spec.response
+    typical = values[:, spec.mean.coefficients.places] @ spec.factorization.means[:-1]
+    typical += response.average(spec.encoded.mean.offset)
+    error = _typical_error(spec)
+    # Rows then differ only in weight, or not at all on the latent scale of categories; so one can stand for all.
+    if not spec.several_formulas or spec.family.has_categories:
+        one = Response(weights=1 / response.average(1 / response.weights), errors=error)
+        return spec.family.at(typical, list(values[:, spec.blocks.scalars].T), one).link_variance(between)
+    response, shares = replace(response, errors=error), _case_shares(spec)
 
     def total(block: slice) -> Array:
         encoded = spec.encoded[block]
         eta = np.broadcast_to(typical, (len(encoded), len(typical)))
-        return sample.distribution(encoded, spec.response[block], eta).link_variance(between).sum(axis=0)
+        return shares[block] @ sample.distribution(encoded, response[block], eta).link_variance(between)
 
-    return sum_over_rows("Averaging the noise", total, len(spec), len(sample)) / len(spec)
+    return sum_over_rows("Averaging the noise", total, len(spec), len(sample))
 
 
 def unpooled_effects(spec: Spec, values: Array, group: GroupEffects) -> Array:
@@ -105,7 +141,8 @@ def unpooled_effects(spec: Spec, values: Array, group: GroupEffects) -> Array:
     count, width = change.shape
 
     def by_level(multipliers: Array) -> Array:
-        return np.transpose([np.bincount(rows.levels, multipliers * column, count) for column in rows.values.T])
+        counted = multipliers * spec.response.frequencies
+        return np.transpose([np.bincount(rows.levels, counted * column, count) for column in rows.values.T])
 
     def by_row(effects: Array) -> Array:
         return np.sum(effects[rows.levels] * rows.values, axis=1)
@@ -115,18 +152,22 @@ def unpooled_effects(spec: Spec, values: Array, group: GroupEffects) -> Array:
         np.maximum.at(found, rows.levels, np.abs(sizes))
         return found
 
-    damped = family.discrete or parameter != MEAN  # Newton's steps are then at most 1 on the link's scale.
+    # Newton's steps are then at most one unit on the link's scale.
+    damped = family.can_separate or family.link.is_bounded or parameter != MEAN
+    unit = start.eta_unit() if parameter == MEAN and family.eta_has_own_unit else 1.0
     for _ in range(_NEWTON_STEPS):
         scores, weights = _row_derivatives(family, moved(family, start, parameter, by_row(change)), parameter, spec.y)
         information = np.stack([by_level(weights * column) for column in rows.values.T], axis=1)
         step = (_uphill_inverse(information) @ by_level(scores)[:, :, None])[:, :, 0]
-        sizes = largest(by_row(step) if damped else by_row(step) * np.sqrt(weights))
+        sizes = largest(by_row(step) / unit if damped else by_row(step) * np.sqrt(weights))
         change += step / np.maximum(1, sizes)[:, None] if damped else step
         if sizes.max() < _CONVERGED:
             break
     settled = (sizes < _SETTLED) & (np.linalg.matrix_rank(information, hermitian=True) == width)
     if parameter != MEAN:
         settled &= largest(by_row(change)) < _RUN_OFF
+    elif damped:  # Steps also die away where the rows say nothing, as when all of them are censored.
+        settled &= largest(weights * unit**2) > _UNINFORMATIVE
     return np.where(settled[:, None], group.of(values) + change, np.nan)
 
 

@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import COLUMNS, Summary, t_spread
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array
-from bayesreg.classical.estimates import Estimates
-from bayesreg.classical.quality import wald_test
+from bayesreg.classical.estimates import Estimates, Reference
+from bayesreg.classical.quality import WaldTest, wald_test
 from bayesreg.design.syntax import MAX_LENGTH, Node, parse
 from bayesreg.errors import BayesregError, FitError, FormulaError, suggestion
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import squashed
 from bayesreg.spec import Spec
 
@@ -82,7 +84,9 @@ def _spelt(spec: Spec, row: Array, relations: set[str]) -> str:
 
 def _with_placeholders(spec: Spec, text: str) -> tuple[str, list[list[int]]]:
     """Terms' names hold brackets and operators of their own, so swap them out, longest first, before parsing."""
-    spellings = {squashed(s) for p in spec.parameters for s in (*p.spellings(), *p.term_spellings())}
+    spellings = {
+        squashed(s) for p in spec.parameters for s in (*p.spellings(), *p.term_spellings(), *p.shared_spellings())
+    }
     ordered = sorted(spellings, key=len, reverse=True)
     quoted = [name for name in spec.labels if name.startswith("`") and name in text]
     for number, column in enumerate(quoted):  # A column that shares a parameter's name.
@@ -127,19 +131,20 @@ def _linear(node: Node, terms: list[list[int]], count: int) -> Array:
 def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> pd.Series:
     """F (or chi-squared) for equalities, and t (or z) for an inequality, which is taken as the alternative."""
     used = np.flatnonzero(restrictions.weights.any(axis=0))
-    if used[-1] >= fit.spec.coefficient_count:
-        raise BayesregError(
-            f"Theory tests are of coefficients; for {fit.spec.labels[used[-1]]} see its interval in tidy()."
-        )
+    scalars = [fit.spec.parameters[index] for index in used if index >= fit.spec.coefficient_count]
+    if others := [scalar.name for scalar in scalars if scalar.role != THRESHOLD]:
+        raise BayesregError(f"Theory tests are of coefficients; for {others[-1]} see its interval in tidy().")
     if set(used) & set(fit.unbounded):
         raise FitError(f"This hypothesis cannot be tested by Wald's method. {fit.trouble}")
     gaps, gradients = restrictions.gaps(fit.values), restrictions.gradients(fit)
-    wald, finite = wald_test(fit, gaps, gradients), fit.df < np.inf
+    root = restrictions.weights @ fit.reported_root
+    wald = _test_with_thresholds(fit, gaps, gradients, root) if scalars else wald_test(fit, gaps, gradients)
+    finite = wald.df_residual < np.inf
     entries: dict[str, object] = {}
     test, statistic, p_value = "F" if finite else "chi-squared", wald.statistic, wald.p_value
     if wald.df == 1:
-        reference = fit.reference(gradients)
-        spread = t_spread(gaps, np.linalg.norm(restrictions.weights @ fit.reported_root, axis=1), reference)
+        reference = Reference(wald.df_residual) if scalars else fit.reference(gradients)
+        spread = t_spread(gaps, np.linalg.norm(root, axis=1), reference)
         signed = spread.estimate / spread.std_error
         entries = dict(zip(COLUMNS, spread.numbers(Summary(level))[0].tolist(), strict=True))
         entries["t" if finite else "z"] = signed.item()
@@ -150,6 +155,20 @@ def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> 
     if finite:
         entries["df_residual"] = wald.df_residual
     return pd.Series(entries | {"p_value": p_value}, name=", ".join(restrictions.texts), dtype=object)
+
+
+def _test_with_thresholds(fit: Estimates, gaps: Array, gradients: Array, root: Array) -> WaldTest:
+    """Wald's, against the distribution that the thresholds' own intervals use. ``root`` is that of the ``gaps``."""
+    if fit.is_decided(gradients).any():
+        raise FitError(f"This hypothesis cannot be tested. {fit.describe_decided()}")
+    count, sizes = len(gaps), np.maximum(np.linalg.norm(root, axis=1), 1e-300)
+    if np.linalg.matrix_rank(root / sizes[:, None]) < count:
+        raise FitError("This hypothesis cannot be tested: a category has no rows, or there are too few clusters.")
+    statistic = float(np.sum(np.linalg.lstsq(root / sizes[:, None], gaps / sizes)[0] ** 2))
+    df = np.inf if fit.sandwich is None else float(np.min(fit.sandwich.scalars_df))
+    if df == np.inf:
+        return WaldTest(statistic, count, df, float(special.chdtrc(count, statistic)))
+    return WaldTest(statistic / count, count, df, float(special.fdtrc(count, df, statistic / count)))
 
 
 def summarize_restrictions(sample: Sample, restrictions: Restrictions, summary: Summary) -> pd.Series | pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.by_category import probability_slopes, with_category_level
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.new_rows import read_new_rows
@@ -24,10 +25,11 @@ from bayesreg.design.columns import Labels, label, read_column
 from bayesreg.design.encoded import EncodedRows, PredictorRows
 from bayesreg.errors import BayesregError, counted, listing, suggestion
 from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import Response
 from bayesreg.parallel import sum_over_rows
 from bayesreg.spec import Spec
 
-# Takes draws by parameters to an average effect, as draws by 1.
+# Takes draws by parameters to an average effect, as draws by 1 or draws by categories.
 Effect = Callable[[Array], Array]
 _DRAWS_AT_ONCE = 100_000
 
@@ -41,8 +43,8 @@ def marginal_effects(
         raise BayesregError(
             "values= takes two or more values of one column, such as marginal_effects('x', values=[0, 10])."
         )
-    encoded = read_new_rows(quantity, None, groups).encoded
-    averages = _Averages(spec, encoded, quantity, uncertainty.seed if isinstance(uncertainty, Sample) else 0)
+    used, seed = read_new_rows(quantity, None, groups), uncertainty.seed if isinstance(uncertainty, Sample) else 0
+    averages = _Averages(spec, used.encoded, used.response, quantity, seed)
     separated = uncertainty if isinstance(uncertainty, Estimates) and uncertainty.separated else None
     if separated is not None:
         uncertainty = holding_open_directions(separated)
@@ -50,7 +52,7 @@ def marginal_effects(
     for name in names:
         for contrast, effect, compared in _effects(averages, name, values):
             if separated is not None and _is_infinite(separated, quantity, compared):
-                rows[name, contrast], any_blank = np.full(len(COLUMNS), np.nan), True
+                rows[name, contrast], any_blank = np.full((quantity.width, len(COLUMNS)), np.nan), True
                 continue
             spread = function_spread(uncertainty, effect)
             if separated is not None and _rests_on_an_edge(separated, quantity, compared):
@@ -62,8 +64,11 @@ def marginal_effects(
                 )
             if not quantity.is_linear:
                 spread = with_median_where_unstable(spread, uncertainty, summary.point, quantity.is_unbounded)
-            rows[name, contrast] = spread.numbers(summary)[0]
-    table = pd.DataFrame(np.array(list(rows.values())), _index(list(rows)), COLUMNS)
+            rows[name, contrast] = spread.numbers(summary)
+    index = _index(list(rows))
+    if quantity.by_category:
+        index = with_category_level(index, quantity.categories)
+    table = pd.DataFrame(np.vstack(list(rows.values())), index, COLUMNS)
     remarks = [quantity.units, _describe_left_out(quantity) if columns is None else ""]
     if any_blank:
         remarks.append("NaN where a coefficient has no finite estimate")
@@ -99,8 +104,10 @@ def _is_infinite(fit: Estimates, quantity: Quantity, compared: _Compared) -> boo
     if not quantity.is_unbounded:
         return False
     predictor = fit.spec.predictor(quantity.subject)
-    # A mean count runs only downwards in the data, but a row that was changed may go the other way.
-    ceiling = max(fit.eta.max(), 0) if predictor is fit.spec.mean else 0
+    # A mean count runs only downwards in the data; but censored rows, or one that was changed, may go the other way.
+    ceiling = 0.0
+    if predictor is fit.spec.mean:
+        ceiling = fit.eta[~open_rows(fit, predictor, fit.spec.encoded.mean.matrix)].max(initial=0)
     return any(
         np.any(predictor.linear(side, fit.values[None])[rows_run_off(fit, side, quantity, predictor)] > ceiling)
         for side in compared.sides
@@ -198,6 +205,7 @@ class _Averages:
 
     spec: Spec
     encoded: EncodedRows
+    response: Response
     quantity: Quantity
     seed: int
 
@@ -209,8 +217,8 @@ class _Averages:
 
     @cached_property
     def weights(self) -> Array:
-        """A row of a binomial outcome stands for all its trials."""
-        share = self.spec.response.trials
+        """A row of a binomial outcome stands for all its trials, and any row for as many cases as its frequency."""
+        share = self.response.trials * self.response.frequencies
         return share / share.sum()
 
     def slope(self, slopes: EncodedRows) -> Effect:
@@ -227,6 +235,9 @@ class _Averages:
             return [quantity.slope(outcome, each.parameter) for each in moving]
 
         def by_row(block: slice, values: Array) -> Array:
+            if quantity.by_category:
+                rates = [each.linear(slopes[block], values) for each in quantity.predictors]
+                return probability_slopes(quantity.family, self._outcome(self.encoded, block, values), rates)
             if not moving:
                 return np.zeros((len(self.weights[block]), len(values)))
             paths = zip(steepness(self._outcome(self.encoded, block, values)), moving, strict=True)
@@ -247,7 +258,7 @@ class _Averages:
         return self._averaged(by_row)
 
     def _outcome(self, rows: EncodedRows, block: slice, values: Array) -> OutcomeDistribution:
-        return self.quantity.distribution(values, rows[block], self.spec.response[block])
+        return self.quantity.distribution(values, rows[block], self.response[block])
 
     def _linear_form(self, encoded: EncodedRows) -> tuple[Array, float]:
         """The average linear predictor is that of the average row: a multiplier for each value, and a constant."""
@@ -263,16 +274,19 @@ class _Averages:
         return multipliers, float(self.weights @ rows.offset)
 
     def _averaged(self, by_row: Callable[[slice, Array], Array]) -> Effect:
+        width = self.quantity.width
+
         def average(values: Array) -> Array:
             def total(block: slice) -> Array:
                 with np.errstate(over="ignore", invalid="ignore"):
                     return self.weights[block] @ by_row(block, values)
 
             with np.errstate(over="ignore", invalid="ignore"):
-                return sum_over_rows("Averaging over the rows", total, len(self.spec), len(values))
+                return sum_over_rows("Averaging over the rows", total, len(self.spec), len(values) * width)
 
         def effect(values: Array) -> Array:
-            return np.concatenate([average(values[part]) for part in blocks(len(values), 1, _DRAWS_AT_ONCE)])[:, None]
+            parts = [average(values[part]) for part in blocks(len(values), width, _DRAWS_AT_ONCE)]
+            return np.atleast_2d(np.concatenate(parts, axis=-1)).T
 
         return effect
 

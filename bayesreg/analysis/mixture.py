@@ -32,8 +32,29 @@ class Mixture:
     def quantile(self, probabilities: Array) -> Array:
         """Rows by probabilities."""
         wanted = np.broadcast_to(probabilities, (len(self), probabilities.shape[-1]))
-        center, scale = self._rough()
-        return np.column_stack([self._solve(column, center, scale) for column in wanted.T])
+        (center, scale), (low, high) = self._rough(), self.components.support
+        at_low, at_high = self._atoms()
+        is_low, is_high = (wanted <= at_low) & (at_low > 0), wanted > 1 - at_high
+        # The search needs a probability that lies between the atoms, even where its answer is not used.
+        sought = np.where(is_low | is_high, (at_low + 1 - at_high) / 2, wanted)
+        found = np.column_stack([self._solve(column, center, scale) for column in sought.T])
+        found = np.where(is_low, low, np.where(is_high, high, found))
+        return np.clip(found, self.components.response.lower, self.components.response.upper)
+
+    def _atoms(self) -> tuple[Array, Array]:
+        """Rows by 1: the chances that an outcome which is otherwise continuous is exactly at each end of its range."""
+
+        def chance_of(end: float) -> Array:
+            if not self.components.discrete and np.isfinite(end):
+                y = np.full((len(self), 1), end)
+                with np.errstate(all="ignore"):  # Most families have none, which one component shows.
+                    if np.any(np.less(*self.components.only_draws(slice(1)).rank_range(y))):
+                        before, reached = self.components.rank_range(y)
+                        return np.mean(reached - before, axis=1, keepdims=True)
+            return np.zeros((len(self), 1))
+
+        low, high = self.components.support
+        return chance_of(low), chance_of(high)
 
     def _to_line(self, y: Array) -> Array:
         """A scale on which the outcome is unbounded and roughly normal."""

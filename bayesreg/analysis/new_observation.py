@@ -45,6 +45,19 @@ def new_observation(
     return spread
 
 
+def new_category(probability: Spread) -> Spread:
+    """Whether a new observation is in each category: 1 with that probability, and otherwise 0."""
+    chance = probability.estimate
+
+    def quantile(probabilities: Array) -> Array:
+        return 1.0 * (probabilities > 1 - chance[:, None])
+
+    def count_cdf(row: int, y: Array) -> Array:
+        return np.where(y >= 1, 1.0, (1 - chance[row]) * (y >= 0))
+
+    return Spread(chance, np.sqrt(np.maximum(chance * (1 - chance), 0)), quantile, count_cdf=count_cdf)
+
+
 def _above_its_interval(spread: Spread, mixture: Mixture, quantity: Quantity) -> Mask:
     """A count's mean may pass its upper limit by less than one: 0.01 is a fine summary of "nearly always 0"."""
     above = ~np.isfinite(spread.estimate)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.quantities import Quantity
+from bayesreg.analysis.slopes import reads
 from bayesreg.arguments import Array, Mask, blocks
 from bayesreg.design.columns import Table, snapshot
 from bayesreg.design.design import zero_weights
@@ -45,12 +46,13 @@ def read_new_rows(quantity: Quantity, new: object, groups: object = True, seed: 
     spec, formulas = quantity.spec, quantity.formulas
     included = _groupings(spec, groups)
     if new is None:
-        return NewRows(spec.table.index, spec.table, _with_groupings(spec, included), spec.response)
-    design, frame = spec.design, snapshot(new, copy=False)
+        response = spec.response if quantity.additions.lower else replace(spec.response, lower=-np.inf)
+        return NewRows(spec.table.index, spec.table, _with_groupings(spec, included), response)
+    design, frame = replace(spec.design, additions=quantity.additions), snapshot(new, copy=False)
     if not frame.shape[1] and not len(frame):
         frame = pd.DataFrame(index=[0])  # predict({}) of a model with no predictors
     _check_columns(formulas, included, frame)
-    known = _weights_or_trials(spec, frame) if quantity.needs_weights_or_trials else []
+    known = _known_columns(quantity, frame) if quantity.needs_weights_or_trials else []
     reader = RowReader.of(formulas.input_nodes(included), [*formulas.inputs(included), *known], known, design.rules)
     table = reader.read(frame, design.state)
     response = unit_response(len(table))
@@ -78,14 +80,21 @@ def _check_columns(formulas: FormulasRead, included: list[str], frame: pd.DataFr
     raise DataError(message)
 
 
-def _weights_or_trials(spec: Spec, frame: pd.DataFrame) -> list[str]:
-    """The columns that give them."""
-    names = []
-    if spec.weights is not None:
-        if spec.weights not in frame.columns:
-            needed = "number of trials" if spec.family.takes_trials else "weight"
-            raise DataError(f"A new observation needs its own {needed}: give the new rows a column {spec.weights!r}.")
-        names.append(spec.weights)
+def _known_columns(quantity: Quantity, frame: pd.DataFrame) -> list[str]:
+    """Those that give each row's weight, trials, known error and bounds."""
+    spec, additions, names = quantity.spec, quantity.additions, quantity.known_columns
+    for name in names:
+        if name in frame.columns:
+            continue
+        needed = "number of trials" if spec.family.takes_trials else "weight"
+        remedy = ""
+        if additions.errors is not None and reads(additions.errors, name):
+            needed = "standard error"
+            if quantity.kind == "prediction":
+                remedy = " For a new study's true effect, use kind='mean' and a new label for its group."
+        elif any(bound is not None and reads(bound, name) for bound in (additions.lower, additions.upper)):
+            needed, remedy = "bounds", " An infinite bound cuts nothing off."
+        raise DataError(f"A new observation needs its own {needed}: give the new rows a column {name!r}.{remedy}")
     if len(spec.design.outcome_parts) > 1:
         names += [name for name in spec.design.outcome_columns if name in frame.columns and frame[name].notna().any()]
     return names

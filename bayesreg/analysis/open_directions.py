@@ -21,12 +21,15 @@ from bayesreg.parts.predictors import Predictor
 
 _UNSEEN = 1e-9  # A unit direction that moves the settled rows by less than this does not move them.
 _NO_INFORMATION = 1e-10
+_OUT_OF_REACH = 1e-7  # The latent density at a threshold that a row has left behind.
 _OPEN_SHARE = 1e-6  # A row with less of its length in the open directions has it there by rounding.
 _FOUND: WeakKeyDictionary[Estimates, Array] = WeakKeyDictionary()
 
 
 def _open_directions(fit: Estimates) -> Array:
     """Orthonormal columns, over the predictors' bases and the scalars. A saved fit lacks them, so work them out."""
+    if fit not in _FOUND and fit.spec.family.thresholds_replace_intercept:
+        _FOUND[fit] = _open_beside_thresholds(fit)
     if fit not in _FOUND:
         problem = likelihood_of(fit.spec)
         curvature = curvature_at(problem, maximize(problem, point_of(fit.spec, fit.values)[None]))
@@ -44,6 +47,18 @@ def _open_directions(fit: Estimates) -> Array:
     return _FOUND[fit]
 
 
+def _open_beside_thresholds(fit: Estimates) -> Array:
+    """Those that keep every row's distance to each threshold of its category that still matters to it."""
+    spec = fit.spec
+    thresholds, codes = fit.values[spec.blocks.thresholds], spec.y.astype(np.intp)
+    columns, moves = spec.encoded.mean.matrix @ spec.factorization.inverse, []
+    for k, threshold in enumerate(thresholds):
+        near = ((codes == k) | (codes == k + 1)) & (spec.family.link.slope(threshold - fit.eta) > _OUT_OF_REACH)
+        moves.append(np.hstack([columns[near], np.tile(-np.eye(1, len(thresholds), k), (near.sum(), 1))]))
+    _, lengths, axes = np.linalg.svd(upper_triangle(np.vstack([*moves, np.zeros((len(fit.values),) * 2)])))
+    return np.asarray(axes[lengths < _UNSEEN].T)
+
+
 def holding_open_directions(fit: Estimates) -> Estimates:
     """The fit with no variance in the open directions. What the data do determine keeps all of its own."""
     if not fit.separated:
@@ -57,6 +72,10 @@ def open_rows(fit: Estimates, predictor: Predictor, matrix: Array, *, are_change
     if not fit.separated:
         return np.zeros(len(matrix), dtype=bool)
     qr = fit.spec.factorizations[predictor.number]
-    rows = matrix @ qr.inverse if are_changes else qr.orthonormal(matrix)
-    along = rows @ _open_directions(fit)[predictor.coefficients.places]
-    return np.asarray(np.linalg.norm(along, axis=1) > _OPEN_SHARE * np.linalg.norm(rows, axis=1))
+    directions, has_thresholds = _open_directions(fit), fit.spec.family.thresholds_replace_intercept
+    rows = matrix @ qr.inverse if are_changes or has_thresholds else qr.orthonormal(matrix)
+    along, lengths = rows @ directions[predictor.coefficients.places], np.linalg.norm(rows, axis=1)
+    if has_thresholds and not are_changes:  # A row has run off if it has left every threshold behind.
+        distances = [np.linalg.norm(along - threshold, axis=1) for threshold in directions[fit.spec.blocks.thresholds]]
+        return np.asarray(np.min(distances, axis=0) > _OPEN_SHARE * np.hypot(lengths, 1))
+    return np.asarray(np.linalg.norm(along, axis=1) > _OPEN_SHARE * lengths)

@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
+from bayesreg.analysis.by_category import logits, probabilities, row_by_row
 from bayesreg.analysis.heavy_tails import CENTRAL, with_medians
 from bayesreg.analysis.mixture import Mixture
+from bayesreg.analysis.negation import negated_spread
 from bayesreg.analysis.new_observation import new_observation, or_infinite
 from bayesreg.analysis.open_directions import open_rows
-from bayesreg.analysis.quantities import Quantity
+from bayesreg.analysis.quantities import Quantity, moved
 from bayesreg.analysis.sample import normal_nodes, normal_scores
 from bayesreg.analysis.spread import Spread, t_spread
 from bayesreg.analysis.summaries import parameter_spread
@@ -19,6 +22,7 @@ from bayesreg.design.matrix import MEAN
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.predictors import Predictor
 
 _NODES = 256
@@ -27,6 +31,7 @@ _FEW_DF = 10
 _LARGEST_ETA = 300.0  # A mean of exp(300) can still be squared.
 _SEPARATED_ERROR = 1e3  # On a link's scale, an error this large marks a row whose estimate has run off.
 _WIDEST_NEAR_EDGE = 1.0  # A likelihood that levels off gives a vast error, which says nothing of the other side.
+_STEP = 1e-5  # Of a central difference in a threshold or a linear predictor.
 _RIDGE = 1e-9  # Keeps the correlation matrix of the linear predictors from being singular.
 
 
@@ -36,6 +41,8 @@ def theory_spread(
     if not quantity.predictors:
         return _of_scalar(fit, len(encoded), quantity)
     fitted = quantity.distribution(fit.values, encoded, response)
+    if quantity.is_of_categories:
+        return _of_categories(fit, encoded, fitted, quantity)
     if quantity.kind != "prediction":
         return _by_delta_method(fit, encoded, fitted, quantity)
     if fit.spec.least_squares:
@@ -45,6 +52,8 @@ def theory_spread(
 
 def cells_per_row(fit: Estimates, quantity: Quantity) -> int:
     """About how many numbers ``theory_spread`` holds at once for each row."""
+    if quantity.is_of_categories:
+        return len(quantity.family.categories) * (len(fit.values) + len(quantity.family.categories))
     mixed = quantity.kind == "prediction" and not fit.spec.least_squares
     return fit.spec.coefficient_count + (_node_count(fit) if mixed else 0)
 
@@ -56,7 +65,7 @@ def _root(fit: Estimates, encoded: EncodedRows, parameter: str) -> Array:
     """
     spec = fit.spec
     if any(scalar.name == parameter for scalar in spec.scalars):
-        return fit.root[spec.blocks.places(parameter)]
+        return fit.root[[spec.scalar_index(parameter)]]
     return fit.eta_root(encoded.predictors[spec.predictor(parameter).number].matrix, parameter)
 
 
@@ -78,7 +87,7 @@ def _reference(fit: Estimates, encoded: EncodedRows, slopes: dict[str, Array | f
 
 def _of_scalar(fit: Estimates, rows: int, quantity: Quantity) -> Spread:
     """A parameter with no formula has, in every row, the estimate and the interval that ``tidy`` gives."""
-    spread = parameter_spread(fit, [fit.spec.blocks.places(quantity.subject).start] * rows)
+    spread = parameter_spread(fit, [fit.spec.scalar_index(quantity.subject)] * rows)
     if quantity.kind != "link":
         return spread
     link = quantity.link
@@ -88,18 +97,63 @@ def _of_scalar(fit: Estimates, rows: int, quantity: Quantity) -> Spread:
 
 def _by_delta_method(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribution, quantity: Quantity) -> Spread:
     """On the line, where it works best: error = |the sum over parameters k of (d line / d eta_k) root_k|."""
-    slopes: dict[str, Array | float] = {quantity.subject: 1.0}
-    line, root = fitted.eta, _root(fit, encoded, quantity.subject)
-    if quantity.other_parameters:
-        by_name = {name: quantity.slope_on_line(fitted, name) for name in quantity.formulas.parameters}
-        line, root = quantity.to_line(quantity(fitted)), root * by_name[quantity.subject][:, None]
-        for name in quantity.other_parameters:
-            root += by_name[name][:, None] * _root(fit, encoded, name)
-        if len(quantity.predictors) > 1:
-            slopes = {each.parameter: by_name[each.parameter] for each in quantity.predictors}
-    spread = t_spread(line, _lengths(root), _reference(fit, encoded, slopes))
-    spread = spread.mapped(quantity.from_line, quantity.from_line_slope(line))
+    if not quantity.follows_link:
+        return _of_unlinked_mean(fit, encoded, fitted, quantity).blanked(_seem_certain(fit, encoded, quantity))
+    spread = _linearized(fit, encoded, fitted.eta, {quantity.subject: 1.0})
+    slope = quantity.from_line_slope(fitted.eta)
+    if quantity.falls_with_eta:
+        spread = negated_spread(spread).mapped(lambda negated: quantity.from_line(-negated), -slope)
+    else:
+        spread = spread.mapped(quantity.from_line, slope)
     return spread.blanked(_seem_certain(fit, encoded, quantity))
+
+
+def _linearized(fit: Estimates, encoded: EncodedRows, line: Array, slopes: dict[str, Array | float]) -> Spread:
+    """Of an estimate on the ``line`` that has these slopes in the parameters, each on its link's scale."""
+    first, *others = (np.reshape(slope, (-1, 1)) * _root(fit, encoded, name) for name, slope in slopes.items())
+    return t_spread(line, _lengths(sum(others, first)), _reference(fit, encoded, slopes))
+
+
+def _of_unlinked_mean(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribution, quantity: Quantity) -> Spread:
+    mean, slopes = quantity(fitted), {name: quantity.slope(fitted, name) for name in quantity.formulas.parameters}
+    if quantity.transform is not None:
+        line = quantity.transform.forward(mean)
+        back = quantity.from_line_slope(line)
+        spread = _linearized(fit, encoded, line, {name: slope / back for name, slope in slopes.items()})
+        return spread.mapped(quantity.from_line, back)
+    scale = quantity.range_line(fitted)
+    stretch = scale.slope(mean[:, None])[:, 0]
+    with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+        slopes = {name: slope * stretch for name, slope in slopes.items()}
+        on_line = _linearized(fit, encoded, scale.forward(mean[:, None])[:, 0], dict(slopes))
+        return Spread(mean, on_line.std_error / stretch, lambda ranks: scale.inverse(on_line.quantile(ranks)))
+
+
+def _of_categories(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribution, quantity: Quantity) -> Spread:
+    """Each probability on its own logit scale, with the uncertainty of every predictor and threshold."""
+    family, is_link = quantity.family, quantity.kind == "link"
+
+    def line(outcome: OutcomeDistribution) -> Array:
+        return quantity(outcome) if is_link else logits(probabilities(outcome))
+
+    chosen = slice(None) if quantity.category is None else [family.categories.index(quantity.category)]
+    names, rows = quantity.formulas.parameters, len(encoded)
+    sides = ([line(moved(family, fitted, name, step))[chosen] for step in (_STEP, -_STEP)] for name in names)
+    slopes = np.stack([(ahead - behind).T / (2 * _STEP) for ahead, behind in sides], axis=-1)
+    roots = np.stack([np.broadcast_to(_root(fit, encoded, name), (rows, fit.root.shape[1])) for name in names], axis=1)
+    errors, reference = np.linalg.norm(slopes @ roots, axis=-1), Reference(fit.df)
+    if not fit.has_one_reference:
+        each = [_reference(fit, encoded, dict(zip(names, part, strict=True))) for part in slopes.transpose(1, 2, 0)]
+        pairs = np.array([np.broadcast_arrays(one.df, one.widening, np.zeros(rows))[:2] for one in each])
+        reference = Reference(row_by_row(pairs[:, 0]), row_by_row(pairs[:, 1]))
+    spread = t_spread(row_by_row(line(fitted)[chosen]), errors.ravel(), reference)
+    unknown = _seem_certain(fit, encoded, quantity)[:, None] | np.zeros(errors.shape, dtype=bool)
+    if not is_link:
+        chances = row_by_row(probabilities(fitted)[chosen])
+        spread = replace(spread.mapped(special.expit, chances * special.expit(-spread.estimate)), estimate=chances)
+        # A category that never occurs is estimated at 0, where a normal approximation says nothing.
+        unknown |= np.bincount(fit.spec.y.astype(np.intp), minlength=len(family.categories))[chosen] == 0
+    return spread.blanked(unknown.ravel())
 
 
 def _seem_certain(fit: Estimates, encoded: EncodedRows, quantity: Quantity) -> Mask:
@@ -107,7 +161,8 @@ def _seem_certain(fit: Estimates, encoded: EncodedRows, quantity: Quantity) -> M
     found = np.zeros(len(encoded), dtype=bool)
     if fit.separated:
         for predictor in quantity.predictors:
-            if predictor is not fit.spec.mean or fit.errors != "classical":
+            is_location = predictor is fit.spec.mean or predictor.category is not None
+            if not is_location or fit.errors != "classical":
                 found |= rows_run_off(fit, encoded, quantity, predictor)
     return found
 
@@ -118,9 +173,9 @@ def rows_run_off(fit: Estimates, encoded: EncodedRows, quantity: Quantity, predi
     A zero_prob of 1 decides the mean. One of 0, like an infinite theta, only leaves a simpler family.
     """
     rows = open_rows(fit, predictor, encoded.predictors[predictor.number].matrix)
-    if predictor.parameter == quantity.subject:
+    if predictor.parameter == quantity.subject or predictor.category is not None:
         return rows
-    if predictor.parameter in quantity.family.parameters_in_mean:
+    if predictor.parameter in quantity.family.parameters_in_mean and predictor.link.name == "logit":
         return rows & (predictor.linear(encoded, fit.values[None])[:, 0] > 0)
     return np.zeros_like(rows)
 
@@ -149,7 +204,12 @@ def _mixed_observation(
     family, count = fit.spec.family, _node_count(fit)
     roots = {name: _root(fit, encoded, name) for name in quantity.formulas.parameters}
     scores = dict(zip(roots, normal_nodes(count, len(roots)), strict=True))
-    if len(quantity.predictors) > 1:
+    # Rows that are hidden or cut off tie the mean's estimate to the spread's, and so do thresholds.
+    additions, thresholds = fit.spec.design.additions, [each.role == THRESHOLD for each in family.parameters]
+    all_tied = additions.is_censored or additions.is_truncated or any(thresholds)
+    if all_tied:
+        scores = _correlated(dict(zip(roots, np.broadcast_arrays(*roots.values()), strict=True)), scores)
+    elif len(quantity.predictors) > 1:
         scores |= _correlated({each.parameter: roots[each.parameter] for each in quantity.predictors}, scores)
     errors = {name: _lengths(root) for name, root in roots.items()}
     if fit.separated:  # The normal approximation then means nothing, so such rows keep their fitted value.
@@ -164,7 +224,9 @@ def _mixed_observation(
         nodes = each.link.to_parameter(
             np.reshape(each.link.forward(values), (-1, 1)) + error[:, None] * scores[each.name]
         )
-        parameters.append(nodes[0] if is_scalar else nodes)
+        parameters.append(nodes[0] if is_scalar and not all_tied else nodes)
+    for k in np.flatnonzero(thresholds)[1:]:  # A normal approximation knows nothing of their order.
+        parameters[k] = np.maximum(parameters[k], parameters[k - 1])
 
     eta, error, reference = fitted.eta[:, None], errors[MEAN][:, None], _reference(fit, encoded, {MEAN: 1.0})
     t_deviation = np.reshape(reference.widening * np.sqrt(1 + 2 / np.fmax(reference.df - 2, 1)), (-1, 1))

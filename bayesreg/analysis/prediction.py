@@ -1,13 +1,15 @@
 """Predictions with their uncertainty, from a classical fit or from draws."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.by_category import row_by_row, with_category_level
 from bayesreg.analysis.heavy_tails import with_median_where_unstable, with_medians
 from bayesreg.analysis.mixture import Mixture
-from bayesreg.analysis.new_observation import new_observation
+from bayesreg.analysis.new_observation import new_category, new_observation
 from bayesreg.analysis.new_rows import NewRows, extrapolates
 from bayesreg.analysis.predicted_by_theory import cells_per_row, theory_spread
 from bayesreg.analysis.quantities import Quantity
@@ -17,6 +19,7 @@ from bayesreg.arguments import Array, blocks, check_cells, generator
 from bayesreg.design.columns import snapshot
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.errors import BayesregError
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
@@ -42,6 +45,7 @@ def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity
     spec = uncertainty.spec
     if isinstance(uncertainty, Sample):
         width = len(uncertainty) + len(spec) * (summary.interval == "bca")
+        width *= max(quantity.width, len(quantity.predictors))
     else:
         width = cells_per_row(uncertainty, quantity)
 
@@ -50,15 +54,19 @@ def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity
         return spread.numbers(summary)
 
     parts = run_batches("Predicting", summarize, blocks(len(rows.table), width))
-    table = pd.DataFrame(rows.spread_out(np.vstack([np.empty((0, 4)), *parts])), index=rows.index, columns=COLUMNS)
-    table["extrapolates"] = rows.spread_out(extrapolates(quantity, rows), False)
+    numbers = rows.spread_out(np.vstack([np.empty((0, 4)), *parts]).reshape(-1, quantity.width, 4))
+    index = with_category_level(rows.index, quantity.categories) if quantity.by_category else rows.index
+    table = pd.DataFrame(numbers.reshape(-1, 4), index=index, columns=COLUMNS)
+    table["extrapolates"] = np.repeat(rows.spread_out(extrapolates(quantity, rows), False), quantity.width)
     return table
 
 
 def predictive_spread(
     uncertainty: Uncertainty, encoded: EncodedRows, response: Response, quantity: Quantity, point: str | None = None
 ) -> Spread:
-    """Unless ``point`` is "mean", the median stands in for a mean that would mislead."""
+    """Unless ``point`` is "mean", the median stands in for a mean that would mislead. Categories go row by row."""
+    if quantity.is_of_categories and quantity.kind == "prediction":
+        return new_category(predictive_spread(uncertainty, encoded, response, replace(quantity, kind="mean"), "mean"))
     if isinstance(uncertainty, Sample):
         spread = _from_draws(uncertainty, encoded, response, quantity, point)
     else:
@@ -68,7 +76,7 @@ def predictive_spread(
         if isinstance(uncertainty, Sample):
             spread = _holding_theory(spread, theory_spread(fit, encoded, response, quantity, point))
         spread = _holding_the_mean(spread, uncertainty, encoded, response, quantity)
-    return spread.blanked(decided_rows(uncertainty, encoded, quantity.predictors))
+    return spread.blanked(np.repeat(decided_rows(uncertainty, encoded, quantity.predictors), quantity.width))
 
 
 def _holding_theory(resampled: Spread, theory: Spread) -> Spread:
@@ -109,28 +117,35 @@ def _holding_the_mean(
 def _from_draws(
     sample: Sample, encoded: EncodedRows, response: Response, quantity: Quantity, point: str | None
 ) -> Spread:
-    if sample.moments is not None and point is None:  # Priors are often too wide for a mean to say much.
+    # Priors are often too wide for a mean to say much; but only the means of probabilities add up to 1.
+    if sample.moments is not None and point is None and not (quantity.is_of_categories and quantity.is_of_outcome):
         point = "median"
     drawn = quantity.drawn_distribution(sample, encoded, response)
     original = None if sample.original is None else quantity.distribution(sample.original, encoded, response)
     if quantity.kind == "prediction":
         return new_observation(Mixture(drawn), quantity, original, point)
+
+    def values(outcome: OutcomeDistribution) -> Array:
+        return row_by_row(quantity(outcome)) if quantity.by_category else quantity(outcome)
+
     leave_one_out = sample.jackknife
     spread = drawn_spread(
-        quantity(drawn),
-        original=None if original is None else quantity(original),
-        jackknife=leave_one_out and (lambda: quantity(quantity.distribution(leave_one_out(), encoded, response))),
+        values(drawn),
+        original=None if original is None else values(original),
+        jackknife=leave_one_out and (lambda: values(quantity.distribution(leave_one_out(), encoded, response))),
         widened=sample.widened,
     )
     if not quantity.is_linear:
         spread = with_median_where_unstable(spread, sample, point, quantity.is_unbounded)
-    return with_medians(spread, np.full(len(encoded), point == "median"), unbounded=False)
+    return with_medians(spread, np.full(len(spread.estimate), point == "median"), unbounded=False)
 
 
 def prediction_draws(sample: Sample, rows: NewRows, quantity: Quantity, seed: int) -> Array:
-    """Draws by rows."""
-    check_cells("The draws", len(sample), len(rows.index), "Pass draws= or fewer rows; predict() has no such limit.")
-    drawn = np.empty((len(rows.table), len(sample)))
+    """Draws by rows, and then by any categories. A new observation of a category is its number."""
+    categories = (quantity.width,) if quantity.by_category and quantity.kind != "prediction" else ()
+    remedy = "Pass draws= or fewer rows; predict() has no such limit."
+    check_cells("The draws", len(sample), math.prod((len(rows.index), *categories)), remedy)
+    drawn = np.empty((len(rows.table), *categories, len(sample)))
 
     def fill(batch: tuple[int, slice]) -> None:
         number, block = batch
@@ -138,7 +153,7 @@ def prediction_draws(sample: Sample, rows: NewRows, quantity: Quantity, seed: in
         if quantity.kind == "prediction":
             drawn[block] = quantity.back(outcome.simulate(generator(seed, "predict", number)))
         else:
-            drawn[block] = quantity(outcome)
+            drawn[block] = quantity(outcome).swapaxes(0, 1) if categories else quantity(outcome)
 
-    run_batches("Predicting", fill, list(enumerate(blocks(len(drawn), len(sample)))))
-    return rows.spread_out(drawn).T
+    run_batches("Predicting", fill, list(enumerate(blocks(len(drawn), len(sample) * quantity.width))))
+    return np.moveaxis(rows.spread_out(drawn), -1, 0)

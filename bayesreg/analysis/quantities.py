@@ -7,22 +7,27 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.by_category import probabilities
 from bayesreg.analysis.formulas_read import FormulasRead
+from bayesreg.analysis.lines import Line
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, check_choice
+from bayesreg.design.additions import Additions
 from bayesreg.design.encoded import EncodedRows
+from bayesreg.design.expressions import columns_in
 from bayesreg.design.matrix import MEAN
 from bayesreg.design.transforms import OutcomeTransform, outcome_transform
 from bayesreg.errors import BayesregError
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.links import Link
+from bayesreg.families.links import LARGEST_LOG, Identity, Link
 from bayesreg.families.response import Response
 from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
 KINDS = ("link", "mean", "prediction")
 _DIFFERENCE = 1e-5  # The step of a central difference, on a link's scale.
+_FAR_OUT = 100.0  # From this linear predictor up, a mean under the log link is proportional to its exponential.
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,9 @@ class Quantity:
 
     ``family`` is the model's, or what a bootstrap puts in its place. ``transform`` is the outcome's, if the answer is
     wanted in the units from before it.
+
+    Categories have no mean, and their probabilities take its place: that of one ``category``, or if the quantity is
+    ``by_category`` all of them, along a new first axis.
 
     A quantity is worked out in two steps: ``distribution`` binds the parameters that it reads to some rows, and
     calling it on that distribution gives its values.
@@ -41,6 +49,38 @@ class Quantity:
     family: Family
     transform: OutcomeTransform | None = None
     parameter: str | None = None
+    category: str | None = None
+
+    # Categories.
+
+    @property
+    def by_category(self) -> bool:
+        if self.parameter is not None or self.category is not None:
+            return False
+        return self.family.predictor_for_each_category if self.kind == "link" else self.family.has_categories
+
+    @property
+    def is_of_categories(self) -> bool:
+        """Whether it is the probability of one category, or has an entry for each."""
+        return self.by_category or self.category is not None
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The labels along its first axis, if it is ``by_category``. The baseline has no linear predictor."""
+        if not self.by_category:
+            return ()
+        return self.family.categories[1:] if self.kind == "link" else self.family.categories
+
+    @property
+    def width(self) -> int:
+        """How many numbers it has for each row."""
+        return len(self.categories) or 1
+
+    def each_category(self) -> dict[str, "Quantity"]:
+        """By label, quantities that have one number for each row."""
+        if self.kind == "link":
+            return {label: replace(self, parameter=check_parameter(self.family, label)) for label in self.categories}
+        return {label: replace(self, category=label) for label in self.categories}
 
     # What it depends on.
 
@@ -57,7 +97,7 @@ class Quantity:
     @cached_property
     def other_parameters(self) -> tuple[str, ...]:
         """Those that it reads beside the ``subject``."""
-        if self.parameter is not None or self.kind == "link":
+        if self.parameter is not None or (self.kind == "link" and not self.by_category):
             return ()
         if self.kind == "prediction" or self.transform is not None:
             return tuple(each.name for each in self.family.parameters)
@@ -72,22 +112,61 @@ class Quantity:
         """Of the parameters that it reads and that have a formula."""
         return [each for each in self.spec.predictors if each.parameter in (self.subject, *self.other_parameters)]
 
+    @cached_property
+    def additions(self) -> Additions:
+        """Those that describe a new row. How often it counts does not, nor when its lifetime came to be watched."""
+        given = self.spec.design.additions
+        lower = None if _is_entry(given) else given.lower
+        return Additions(lower=lower, upper=given.upper, errors=given.errors, trials=given.trials)
+
+    @property
+    def is_truncated(self) -> bool:
+        return self.is_of_outcome and self.additions.is_truncated
+
+    @property
+    def is_of_outcome(self) -> bool:
+        return self.parameter is None and self.kind != "link"
+
     @property
     def needs_weights_or_trials(self) -> bool:
-        return self.kind == "prediction" or (self.kind == "mean" and self.transform is not None)
+        """Whether it depends on the outcome's whole distribution, and so also on known errors and bounds."""
+        return self.is_of_outcome and (self.kind == "prediction" or self.transform is not None or self.is_truncated)
+
+    @property
+    def known_columns(self) -> list[str]:
+        """The columns of ``weights=``, ``se()``, ``trials()`` and ``trunc()`` that new rows need."""
+        if not self.needs_weights_or_trials:
+            return []
+        names = columns_in(self.additions.known, self.spec.design.columns)
+        return names if self.spec.weights is None else list(dict.fromkeys([self.spec.weights, *names]))
 
     # Its shape, as a function of the linear predictor.
 
     @property
+    def follows_link(self) -> bool:
+        """Whether the linear predictor alone gives it, as a function that rises or falls."""
+        if not self.is_of_outcome:
+            return not self.by_category
+        return self.family.mean_is_linked and self.transform is None
+
+    @property
     def is_linear(self) -> bool:
         """Whether it is the linear predictor itself."""
-        straight = self.kind == "link" or self.link.name == "identity"
-        return straight and self.transform is None and (self.kind == "prediction" or not self.other_parameters)
+        straight = self.kind == "link" or (isinstance(self.link, Identity) and not self.link.is_bounded)
+        return straight and self.transform is None and self.follows_link
+
+    @property
+    def _is_exponential(self) -> bool:
+        return self.kind != "link" and self.link.name == "log" and not self.link.is_bounded
 
     @property
     def is_unbounded(self) -> bool:
         """Whether it grows faster than the linear predictor without limit, as a probability does not."""
-        return self.transform is not None or (self.kind != "link" and self.link.name == "log")
+        return self.transform is not None or self._is_exponential or self.falls_with_eta
+
+    @property
+    def falls_with_eta(self) -> bool:
+        return self.kind != "link" and self.link.falls
 
     @property
     def falls(self) -> bool:
@@ -102,7 +181,11 @@ class Quantity:
 
     @property
     def name(self) -> str:
-        return self.parameter or "the mean"
+        if self.category is not None:
+            return f"the probability of {self.category}"
+        if self.parameter is not None and self.family.predictor_for_each_category:
+            return f"the {self.predictors[0].linked_name}"
+        return self.parameter or ("each category's probability" if self.family.has_categories else "the mean")
 
     @property
     def units(self) -> str | None:
@@ -150,6 +233,10 @@ class Quantity:
 
     def __call__(self, outcome: OutcomeDistribution) -> Array:
         """The quantity; for a new observation, its mean."""
+        if self.by_category:
+            return np.array([outcome.eta, *outcome.parameters]) if self.kind == "link" else probabilities(outcome)
+        if self.category is not None:  # Crossed thresholds leave no chance, and the log of that is NaN.
+            return np.fmax(np.exp(outcome.log_density(np.array(self.family.categories.index(self.category)))), 0)
         if self.kind == "link":
             return self.back(outcome.eta)
         transform = self.transform
@@ -162,13 +249,14 @@ class Quantity:
         return transform.from_argument(moment)
 
     def _mean(self, outcome: OutcomeDistribution) -> Array:
-        if self.link.name != "log":
+        if not self._is_exponential or self.is_truncated:
             return outcome.expected() if self.kind == "prediction" else outcome.mean()
         with np.errstate(over="ignore"):  # The link itself stops short of overflow, which suits fitting only.
-            mean = np.exp(outcome.eta)
-        if self.parameter is None and self.family.parameters_in_mean:
-            return mean * outcome.at(np.zeros(())).mean()
-        return mean
+            if self.parameter is not None or self.family.mean_is_linked:
+                return np.exp(outcome.eta)
+            nearer = np.minimum(outcome.eta, _FAR_OUT)
+            mean = outcome.at(nearer).mean()
+            return np.where(mean >= np.exp(LARGEST_LOG), np.inf, mean * np.exp(outcome.eta - nearer))
 
     def back(self, values: Array) -> Array:
         """From the modelled outcome's units to those wanted."""
@@ -188,15 +276,12 @@ class Quantity:
 
     def slope(self, outcome: OutcomeDistribution, parameter: str) -> Array:
         if parameter == self.subject and self.transform is None:
-            return self(outcome) if self.link.name == "log" else self.link.slope(outcome.eta)
+            if not self.follows_link:
+                return outcome.expected_slope() / outcome.response.trials
+            return self(outcome) if self._is_exponential else self.link.slope(outcome.eta)
         step = _DIFFERENCE * (1 + np.abs(outcome.eta)) if parameter == self.subject else _DIFFERENCE
         ahead, behind = (self(self._moved(outcome, parameter, move)) for move in (step, -step))
         return (ahead - behind) / (2 * step)
-
-    def slope_on_line(self, outcome: OutcomeDistribution, parameter: str) -> Array:
-        """Of ``to_line`` of the quantity."""
-        ahead, behind = (self._moved(outcome, parameter, move) for move in (_DIFFERENCE, -_DIFFERENCE))
-        return (self.to_line(self(ahead)) - self.to_line(self(behind))) / (2 * _DIFFERENCE)
 
     def _moved(self, outcome: OutcomeDistribution, parameter: str, step: Array | float) -> OutcomeDistribution:
         if parameter == self.subject:
@@ -205,21 +290,36 @@ class Quantity:
 
     # The line is the scale on which its estimate is nearest to normal: the link's, or the modelled outcome's.
 
-    def to_line(self, values: Array) -> Array:
-        return self.link.forward(values) if self.transform is None else self.transform.forward(values)
+    def range_line(self, outcome: OutcomeDistribution) -> Line:
+        """For a mean that does not follow the link, the line is its own range stretched out."""
+        (low, high), response = self.family.support, outcome.response
+        low, high = np.maximum(low, response.lower), np.minimum(high, response.upper)
+        if self.family.takes_trials:
+            low, high = low / response.trials, np.minimum(high / response.trials, 1.0)
+        return Line(np.reshape(low, (-1, 1)), np.reshape(high, (-1, 1)))
 
     def from_line(self, values: Array) -> Array:
         if self.transform is not None or self.kind == "link":
             return self.back(values)
         with np.errstate(over="ignore"):
-            return np.exp(values) if self.link.name == "log" else self.link.inverse(values)
+            return np.exp(values) if self._is_exponential else self.link.inverse(values)
 
     def from_line_slope(self, values: Array) -> Array:
         if self.transform is not None:
             return np.exp(-self.transform.log_slope(np.abs(values) if self.transform.rate is None else values))
         if self.kind == "link":
             return np.ones_like(values)
-        return self.from_line(values) if self.link.name == "log" else self.link.slope(values)
+        return self.from_line(values) if self._is_exponential else self.link.slope(values)
+
+
+def _is_entry(additions: Additions) -> bool:
+    """Whether the lower bound is the first argument of ``Surv(entry, time, event)``, and not that of ``trunc``."""
+    lower = additions.lower
+    return (
+        additions.status is not None
+        and lower is not None
+        and "trunc(" not in "".join(lower.source[: lower.start].split())
+    )
 
 
 def moved(family: Family, outcome: OutcomeDistribution, parameter: str, step: Array | float) -> OutcomeDistribution:
@@ -234,8 +334,10 @@ def moved(family: Family, outcome: OutcomeDistribution, parameter: str, step: Ar
 
 
 def check_parameter(family: Family, parameter: object) -> str:
+    """Its name in the family. Users name a category's log odds by the category's label."""
     names = [MEAN, *(each.name for each in family.parameters)]
-    return check_choice(f"For the {family.name} family, parameter", parameter, names)
+    shown = list(family.categories[1:]) if family.predictor_for_each_category else names
+    return names[shown.index(check_choice(f"For the {family.name} family, parameter", parameter, shown))]
 
 
 def make_quantity(spec: Spec, family: Family, kind: object, back_transform: bool, parameter: object = None) -> Quantity:
@@ -244,7 +346,7 @@ def make_quantity(spec: Spec, family: Family, kind: object, back_transform: bool
         return _of_parameter(spec, family, kind, back_transform, check_parameter(family, parameter))
     if not back_transform:
         return Quantity(spec, kind, family)
-    transform = outcome_transform(spec.design)
+    transform = None if family.has_categories else outcome_transform(spec.design)
     if transform is None:
         raise BayesregError(
             f"back_transform=True undoes a log or square root of the outcome, and {spec.design.outcome.text} "
@@ -256,14 +358,21 @@ def make_quantity(spec: Spec, family: Family, kind: object, back_transform: bool
 
 
 def _of_parameter(spec: Spec, family: Family, kind: str, back_transform: bool, parameter: str) -> Quantity:
+    quantity = Quantity(spec, kind, family, parameter=parameter)
+    name = quantity.name
+    if family.thresholds_replace_intercept and parameter == MEAN and kind == "mean":
+        raise BayesregError(
+            f"The {family.name} family has no mean of its own. Leave out parameter= for each category's probability, "
+            "or use kind='link' for the linear predictor."
+        )
     if kind == "prediction":
         raise BayesregError(
-            f"kind='prediction' is a new observation of the outcome, and {parameter} is never observed. Leave out "
-            f"parameter=, or use kind='mean' for {parameter} itself."
+            f"kind='prediction' is a new observation of the outcome, and {name} is never observed. Leave out "
+            f"parameter=, or use kind='mean' for {name} itself."
         )
     if back_transform:
         raise BayesregError(
-            f"{parameter} describes {spec.design.outcome.text} as it is modelled, and back_transform=True applies only "
+            f"{name} describes {spec.design.outcome.text} as it is modelled, and back_transform=True applies only "
             "to the outcome. Leave out one of the two."
         )
-    return Quantity(spec, kind, family, parameter=parameter)
+    return quantity

@@ -13,6 +13,7 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError
 from bayesreg.families.explained import explained_share
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 
@@ -35,9 +36,16 @@ def describe_ratios(spec: Spec) -> str | None:
             f"With the {spec.family.link.name} link, the exponential of a coefficient is not a ratio of anything. "
             "marginal_effects() gives effects on the outcome's scale."
         )
-    if len(changed) == len(spec.predictors):
-        return None
-    return f"exp of {', '.join(f'{predictor.prefix}*' for predictor in changed)} only"
+    remarks = []
+    if len(changed) < len(spec.predictors):
+        remarks.append(f"exp of {', '.join(f'{predictor.prefix}*' for predictor in changed)} only")
+    elif any(parameter.role == THRESHOLD for parameter in spec.parameters):
+        remarks.append("exp of the coefficients only")
+    if spec.mean in changed and spec.design.additions.status is not None:
+        remarks.append("ratios of times, not of hazards")
+    if spec.family.thresholds_replace_intercept and spec.family.link.ratio == "hazard ratio":
+        remarks.append("1 / hazard ratio")  # The linear predictor is taken from the thresholds.
+    return "; ".join(remarks) or None
 
 
 def parameter_spread(uncertainty: Uncertainty, indices: list[int], *, exponentiate: bool = False) -> Spread:

@@ -122,6 +122,11 @@ class TruncatedOutcome(WrappedOutcome):
         """Groups differ in the linear predictor, which is that of the outcome before it is cut off."""
         return self.inner.link_variance(between)
 
+    def exponential_moment(self, rate: float) -> Array:
+        """Only normal errors have one. Weighted by the exponential they are normal again, about a higher mean."""
+        unbounded, tilted = self.inner.exponential_moment(rate), self.at(self.eta + rate * self.inner.variance())
+        return unbounded * np.exp(tilted.log_mass() - self.log_mass())
+
     def _moments_of_quantiles(self) -> tuple[Array, Array]:
         """The mean and variance for a family with no closed form, by quadrature over the normal scores of ranks."""
         scores = np.linspace(-7, 7, _NODES)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayesreg.analysis.by_category import CATEGORY, with_category_level
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED
 from bayesreg.errors import BayesregError
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class Comparison(Storable):
-    """Results side by side. Each table is theirs, stacked under a ``method`` level."""
+    """Results side by side. Each table is theirs, stacked under a ``method`` level.
+
+    Beside a result that has a row for each ``category``, one that has none leaves that level blank.
+    """
 
     def __init__(self, results: Mapping[str, Result]) -> None:
         self._results = dict(results)
@@ -38,6 +42,8 @@ class Comparison(Storable):
             name: verb(result, inferences[name].interval_among(inferences.values(), interval))
             for name, result in self._results.items()
         }
+        if len({table.index.nlevels for table in tables.values()}) > 1:  # Only some results have categories.
+            tables = {name: _with_blank_category(table) for name, table in tables.items()}
         stacked = pd.concat(tables, names=["method"])
         units = {name: table.columns.name for name, table in tables.items()}
         if len(set(units.values())) == 1:
@@ -99,6 +105,10 @@ class Comparison(Storable):
             f"{name}: {words}" for name, result in self._results.items() for words in result._cautions() if words
         ]
         return [*side_by_side(self._results), *(Note(caution, warning=True) for caution in cautions)]
+
+
+def _with_blank_category(table: pd.DataFrame) -> pd.DataFrame:
+    return table if table.index.names[-1] == CATEGORY else table.set_axis(with_category_level(table.index, [""]))
 
 
 def compare(**results: Result) -> Comparison:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.by_category import CATEGORY
 from bayesreg.analysis.hypothesis import read_restrictions, summarize_restrictions
 from bayesreg.analysis.prediction import prediction_draws
 from bayesreg.analysis.sample import Sample, decided_rows
@@ -46,18 +47,22 @@ class DrawnResult(Result):
         return self._r_squared_spread().table(self._inference.summary(level, interval), pd.Index([R_SQUARED])).iloc[0]
 
     def glance(self) -> pd.Series:
-        """The rows, the family's own parameters and R²."""
+        """The cases, the family's own parameters and R²."""
         spec = self._spec
         others = list(range(spec.coefficient_count, len(spec.parameters)))
         estimates: Array = self._inference.parameter_spread(others).estimate
-        entries = {"n": len(spec)} | dict(zip(spec.labels[spec.coefficient_count :], estimates, strict=True))
+        entries = {"n": spec.case_count} | dict(zip(spec.labels[spec.coefficient_count :], estimates, strict=True))
         return pd.Series(entries | {R_SQUARED: self._r_squared_spread().estimate[0]}, dtype=float)
 
     def predict_draws(
         self, new: Any = None, kind: str = "mean", draws: int | None = None, *, back_transform: bool = False,
         groups: bool | str | list[str] = True, parameter: str | None = None, seed: int | None = None,
     ) -> Any:  # fmt: skip
-        """The draws behind ``predict``, as an xarray DataArray of draws by rows."""
+        """The draws behind ``predict``, as an xarray DataArray of draws by rows.
+
+        Probabilities of categories have a third dimension, ``category``. A new observation of a category is its
+        label, or missing in a row that has no answer.
+        """
         import xarray
 
         sample, quantity = self._uncertainty, self._inference.quantity(kind, back_transform, parameter)
@@ -66,13 +71,17 @@ class DrawnResult(Result):
         rows = self._inference.new_rows(new, quantity, groups)
         thinned = sample.thinned(None if draws is None else int(draws))
         remedy = "Pass draws= or fewer rows; predict() has no such limit."
-        check_memory("The draws", len(thinned), len(rows.index), 2, remedy)
+        gives_labels = quantity.by_category and kind == "prediction"
+        check_memory("The draws", len(thinned), len(rows.index) * (1 if gives_labels else quantity.width), 2, remedy)
         values = prediction_draws(thinned, rows, quantity, self._inference.seed(seed))
         values[:, rows.spread_out(decided_rows(sample, rows.encoded, quantity.predictors), False)] = np.nan
         coords = {"draw": np.arange(len(values)), "row": rows.index.to_flat_index().rename("row")}
-        return xarray.DataArray(
-            values, coords, ("draw", "row"), name=kind if parameter is None or kind == "link" else parameter
-        )
+        name = kind if parameter is None or kind == "link" else parameter
+        if gives_labels:
+            values = np.array([*quantity.categories, None])[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        elif quantity.by_category:
+            coords[CATEGORY] = pd.Index(quantity.categories, name=CATEGORY)
+        return xarray.DataArray(values, coords, tuple(coords), name=name)
 
     def hypothesis(self, statement: str | list[str], level: float = 0.95, *, interval: str = EQUAL_TAILED) -> Any:
         """The interval of the left side less the right; for ``<`` or ``>``, also its ``probability``."""
