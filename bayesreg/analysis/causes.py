@@ -125,7 +125,8 @@ def _several_modes(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 def _torn_group(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     """Under heavy-tailed errors, a group whose rows disagree can follow either side."""
     effects = diagnostics.effects
-    if not diagnostics.effect_problems or not diagnostics.spec.family.resists_outliers:
+    family = diagnostics.spec.family
+    if not diagnostics.effect_problems or not (family.several_peaks and family.eta_has_own_unit):
         return None
     worst = int(np.argmin(np.nan_to_num(effects.convergence[:, 1])))
     draws = diagnostics.chains.values[:, :, effects.places[worst]]
@@ -157,7 +158,9 @@ def _warm_up(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 def _ridge(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     spec = diagnostics.spec
     slow = diagnostics.depth_hits > 0 or not record.preconditioned
-    places = diagnostics.varying[diagnostics.varying < spec.blocks.coefficients.stop]
+    # The first threshold stands for the intercept. The others follow it, whatever the columns are.
+    count = spec.coefficient_count + 1 if spec.family.thresholds_replace_intercept else spec.coefficient_count
+    places = diagnostics.varying[diagnostics.varying < count]
     if len(places) < 2 or not slow:
         return None
     coefficients = diagnostics.chains.values[:, :, places].reshape(diagnostics.draws, -1)
@@ -175,7 +178,7 @@ def _ridge(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
 
 def _funnel(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     spec, chains = diagnostics.spec, diagnostics.chains
-    if not spec.groups and len(spec) > 2 * spec.coefficient_count:
+    if not spec.groups and spec.case_count > 2 * spec.coefficient_count:
         return None  # Ample rows keep every scale from zero.
     later = slice(chains.values.shape[1] // 2, None)
     heights = chains.statistic("lp")[:, later].ravel()
@@ -210,7 +213,7 @@ def _few_rows_for_a_formula(diagnostics: Diagnostics, record: RunRecord) -> Caus
         rows = np.flatnonzero(leverage >= _LONELY_LEVERAGE)
         coefficients = diagnostics.chains.values[:, :, predictor.coefficients.places].reshape(diagnostics.draws, -1)
         # About the average row's value, since chains that are caught in the neck hardly vary.
-        departures = coefficients @ (matrix[rows] - matrix.mean(axis=0)).T
+        departures = coefficients @ (matrix[rows] - spec.column_means[predictor.number]).T
         caught = np.abs(departures.mean(axis=0)) > _DEEP_NECK
         widths = np.where(caught, np.inf, (coefficients @ matrix[rows].T).std(axis=0))
         if not np.any(widths > _LOOSE_SD):

@@ -7,12 +7,13 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from bayesreg.analysis.data_alone import DataAlone, data_alone
-from bayesreg.analysis.free_normal import natural_bounds
+from bayesreg.analysis.free_normal import FreeNormal
 from bayesreg.analysis.held_parameters import contradicted
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.analysis.spread import Spread
 from bayesreg.arguments import Array
 from bayesreg.classical.estimates import t_below
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import Parameter
 from bayesreg.priors.distributions import Constant
 from bayesreg.priors.marginal import Marginal
@@ -92,7 +93,7 @@ def _judged_by_data(spec: Spec, alone: DataAlone | None) -> set[int]:
 
 def _constants_far_from_edge(spec: Spec, alone: DataAlone, constants: list[int], posterior: Array) -> dict[int, str]:
     """With no standard error to go by, compare likelihoods: the data's best with the best of the posterior's draws."""
-    best = spec.priors.reported(natural_bounds(spec).from_free(alone.normal.mean))
+    best = spec.priors.reported(spec.blocks.from_free(alone.normal.mean))
     heights = total_log_likelihood(spec, np.vstack([best, _some(posterior)]))
     if special.chdtrc(len(best), 2 * max(0.0, heights[0] - heights[1:].max())) >= FALSE_ALARMS / 2:
         return {}
@@ -110,7 +111,7 @@ def _some(draws: Array) -> Array:
 def _levels_off_towards(spec: Spec, index: int, value: float, estimate: float) -> bool:
     """Whether ``value`` lies towards an end of the range that may itself fit the data, as a group sd of zero may."""
     parameter = spec.parameters[index]
-    if parameter.column:
+    if parameter.column or parameter.role == THRESHOLD:
         return False
     if parameter.role == "cor":
         return abs(value) > abs(estimate)
@@ -119,7 +120,7 @@ def _levels_off_towards(spec: Spec, index: int, value: float, estimate: float) -
     scalar = next(each for each in spec.scalars if each.name == parameter.name)
     # Effects can take the place of the noise, which falls as sigma does and as the others, such as theta, rise.
     if scalar.in_outcome_units:
-        return bool(spec.groups) and value < estimate
+        return (bool(spec.groups) or scalar.levels_off) and value < estimate
     return (bool(spec.groups) or math.isfinite(scalar.edge[1])) and value > estimate
 
 
@@ -166,10 +167,28 @@ def _joint_conflict(spec: Spec, alone: DataAlone, judged: set[int]) -> list[str]
     if special.fdtrc(count, min(alone.df, _NEARLY_INFINITE_DF), distance / count) > FALSE_ALARMS / 2:
         return []
     words = f"Together the parameters are {np.sqrt(distance):.1f} standard deviations from their joint prior"
-    if set(spec.mean.coefficients.indices) <= set(places):
-        means = np.zeros(len(spec.parameters))
-        means[spec.mean.coefficients.places] = spec.column_means[0]
-        prior = _around(float(means[places] @ joint.mean), float(np.linalg.norm(means[places] @ joint.root)))
-        alone_says = _around(float(means[places] @ data.mean[places]), float(np.linalg.norm(means @ data.factor)))
-        words += f"; at the predictors' means the prior says {prior}, the data alone {alone_says}"
-    return [words]
+    return [words + _at_the_means(spec, places, FreeNormal(joint.mean, joint.root), data)]
+
+
+def _at_the_means(spec: Spec, places: list[int], prior: FreeNormal, data: FreeNormal) -> str:
+    """Words for the level of the mean, which no one parameter shows when predictors are far from zero.
+
+    ``prior`` has the parameters at ``places``. Among categories, this is the one whose level is furthest out.
+    """
+    found = []
+    for predictor in spec.predictors if spec.family.predictor_for_each_category else [spec.mean]:
+        weights, needed = np.zeros(len(spec.parameters)), set(predictor.coefficients.indices)
+        weights[predictor.coefficients.places] = spec.column_means[0]
+        subject = "" if predictor.category is None else f", for the {predictor.linked_name},"
+        if spec.family.thresholds_replace_intercept:
+            first, weights = spec.blocks.thresholds.start, -weights
+            weights[first], subject, needed = 1.0, f", for {spec.labels[first]},", needed | {first}
+        if needed <= set(places):
+            by_prior, by_data = (
+                (float(weights[places] @ mean), float(np.linalg.norm(weights[places] @ factor)))
+                for mean, factor in [(prior.mean, prior.factor), (data.mean[places], data.factor[places])]
+            )
+            distance = abs(by_prior[0] - by_data[0]) / math.hypot(by_prior[1], by_data[1])
+            words = f"the prior says {_around(*by_prior)}, the data alone {_around(*by_data)}"
+            found.append((distance, f"; at the predictors' means{subject} {words}"))
+    return max(found)[1] if found else ""

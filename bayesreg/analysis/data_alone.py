@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.analysis.free_normal import FreeNormal, natural_bounds, normal_of_estimates
+from bayesreg.analysis.free_normal import FreeNormal, natural_bounds, normal_of_estimates, with_log_gaps
 from bayesreg.analysis.spread import Spread, t_spread
 from bayesreg.bayes.propriety import check_posterior_is_proper
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.search import Peak, find_peaks
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
 from bayesreg.errors import FitError
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.transforms import Bounds
 from bayesreg.priors.prior_set import PriorSet
 from bayesreg.spec import Spec
@@ -21,7 +22,8 @@ _FEWEST_DF = 3
 
 @dataclass(frozen=True)
 class DataAlone:
-    """``spreads`` has one entry for each parameter that the data say something of; ``normal`` has them together.
+    """``spreads`` has one entry for each parameter that the data say something of; ``normal`` has them together,
+    on the scales of a joint prior.
 
     The estimates of those ``at_edge`` are at an end of their range, as nu's is for normal errors.
     """
@@ -33,13 +35,19 @@ class DataAlone:
 
 
 def data_alone(spec: Spec) -> DataAlone | None:
-    """Maximum likelihood; or with group terms, Laplace's approximation under the weak default priors."""
+    """Maximum likelihood; or with group terms or an empty category, Laplace's approximation under the defaults."""
     if not spec.design.has_outcome:
         return None
     try:
-        return under_defaults(spec, without_given_priors(spec)) if spec.groups else _maximum_likelihood(spec)
+        if spec.groups or _has_empty_category(spec):
+            return under_defaults(spec, without_given_priors(spec))
+        return _maximum_likelihood(spec)
     except FitError:
         return None
+
+
+def _has_empty_category(spec: Spec) -> bool:
+    return spec.family.has_categories and len(np.unique(spec.y)) < len(spec.family.categories)
 
 
 def _in_priors_coordinates(spec: Spec, normal: FreeNormal) -> FreeNormal:
@@ -60,12 +68,12 @@ def _maximum_likelihood(spec: Spec) -> DataAlone | None:
     normal = _in_priors_coordinates(spec, normal_of_estimates(fit))
 
     def spread(index: int) -> Spread:
-        if spec.parameters[index].column:
+        if spec.parameters[index].column or spec.parameters[index].role == THRESHOLD:
             return _t_spread(spec, normal, index, fit.df)
         return Spread(fit.values[[index]], fit.std_errors[[index]], lambda p: fit.quantiles(p)[[index]])
 
     spreads = {index: spread(index) for index in range(len(spec.parameters)) if index not in fit.unbounded}
-    return DataAlone(normal, fit.df, spreads, fit.unbounded)
+    return DataAlone(with_log_gaps(spec, normal), fit.df, spreads, fit.unbounded)
 
 
 def without_given_priors(spec: Spec) -> Spec:
@@ -82,7 +90,7 @@ def under_defaults(spec: Spec, weak: Spec) -> DataAlone:
     peak, rng = main_peak(weak), np.random.default_rng(0)
     values = weak.priors.reported(peak.values_at(rng.standard_normal((_DRAWS, peak.problem.target.dimension)), rng))
     draws = spec.priors.centered(values[:, : len(spec.parameters)])
-    df = max(_FEWEST_DF, min((len(group.term.levels) for group in spec.groups), default=len(spec)) - 1)
+    df = max(_FEWEST_DF, min((len(group.term.levels) for group in spec.groups), default=spec.case_count) - 1)
     # Beyond the draws' range their quantiles say nothing, so each parameter follows a t on its free scale.
     each_alone = FreeNormal.with_moments_of(natural_bounds(spec).to_free(draws))
     spreads = {index: _t_spread(spec, each_alone, index, df) for index in range(len(spec.parameters))}

@@ -5,24 +5,30 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import special
-from scipy.linalg import block_diag
 
-from bayesreg.analysis.free_normal import FreeNormal, normal_of_draws, normal_of_estimates
+from bayesreg.analysis.free_normal import (
+    FreeNormal,
+    natural_bounds,
+    normal_of_draws,
+    normal_of_estimates,
+    with_log_gaps,
+)
 from bayesreg.analysis.leaning_on_zero import leaning_margins
 from bayesreg.analysis.sample import Sample, Uncertainty, theory_behind
 from bayesreg.analysis.spread import EQUAL_TAILED
 from bayesreg.analysis.summaries import parameter_spread
-from bayesreg.arguments import Mask, tails
+from bayesreg.arguments import Array, Mask, tails
 from bayesreg.classical.estimates import Estimates
 from bayesreg.errors import FitError
 from bayesreg.priors.absent_levels import with_absent_levels
 from bayesreg.priors.added_terms import column_moments
-from bayesreg.priors.coding import record_coding
 from bayesreg.priors.distributions import Constant, Distribution
 from bayesreg.priors.prior_set import FittedRows, JointNormal, PriorSet, Source
 from bayesreg.priors.scales import scale_of
 from bayesreg.priors.shared_groups import hash_groups
 from bayesreg.review.groupings import groups_in_rows
+from bayesreg.review.outcome import coding_of
+from bayesreg.review.shared_rows import case_fingerprint, identifying_columns
 from bayesreg.spec import Spec
 
 _MATCHED_LEVEL = 0.95
@@ -32,7 +38,10 @@ _CLUSTERS_FOR_CORRELATIONS = 10  # For each parameter. With fewer, a sandwich's 
 
 
 def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> PriorSet:
-    """A parameter that was fixed, or that leans on zero, has a prior of its own. Without ``joint`` each has."""
+    """A parameter that was fixed, or that leans on zero, has a prior of its own. Without ``joint`` each has.
+
+    Thresholds are the exception: they are one ordered set, and always stay together.
+    """
     spec, fit = uncertainty.spec, theory_behind(uncertainty)
     if fit is not None and len(fit.decided):
         raise FitError(f"Priors cannot be made from this {method}. {fit.describe_decided()}")
@@ -42,37 +51,66 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
     free = _free_normal(uncertainty, fixed)
     entries = _constants(spec) if fixed.any() else {}
     if fit is not None and fit.clusters is not None:
-        free = _allowing_for_clusters(uncertainty, free, fit.clusters.count)
+        free = _allowing_for_clusters(uncertainty, free, fit)
     elif isinstance(uncertainty, Sample):
         leaning = leaning_margins(spec, uncertainty.values, free, ~fixed)
         entries |= {spec.parameters[index].name: margin for index, margin in leaning.items()}
     in_joint = np.array([name not in entries for name in spec.labels])
     normal = _joint_normal(spec, free, in_joint, must_be_regular=joint) if in_joint.any() else None
-    coding = record_coding(spec.design, spec.parameters, spec.family, spec.weights, spec.event)
-    priors = PriorSet(entries, normal, coding, _source(uncertainty, method))
+    priors = PriorSet(entries, normal, coding_of(spec), _source(uncertainty, method))
     if _used_priors(uncertainty):
-        priors = with_absent_levels(priors, spec.given, spec.names)
+        priors = with_absent_levels(priors, spec.given, spec.names, spec.matched)
     if joint or priors.joint is None:
         return priors
-    return replace(priors, entries={**priors.joint.margins(), **priors.entries}, joint=None)
+    together = _thresholds_alone(spec, priors.joint)
+    apart = {
+        name: prior for name, prior in priors.joint.margins().items() if not together or name not in together.terms
+    }
+    return replace(priors, entries={**apart, **priors.entries}, joint=together)
+
+
+def _thresholds_alone(spec: Spec, normal: JointNormal) -> JointNormal | None:
+    names = [name for name in spec.labels[spec.blocks.thresholds] if name in normal.terms]
+    if len(names) < 2:
+        return None
+    together = normal.of(names)
+    return replace(together, root=np.diag(together.sd)) if _is_singular(together) else together
+
+
+def _is_singular(normal: JointNormal) -> bool:
+    return bool(np.any(np.diag(normal.root) <= _SINGULAR * normal.sd))
 
 
 def _free_normal(uncertainty: Uncertainty, fixed: Mask) -> FreeNormal:
     spec = uncertainty.spec
     if isinstance(uncertainty, Estimates):
-        return normal_of_estimates(uncertainty)
+        return with_log_gaps(spec, normal_of_estimates(uncertainty))
     # Draws that were widened one parameter at a time have lost their correlations.
     values = uncertainty.values if uncertainty.widening is None else uncertainty.widening.resampled
     free = normal_of_draws(spec, values)
     if uncertainty.original is not None:
         free.mean[spec.blocks.coefficients] = uncertainty.original[spec.blocks.coefficients]
-        return free
+        return _with_thresholds_at(spec, free, uncertainty.original)
     # A fixed centred intercept ties the intercept to the slopes exactly, where a normal needs a little room.
     intercepts = [centering.levels.start for centering in spec.priors.centerings.values()]
     tied = [k for k in intercepts if isinstance(spec.priors.marginal(k).distribution, Constant) and not fixed[k]]
     if not tied:
         return free
-    return FreeNormal(free.mean, np.hstack([free.factor, np.diag(_SLACK * free.sd)[:, tied]]))
+    slack, thresholds = _SLACK * free.sd, spec.blocks.thresholds
+    if thresholds.start in tied:  # Then the gaps do not vary at all.
+        gaps = list(range(thresholds.start + 1, thresholds.stop))
+        free.mean[gaps], slack[gaps] = np.log(np.diff(values[0, thresholds])), _SLACK
+        tied += gaps
+    return FreeNormal(free.mean, np.hstack([free.factor, np.diag(slack)[:, tied]]))
+
+
+def _with_thresholds_at(spec: Spec, free: FreeNormal, values: Array) -> FreeNormal:
+    """They must be centred as the slopes are: far from zero, a small shift in a slope is a large one in them."""
+    mean, places = free.mean.copy(), spec.blocks.thresholds
+    if places.start < places.stop:
+        log_gaps = np.log(np.diff(values[places])) - free.sd[places][1:] ** 2 / 2
+        mean[places] = np.append(values[places.start], log_gaps)
+    return FreeNormal(mean, free.factor)
 
 
 def _constants(spec: Spec) -> dict[str, Distribution]:
@@ -89,7 +127,7 @@ def _joint_normal(spec: Spec, free: FreeNormal, varies: Mask, *, must_be_regular
             raise FitError(f"{parameter.name} has no uncertainty in this fit, so no prior can be made for it.")
     names, scales = [parameter.name for parameter in parameters], list(map(scale_of, parameters))
     normal = JointNormal.from_factor(names, scales, free.mean[varies], free.factor[varies])
-    if not normal.sd.all() or (must_be_regular and np.any(np.diag(normal.root) <= _SINGULAR * normal.sd)):
+    if not normal.sd.all() or (must_be_regular and _is_singular(normal)):
         raise FitError(
             f"The {len(names)} parameters' covariance is singular, so it cannot be a prior: there are too few draws or "
             "clusters. Take more, or pass joint=False."
@@ -97,21 +135,29 @@ def _joint_normal(spec: Spec, free: FreeNormal, varies: Mask, *, must_be_regular
     return normal
 
 
-def _allowing_for_clusters(uncertainty: Uncertainty, free: FreeNormal, clusters: int) -> FreeNormal:
+def _allowing_for_clusters(uncertainty: Uncertainty, free: FreeNormal, fit: Estimates) -> FreeNormal:
     """With few clusters a standard error understates the doubt, and a t may have no variance. So match intervals."""
     spec, coefficients = uncertainty.spec, uncertainty.spec.blocks.coefficients
     limits = parameter_spread(uncertainty, list(range(len(spec.parameters)))).limits(_MATCHED_LEVEL, EQUAL_TAILED)
-    lower, upper = spec.blocks.to_free(limits.T)
+    lower, upper = natural_bounds(spec).to_free(limits.T)
     with np.errstate(invalid="ignore"):
         sds = (upper - lower) / np.diff(special.ndtri(tails(_MATCHED_LEVEL)))
     if not np.isfinite(sds).all():
         name = spec.labels[int(np.argmin(np.isfinite(sds)))]
         raise FitError(f"These clusters are too few to bound {name}, so no prior can be made for it. Use sample().")
-    mean, factor = (lower + upper) / 2, free.factor * (sds / np.where(free.sd > 0, free.sd, 1.0))[:, None]
+    growth, thresholds = sds / np.where(free.sd > 0, free.sd, 1.0), spec.blocks.thresholds
+    if thresholds.start < thresholds.stop:  # All grow alike, since the gaps' errors partly cancel the first's.
+        slopes = np.append(1.0, np.diff(fit.values[thresholds]))
+        roots = np.cumsum(slopes[:, None] * free.factor[thresholds], axis=0)
+        growth[thresholds] = np.mean(sds[thresholds] / np.linalg.norm(roots, axis=1))
+    mean, factor = (lower + upper) / 2, free.factor * growth[:, None]
     mean[coefficients] = free.mean[coefficients]
-    if clusters < _CLUSTERS_FOR_CORRELATIONS * len(spec.parameters):
-        factor = block_diag(factor[coefficients], np.diag(sds[spec.blocks.scalars]))
-    return FreeNormal(mean, factor)
+    assert fit.clusters is not None
+    if fit.clusters.count < _CLUSTERS_FOR_CORRELATIONS * len(spec.parameters):
+        others = slice(coefficients.stop, thresholds.start)
+        factor[others] = 0.0
+        factor = np.hstack([factor, np.diag(sds)[:, others]])
+    return _with_thresholds_at(spec, FreeNormal(mean, factor), fit.values)
 
 
 def _used_priors(uncertainty: Uncertainty) -> bool:
@@ -128,7 +174,8 @@ def _source(uncertainty: Uncertainty, method: str) -> Source:
     moments = {}
     if spec.least_squares and not spec.groups:
         moments = dict(zip(spec.labels, column_moments(spec.factorization).tolist(), strict=False))
-    rows = FittedRows(len(spec), design.data_columns, spec.fingerprint(design.data_columns) or (), moments)
+    columns = identifying_columns(spec)
+    rows = FittedRows(max(1, round(spec.case_count)), columns, case_fingerprint(spec, columns) or (), moments)
     fit = theory_behind(uncertainty)
     clusters = [fit.clusters.name] if fit is not None and fit.clusters is not None else list(groups)
     return Source(design.formula, method, 1.0, (rows, *fits), hash_groups(groups_in_rows(spec, clusters), groups))

@@ -13,7 +13,7 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.parts.transforms import Bounds
 from bayesreg.priors.distributions import LogitNormal, LogNormal
-from bayesreg.priors.scales import IDENTITY, LOG, Scale, scale_of
+from bayesreg.priors.scales import IDENTITY, LOG, LOG_GAP, Scale, scale_of
 from bayesreg.spec import Spec
 
 _FURTHEST = 700.0  # A draw on an end of its range is put here, where the exponential is still finite.
@@ -45,8 +45,19 @@ def natural_bounds(spec: Spec) -> Bounds:
     return Bounds(*np.transpose([(parameter.lower, parameter.upper) for parameter in spec.parameters]))
 
 
+def with_log_gaps(spec: Spec, normal: FreeNormal) -> FreeNormal:
+    """From a normal that has the thresholds as they are, by the delta method. Each keeps its mean."""
+    places = spec.blocks.thresholds
+    later = slice(places.start + 1, places.stop)
+    mean, factor, gaps = normal.mean.copy(), normal.factor.copy(), np.diff(normal.mean[places])
+    with np.errstate(all="ignore"):  # A gap of a fit with no finite estimate means nothing.
+        factor[later] = np.diff(factor[places], axis=0) / gaps[:, None]
+        mean[later] = np.log(gaps) - np.sum(factor[later] ** 2, axis=1) / 2
+    return FreeNormal(mean, factor)
+
+
 def normal_of_estimates(fit: Estimates) -> FreeNormal:
-    """Wald's approximation, on the scale on which the fit was made."""
+    """Wald's approximation, with each parameter freed of its ``natural_bounds``. Thresholds stay as they are."""
     bounds = natural_bounds(fit.spec)
     slopes = bounds.slope(fit.values)
     return FreeNormal(bounds.to_free(fit.values), fit.reported_root / np.where(slopes > 0, slopes, 1.0)[:, None])
@@ -72,13 +83,14 @@ def normal_of_draws(spec: Spec, values: Array) -> FreeNormal:
 
 def _matching_moments(free: Array, scale: Scale) -> tuple[float, float]:
     """The normal that keeps the draws' mean and sd on the natural scale, unless a long upper tail decides those."""
-    if scale is not LOG:  # A probability, or a correlation's share.
+    if scale not in (LOG, LOG_GAP):  # A probability, or a correlation's share.
         shares = special.expit(free)
         matched = LogitNormal.nearest(shares.mean(), shares.std(ddof=1))
         return matched.mu, matched.sd
     relative = np.exp(free - free.max())
     mean, sd = relative.mean(), relative.std(ddof=1)
-    if np.mean((free - free.mean()) ** 3) > 0 or sd > _LONG_TAIL * mean:
+    # Gaps add up, and so would any errors in their means.
+    if scale is LOG and (np.mean((free - free.mean()) ** 3) > 0 or sd > _LONG_TAIL * mean):
         return free.mean(), free.std(ddof=1)
     lognormal = LogNormal.from_moments(mean, sd)
     return lognormal.mu + free.max(), lognormal.sd

@@ -14,6 +14,7 @@ from scipy import special
 from bayesreg.analysis.data_alone import DataAlone, main_peak, under_defaults, without_given_priors
 from bayesreg.arguments import Array
 from bayesreg.errors import FitError
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.priors.distributions import Constant
 from bayesreg.priors.marginal import FixedMarginal
 from bayesreg.spec import Spec
@@ -52,7 +53,7 @@ def _held_together(spec: Spec) -> list[list[int]]:
     for index, parameter in enumerate(spec.parameters):
         if parameter.role == "cor":
             sets.setdefault(parameter.group, []).append(index)
-        elif parameter.role != "sd" and parameter.describes in levels_off:
+        elif parameter.role not in ("sd", THRESHOLD) and parameter.describes in levels_off:
             sets.setdefault(parameter.describes, []).append(index)
     return list(sets.values())
 

@@ -17,20 +17,20 @@ from bayesreg.errors import PriorWarning, listing, warn
 from bayesreg.parts.parameters import Names
 from bayesreg.priors.coding import added_columns
 from bayesreg.priors.distributions import Normal
-from bayesreg.priors.prior_set import JointNormal, PriorSet
-from bayesreg.priors.resolve import absent_levels, match
+from bayesreg.priors.prior_set import JointNormal, PriorSet, part_of
+from bayesreg.priors.resolve import Matched, absent_levels
 from bayesreg.priors.scales import IDENTITY
 
 
-def with_absent_levels(derived: PriorSet, given: PriorSet, names: Names) -> PriorSet:
-    """``derived`` summarises a fit under the priors ``given``."""
+def with_absent_levels(derived: PriorSet, given: PriorSet, names: Names, matched: Matched) -> PriorSet:
+    """``derived`` summarises a fit under the priors ``given``, which were ``matched`` to its parameters."""
     absent = absent_levels(given, names)
     correlated = [term for term in given.joint.terms if term in absent] if given.joint else []
     independent = {name: prior for name, prior in given.entries.items() if name in absent}
     carried = [*correlated, *independent]
     if not carried or given.coding is None or derived.coding is None or derived.joint is None:
         return derived
-    if any(names.parameters[index].describes == MEAN for index in added_columns(given.coding, names)):
+    if any(part_of(names.parameters[index]) == MEAN for index in added_columns(given.coding, names)):
         warn(
             f"These priors leave out what earlier fits learnt of {listing(carried)}: this fit had no such rows, and "
             "its added terms changed what the coefficients mean. A later fit will use the default there. To keep it, "
@@ -40,7 +40,7 @@ def with_absent_levels(derived: PriorSet, given: PriorSet, names: Names) -> Prio
         return derived
     joint, entries = derived.joint, dict(derived.entries)
     if correlated:
-        joint = _extended(joint, given, names, correlated)
+        joint = _extended(joint, given, names, matched, correlated)
     for name, prior in independent.items():
         if isinstance(prior, Normal):
             mean, root = np.append(joint.mean, prior.mu), block_diag(joint.root, prior.sd)
@@ -51,8 +51,9 @@ def with_absent_levels(derived: PriorSet, given: PriorSet, names: Names) -> Prio
     return replace(derived, entries=entries, joint=joint, coding=replace(derived.coding, parameters=meanings))
 
 
-def _extended(posterior: JointNormal, given: PriorSet, names: Names, absent: list[str]) -> JointNormal:
-    matched = match(given, names)
+def _extended(
+    posterior: JointNormal, given: PriorSet, names: Names, matched: Matched, absent: list[str]
+) -> JointNormal:
     assert given.joint is not None
     position = {term: index for index, term in enumerate(posterior.terms)}
     in_prior = zip(matched.joint.terms if matched.joint else (), matched.joint_indices, strict=True)

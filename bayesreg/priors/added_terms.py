@@ -34,18 +34,23 @@ def column_moments(qr: Factorization) -> Array:
     return np.column_stack([means, np.sqrt(np.where(variances > _ROUNDING * squares, variances, 0))])
 
 
-def moved_column(earlier: FittedRows, names: Sequence[str], qr: Factorization, matrix: Array) -> str | None:
-    """A column whose mean or spread differs from the earlier rows' by more than chance allows."""
+def moved_column(
+    earlier: FittedRows, names: Sequence[str], qr: Factorization, matrix: Array, counts: Array
+) -> str | None:
+    """A column whose mean or spread differs from the earlier rows' by more than chance allows.
+
+    Here and below, each row stands for ``counts`` cases.
+    """
     shared = [(index, name) for index, name in enumerate(names) if name in earlier.moments]
     limit = -special.ndtri(_FALSE_ALARMS / (4 * max(len(shared), 1)))  # Two figures a column, and two tails.
-    noise, moments = np.sqrt(1 / max(earlier.count, 1) + 1 / qr.rows), column_moments(qr)
+    noise, moments = np.sqrt(1 / max(earlier.count, 1) + 1 / counts.sum()), column_moments(qr)
     for index, name in shared:
         (earlier_mean, earlier_sd), (mean, sd) = earlier.moments[name], moments[index]
         larger_sd = max(sd, earlier_sd)
         if not larger_sd:
             continue
         # A standard deviation's relative variance is (kurtosis - 1) / 4n. Small samples understate the kurtosis.
-        kurtosis = max(3.0, float(np.mean(((matrix[:, index] - mean) / (sd or 1.0)) ** 4)))
+        kurtosis = max(3.0, float(np.average(((matrix[:, index] - mean) / (sd or 1.0)) ** 4, weights=counts)))
         gap = max(abs(mean - earlier_mean), abs(sd - earlier_sd) / np.sqrt((kurtosis - 1) / 4))
         if gap > limit * noise * larger_sd:
             return name
@@ -61,14 +66,14 @@ def told_apart(qr: Factorization, added: Sequence[int]) -> bool:
 
 def carry_over(
     priors: PriorsInForce, derived: Collection[int], added: Sequence[int], qr: Factorization, matrix: Array,
-    weights: Array, earlier_rows: int,
+    weights: Array, counts: Array, earlier_rows: int,
 ) -> PriorsInForce:  # fmt: skip
     """One joint normal for the ``derived`` and the ``added`` coefficients, whose priors so far are all normal."""
     count = matrix.shape[1]
     kept = [index for index in range(count) if index not in added]
     centered_regression = np.linalg.solve(*_kept_triangle(qr, kept, added))
     regression = _uncentered(qr, kept, centered_regression) + np.outer(qr.constant[kept], qr.shift[added])
-    noise = _sampling_noise(qr, matrix, weights, kept, added, centered_regression, earlier_rows)
+    noise = _sampling_noise(qr, matrix, weights, counts, kept, added, centered_regression, earlier_rows)
 
     members = sorted({*derived, *added, *priors.joint_indices})
     total = len(priors.names)  # A joint prior written by hand may hold sigma too.
@@ -105,7 +110,7 @@ def _uncentered(qr: Factorization, kept: Sequence[int], centered: Array) -> Arra
 
 
 def _sampling_noise(
-    qr: Factorization, matrix: Array, weights: Array, kept: Sequence[int], added: Sequence[int],
+    qr: Factorization, matrix: Array, weights: Array, counts: Array, kept: Sequence[int], added: Sequence[int],
     regression: Array, earlier_rows: int,
 ) -> Array:  # fmt: skip
     """A root of the covariance of A b2 from sample to sample, by the sandwich, at the least-squares b2.
@@ -118,8 +123,9 @@ def _sampling_noise(
     columns = matrix[:, kept] - qr.shift[kept]
     unexplained = (matrix[:, added] - qr.shift[added] - columns @ regression) @ coefficients[added]
     inverse = np.linalg.inv(_kept_triangle(qr, kept, added)[0])
-    scores = columns @ inverse * (weights * unexplained)[:, None]
+    scores = columns @ inverse * (weights * unexplained * np.sqrt(counts))[:, None]
     variances, axes = np.linalg.eigh(scores.T @ scores)
     # The earlier fit allowed for its own share, but as noise of constant variance, which a curve's is not.
-    overlooked = np.maximum(variances - np.mean(weights * unexplained**2), 0) * qr.rows / max(earlier_rows, 1)
+    allowed = np.average(weights * unexplained**2, weights=counts)
+    overlooked = np.maximum(variances - allowed, 0) * counts.sum() / max(earlier_rows, 1)
     return _uncentered(qr, kept, inverse @ axes * np.sqrt(np.maximum(variances, 0) + overlooked))

@@ -17,7 +17,7 @@ BINS = 1024
 _SIMULATIONS = 4000
 
 
-def fingerprint(table: Table, columns: Sequence[str]) -> tuple[int, ...]:
+def fingerprint(table: Table, columns: Sequence[str], frequencies: Array | None = None) -> tuple[int, ...]:
     state = np.zeros(len(table), dtype=np.uint64)
     for name in columns:
         column = table.columns[name]
@@ -28,7 +28,7 @@ def fingerprint(table: Table, columns: Sequence[str]) -> tuple[int, ...]:
         state = (state + cells + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
         state ^= state >> np.uint64(29)
     bins = ((state * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(40)) % np.uint64(BINS)
-    return tuple(np.bincount(bins.astype(np.intp), minlength=BINS).tolist())
+    return tuple(np.bincount(bins.astype(np.intp), frequencies, BINS).astype(np.int64).tolist())
 
 
 def _number_codes(values: Array) -> Array:

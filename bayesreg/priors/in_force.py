@@ -156,8 +156,9 @@ class PriorsInForce:
 
     def marginal(self, index: int) -> Marginal:
         """The prior of one parameter by itself."""
-        if index in self.marginals and not isinstance(self.marginals[index].distribution, FisherZ):
-            return self.marginals[index]
+        stated = self.marginals.get(index)
+        if stated and not isinstance(stated.distribution, FisherZ) and self.blocks.parameters[index].role != THRESHOLD:
+            return stated
         return self._margins[self.names[index]]
 
     @cached_property

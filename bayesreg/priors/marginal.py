@@ -1,6 +1,7 @@
 """A distribution cut to a parameter's range: the prior really in force on it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,8 @@ from scipy import special
 
 from bayesreg.arguments import Array
 from bayesreg.priors.distributions import LKJ, SCORE_WEIGHTS, SCORES, Distribution, FisherZ, LogitNormal
+
+TABLE_SCORES = np.linspace(-6, 6, 241)
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,19 @@ class Marginal:
         if self.distribution.kind == "normal" and not self.truncated:
             mean, sd = self.distribution.arguments
             return mean, sd
+        return self._median_and_reach()
+
+    def _median_and_reach(self) -> tuple[float, float]:
         low, median, high = self.quantile(special.ndtr([-1, 0, 1]))
         return float(median), max(float(high - low) / 2, 1e-150)
 
+    @property
+    def _has_moments_in_scipy(self) -> bool:
+        return not self.truncated and not isinstance(self.distribution, LogitNormal | FisherZ)
+
     def mean_and_sd(self) -> tuple[float, float]:
         """The median stands in for a mean that does not exist, and infinity for such a standard deviation."""
-        if self.truncated or isinstance(self.distribution, LogitNormal | FisherZ):
+        if not self._has_moments_in_scipy:
             values = self.quantile(special.ndtr(SCORES))
             weights = np.where(np.isfinite(values), SCORE_WEIGHTS, 0.0)
             values = np.nan_to_num(values, posinf=0, neginf=0)
@@ -113,6 +123,51 @@ class PartialMarginal(Marginal):
 
     def describe(self) -> str:
         return f"{super().describe()}, given {', '.join(self.given)}"
+
+
+@dataclass(frozen=True)
+class TabulatedMarginal(Marginal):
+    """Of a threshold. ``distribution`` only names it: its numbers come from its quantiles at the ``TABLE_SCORES``.
+
+    ``table`` gives those when they are first needed. ``order`` is that from which its moments stop existing.
+    """
+
+    table: Callable[[], Array] = field(kw_only=True, compare=False)
+    order: float = field(default=math.inf, kw_only=True)
+    note: str = field(default="", kw_only=True)
+    mean_and_sd_known: tuple[float, float] | None = field(default=None, kw_only=True)
+    _has_moments_in_scipy = False
+
+    @cached_property
+    def _quantiles(self) -> Array:
+        return self.table()
+
+    @property
+    def moments(self) -> float:
+        return self.order
+
+    def quantile(self, probability: Any) -> Array:
+        return np.asarray(np.interp(special.ndtri(probability), TABLE_SCORES, self._quantiles))
+
+    def _score(self, value: Any) -> Array:
+        return np.asarray(np.interp(value, self._quantiles, TABLE_SCORES, left=-np.inf, right=np.inf))
+
+    def cdf(self, value: Any) -> Array:
+        return special.ndtr(self._score(value))
+
+    def log_density(self, value: Array) -> Array:
+        spacing = np.interp(value, self._quantiles, np.gradient(self._quantiles, TABLE_SCORES))
+        return -(self._score(value) ** 2) / 2 - np.log(math.sqrt(2 * math.pi) * np.maximum(spacing, 1e-300))
+
+    @cached_property
+    def location_and_scale(self) -> tuple[float, float]:
+        return self._median_and_reach()
+
+    def mean_and_sd(self) -> tuple[float, float]:
+        return self.mean_and_sd_known or super().mean_and_sd()
+
+    def describe(self) -> str:
+        return f"{super().describe()}, {self.note}" if self.note else super().describe()
 
 
 @dataclass(frozen=True)

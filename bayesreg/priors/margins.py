@@ -1,4 +1,4 @@
-"""Each parameter's prior by itself, where priors were stated jointly or on partial correlations."""
+"""Each parameter's prior by itself, where priors were stated jointly, on partial correlations or on ordered values."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ from bayesreg.priors.distributions import Constant, Distribution, FisherZ
 from bayesreg.priors.marginal import FixedMarginal, Marginal, PartialMarginal
 from bayesreg.priors.prior_set import JointNormal, Meaning
 from bayesreg.priors.scales import FISHER_Z
+from bayesreg.priors.threshold_margins import threshold_margins
 
 _DRAWS = 4000
 
@@ -37,7 +38,7 @@ def margins(
                     found[name] = PartialMarginal(priors[name], -1.0, 1.0, whole=whole, given=given)
         else:
             found |= {name: _cut(priors[name], meanings[name], width) for name in names if name in priors}
-    return found
+    return found | threshold_margins(entries, joint, meanings)
 
 
 def _cut(prior: Distribution, meaning: Meaning | None, width: int = 2) -> Marginal:

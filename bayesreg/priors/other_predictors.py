@@ -13,7 +13,7 @@ from bayesreg.parts.parameters import Names
 from bayesreg.parts.transforms import Bounds
 from bayesreg.priors.coding import added_columns, added_group_terms
 from bayesreg.priors.distributions import Constant, Distribution
-from bayesreg.priors.prior_set import Coding, PriorSet, uncentered
+from bayesreg.priors.prior_set import Coding, PriorSet, part_of, uncentered
 from bayesreg.priors.resolve import absent_levels
 from bayesreg.priors.scales import Scale
 
@@ -22,13 +22,13 @@ def changed_formulas(given: PriorSet, now: Coding, names: Names) -> list[str]:
     """The family's parameters, but for the mean, whose predictors are not what they were."""
     then = given.coding
     assert then is not None
-    changed = {names.parameters[index].describes for index in added_columns(then, names)}
-    changed |= {sd.describes for sd in added_group_terms(then, names)}
+    changed = {part_of(names.parameters[index]) for index in added_columns(then, names)}
+    changed |= {part_of(sd) for sd in added_group_terms(then, names)}
     changed |= {name for name in {*then.offsets, *now.offsets} if then.offsets.get(name) != now.offsets.get(name)}
     absent = absent_levels(given, names)
     for name, meaning in then.parameters.items():
         index = names.find(name)
-        is_here = index is not None and names.parameters[index].describes == meaning.describes
+        is_here = index is not None and part_of(names.parameters[index]) == meaning.describes
         if meaning.role == "family":  # A column may have its name.
             is_here = name in now.parameters
         if not is_here and name not in absent and meaning.role != "cor":

@@ -19,10 +19,12 @@ from bayesreg.priors.format_1 import from_format_1
 from bayesreg.priors.prior_set import Coding, FittedRows, JointNormal, Meaning, PriorSet, Source, read_entries
 from bayesreg.priors.scales import SCALES
 from bayesreg.priors.shared_groups import HASH_BYTES
+from bayesreg.priors.status import Status
 
 FORMAT = 2
 MAX_BYTES = 256 * 2**20
 _SECTIONS = ("format", "priors", "joint", "coding", "source")
+_OF_SOME_OUTCOMES = {"categories": (), "known_errors": "", "status": None}
 _NEW_IN_FORMAT_2 = (Constant, LogitNormal, FisherZ)
 _NEARLY_SINGULAR = 1e-3  # Of the correlations' root. Correlations that close to 1 lose the prior in rounding.
 _SMALLEST_SD = 1e-150
@@ -39,8 +41,7 @@ def to_document(priors: PriorSet) -> dict[str, Any]:
     if priors.joint is not None:
         document["joint"] = _joint_table(priors.joint)
     if (coding := priors.coding) is not None:
-        meanings = {name: _meaning_table(name, meaning) for name, meaning in coding.parameters.items()}
-        document["coding"] = vars(coding) | {"parameters": meanings}
+        document["coding"] = _coding_table(coding)
     if (source := priors.source) is not None:
         document["source"] = vars(source) | {
             "fits": [vars(fit) | {"fingerprint": " ".join(map(str, fit.fingerprint))} for fit in source.fits],
@@ -62,6 +63,13 @@ def _joint_table(joint: JointNormal) -> dict[str, Any]:
     if np.diag(joint.unit_root).min() < _NEARLY_SINGULAR:
         normal["correlation_root"] = joint.unit_root.tolist()
     return {"terms": list(joint.terms), "scales": [scale.name for scale in joint.scales], "components": [normal]}
+
+
+def _coding_table(coding: Coding) -> dict[str, Any]:
+    """What only some outcomes have is left out for the others."""
+    meanings = {name: _meaning_table(name, meaning) for name, meaning in coding.parameters.items()}
+    table = vars(coding) | {"parameters": meanings, "status": coding.status and vars(coding.status)}
+    return {key: value for key, value in table.items() if value or key not in _OF_SOME_OUTCOMES}
 
 
 def _meaning_table(name: str, meaning: Meaning) -> dict[str, Any]:
@@ -185,7 +193,18 @@ def _coding(table: dict[str, Any]) -> Coding:
     by_predictor, parameters = field(table, "offsets", dict), field(table, "parameters", dict)
     offsets = {name: found for name in by_predictor if (found := texts(by_predictor, name))}
     meanings = {name: _meaning(name, field(parameters, name, dict)) for name in parameters}
-    return Coding(outcome, family, link, offsets, weights, event, meanings, check_learnt(field(table, "learnt", dict)))
+    learnt, table = check_learnt(field(table, "learnt", dict)), _OF_SOME_OUTCOMES | table
+    categories, known_errors = texts(table, "categories"), field(table, "known_errors", str)
+    if len(categories) == 1 or len(set(categories)) < len(categories):
+        raise PriorError("In [coding], categories must name two categories or more, each once.")
+    status = None if table["status"] is None else _status(field(table, "status", dict))
+    return Coding(outcome, family, link, offsets, weights, event, meanings, learnt, categories, known_errors, status)
+
+
+def _status(table: dict[str, Any]) -> Status:
+    keys = [each.name for each in fields(Status)]
+    require_known(table, keys, "an entry of [coding.status]")
+    return Status(*(field(table, key, str) for key in keys))
 
 
 def _meaning(name: str, table: dict[str, Any]) -> Meaning:
@@ -195,7 +214,8 @@ def _meaning(name: str, table: dict[str, Any]) -> Meaning:
     term, describes, scale, grouping = (field(table, key, str) for key in ("term", "describes", "scale", "grouping"))
     require_known([scale], SCALES, "a scale")
     levels, matrix, given = texts(table, "levels"), field(table, "matrix", int), texts(table, "given")
-    return Meaning(usual.role, term, describes, SCALES[scale], levels, grouping, matrix, given)
+    category = field(table, "category", str | None)
+    return Meaning(usual.role, term, describes, SCALES[scale], levels, grouping, matrix, given, category)
 
 
 def _source(table: dict[str, Any]) -> Source:

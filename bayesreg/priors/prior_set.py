@@ -9,11 +9,13 @@ import numpy as np
 from bayesreg.arguments import Array, check_number
 from bayesreg.design.expressions import State
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.design.matrix import INTERCEPT, MEAN
-from bayesreg.errors import PriorError
-from bayesreg.parts.parameters import CENTERED_INTERCEPT, Parameter, squashed
+from bayesreg.design.matrix import INTERCEPT, MEAN, name_prefix
+from bayesreg.errors import PriorError, listing
+from bayesreg.families.thresholds import THRESHOLD
+from bayesreg.parts.parameters import CENTERED, CENTERED_INTERCEPT, Parameter, squashed
 from bayesreg.priors.distributions import Distribution, FisherZ, as_distribution
 from bayesreg.priors.scales import IDENTITY, Scale, scale_of
+from bayesreg.priors.status import Status
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +61,14 @@ class JointNormal:
 
     def widen(self, factor: float) -> "JointNormal":
         """Each margin is widened as it would be alone. The correlations stay."""
-        widened = (margin.widen(factor) for margin in self.margins().values())
-        mean, sd = np.transpose([scale.free_moments(each) for scale, each in zip(self.scales, widened, strict=True)])
+        each = zip(self.scales, self.mean.tolist(), self.sd.tolist(), strict=True)
+        mean, sd = np.transpose([scale.widened(mean, sd, factor) for scale, mean, sd in each])
         return replace(self, mean=mean, root=self.unit_root * sd[:, None])
+
+
+def part_of(parameter: Parameter) -> str:
+    """The parameter of the family whose meaning it shares. Thresholds and categories' predictors are all the mean's."""
+    return MEAN if parameter.role == THRESHOLD or parameter.category is not None else parameter.describes
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,7 @@ class Meaning:
     """What priors need to know of a ``Parameter`` when its model is not at hand.
 
     ``term`` covers it together with its siblings. The correlations of one ``matrix`` share that number.
+    ``describes`` is as ``part_of`` gives it.
     """
 
     role: str
@@ -79,26 +87,36 @@ class Meaning:
     grouping: str = ""
     matrix: int = -1
     given: tuple[str, ...] = ()
+    category: str | None = None
 
     @classmethod
     def of(cls, parameter: Parameter) -> "Meaning":
         return cls(
             parameter.role,
             parameter.term,
-            parameter.describes,
+            part_of(parameter),
             scale_of(parameter),
             tuple(parameter.column.levels) if parameter.column else (),
             parameter.grouping,
             parameter.group if parameter.role == "cor" else -1,
             parameter.given,
+            parameter.category,
         )
 
     @property
-    def wildcard(self) -> str | None:
-        """The name that covers it with all the other slopes of its predictor, if it is one."""
+    def wildcards(self) -> list[str]:
+        """The names that cover it with other slopes, if it is one: its own predictor's first."""
         if self.role != "coefficient":
-            return None
-        return "*" if self.describes == MEAN else f"{self.describes}_*"
+            return []
+        own = name_prefix(self.describes, self.category) + "*"
+        return [own] if self.category is None else [own, "*"]
+
+    def covering_names(self, name: str) -> set[str]:
+        """Its term; and under the categorical family, its name and its term for all categories at once."""
+        if self.category is None:
+            return {self.term}
+        prefix = name_prefix(MEAN, self.category)
+        return {self.term, self.term.removeprefix(prefix), name.replace(prefix, "", 2 if self.role == "cor" else 1)}
 
 
 def meanings_of(parameters: Iterable[Parameter]) -> dict[str, Meaning]:
@@ -107,7 +125,10 @@ def meanings_of(parameters: Iterable[Parameter]) -> dict[str, Meaning]:
 
 @dataclass(frozen=True)
 class Coding:
-    """What derived priors' numbers mean. ``offsets`` has those of each predictor that has any, by its parameter."""
+    """What derived priors' numbers mean. ``offsets`` has those of each predictor that has any, by its parameter.
+
+    ``known_errors`` is empty, or how ``se()`` was written.
+    """
 
     outcome: str
     family: str
@@ -117,6 +138,9 @@ class Coding:
     event: str
     parameters: Mapping[str, Meaning]
     learnt: State
+    categories: tuple[str, ...] = ()
+    known_errors: str = ""
+    status: Status | None = None
 
     @property
     def groupings(self) -> list[str]:
@@ -185,20 +209,29 @@ class PriorSet:
     def overridden(self, entries: Mapping[str, Distribution], meanings: Mapping[str, Meaning]) -> "PriorSet":
         """These priors, with ``entries`` in place of those they name. A wildcard spares those set by hand before."""
         by_hand = self.source.by_hand if self.source else ()
-        slopes = {name for name, meaning in meanings.items() if meaning.wildcard in entries and name not in by_hand}
+        slopes = {name for name, meaning in meanings.items() if entries.keys() & meaning.wildcards} - set(by_hand)
         named = {uncentered(squashed(name)) for name in entries}
         # lkj() and constant() on one correlation are priors for its whole matrix.
         of_matrices = {squashed(name) for name, prior in entries.items() if not isinstance(prior, FisherZ)}
-        matrices = {meaning.matrix for name, meaning in meanings.items() if squashed(name) in of_matrices} - {-1}
+        matrices = {
+            meaning.matrix
+            for name, meaning in meanings.items()
+            if meaning.matrix >= 0 and of_matrices & set(map(squashed, {name, *meaning.covering_names(name)}))
+        }
 
         def replaced(name: str) -> bool:
             if name.startswith("`"):  # A column that shares its name with a parameter.
                 return name in entries
             if name in entries or uncentered(squashed(name)) in named:
                 return True
-            return name in meanings and (squashed(meanings[name].term) in named or meanings[name].matrix in matrices)
+            if (meaning := meanings.get(name := uncentered(name))) is None:
+                return False
+            if meaning.role == THRESHOLD and name.removeprefix(f"{THRESHOLD}[").removesuffix("]") in entries:
+                return True
+            return bool(named & set(map(squashed, meaning.covering_names(name)))) or meaning.matrix in matrices
 
         kept = self.without(slopes | set(filter(replaced, self.names)))
+        _check_thresholds_stay_together(self.joint, kept.joint, meanings)
         source = self.source and replace(self.source, by_hand=tuple(dict.fromkeys([*by_hand, *entries])))
         return replace(kept, entries={**kept.entries, **entries}, source=source)
 
@@ -208,8 +241,22 @@ class PriorSet:
         return replace(self, entries=entries, joint=self.joint and self.joint.without(names))
 
 
+def _check_thresholds_stay_together(
+    before: JointNormal | None, after: JointNormal | None, meanings: Mapping[str, Meaning]
+) -> None:
+    thresholds = [name for name, meaning in meanings.items() if meaning.role == THRESHOLD]
+    left = [name for name in thresholds if after and name in after.terms]
+    if before and 0 < len(left) < len(set(thresholds) & set(before.terms)):
+        raise PriorError(
+            f"The joint prior holds each threshold by its gap from the one before, so it cannot keep {listing(left)} "
+            "alone. Replace them all, as in priors | {'threshold': 'normal(0, 5)'}."
+        )
+
+
 def uncentered(name: str) -> str:
-    """A predictor's intercept takes one prior, under either of its names."""
+    """A predictor's intercept, or a threshold, takes one prior under either of its names."""
+    if name.partition("[")[0] == CENTERED + THRESHOLD:
+        return name.removeprefix(CENTERED)
     return name.removesuffix(CENTERED_INTERCEPT) + INTERCEPT if name.endswith(CENTERED_INTERCEPT) else name
 
 

@@ -10,7 +10,7 @@ from bayesreg.parts.parameters import CENTERED, CENTERED_INTERCEPT, Names, Param
 from bayesreg.priors.coding import DERIVE_AGAIN
 from bayesreg.priors.distributions import LKJ, Constant, Distribution, FisherZ
 from bayesreg.priors.marginal import FixedMarginal, Marginal
-from bayesreg.priors.prior_set import JointNormal, PriorSet, uncentered
+from bayesreg.priors.prior_set import JointNormal, Meaning, PriorSet, uncentered
 from bayesreg.priors.scales import Scale, scale_of
 from bayesreg.priors.thresholds import check_threshold_priors, check_thresholds_go_together
 
@@ -57,9 +57,10 @@ def match(given: PriorSet, names: Names, *, centers_thresholds: bool = False) ->
     chosen = _by_whole_matrix(_named(given, names, at_means, absent), given, parameters)
     joint, in_joint = _joint_places(given, names, chosen, absent)
     _check_matrices_are_covered({*chosen, *in_joint}, parameters)
+    has_wildcard = any(name.endswith("*") for name in given.entries)
     for index, parameter in enumerate(parameters):
-        if parameter.role == "coefficient" and index not in in_joint:
-            for wildcard in filter(given.entries.__contains__, _wildcards(parameter)):
+        if has_wildcard and parameter.role == "coefficient" and index not in in_joint:
+            for wildcard in filter(given.entries.__contains__, Meaning.of(parameter).wildcards):
                 chosen.setdefault(index, wildcard)
     marginals = {index: cut_to_range(given.entries[name], parameters[index]) for index, name in chosen.items()}
     if thresholds:
@@ -69,10 +70,6 @@ def match(given: PriorSet, names: Names, *, centers_thresholds: bool = False) ->
     for_all = (CENTERED_INTERCEPT, CENTERED + THRESHOLD)
     centered = [k for name, k in at_means.items() if chosen.get(k, name) in (name, *for_all) and k not in in_joint]
     return Matched(marginals, joint, tuple(in_joint), frozenset(centered))
-
-
-def _wildcards(parameter: Parameter) -> list[str]:
-    return [parameter.prefix + "*"] if parameter.category is None else [parameter.prefix + "*", "*"]
 
 
 def _covered(name: str, names: Names, at_means: Mapping[str, int]) -> list[int]:
@@ -97,7 +94,7 @@ def _named(given: PriorSet, names: Names, at_means: Mapping[str, int], absent: s
 
     ``at_means`` has the names of intercepts and thresholds at the predictors' means.
     """
-    wildcards = {wildcard for parameter in names.parameters if parameter.column for wildcard in _wildcards(parameter)}
+    wildcards = {"*", *(parameter.prefix + "*" for parameter in names.parameters if parameter.column)}
     by_hand, with_formula = given.source.by_hand if given.source else (), _with_formula(names)
     claims: dict[tuple[int, int], str] = {}  # By how broad the name is, and then by parameter.
     for name in given.entries:
@@ -222,7 +219,12 @@ def _matches_nothing(name: str, names: Names, given: PriorSet) -> PriorError:
     if name in (INTERCEPT, CENTERED_INTERCEPT):
         instead = f" Its thresholds take that place: name them {THRESHOLD!r}." if names.find_term(THRESHOLD) else ""
         return PriorError(f"There is a prior for {name!r}, but the model has no intercept.{instead}")
-    wildcards = [f"{parameter}_*" for parameter in sorted(with_formula)]
+    if name.startswith(CENTERED + THRESHOLD) and INTERCEPT in names.exact and names.find_term(THRESHOLD):
+        return PriorError(
+            f"There is a prior for {name!r}, but these thresholds stand beside an intercept and are never centred. "
+            f"Name them {uncentered(name)!r}."
+        )
+    wildcards = sorted({each.prefix + "*" for each in names.parameters if each.column and each.prefix})
     advice = suggestion(name, [*names.known(), *wildcards])
     return PriorError(f"The prior for {name!r} matches no parameter of the model. {advice}")
 

@@ -3,8 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import Parameter
 from bayesreg.priors.distributions import Distribution, FisherZ, LogitNormal, LogNormal, Normal
+
+_WIDEST_GAP = 1.0  # As the sd of its log. Much more, and the categories between most thresholds would be empty.
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,30 @@ class Scale:
         mean, sd = margin.arguments
         return mean * self.stretch, sd * self.stretch
 
+    def widened(self, free_mean: float, free_sd: float, factor: float) -> tuple[float, float]:
+        return self.free_moments(self.margin(free_mean, free_sd).widen(factor))
+
+
+class _GapScale(Scale):
+    """The log of a threshold's distance from the one before. Its ``margin`` is that of the gap."""
+
+    def widened(self, free_mean: float, free_sd: float, factor: float) -> tuple[float, float]:
+        """The gap keeps its mean, so that every threshold does."""
+        widest = max(free_sd, _WIDEST_GAP)
+        sd = min(math.sqrt(math.log1p(factor * factor * math.expm1(min(free_sd**2, 700)))), widest)
+        return free_mean + (free_sd**2 - sd**2) / 2, sd
+
 
 IDENTITY = Scale("identity", Normal, -math.inf, math.inf)
 LOG = Scale("log", LogNormal, 0.0, math.inf)
 LOGIT = Scale("logit", LogitNormal, 0.0, 1.0)
 FISHER_Z = Scale("fisher_z", FisherZ, -1.0, 1.0, stretch=2.0)
-SCALES = {scale.name: scale for scale in (IDENTITY, LOG, LOGIT, FISHER_Z)}
-_BY_RANGE = {(scale.lower, scale.upper): scale for scale in SCALES.values()}
+LOG_GAP = _GapScale("log_gap", LogNormal, -math.inf, math.inf)
+_BY_RANGE = {(scale.lower, scale.upper): scale for scale in (IDENTITY, LOG, LOGIT, FISHER_Z)}
+SCALES = {scale.name: scale for scale in (*_BY_RANGE.values(), LOG_GAP)}
 
 
 def scale_of(parameter: Parameter) -> Scale:
+    if parameter.role == THRESHOLD and parameter.position:
+        return LOG_GAP
     return _BY_RANGE[parameter.lower, parameter.upper]

@@ -16,8 +16,7 @@ from bayesreg.parts.parameters import CENTERED, Parameter
 from bayesreg.parts.transforms import ORDERED, Bounds
 from bayesreg.priors.factors import IndependentFactor, KernelForm
 from bayesreg.priors.marginal import Marginal
-
-_MOST_REDRAWS = 2000
+from bayesreg.priors.ordered import OrderedPriors
 
 
 def check_thresholds_go_together(
@@ -70,17 +69,8 @@ class ThresholdFactor(IndependentFactor):
         return super().log_density(ORDERED.from_sampled(values))
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        thresholds = super().draw(rng, shape)
-        if len({marginal.distribution for marginal in self.marginals}) == 1:
-            return ORDERED.to_sampled(np.sort(thresholds))
-        for _ in range(_MOST_REDRAWS):
-            if not (disordered := np.any(np.diff(thresholds) <= 0, axis=-1)).any():
-                return ORDERED.to_sampled(thresholds)
-            thresholds[disordered] = super().draw(rng, (int(disordered.sum()),))
-        raise PriorError(
-            "Draws from the thresholds' priors are hardly ever in order. Give them priors that rise and overlap less, "
-            "or all the same prior, as in priors={'threshold': 'normal(0, 3)'}."
-        )
+        ordered = OrderedPriors(self.marginals)
+        return ORDERED.to_sampled(np.sort(super().draw(rng, shape)) if ordered.are_alike else ordered.draw(rng, shape))
 
     def kernel_form(self) -> KernelForm | None:
         return KernelForm(self.kind, self.arguments, np.tri(len(self.places))) if self.kind.proper else None

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 from bayesreg.design.design import describe_missing
-from bayesreg.errors import DataWarning, PriorWarning, counted, warn
-from bayesreg.priors.coding import check_same_meaning, record_coding
-from bayesreg.priors.fingerprint import shared_rows
-from bayesreg.priors.prior_set import Source
+from bayesreg.errors import DataWarning, counted, warn
 from bayesreg.priors.shared_groups import check_groups_are_new
 from bayesreg.review.carrying import carry_priors, derived_parameters, priors_in_force
 from bayesreg.review.groupings import groups_in_rows
+from bayesreg.review.outcome import check_same_outcome, coding_of
+from bayesreg.review.shared_rows import warn_of_shared_rows
 from bayesreg.spec import Spec
 
 
@@ -25,8 +24,8 @@ def review(spec: Spec) -> Spec:
     """Refuse priors that do not fit a new model, convert those that can, and warn of what its user should know."""
     given = spec.given
     if given.coding is not None:
-        coding = record_coding(spec.design, spec.parameters, spec.family, spec.weights, spec.event)
-        check_same_meaning(given.coding, coding)
+        coding = coding_of(spec)
+        check_same_outcome(spec, given.coding, coding)
         spec = carry_priors(spec, coding)
     derived = derived_parameters(spec)
     if not spec.design.has_outcome:
@@ -34,16 +33,5 @@ def review(spec: Spec) -> Spec:
     warn_of_dropped_rows(len(spec), *spec.dropped)
     if given.source is not None and derived and spec.design.has_outcome:
         check_groups_are_new(given.source, groups_in_rows(spec, given.source.groups))
-        _warn_of_shared_rows(spec, given.source)
+        warn_of_shared_rows(spec, given.source)
     return spec
-
-
-def _warn_of_shared_rows(spec: Spec, source: Source) -> None:
-    fingerprints = {columns: spec.fingerprint(columns) for columns in {fit.columns for fit in source.fits}}
-    shared = sum(shared_rows(fit.fingerprint, now) for fit in source.fits if (now := fingerprints[fit.columns]))
-    if shared:
-        warn(
-            f"About {min(shared, len(spec)):,} of these {counted(len(spec), 'row')} were already used to derive the "
-            "priors, so they count twice and the posterior will be too sure. Derive priors from other rows.",
-            PriorWarning,
-        )

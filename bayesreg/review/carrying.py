@@ -3,15 +3,19 @@
 import copy
 from collections.abc import Mapping
 
+import numpy as np
+
+from bayesreg.arguments import Array
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import DataError, PriorError, PriorWarning, listing, warn
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import Names
 from bayesreg.priors.added_terms import carry_over, moved_column, told_apart
 from bayesreg.priors.coding import DERIVE_AGAIN, added_columns, added_group_terms, check_same_parameter
 from bayesreg.priors.distributions import Constant, FisherZ, Normal
 from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.other_predictors import changed_formulas, with_lone_intercepts_converted
-from bayesreg.priors.prior_set import Coding, PriorSet
+from bayesreg.priors.prior_set import Coding, PriorSet, part_of
 from bayesreg.spec import Spec
 from bayesreg.spec.reduced import ReducedSpec
 
@@ -22,6 +26,10 @@ def derived_names(given: PriorSet) -> list[str]:
     """The names of the priors that come from a fit, rather than from the user or a default."""
     by_hand = given.source.by_hand if given.source else ()
 
+    in_joint = given.joint.terms if given.joint else ()
+    # Thresholds are joint even under joint=False.
+    is_joint = any(name not in given.meanings or given.meanings[name].role != THRESHOLD for name in in_joint)
+
     def is_derived(name: str) -> bool:
         if name not in given.entries:
             return given.coding is not None
@@ -30,7 +38,7 @@ def derived_names(given: PriorSet) -> list[str]:
         if given.meanings[name].role not in ("intercept", "coefficient") or isinstance(given.entries[name], Constant):
             return True
         # A fit gives its coefficients normal priors, all joint or none, so any other was edited in.
-        return given.joint is None and isinstance(given.entries[name], Normal)
+        return not is_joint and isinstance(given.entries[name], Normal)
 
     return list(filter(is_derived, given.names))
 
@@ -52,12 +60,12 @@ def carry_priors(spec: Spec, now: Coding) -> Spec:
         return spec
     # The priors of a model that has carried them over already cover its added columns.
     covered = {names.find(name) for name in derived}
-    added = [k for k in added_columns(then, names) if k not in covered and spec.parameters[k].describes == MEAN]
+    added = [k for k in added_columns(then, names) if k not in covered and part_of(spec.parameters[k]) == MEAN]
     changed = changed_formulas(given, now, names)
     differences = [f"had another formula for {listing(changed)}"] if changed else []
     if added:
         differences.append(f"lacked {listing(dict.fromkeys(spec.parameters[index].term for index in added))}")
-    if bool(then.weights) != bool(now.weights) and spec.family.parameters:
+    if bool(then.weights) != bool(now.weights) and spec.family.parameters and not spec.family.takes_trials:
         differences.append("had weights" if then.weights else "had no weights")
     origin = f"These priors come from a model that {' and '.join(differences)}"
 
@@ -93,13 +101,13 @@ def _describes(name: str, then: Coding, names: Names) -> str:
     if name in then.parameters:
         return then.parameters[name].describes
     index = names.find(name)
-    return MEAN if index is None else names.parameters[index].describes
+    return MEAN if index is None else part_of(names.parameters[index])
 
 
 def _left_to_defaults(spec: Spec) -> set[str]:
     """The family's parameters of which some part has no prior given."""
     covered = {*spec.matched.marginals, *spec.matched.joint_indices}
-    return {parameter.describes for index, parameter in enumerate(spec.parameters) if index not in covered}
+    return {part_of(parameter) for index, parameter in enumerate(spec.parameters) if index not in covered}
 
 
 def _with_given(spec: Spec, given: PriorSet) -> Spec:
@@ -114,8 +122,8 @@ def _with_given(spec: Spec, given: PriorSet) -> Spec:
 
 def _check_carried(spec: Spec, then: Coding, in_force: Mapping[int, str], changed: list[str]) -> None:
     """Refuse the changes of meaning for which there is no conversion."""
-    if varying := [sd for sd in added_group_terms(then, spec.names) if sd.describes == MEAN]:
-        terms = listing(f"{':'.join(sd.varying)} | {sd.grouping}" for sd in varying)
+    if varying := [sd for sd in added_group_terms(then, spec.names) if part_of(sd) == MEAN]:
+        terms = listing(dict.fromkeys(f"{':'.join(sd.varying)} | {sd.grouping}" for sd in varying))
         raise PriorError(
             f"These priors come from a model that lacked the group term {terms}. It took related rows for "
             f"independent ones, and its parameters stood for all groups together, not for one. {DERIVE_AGAIN}"
@@ -135,8 +143,13 @@ def _check_carried(spec: Spec, then: Coding, in_force: Mapping[int, str], change
 def _converted(spec: Spec, derived: list[int], added: list[int]) -> PriorsInForce:
     priors = priors_in_force(spec)
     _require_normal(priors, added)
-    rows = spec.given.source.rows if spec.given.source else len(spec)
-    return carry_over(priors, derived, added, spec.factorization, spec.encoded.mean.matrix, spec.response.weights, rows)
+    rows = spec.given.source.rows if spec.given.source else round(spec.case_count)
+    matrix, weights = spec.encoded.mean.matrix, spec.response.weights
+    return carry_over(priors, derived, added, spec.factorization, matrix, weights, _counts(spec), rows)
+
+
+def _counts(spec: Spec) -> Array:
+    return np.broadcast_to(spec.response.frequencies, len(spec))
 
 
 def priors_in_force(spec: Spec) -> PriorsInForce:
@@ -152,13 +165,16 @@ def priors_in_force(spec: Spec) -> PriorsInForce:
 def _obstacle(spec: Spec, added: list[int], derived: Mapping[int, str]) -> str:
     """Why priors cannot be carried into a model with these columns added, or nothing if they can."""
     if not spec.least_squares or spec.groups or not spec.in_memory:
-        return "that is exact only for a gaussian model without group terms or a second formula, on rows in memory"
+        return (
+            "that is exact only for a gaussian model that least squares can fit, without group terms or a second "
+            "formula, on rows in memory"
+        )
     if fixed := [name for name in derived.values() if isinstance(spec.given.entries.get(name), Constant)]:
         return f"it held {listing(fixed)} constant"
     qr = spec.factorization
     if qr.constant[added].any():
         return "it had no intercept"
-    if len(spec) < spec.coefficient_count + _SPARE_ROWS:
+    if spec.case_count < spec.coefficient_count + _SPARE_ROWS:
         return "these rows are too few to show what the added terms were like in the earlier ones"
     if not told_apart(qr, added):
         return "these rows cannot tell its coefficients apart"
@@ -166,7 +182,9 @@ def _obstacle(spec: Spec, added: list[int], derived: Mapping[int, str]) -> str:
     if source is None or not source.fits or not all(fit.moments for fit in source.fits):
         return "they do not record what its predictors were like"
     for fit in source.fits:
-        if name := moved_column(fit, spec.labels[: spec.coefficient_count], qr, spec.encoded.mean.matrix):
+        if name := moved_column(
+            fit, spec.labels[: spec.coefficient_count], qr, spec.encoded.mean.matrix, _counts(spec)
+        ):
             return f"{name!r} has another mean or spread in these rows, so they are from another population"
     return ""
 

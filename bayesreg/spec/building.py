@@ -19,7 +19,8 @@ from bayesreg.design.syntax import name_node
 from bayesreg.errors import BayesregError, DataError, counted
 from bayesreg.families.base import Family, Outcome
 from bayesreg.families.response import Response
-from bayesreg.parts.parameters import CENTERED_INTERCEPT, R_SQUARED
+from bayesreg.families.thresholds import THRESHOLD
+from bayesreg.parts.parameters import CENTERED, CENTERED_INTERCEPT, R_SQUARED
 from bayesreg.priors.prior_set import PriorSet
 from bayesreg.spec import observation
 from bayesreg.spec.spec import Spec
@@ -60,6 +61,10 @@ def build_spec(
     parsed = formula_for(family, formula, frame.columns, weights, rules)
     reserved = [R_SQUARED, "chain", "draw", *(parameter.name for parameter in family.parameters)]
     reserved += [name_prefix(side.parameter) + name for side in parsed.sides for name in (CENTERED_INTERCEPT, "*")]
+    if family.thresholds_replace_intercept or any(parameter.role == THRESHOLD for parameter in family.parameters):
+        reserved += [THRESHOLD, CENTERED + THRESHOLD]
+    if priors.coding and priors.coding.family == family.name:
+        family = family.with_categories(priors.coding.categories)
     inherited = learnt or (priors.coding.learnt if priors.coding else {})
     design, table, encoded = learn_design(parsed, frame, weights, inherited, reserved, rules)
     family = observation.with_known_errors(family, design.additions, weights)

@@ -33,7 +33,8 @@ def unpack_draws(spec: Spec, content: dict[str, Any]) -> tuple[Spec, Chains, Run
     alike = all(values.shape == trace.shape[:2] for values in content["statistics"].values())
     require(alike, "its sampler's statistics do not match its draws")
     # The priors are restored, not derived again, so that a later change of defaults cannot alter an old result.
-    matched = match(from_document(content["priors_in_force"]), spec.names)
+    in_force = from_document(content["priors_in_force"])
+    matched = match(in_force, spec.names, centers_thresholds=spec.family.thresholds_replace_intercept)
     priors = complete(matched, spec.parts, _no_default, spec.column_means)
     spec = spec.with_priors_frozen(replace(priors, defaults=frozenset(places_of(content["defaults"], labels))))
     modes = tuple((mode["share"], tuple(mode["center"][label] for label in labels)) for mode in run["modes"])
