@@ -1,5 +1,6 @@
 """Draws in ArviZ's standard groups, in the container that the installed ArviZ takes."""
 
+import re
 from importlib import import_module, metadata
 from typing import Any
 
@@ -9,9 +10,22 @@ from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, blocks, check_cells, generator
 from bayesreg.bayes.chains import Chains
 from bayesreg.bayes.pymc_model import effects_name, observed_name
+from bayesreg.families.response import EXACT, INTERVAL, RIGHT
+from bayesreg.spec import Spec
 
 AUTOMATIC_CELLS = 20_000_000
 _POOLED_DRAWS = "sample"  # ArviZ stacks chains and draws under this name, over any variable that has it.
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_KNOWN_COLUMNS = {
+    "weights": "precision weights",
+    "trials": "numbers of trials",
+    "frequencies": "how many times each row counts",
+    "errors": "known standard errors",
+    "censoring": "-1 left, 0 none, 1 right, 2 interval",
+    "interval_end": "the upper end of a censored outcome's interval",
+    "lower": "the lower bound of the truncation",
+    "upper": "the upper bound of the truncation",
+}
 
 
 def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None) -> Any:
@@ -39,8 +53,9 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
         return variables
 
     groups = {group: parameters(chains.values)}
-    if fixed:
-        groups["constant_data"] = xarray.Dataset(fixed)
+    known = _known_columns(spec, outcome, [*fixed, outcome]) if spec.in_memory else {}
+    if fixed or known:
+        groups["constant_data"] = xarray.Dataset(fixed | known, {"row": np.arange(len(spec))} if known else None)
     if chains.statistics:
         statistics = "sample_stats" if group == "posterior" else "sample_stats_prior"
         groups[statistics] = dataset({name: chains.statistic(name) for name in chains.statistics})
@@ -49,7 +64,7 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
             groups[f"warmup_{statistics}"] = dataset({k: v[:, : chains.tune] for k, v in chains.statistics.items()})
     if spec.in_memory and spec.response.values is not None:
         groups["observed_data"] = xarray.Dataset(
-            {outcome: ("row", spec.response.values.copy())}, {"row": np.arange(len(spec))}
+            {outcome: ("row", _as_shown(spec, spec.response.values.copy()))}, {"row": np.arange(len(spec))}
         )
     if pointwise or (pointwise is None and spec.in_memory and len(sample) * len(spec) <= AUTOMATIC_CELLS):
         check_cells("The pointwise groups", len(sample), len(spec), "Pass pointwise=False; loo() has no such limit.")
@@ -61,9 +76,46 @@ def to_arviz(sample: Sample, chains: Chains, group: str, pointwise: bool | None)
             rows = sample.distribution(spec.encoded[block], spec.response[block])
             by_row[f"{group}_predictive"][:, block] = rows.simulate(rng).T
             if group == "posterior":
-                by_row["log_likelihood"][:, block] = rows.log_density(spec.y[block, None]).T
+                by_row["log_likelihood"][:, block] = (rows.response.frequencies * rows.log_density(rows.response.y)).T
+        by_row[f"{group}_predictive"] = _as_shown(spec, by_row[f"{group}_predictive"])
         groups |= {name: dataset({outcome: v.reshape(*chains.values.shape[:2], -1)}) for name, v in by_row.items()}
+    for name in ("observed_data", f"{group}_predictive"):
+        if spec.family.has_categories and name in groups:
+            numbered = zip(_category_numbers(spec), spec.family.categories, strict=True)
+            groups[name][outcome].attrs["categories"] = ", ".join(f"{number} = {label}" for number, label in numbered)
     return _container(groups)
+
+
+def _category_numbers(spec: Spec) -> Array:
+    """ArviZ takes only numbers. Categories that are whole numbers stay themselves, and others count from zero."""
+    labels = spec.family.categories
+    if all(map(_WHOLE_NUMBER.fullmatch, labels)):
+        return np.array([int(label) for label in labels])
+    return np.arange(len(labels))
+
+
+def _as_shown(spec: Spec, outcomes: Array) -> Array:
+    return _category_numbers(spec)[outcomes.astype(np.intp)] if spec.family.has_categories else outcomes
+
+
+def _known_columns(spec: Spec, outcome: str, taken: list[str]) -> dict[str, Any]:
+    """What each row has beside its outcome, as xarray's (dimension, values, attributes)."""
+    response, variables = spec.response, {}
+    for name, column in response.known_columns().items():
+        values = np.where(response.censoring == INTERVAL, column, np.nan) if name == "interval_end" else column
+        variable = ("row", np.array(np.broadcast_to(values, len(spec))), {"meaning": _KNOWN_COLUMNS[name]})
+        variables[f"{name}_of_row" if name in taken else name] = variable
+    if (
+        spec.design.additions.is_censored
+        and np.isin(response.censoring, [EXACT, RIGHT]).all()
+        and spec.design.has_outcome
+    ):
+        # ArviZ's survival plots look for the status under the outcome's own name.
+        variables[outcome] = ("row", (response.censoring == EXACT).astype(np.int64), {"meaning": "1 event, 0 censored"})
+    if spec.family.has_categories:
+        labels = np.array(spec.family.categories, dtype=object)[spec.y.astype(np.intp)]
+        variables[f"{outcome}_label"] = ("row", labels, {"meaning": "the observed category"})
+    return variables
 
 
 def _variable_name(label: str) -> str:

@@ -9,10 +9,12 @@ import pandas as pd
 
 from bayesreg.analysis import prior_analysis
 from bayesreg.analysis.conflict import describe_conflict
-from bayesreg.analysis.cross_validation.comparison import check_same_data, compare_scores
+from bayesreg.analysis.cross_validation.comparison import compare_scores
 from bayesreg.analysis.cross_validation.draws import Fit
-from bayesreg.analysis.cross_validation.k_fold import DEFAULT_FOLD_SEED, assign_folds, grouping_columns, k_fold
+from bayesreg.analysis.cross_validation.held_out import assign_folds
+from bayesreg.analysis.cross_validation.k_fold import DEFAULT_FOLD_SEED, grouping_columns, k_fold
 from bayesreg.analysis.cross_validation.leave_one_out import leave_one_out
+from bayesreg.analysis.cross_validation.same_data import common_scale
 from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose, sample_and_diagnose
 from bayesreg.analysis.group_effects import effects_table, intraclass_correlation
 from bayesreg.analysis.inference import Inference, Method
@@ -105,7 +107,8 @@ class BayesianResult(DrawnResult):
         """The draws for the installed ArviZ: an ``xarray.DataTree``, or under ArviZ 0 an ``InferenceData``.
 
         ``pointwise`` adds predictive draws and log likelihoods for every row; by default, unless they are huge.
-        A parameter that a ``constant()`` prior fixes is in the group ``constant_data``.
+        A parameter that a ``constant()`` prior fixes is in the group ``constant_data``, as are each row's censoring,
+        bounds, known error, trials and weights. A row's log likelihood is that of all its cases together.
         """
         return to_arviz(self._uncertainty, self._chains, self._method, pointwise)
 
@@ -200,7 +203,10 @@ class Posterior(BayesianResult):
     def loo(
         self, *, refit: bool | None = None, seed: int | None = None, executor: Executor | None = None
     ) -> LeaveOneOut:
-        """Leave-one-out cross-validation. Rows with a high Pareto k are refitted; past 100, only if ``refit``."""
+        """Leave-one-out cross-validation. Rows with a high Pareto k are refitted; past 100, only if ``refit``.
+
+        Under ``weights()`` one case is left out at a time, as if the rows were repeated.
+        """
         doubt = self._doubt("loo()")
         fit = Fit(self._uncertainty, self._inference.chain_count, converged=self._by_nuts and not doubt)
         result = LeaveOneOut(leave_one_out(fit, refit, self._inference.seed(seed), executor), doubt)
@@ -218,7 +224,8 @@ class Posterior(BayesianResult):
     ) -> CrossValidation:
         """Cross-validation by refitting, in 10 ``folds`` by default. ``by`` holds whole groups out together.
 
-        It is a column, or a list of columns whose combinations are the groups.
+        It is a column, or a list of columns whose combinations are the groups. Without it, the cases of a row with
+        ``weights()`` are spread over the folds.
         The same rows get the same folds, unless ``seed`` asks for others. Each gross outlier takes one more fit;
         past 100 in a fold, only if ``refit``.
         """
@@ -284,7 +291,7 @@ def compare_loo(**models: Posterior | CrossValidation) -> pd.DataFrame:
         raise BayesregError(
             f"compare_loo takes two or more named posteriors, as in compare_loo(a=post_a, b=post_b); got {got}."
         )
-    check_same_data({name: model._spec for name, model in models.items()})
+    log_jacobians = common_scale({name: model._spec for name, model in models.items()})
     scores = {}
     for name, model in models.items():
         try:
@@ -294,4 +301,4 @@ def compare_loo(**models: Posterior | CrossValidation) -> pd.DataFrame:
         if result is model and (caution := result._caution()):
             _warn_of(f"{name!r}: {caution}")
         scores[name] = result._scores
-    return compare_scores(scores)
+    return compare_scores(scores, log_jacobians)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.cross_validation.scores import Scores, total_and_error
@@ -21,12 +22,12 @@ class CrossValidation(Printable):
     @property
     def elpd(self) -> float:
         """The sum over rows of the log predictive density when held out."""
-        return total_and_error(self._scores.elpd)[0]
+        return total_and_error(self._scores.elpd, self._scores.held_out.counts)[0]
 
     @property
     def std_error(self) -> float:
         """The standard error of ``elpd``: how much it would change with other rows like these."""
-        return total_and_error(self._scores.elpd)[1]
+        return total_and_error(self._scores.elpd, self._scores.held_out.counts)[1]
 
     @property
     def mcse(self) -> float:
@@ -36,23 +37,28 @@ class CrossValidation(Printable):
     @property
     def p_loo(self) -> float:
         """The effective number of parameters: how much worse rows are predicted when held out."""
-        return float((self._scores.lpd - self._scores.elpd).sum())
+        return self._scores.p_loo
 
     @property
     def pointwise(self) -> pd.Series:
-        """Each row's share of ``elpd``."""
-        return self._by_row(self._scores.elpd, "elpd")
+        """Each row's share of ``elpd``; under ``weights()``, that of all its cases together."""
+        held_out = self._scores.held_out
+        return self._by_row(held_out.by_row(held_out.counts * self._scores.elpd), "elpd")
 
     @property
     def pit(self) -> pd.Series:
-        """Where each row falls in its held-out predictive distribution; uniform for a calibrated model."""
-        return self._by_row(self._scores.pit, "pit")
+        """Where each row falls in its held-out predictive distribution; uniform for a calibrated model.
+
+        A discrete or censored outcome falls at random within the ranks that it shows.
+        """
+        return self._by_row(self._scores.pit(np.arange(len(self._spec))), "pit")
 
     def plot(self, *, ax: Any = None) -> Any:
-        """The held-out ``pit`` values against a uniform distribution."""
+        """The held-out ``pit`` values against a uniform distribution; under ``weights()``, one for each case."""
         from bayesreg.plots.figures import residuals, theme
 
-        return residuals.uniform_qq(self._scores.pit, f"{self._scores.method} PIT", theme.BLUE, ax)
+        pit = self._scores.pit(self._spec.case_rows("A plot of the PIT"))
+        return residuals.uniform_qq(pit, f"{self._scores.method} PIT", theme.BLUE, ax)
 
     def _unrefitted(self) -> str:
         """What to say of the rows that were left unreliable to save time."""
@@ -60,7 +66,7 @@ class CrossValidation(Printable):
 
     def _caution(self) -> str:
         scores, sentences = self._scores, [self._unrefitted(), self._doubt]
-        if (unsteady := scores.unreliable & scores.refitted).any():
+        if (unsteady := scores.rows_with(scores.unreliable & scores.refitted)).any():
             sentences.append(
                 f"The model predicts {self._spec.table.locate(unsteady)} so badly that no steady score was found, and "
                 "elpd is too low. Use refit=True if there are very many, or a family that allows for outliers."

@@ -49,7 +49,7 @@ def test_a_formula_for_sigma_agrees_with_a_grid(slip):
     log_rows = stats.norm.logpdf(y[:, None], mean, np.exp(level + slope * z[:, None]))
     log_prior = -(mean**2 + (level / 2) ** 2 + (slope / 0.5) ** 2) / 2
     for result in (posterior.loo(), posterior.kfold(3)):
-        assert_exact(result, held_out_on_a_grid(log_prior, log_rows, result._scores.folds))
+        assert_exact(result, held_out_on_a_grid(log_prior, log_rows, result._scores.held_out.folds))
 
 
 @pytest.mark.filterwarnings("ignore::bayesreg.PriorWarning")

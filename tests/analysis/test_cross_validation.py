@@ -145,7 +145,7 @@ def one_way(sizes, group_sd, slip=0.0):
     data = pd.DataFrame({"y": y, "g": g})
     priors = {"Intercept": "normal(0, 1000)", "sigma": "lognormal(2, 3)", "sd(Intercept|g)": "lognormal(2, 3)"}
     posterior = br.Model("y ~ 1 + (1 | g)", data, priors=priors).sample(seed=1)
-    return posterior, lambda result: one_way_exact(data, result._scores.folds, 1000, stats.norm(2, 3))
+    return posterior, lambda result: one_way_exact(data, result._scores.held_out.folds, 1000, stats.norm(2, 3))
 
 
 @pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
@@ -172,7 +172,7 @@ def test_a_gross_outlier_has_its_t_density(slip, weighted):
     priors = dict.fromkeys(["Intercept", "*", "sigma"], "flat()")
     posterior = br.Model("y ~ a + b", data, priors=priors, weights="w" if weighted else None).sample(seed=1)
     for result in (posterior.loo(), posterior.kfold(4)):
-        folds, expected = result._scores.folds, []
+        folds, expected = result._scores.held_out.folds, []
         for row in range(40):
             kept = folds != folds[row]
             inverse = np.linalg.inv(matrix[kept].T * w[kept] @ matrix[kept])

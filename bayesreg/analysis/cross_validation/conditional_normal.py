@@ -36,7 +36,10 @@ def solved_coefficients(spec: Spec) -> Indices:
     """Those of the mean whose log prior is a quadratic.
 
     Another predictor's are few, and far from normal given the rest, so a likeness of their own margin serves better.
+    So it does for categories, whose coefficients move with the thresholds or with those of the other categories.
     """
+    if spec.family.has_categories:
+        return np.arange(0)
     priors = spec.priors
     quadratic = [
         index
@@ -161,13 +164,16 @@ class ConditionalNormal:
 
     def _dispersion_factor(self, values: Array) -> Array:
         """r: the rows' information about the mean under these reported values, against that under typical ones."""
-        if not self.is_of_the_mean:
+        # Categories have no dispersion, and r must not depend on the coefficients through centred thresholds.
+        if not self.is_of_the_mean or self.spec.family.has_categories:
             return np.ones(len(values))
         spec, rows = self.spec, slice(None, None, max(1, len(self.spec) // _DISPERSION_ROWS))
         drawn, typical = (
             spec.distribution(each, spec.encoded[rows], spec.response[rows], eta=self.eta[rows]).information()
             for each in (values, self.typical)
         )
+        if spec.design.additions.is_censored:  # A row that was sure to be censored has a wild ratio, and no say.
+            return np.broadcast_to(drawn.sum(axis=0) / typical.sum(), len(values))
         return np.broadcast_to(np.mean(np.where(typical > 0, drawn / typical, 1.0), axis=0), len(values))
 
     def _quadratics(self, sample: Sample) -> tuple[Array, Array]:
@@ -178,13 +184,15 @@ class ConditionalNormal:
             outcome, eta = outcome_at(sample, spec, rows), self.predictor.linear(spec.encoded[rows], sample.values)
             step = eta.std(axis=1)
             step[np.ptp(eta, axis=1) == 0] = 1.0
+            if spec.family.thresholds_replace_intercept:  # Much of eta's spread may be shared with the thresholds.
+                step = np.minimum(step, 1.0)
             moved = (
                 with_linear(spec.family, outcome, self.predictor, eta + side * step[:, None] / 2) for side in (-1, 0, 1)
             )
             left, middle, right = (log_density(each).sum(axis=1) / factor.sum() for each in moved)
             curvatures[rows] = np.maximum(4 * (2 * middle - left - right) / step**2, 0)
             slopes[rows] = (right - left) / step + curvatures[rows] * ((eta - self.eta[rows]) @ factor) / factor.sum()
-        return slopes, curvatures
+        return slopes * spec.response.frequencies, curvatures * spec.response.frequencies
 
     def _prior_slope(self, centered: Array) -> Array:
         """Of the solved coefficients, at their means."""

@@ -72,7 +72,12 @@ def log_mean_exp(values: Array) -> Array:
         return np.where(np.isfinite(top), np.log(np.exp(values - top[..., None]).mean(axis=-1)) + top, top)
 
 
-def probability_transform(outcome: OutcomeDistribution, weights: Array | float, rng: np.random.Generator) -> Array:
-    """Each row's place in its predictive distribution, under ``weights`` on the draws; ties fall at random."""
-    simulated, y = outcome.simulate(rng), outcome.response.y
-    return np.clip(np.sum(weights * ((simulated < y) + rng.random(y.shape) * (simulated == y)), axis=1), 0, 1)
+def predictive_ranks(outcome: OutcomeDistribution, weights: Array | float, rng: np.random.Generator) -> Array:
+    """Rows by 2: ``rank_range`` in each row's predictive distribution, under ``weights`` on the draws."""
+    y = outcome.response.y
+    if outcome.response.known_columns().keys() & {"censoring", "lower", "upper"}:
+        below, reached = outcome.rank_range(y)
+    else:  # Simulating is far quicker than most families' cdf.
+        simulated = outcome.simulate(rng)
+        below, reached = simulated < y, simulated <= y
+    return np.clip(np.column_stack([np.sum(weights * each, axis=1) for each in (below, reached)]), 0, 1)

@@ -3,18 +3,16 @@
 from concurrent.futures import Executor
 
 import numpy as np
-import pandas as pd
 
 from bayesreg.analysis.cross_validation.draws import log_density, log_mean_exp, outcome_at
+from bayesreg.analysis.cross_validation.held_out import HeldOut
 from bayesreg.analysis.cross_validation.refits import MAX_REFITS, Refitter, with_refits
 from bayesreg.analysis.cross_validation.scores import Scores
 from bayesreg.analysis.sample import Sample
-from bayesreg.arguments import Array, Indices, blocks, check_count, generator
+from bayesreg.arguments import Array, blocks
 from bayesreg.errors import BayesregError
 from bayesreg.parallel import run_batches
-from bayesreg.spec import Spec
 
-DEFAULT_FOLDS = 10
 # Not the posterior's own seed: models of the same rows must get the same folds, or they could not be compared.
 DEFAULT_FOLD_SEED = 0
 
@@ -32,24 +30,11 @@ def grouping_columns(by: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, names)))
 
 
-def assign_folds(spec: Spec, folds: object, by: tuple[str, ...], seed: int) -> Indices:
-    """Each row's fold. Rows that agree in all the columns ``by`` stay together."""
-    units = np.zeros(len(spec), dtype=np.intp) if by else np.arange(len(spec))
-    # Groups are numbered as they first appear, so that the order of a factor's levels changes nothing.
-    for labels in map(spec.labels_of, by):
-        units = pd.factorize(units * len(labels.levels) + labels.codes)[0]
-    available = int(units.max()) + 1
-    if available < 2:
-        raise BayesregError("K-fold needs at least two rows or groups to hold out in turn.")
-    count = check_count("folds", min(DEFAULT_FOLDS, available) if folds is None else folds, 2, available)
-    return (generator(seed, "folds").permutation(available) % count)[units]
-
-
 def k_fold(
-    posterior: Sample, folds: Indices, by: tuple[str, ...], refit: bool | None, seed: int, executor: Executor | None
+    posterior: Sample, held_out: HeldOut, by: tuple[str, ...], refit: bool | None, seed: int, executor: Executor | None
 ) -> Scores:
     """``refit`` None gives each outlier a fit of its own unless its fold has very many; True always does."""
-    spec, count = posterior.spec, int(folds.max()) + 1
+    spec, count = posterior.spec, int(held_out.folds.max()) + 1
 
     def in_sample(rows: slice) -> Array:
         return log_mean_exp(log_density(outcome_at(posterior, spec, rows)))
@@ -57,14 +42,14 @@ def k_fold(
     unscored = Scores(
         posterior,
         f"{count}-fold by {':'.join(by)}" if by else f"{count}-fold",
-        folds,
-        elpd=np.full(len(spec), np.nan),
-        lpd=np.concatenate(run_batches("Scoring", in_sample, blocks(len(spec), len(posterior)))),
+        held_out,
+        elpd=np.full(len(held_out), np.nan),
+        lpd=np.concatenate(run_batches("Scoring", in_sample, blocks(len(spec), len(posterior))))[held_out.rows],
         variance=0.0,
-        known_pit=np.full(len(spec), np.nan),
-        refitted=np.zeros(len(spec), dtype=bool),
-        unreliable=np.ones(len(spec), dtype=bool),
+        known_ranks=np.full((len(held_out), 2), np.nan),
+        refitted=np.zeros(len(held_out), dtype=bool),
+        unreliable=np.ones(len(held_out), dtype=bool),
     )
     most_outliers = MAX_REFITS if refit is None else len(spec) if refit else 0
-    held_out = [np.flatnonzero(folds == fold) for fold in range(count)]
-    return with_refits(unscored, Refitter(spec, seed, most_outliers), held_out, executor)
+    folds = [np.flatnonzero(held_out.folds == fold) for fold in np.unique(held_out.folds)]
+    return with_refits(unscored, Refitter(spec, seed, most_outliers), folds, executor)

@@ -10,9 +10,10 @@ from bayesreg.analysis.cross_validation.draws import (
     log_density,
     log_mean_exp,
     outcome_at,
-    probability_transform,
+    predictive_ranks,
     variance_of_mean,
 )
+from bayesreg.analysis.cross_validation.held_out import one_case_at_a_time
 from bayesreg.analysis.cross_validation.own_effects import OwnEffects
 from bayesreg.analysis.cross_validation.refits import MAX_REFITS, Refitter, with_refits
 from bayesreg.analysis.cross_validation.scores import Scores, pareto_threshold
@@ -35,7 +36,7 @@ _MOST_TERMS_TIMED = 20
 def leave_one_out(fit: Fit, refit: bool | None, seed: int, executor: Executor | None) -> Scores:
     """``refit`` None refits the unreliable rows unless there are very many; True refits them all."""
     posterior, spec = fit.sample, fit.sample.spec
-    if len(posterior) < MIN_DRAWS or len(spec) < 2:
+    if len(posterior) < MIN_DRAWS or (spec.frequencies is None and len(spec) < 2):
         raise BayesregError(f"LOO needs {MIN_DRAWS} draws and 2 rows; there are {len(posterior)} and {len(spec)}.")
     scores = _Reweighting(fit, seed).scores()
     rows = np.flatnonzero(scores.unreliable)
@@ -58,9 +59,11 @@ class _Reweighting:
 
     def __init__(self, fit: Fit, seed: int) -> None:
         self.posterior, self.spec, self.chain_count, self.seed = fit.sample, fit.sample.spec, fit.chain_count, seed
-        self.effects = OwnEffects(self.posterior, self.spec, np.ones(len(self.spec), dtype=bool))
+        self.held_out = one_case_at_a_time(self.spec)
+        self.effects = OwnEffects(self.posterior, self.spec, self.held_out.counts)
         self.threshold = pareto_threshold(len(self.posterior))
-        self.elpd, self.lpd, self.shapes, self.pit = np.full((4, len(self.spec)), np.nan)
+        self.elpd, self.lpd, self.shapes = np.full((3, len(self.spec)), np.nan)
+        self.ranks = np.full((len(self.spec), 2), np.nan)
         self.relative_ess = _relative_ess(fit)
 
     def scores(self) -> Scores:
@@ -72,11 +75,11 @@ class _Reweighting:
         return Scores(
             self.posterior,
             "LOO",
-            folds=np.arange(count),
+            self.held_out,
             elpd=self.elpd,
             lpd=self.lpd,
             variance=variance_of_mean(influence, self.chain_count),
-            known_pit=self.pit,
+            known_ranks=self.ranks,
             refitted=np.zeros(count, dtype=bool),
             unreliable=self.shapes > self.threshold,
             pareto_k=self.shapes,
@@ -84,35 +87,46 @@ class _Reweighting:
         )
 
     def _score(self, rows: slice) -> Array:
-        """Gives each draw's weight, relative to the mean, summed over the reliable rows."""
+        """Gives each draw's weight, relative to the mean, summed over the reliable cases."""
         posterior = self.posterior
         outcome = outcome_at(posterior, self.spec, rows)
         density = log_density(outcome)
         self.lpd[rows] = log_mean_exp(density)
-        log_weights, self.shapes[rows] = arviz_stats.smoothed_loo_weights(density, self.relative_ess)
+        removed, counts = self.held_out.removed[rows], self.held_out.counts[rows]
+        of_removed = removed[:, None] * density if (in_part := removed < 1).any() else density
+        log_weights, self.shapes[rows] = arviz_stats.smoothed_loo_weights(of_removed, self.relative_ess)
         if self.spec.groups:
             for place in np.flatnonzero(self._is_influential(rows, outcome, density)):
                 self._integrate(rows.start + int(place), density[place], log_weights[place])
         log_weights += np.log(len(posterior))
         self.elpd[rows] = log_mean_exp(density + log_weights)
-        return np.exp(log_weights[self.shapes[rows] <= self.threshold]).sum(axis=0)
+        influence, reliable = np.exp(log_weights), self.shapes[rows] <= self.threshold
+        # A whole case's weight times its density is the same in every draw. For part of one, that varies too.
+        influence[in_part] -= np.exp(log_weights[in_part] + density[in_part] - self.elpd[rows][in_part, None])
+        return counts[reliable] @ influence[reliable]
 
     def _is_influential(self, rows: slice, outcome: OutcomeDistribution, density: Array) -> Mask:
         parameters = [values.mean(axis=-1) for values in outcome.parameters]
         typical = self.spec.family.at(outcome.eta.mean(axis=1), parameters, self.spec.response[rows])
         with np.errstate(all="ignore"):
             influential = outcome.eta.var(axis=1) * typical.information() > INTEGRATE_ABOVE_LEVERAGE
-            if any(predictor.groups for predictor in self.spec.predictors[1:]):
+            if self.spec.family.predictor_for_each_category:
+                # The variance of the log density is the leverage over all the predictors together.
+                influential = density.var(axis=1) > INTEGRATE_ABOVE_LEVERAGE
+            elif any(predictor.groups for predictor in self.spec.predictors[1:]):
                 influential |= density.var(axis=1) > INTEGRATE_ABOVE_VARIANCE
         return np.asarray(influential | (self.shapes[rows] > min(INTEGRATE_ABOVE_K, self.threshold)))
 
     def _integrate(self, row: int, density: Array, log_weights: Array) -> None:
         """Replace one row's densities and weights, in place, by those with its own effects integrated out."""
-        rng, rounds = generator(self.seed, "own effects", row), self.effects.rounds(row)
+        removed = self.held_out.removed[row]
+        rng, rounds = generator(self.seed, "own effects", row), self.effects.rounds(row, removed)
         for terms in rounds:
-            density[:], held_out = self.effects.integrated(row, terms, rng)
-            (log_weights[:],), (self.shapes[row],) = arviz_stats.smoothed_loo_weights(density[None], self.relative_ess)
+            density[:], held_out, of_removed = self.effects.integrated(row, terms, rng, removed)
+            (log_weights[:],), (self.shapes[row],) = arviz_stats.smoothed_loo_weights(
+                of_removed[None], self.relative_ess
+            )
             if self.shapes[row] <= min(INTEGRATE_ABOVE_K, self.threshold):
                 break
         if rounds:
-            (self.pit[row],) = probability_transform(held_out, np.exp(log_weights), rng)
+            (self.ranks[row],) = predictive_ranks(held_out, np.exp(log_weights), rng)

@@ -9,7 +9,10 @@ w_j the information in row j, that is (I + Σ_j w_j a_j a_j')^-1 a_0. So one dim
 slopes, nesting or crossing. For normal errors this equals integrating over all of u; for any family it is valid.
 
 Effects in another parameter's formula, as in ``sigma ~ (1 | g)``, give a second direction in the same way. Whatever
-is not integrated, such as the effects in a third formula, stays as drawn, which is always valid.
+is not integrated, such as the effects in a third formula, stays as drawn, which is always valid. Under the categorical family
+every category's predictor gives a direction.
+
+Where a row stands for several cases, those that are not held out are among the other rows of its groups.
 """
 
 from functools import cached_property
@@ -17,10 +20,9 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg.analysis.cross_validation.draws import outcome_at, with_linear
-from bayesreg.analysis.cross_validation.quadrature import SecondEffect, SharedEffect, first_given_others
+from bayesreg.analysis.cross_validation.quadrature import Conditional, FurtherEffect, SharedEffect, first_given_others
 from bayesreg.analysis.sample import Sample
-from bayesreg.arguments import Array, Indices, Mask
-from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.arguments import Array, Indices
 from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
@@ -30,14 +32,18 @@ ROWS_PER_EFFECT = (0, 4, 20)
 MAX_OTHER_ROWS = 60
 _RIDGE = 1e-14  # Relative; keeps a matrix invertible where the rows' information dwarfs the prior's.
 _SECOND_INFORMATION = 2.0  # That of a normal row about log sigma. It only chooses a direction.
+_CATEGORY_INFORMATION = 0.25  # Likewise, about log odds.
 
 Terms = tuple[int, ...]
 
 
 class OwnEffects:
-    """For draws of a model of ``spec``'s rows. ``known`` marks the rows on which a held-out one is conditioned."""
+    """For draws of a model of ``spec``'s rows. ``known`` counts the cases in each row that are conditioned on.
 
-    def __init__(self, sample: Sample, spec: Spec, known: Mask) -> None:
+    The methods' ``removed`` is how much of the held-out row's own count is not: at most one case.
+    """
+
+    def __init__(self, sample: Sample, spec: Spec, known: Array) -> None:
         self.sample, self.spec, self.known = sample, spec, known
         self.rows = [spec.group_rows(group) for group in spec.groups]
 
@@ -63,37 +69,54 @@ class OwnEffects:
     def _of(self, predictor: Predictor, terms: Terms) -> Terms:
         return tuple(term for term in terms if self.spec.groups[term] in predictor.groups)
 
-    def rounds(self, row: int) -> list[Terms]:
+    def rounds(self, row: int, removed: float = 0.0) -> list[Terms]:
         """The sets of terms to integrate over for this row, cheapest first: the mean's, and one other formula's."""
         sizes = [
-            (len(self._sharing(row, term)) - self.known[row], group.term.width)
+            (np.maximum(self._others(row, (term,), removed)[1], 1).sum(), group.term.width)
             for term, group in enumerate(self.spec.groups)
         ]
         rounds = []
         for most in ROWS_PER_EFFECT:
             small = tuple(k for k, (others, width) in enumerate(sizes) if others <= min(most * width, MAX_OTHER_ROWS))
             of_the_mean, *of_the_rest = (self._of(predictor, small) for predictor in self.spec.predictors)
-            rounds.append(of_the_mean + next(filter(None, of_the_rest), ()))
+            if self.spec.family.predictor_for_each_category:
+                rounds.append(small)
+            else:
+                rounds.append(of_the_mean + next(filter(None, of_the_rest), ()))
         return [terms for terms in dict.fromkeys(rounds) if terms]
 
-    def integrated(self, row: int, terms: Terms, rng: np.random.Generator) -> tuple[Array, OutcomeDistribution]:
-        """For each draw, the row's log density with its effects integrated out, and its outcome with them redrawn."""
-        spec = self.spec
-        others = np.setdiff1d(np.concatenate([self._sharing(row, term) for term in terms]), row)
-        rows = np.append(row, others)
-        outcome, second = outcome_at(self.sample, spec, rows), None
+    def _others(self, row: int, terms: Terms, removed: float) -> tuple[Indices, Array]:
+        """The rows with known cases in the row's groups, and how many each has."""
+        sharing = [self._sharing(row, term) for term in terms]
+        others = sharing[0] if len(sharing) == 1 else np.unique(np.concatenate(sharing))
+        counts = self.known[others] - removed * (others == row)
+        return others[counts > 0], counts[counts > 0]
+
+    def integrated(self, row: int, terms: Terms, rng: np.random.Generator, removed: float = 0.0) -> Conditional:
+        """For each draw, one case of the row with its effects integrated out."""
+        spec, family = self.spec, self.spec.family
+        others, counts = self._others(row, terms, removed)
+        rows, counts = np.append(row, others), np.append(removed or 1.0, counts)[:, None]
+        outcome, further = outcome_at(self.sample, spec, rows), []
+        alike = family.predictor_for_each_category  # Then the mean's predictor is only one among the others.
         with np.errstate(all="ignore"):
-            for predictor in spec.predictors[1:]:
+            for predictor in spec.predictors if alike else spec.predictors[1:]:
                 if of_predictor := self._of(predictor, terms):
-                    slope, drawn = self._line(rows, of_predictor, np.full((len(rows), 1), _SECOND_INFORMATION))
+                    information = counts * (_CATEGORY_INFORMATION if alike else _SECOND_INFORMATION)
+                    slope, drawn = self._line(rows, of_predictor, information)
                     base = predictor.linear(spec.encoded[rows], self.sample.values) - slope * drawn
-                    second = SecondEffect(predictor, base, slope, drawn)
+                    further.append(FurtherEffect(predictor, base, slope, drawn))
                     # The mean's direction must not depend on the value that is integrated over.
-                    outcome = with_linear(spec.family, outcome, predictor, base)
-            information = outcome.at(spec.family.start_eta(outcome.response)).information()
-        slope, drawn = self._line(rows, self._of(spec.mean, terms), information)
-        shared = SharedEffect(spec.family, outcome.at(outcome.eta - slope * drawn), slope)
-        return first_given_others(shared, drawn, rng, second)
+                    outcome = with_linear(family, outcome, predictor, base)
+            if family.has_categories:
+                information = counts * _CATEGORY_INFORMATION
+            else:
+                information = counts * np.nan_to_num(outcome.at(family.start_eta(outcome.response)).information())
+        slope, drawn = self._line(rows, () if alike else self._of(spec.mean, terms), information)
+        shared = SharedEffect(
+            family, outcome.at(outcome.eta - slope * drawn), slope, None if (counts == 1).all() else counts
+        )
+        return first_given_others(shared, drawn, rng, further)
 
     def _line(self, rows: Indices, terms: Terms, information: Array) -> tuple[Array, Array]:
         """The rows' slopes along the first row's free direction, and where along it each draw lies."""

@@ -18,10 +18,11 @@ from bayesreg.analysis.cross_validation.draws import (
     log_density,
     log_mean_exp,
     outcome_at,
-    probability_transform,
+    predictive_ranks,
     variance_of_mean,
 )
 from bayesreg.analysis.cross_validation.evidence import log_evidence
+from bayesreg.analysis.cross_validation.held_out import HeldOut, cases_in_rows
 from bayesreg.analysis.cross_validation.own_effects import OwnEffects
 from bayesreg.analysis.cross_validation.scores import Scores
 from bayesreg.analysis.diagnostics import sample_and_diagnose
@@ -46,7 +47,7 @@ class _Scored:
     """Of one fold's rows. ``variance`` is that of the total of those that are not ``unreliable``."""
 
     elpd: Array
-    pit: Array
+    ranks: Array
     unreliable: Mask
     variance: float
     failed_refits: int
@@ -55,7 +56,7 @@ class _Scored:
 
 @dataclass(frozen=True)
 class Refitter:
-    """``whole`` is the posterior given all rows, if that can serve as the fit with a single held-out row.
+    """``whole`` is the posterior given all rows, if that can serve as the fit with a single held-out case.
 
     A fold with more than ``most_outliers`` outliers leaves them unreliable, rather than make a fit for each.
     """
@@ -65,41 +66,50 @@ class Refitter:
     most_outliers: int
     whole: Fit | None = None
 
-    def __call__(self, held_out: Indices) -> _Scored:
-        spec, rng = self.spec, generator(self.seed, "refit", int(held_out[0]))
-        kept = np.ones(len(spec), dtype=bool)
-        kept[held_out] = False
+    def __call__(self, fold: HeldOut) -> _Scored:
+        spec, rng = self.spec, generator(self.seed, "refit", int(fold.rows[0]), *self._stream(fold))
+        kept = cases_in_rows(spec)
+        kept[fold.rows] -= fold.removed
         fit = self._fit(kept, rng)
         effects, draws = OwnEffects(fit.sample, spec, kept), len(fit.sample)
-        elpd, pit, errors = np.empty((3, len(held_out)))
+        (elpd, errors), ranks = np.empty((2, len(fold))), np.empty((len(fold), 2))
         influence = np.zeros(draws)
         with single_threaded_blas():
-            for part in blocks(len(held_out), draws):
-                density, pit[part] = _held_out_densities(effects, held_out[part], rng)
+            for part in blocks(len(fold), draws):
+                density, ranks[part] = _held_out_densities(effects, fold.rows[part], rng)
                 elpd[part], relative, errors[part] = _mean_likelihood(density)
                 # The rows share their draws, so their errors are summed draw by draw.
-                influence += relative[errors[part] <= FAIR_ERROR].sum(axis=0)
+                steady = errors[part] <= FAIR_ERROR
+                influence += fold.counts[part][steady] @ relative[steady]
             variance, failed = variance_of_mean(influence, fit.chain_count), int(not fit.converged)
             unreliable = ~(errors <= FAIR_ERROR)
             if unreliable.sum() > self.most_outliers:
-                return _Scored(elpd, pit, unreliable, variance, failed, fit.kernel_fault)
+                return _Scored(elpd, ranks, unreliable, variance, failed, fit.kernel_fault)
             for place in np.flatnonzero(unreliable):
-                row = int(held_out[place])
-                with_row = self.whole or self._fit(kept | (np.arange(len(spec)) == row), rng)
+                row, whole = int(fold.rows[place]), self.whole if fold.removed[place] == 1 else None
+                with_row = whole or self._fit(kept + (np.arange(len(spec)) == row), rng)
                 failed += not with_row.converged
                 ratio = _evidence_ratio(fit, with_row, effects, row, rng)
                 if ratio.error <= USELESS_ERROR:
                     elpd[place], unreliable[place] = ratio.value, False
-                    variance += ratio.error**2
-        return _Scored(elpd, pit, unreliable, variance, failed, fit.kernel_fault)
+                    variance += (fold.counts[place] * ratio.error) ** 2
+        return _Scored(elpd, ranks, unreliable, variance, failed, fit.kernel_fault)
 
-    def _fit(self, kept: Mask, rng: np.random.Generator) -> Fit:
-        spec = self.spec.refit(np.flatnonzero(kept))
+    def _stream(self, fold: HeldOut) -> list[int]:
+        """What tells a fold's random numbers apart, beside its first row: with frequencies, folds share rows."""
+        return [] if self.spec.frequencies is None else [int(fold.folds[0])]
+
+    def _fit(self, kept: Array, rng: np.random.Generator) -> Fit:
+        """``kept`` is the number of cases in each row."""
+        response = self.spec.response
+        if self.spec.frequencies is not None:
+            response = replace(response, frequencies=kept)
+        spec = self.spec.refit(np.flatnonzero(kept), response)
         request = Request("nutpie", REFIT_DRAWS, REFIT_CHAINS, int(rng.integers(2**62)))
         try:
             chains, record, diagnostics = sample_and_diagnose(spec, request, likelihood=True)
         except (FitError, PriorError) as error:
-            labels = self.spec.table.index[~kept].tolist()
+            labels = self.spec.table.index[kept < cases_in_rows(self.spec)].tolist()
             others = f" and {counted(len(labels) - 1, 'other')}" if len(labels) > 1 else ""
             raise FitError(f"The model cannot be refitted without row {labels[0]!r}{others}. {error}") from None
         sample = Sample(spec, chains.pooled(), spec.family, self.seed)
@@ -115,16 +125,16 @@ def _mean_likelihood(density: Array) -> tuple[Array, Array, Array]:
 
 
 def _held_out_densities(effects: OwnEffects, rows: Indices, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Log densities as rows by draws, and each row's PIT; with the effects integrated out where that is needed."""
+    """Log densities as rows by draws, and their ranks; with the effects integrated out where that is needed."""
     outcome, weight = outcome_at(effects.sample, effects.spec, rows), 1 / len(effects.sample)
-    density, pit = log_density(outcome), probability_transform(outcome, weight, rng)
+    density, ranks = log_density(outcome), predictive_ranks(outcome, weight, rng)
     for place in np.flatnonzero(~(_mean_likelihood(density)[2] <= FINE_ERROR)):
         for terms in effects.rounds(rows[place]):
-            density[place], held_out = effects.integrated(rows[place], terms, rng)
-            (pit[place],) = probability_transform(held_out, weight, rng)
+            density[place], held_out, _ = effects.integrated(rows[place], terms, rng)
+            (ranks[place],) = predictive_ranks(held_out, weight, rng)
             if _mean_likelihood(density[place])[2] <= FINE_ERROR:
                 break
-    return density, pit
+    return density, ranks
 
 
 def _evidence_ratio(without: Fit, with_row: Fit, effects: OwnEffects, row: int, rng: np.random.Generator) -> Estimate:
@@ -155,17 +165,17 @@ def _evidence_ratio(without: Fit, with_row: Fit, effects: OwnEffects, row: int, 
 
 
 def with_refits(scores: Scores, refitter: Refitter, folds: Sequence[Indices], executor: Executor | None) -> Scores:
-    """Score the rows of ``folds`` anew. They must be ones that ``scores`` has as unreliable."""
-    elpd, pit = scores.elpd.copy(), scores.known_pit.copy()
+    """Score the entries of ``folds`` anew. They must be ones that ``scores`` has as unreliable."""
+    elpd, ranks = scores.elpd.copy(), scores.known_ranks.copy()
     refitted, unreliable = scores.refitted.copy(), scores.unreliable.copy()
-    results = run_in_turn("Refitting", refitter, folds, executor)
+    results = run_in_turn("Refitting", refitter, [scores.held_out[fold] for fold in folds], executor)
     warn_of_fallback(*(scored.kernel_fault for scored in results))
-    for rows, scored in zip(folds, results, strict=True):
-        elpd[rows], pit[rows], refitted[rows], unreliable[rows] = scored.elpd, scored.pit, True, scored.unreliable
+    for fold, scored in zip(folds, results, strict=True):
+        elpd[fold], ranks[fold], refitted[fold], unreliable[fold] = scored.elpd, scored.ranks, True, scored.unreliable
     return replace(
         scores,
         elpd=elpd,
-        known_pit=pit,
+        known_ranks=ranks,
         refitted=refitted,
         unreliable=unreliable,
         variance=scores.variance + sum(scored.variance for scored in results),

@@ -1,0 +1,185 @@
+"""Scores compare only if they are of the same events: the same rows, observed in the same way, on one scale."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.analysis.cross_validation.held_out import cases_in_rows
+from bayesreg.arguments import Array, Mask
+from bayesreg.classical.anova import check_same_rows
+from bayesreg.design.columns import Labels, as_series
+from bayesreg.design.transforms import in_own_units
+from bayesreg.errors import BayesregError
+from bayesreg.families.response import EXACT, INTERVAL, LEFT, RIGHT
+from bayesreg.spec import Spec
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class _Observed:
+    """One model's rows, on the scale of the comparison. A pair is an array of lower ends over one of upper ends.
+
+    The outcome was ``values``, or if censored within ``limits``. It had to be within ``bounds`` to be in the data at
+    all, and the family gives it no chance outside ``support``.
+    """
+
+    spec: Spec
+    values: Array
+    limits: Array
+    bounds: Array
+    support: Array
+    log_jacobian: Array
+
+
+def common_scale(specs: dict[str, Spec]) -> list[Array]:
+    """What to add to each model's log score in each row, so that all are of one outcome; or a refusal.
+
+    Precision weights and known errors may differ. They are part of a model of the outcome, where trials, censoring and
+    truncation are part of the outcome.
+    """
+    for (name, spec), (other_name, other) in itertools.combinations(specs.items(), 2):
+        pair = f"{name!r} and {other_name!r}"
+        _check_rows(pair, spec, other)
+        _check_censoring(pair, spec, _is_censored(spec) != _is_censored(other))
+        _check_measure(pair, spec, other)
+    numbers = [spec.y for spec in specs.values() if not spec.family.has_categories]
+    own_units = not all(np.array_equal(y, numbers[0]) for y in numbers)
+    observed = {name: _observed(spec, own_units=own_units) for name, spec in specs.items()}
+    for (name, first), (other_name, second) in itertools.combinations(observed.items(), 2):
+        _check_events(f"{name!r} and {other_name!r}", first, second)
+    return [each.log_jacobian for each in observed.values()]
+
+
+def _check_rows(pair: str, spec: Spec, other: Spec) -> None:
+    check_same_rows(spec, other, "compare_loo")
+    if reordered := _reordered_columns(spec, other):
+        raise BayesregError(
+            f"{pair} have their rows in different orders, as the column {reordered[0]!r} "
+            "shows, so their scores cannot be paired. Fit each model to the same frame."
+        )
+
+    def check(what: str, ours: Array, theirs: Array, remedy: str) -> None:
+        if (differs := ~np.isclose(ours, theirs, rtol=1e-12, atol=0)).any():
+            raise BayesregError(
+                f"{pair} are models of different data: their {what} differ in {spec.table.locate(differs)}, where "
+                f"they are {ours[differs][0]:.10g} and {theirs[differs][0]:.10g}. Give both the same {remedy}."
+            )
+
+    check("frequencies", cases_in_rows(spec), cases_in_rows(other), "weights()")
+    if spec.family.takes_trials and other.family.takes_trials:
+        remedy = "outcome, as cbind(successes, failures)"
+        check("numbers of trials", spec.response.trials, other.response.trials, remedy)
+
+
+def _reordered_columns(first: Spec, second: Spec) -> list[str]:
+    """Those of both frames that hold the same values, but not in the same rows."""
+    found = []
+    for name in dict.fromkeys([*first.table.columns, *second.table.columns]):
+        try:
+            columns = first.column(name), second.column(name)
+        except BayesregError:  # One frame lacks it, or has gaps in it.
+            continue
+        ours, theirs = (np.asarray(as_series(each) if isinstance(each, Labels) else each) for each in columns)
+        if np.array_equal(np.sort(ours), np.sort(theirs)):
+            if not np.array_equal(ours, theirs):
+                found.append(name)
+            elif len(np.unique(ours)) > len(ours) / 2:
+                return []  # This one shows the rows to be in order, so any other was shuffled on purpose.
+    return found
+
+
+def _is_censored(spec: Spec) -> Mask:
+    return np.broadcast_to(spec.response.censoring != EXACT, len(spec))
+
+
+def _has_probability(spec: Spec) -> Mask:
+    """The rows whose score is not a density. A continuous family takes an end of its support only as an atom."""
+    return spec.family.discrete | _is_censored(spec) | np.isin(spec.y, spec.family.support)
+
+
+def _check_censoring(pair: str, spec: Spec, differs: Mask) -> None:
+    if differs.any():
+        raise BayesregError(
+            f"{pair} are censored differently in {spec.table.locate(differs)}, so they score different events there. "
+            "Give both the same Surv() or cens()."
+        )
+
+
+def _check_measure(pair: str, spec: Spec, other: Spec) -> None:
+    if not (differs := _has_probability(spec) != _has_probability(other)).any():
+        return
+    where = ""
+    if spec.family.discrete == other.family.discrete:
+        where = f" in {spec.table.locate(differs)}, where the outcome is at an end of its range,"
+    raise BayesregError(
+        f"{pair}, of the {spec.family.name} and {other.family.name} families, cannot be compared by LOO:{where} one "
+        "gives probabilities and the other densities, which change with the outcome's units. Compare their "
+        "predictive checks instead."
+    )
+
+
+def _observed(spec: Spec, *, own_units: bool) -> _Observed:
+    """With ``own_units``, a density of log(y) or sqrt(y) becomes one of y. A probability is the same on any scale."""
+    response, y, family = spec.response, spec.y, spec.family
+    converts = own_units and not family.discrete
+
+    def converted(values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return in_own_units(spec.design, values)[0] if converts else values
+
+    def pair(lower: Array | float, upper: Array | float) -> Array:
+        return np.sort(converted(np.array(np.broadcast_arrays(lower, upper, y)[:2])), axis=0)
+
+    kind = response.censoring
+    # Whatever the transform, a side with no limit stays open. Which side that is depends on whether it falls.
+    below, above = np.sign(np.diff(converted(np.array([1.0, 2.0])))) * np.array([-np.inf, np.inf])
+    start = np.where(kind == LEFT, below, converted(y))
+    end = np.where(kind == RIGHT, above, converted(np.where(kind == INTERVAL, response.interval_end, y)))
+    support = pair(family.support[0], response.trials if family.takes_trials else family.support[1])
+    log_jacobian = np.where(_has_probability(spec), 0.0, in_own_units(spec.design, y)[1] if converts else 0.0)
+    bounds = np.clip(pair(response.lower, response.upper), *support)
+    return _Observed(spec, converted(y), np.sort([start, end], axis=0), bounds, support, log_jacobian)
+
+
+def _check_events(pair: str, first: _Observed, second: _Observed) -> None:
+    if first.spec.family.has_categories:
+        first, second = second, first
+    spec, rounding = first.spec, _ROUNDING * np.abs(first.values).mean()
+
+    def differ(ours: Array, theirs: Array) -> Mask:
+        return ~np.isclose(ours, theirs, rtol=_ROUNDING, atol=rounding)
+
+    outcomes = " and ".join(dict.fromkeys(each.spec.design.outcome.text for each in (first, second)))
+    if second.spec.family.has_categories:
+        if not _is_one_to_one(first.values, second.values):
+            raise BayesregError(
+                f"compare_loo needs one outcome, and {pair} do not sort the rows into the same categories of "
+                f"{outcomes}. The categories may differ only in their names and their order."
+            )
+        # The categories reach as far as the other model's values do.
+        bounds = support = np.array([[first.values.min()], [first.values.max()]])
+    else:
+        if _is_censored(spec).any() and not differ(first.values, second.values)[~_is_censored(spec)].any():
+            _check_censoring(pair, spec, differ(first.limits, second.limits).any(axis=0))
+        if differ(first.limits, second.limits).any() or not np.isfinite(first.log_jacobian + second.log_jacobian).all():
+            raise BayesregError(
+                f"compare_loo needs one outcome, or its log or (if never zero) its square root; {outcomes} "
+                "differ otherwise."
+            )
+        bounds, support = second.bounds, second.support
+
+    # A bound matters where it cuts off something that the other model allows: 0 does not, beside a gamma.
+    inwards = np.array([[1.0], [-1.0]])
+    tighter = first.bounds * inwards > bounds * inwards
+    is_cut = np.where(tighter, first.bounds != first.support, bounds != support)
+    if (differs := (is_cut & differ(first.bounds, bounds)).any(axis=0)).any():
+        raise BayesregError(
+            f"{pair} are truncated differently in {spec.table.locate(differs)}, so one is told more about the outcome "
+            "than the other. Give both the same trunc(), or the same entry times in Surv()."
+        )
+
+
+def _is_one_to_one(first: Array, second: Array) -> bool:
+    return len(np.unique(first)) == len(np.unique(second)) == np.unique([first, second], axis=1).shape[1]
