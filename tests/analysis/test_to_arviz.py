@@ -5,9 +5,10 @@ from importlib.util import find_spec
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 from support import simulated, unwarned
 
 import bayesreg as br
@@ -101,3 +102,76 @@ def test_prior_draws_are_taken_too(options):
         az.plot_ppc(draws, group="prior", num_pp_samples=5)
     else:
         az.plot_ppc_dist(draws, group="prior_predictive", num_samples=5, backend="matplotlib")
+
+
+LEVELS = ["n/a", "so|so", "good [+]"]
+OBSERVED = DATA.assign(
+    code=lambda d: np.digitize(d.y, d.y.quantile([0.3, 0.7])),
+    verdict=lambda d: pd.Categorical.from_codes(d.code, LEVELS, ordered=True),
+    stars=lambda d: np.array([1, 2, 5])[d.code],
+    time=lambda d: np.exp(d.y),
+    event=np.arange(60) % 3 > 0,
+    kind=np.resize([0, 1, -1, 2], 60),
+    w=np.resize([1, 2.5], 60),
+)
+OUTCOMES = {
+    "labels": ("verdict ~ x", "ordinal"),
+    "choices": ("verdict ~ x + (1 | site)", "categorical"),
+    "stars": ("stars | weights(w) ~ x", "ordinal"),
+    "survival": ("Surv(time / 9, time, event) ~ x", "weibull"),
+    "intervals": ("y | cens(kind, y + 1) + se(w) ~ x", "gaussian"),
+}
+
+
+@functools.cache
+def draws_of(name):
+    formula, family = OUTCOMES[name]
+    return br.Model(formula, OBSERVED, family).sample(250, seed=1).to_arviz()
+
+
+@pytest.mark.parametrize("name", OUTCOMES)
+def test_arviz_takes_every_kind_of_outcome(name, tmp_path):
+    draws = draws_of(name)
+    assert np.isfinite(az.summary(draws, round_to="none")["mean"]).all()
+    az.loo(draws)
+    if OLD_ARVIZ:
+        az.plot_ppc(draws, num_pp_samples=5)
+    elif name in ("labels", "choices", "stars"):
+        az.plot_ppc_rootogram(draws, backend="matplotlib")
+    elif name == "survival":
+        az.plot_ppc_censored(draws, num_samples=5, backend="matplotlib")
+    if find_spec("h5netcdf") or find_spec("netCDF4"):
+        draws.to_netcdf(path := str(tmp_path / "draws.nc"))
+        again = az.from_netcdf(path)
+        for group in ("posterior", "observed_data", "constant_data", "posterior_predictive"):
+            for variable, values in draws[group].data_vars.items():
+                assert_array_equal(again[group][variable], values)
+
+
+def test_categories_can_be_read():
+    labels, stars = draws_of("labels"), draws_of("stars")
+    assert list(labels["posterior"].data_vars) == ["x", "threshold[n÷a|so|so]", "threshold[so|so|good [+]]"]
+    assert labels["observed_data"]["verdict"].attrs["categories"] == "0 = n/a, 1 = so|so, 2 = good [+]"
+    assert_array_equal(labels["observed_data"]["verdict"], OBSERVED.code)
+    assert_array_equal(labels["constant_data"]["verdict_label"], OBSERVED.verdict)
+    assert_array_equal(stars["observed_data"]["stars"], OBSERVED.stars)
+    assert_array_equal(np.unique(stars["posterior_predictive"]["stars"]), [1, 2, 5])
+    assert "good [+]_Intercept|site" in draws_of("choices")["posterior"].data_vars
+
+
+def test_a_rows_log_likelihood_is_that_of_all_its_cases():
+    draws = draws_of("stars")
+    slope, *thresholds = (values.to_numpy()[..., None] for values in draws["posterior"].data_vars.values())
+    chances = np.diff(special.expit(thresholds - slope * OBSERVED.x.to_numpy()), axis=0, prepend=0, append=1)
+    expected = OBSERVED.w.to_numpy() * np.log(np.choose(OBSERVED.code.to_numpy(), chances))
+    assert_allclose(draws["log_likelihood"]["stars"], expected)
+    assert_array_equal(draws["constant_data"]["frequencies"], OBSERVED.w)
+
+
+def test_how_rows_were_observed_is_constant_data():
+    survival, intervals = (draws_of(name)["constant_data"] for name in ("survival", "intervals"))
+    assert_array_equal(survival["time"], OBSERVED.event)
+    assert_allclose(survival["lower"], OBSERVED.time / 9)
+    assert_array_equal(intervals["censoring"], OBSERVED.kind)
+    assert_array_equal(intervals["interval_end"], (OBSERVED.y + 1).where(OBSERVED.kind == 2))
+    assert_array_equal(intervals["errors"], OBSERVED.w)

@@ -93,7 +93,7 @@ class _Reweighting:
         density = log_density(outcome)
         self.lpd[rows] = log_mean_exp(density)
         removed, counts = self.held_out.removed[rows], self.held_out.counts[rows]
-        of_removed = removed[:, None] * density if (in_part := removed < 1).any() else density
+        of_removed = removed[:, None] * density if (removed < 1).any() else density
         log_weights, self.shapes[rows] = arviz_stats.smoothed_loo_weights(of_removed, self.relative_ess)
         if self.spec.groups:
             for place in np.flatnonzero(self._is_influential(rows, outcome, density)):
@@ -101,8 +101,10 @@ class _Reweighting:
         log_weights += np.log(len(posterior))
         self.elpd[rows] = log_mean_exp(density + log_weights)
         influence, reliable = np.exp(log_weights), self.shapes[rows] <= self.threshold
-        # A whole case's weight times its density is the same in every draw. For part of one, that varies too.
-        influence[in_part] -= np.exp(log_weights[in_part] + density[in_part] - self.elpd[rows][in_part, None])
+        # A draw's weight times its density is nearly the same in every draw. It is not for a part of a case, and what
+        # smoothing changes in it would be magnified by a large count.
+        if (counts != 1).any():
+            influence -= np.exp(log_weights + density - self.elpd[rows, None])
         return counts[reliable] @ influence[reliable]
 
     def _is_influential(self, rows: slice, outcome: OutcomeDistribution, density: Array) -> Mask:

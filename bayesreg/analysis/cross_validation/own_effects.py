@@ -9,8 +9,8 @@ w_j the information in row j, that is (I + Σ_j w_j a_j a_j')^-1 a_0. So one dim
 slopes, nesting or crossing. For normal errors this equals integrating over all of u; for any family it is valid.
 
 Effects in another parameter's formula, as in ``sigma ~ (1 | g)``, give a second direction in the same way. Whatever
-is not integrated, such as the effects in a third formula, stays as drawn, which is always valid. Under the categorical family
-every category's predictor gives a direction.
+is not integrated, such as the effects in a third formula, stays as drawn, which is always valid.
+Under the categorical family every category's predictor gives a direction.
 
 Where a row stands for several cases, those that are not held out are among the other rows of its groups.
 """

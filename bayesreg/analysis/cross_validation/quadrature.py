@@ -167,7 +167,7 @@ def _applied(rows: SharedEffect, further: Sequence[FurtherEffect], values: Seque
 def _over_all(
     rows: SharedEffect, drawn: Array, further: Sequence[FurtherEffect], rng: np.random.Generator
 ) -> tuple[Array, Array, Sequence[FurtherEffect]]:
-    """The log density, and all effects redrawn. Only at the drawn s, which is the first node, does the drawn t belong."""
+    """The log density, and all effects redrawn. The drawn t belongs only at the drawn s, which is the first node."""
     if not further:
         return *_over_t(rows, drawn, rng)[1:], further
     lay_nodes = _lattice if rows.family.predictor_for_each_category else _heavy_tailed_nodes

@@ -67,7 +67,9 @@ class Refitter:
     whole: Fit | None = None
 
     def __call__(self, fold: HeldOut) -> _Scored:
-        spec, rng = self.spec, generator(self.seed, "refit", int(fold.rows[0]), *self._stream(fold))
+        spec = self.spec
+        # A fold's first row names its random numbers, unless folds can share rows.
+        rng = generator(self.seed, "refit", int((fold.rows if spec.frequencies is None else fold.folds)[0]))
         kept = cases_in_rows(spec)
         kept[fold.rows] -= fold.removed
         fit = self._fit(kept, rng)
@@ -94,10 +96,6 @@ class Refitter:
                     elpd[place], unreliable[place] = ratio.value, False
                     variance += (fold.counts[place] * ratio.error) ** 2
         return _Scored(elpd, ranks, unreliable, variance, failed, fit.kernel_fault)
-
-    def _stream(self, fold: HeldOut) -> list[int]:
-        """What tells a fold's random numbers apart, beside its first row: with frequencies, folds share rows."""
-        return [] if self.spec.frequencies is None else [int(fold.folds[0])]
 
     def _fit(self, kept: Array, rng: np.random.Generator) -> Fit:
         """``kept`` is the number of cases in each row."""
