@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.survival import has_one_shape, is_time_to_event, is_weibull
 from bayesreg.errors import NotApplicableError
 
 Class = TypeVar("Class", bound=type)
@@ -103,4 +104,24 @@ FITTED_TO_OUTCOME = Requirement(
     lambda inference: inference.method != "prior",
     "it needs residuals, and the priors have not seen the outcome",
     "Use the model's sample(), or check the priors with predictive_check() and plot.ppc()",
+)
+TIME_TO_EVENT = Requirement(
+    lambda inference: is_time_to_event(inference.spec),
+    "it needs a time to an event, or another censored outcome",
+    "Write Surv(time, event) or cens() on the left, or use family='weibull' or 'lognormal'",
+)
+WEIBULL = Requirement(
+    lambda inference: is_weibull(inference.spec),
+    "only under the weibull family are hazards in the same ratio at all times",
+    "Use family='weibull'; under a log link, tidy(exponentiate=True) gives ratios of times",
+)
+ONE_SHAPE = Requirement(
+    lambda inference: has_one_shape(inference.spec),
+    "shape has a formula, and where shapes differ the ratio of two hazards changes with time",
+    "Compare survival() at chosen times, or drop the formula for shape",
+)
+KNOWN_ERRORS = Requirement(
+    lambda inference: inference.spec.design.additions.errors is not None,
+    "it draws estimates with known standard errors, as in 'y | se(error) ~ 1'",
+    "plot.halfeye() shows this model's terms",
 )

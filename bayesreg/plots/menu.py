@@ -6,7 +6,7 @@ from typing import Any
 from bayesreg.analysis import requirements as needs
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import EQUAL_TAILED
-from bayesreg.plots import checks, estimates, fitted_curves, group_effects, priors
+from bayesreg.plots import checks, estimates, fitted_curves, group_effects, priors, studies, survival
 from bayesreg.plots import draws as draw_plots
 from bayesreg.plots.terms import Terms
 
@@ -22,6 +22,8 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "fit": [],
     "lines": [needs.DRAWS],
     "resamples": [needs.RESAMPLES],
+    "survival": [needs.TIME_TO_EVENT],
+    "forest": [needs.KNOWN_ERRORS],
     "trace": _CHAINS,
     "rank": _CHAINS,
     "autocorrelation": _CHAINS,
@@ -125,6 +127,31 @@ class Plots:
         Larger points were drawn more than once. ``at`` holds other columns at given values.
         """
         return fitted_curves.resamples(self._inference, x, count, at)
+
+    def survival(
+        self, by: str | None = None, *, level: float = 0.95, interval: str = EQUAL_TAILED, ax: Any = None
+    ) -> Any:
+        """Draw the fitted survival curve with its band, over Kaplan and Meier's.
+
+        ``by`` is any column of the data, and gives a curve for each of its values. Each is the average of the curves
+        of those rows, in their own groups, and so estimates what Kaplan and Meier's does. Under left or interval
+        censoring the data's curve is Turnbull's, which slopes where the data do not say when it fell.
+        """
+        return survival.survival(self._inference, by, level, interval, ax)
+
+    def forest(
+        self, *, label: str | None = None, at: Any = None, level: float = 0.95, interval: str = EQUAL_TAILED,
+        exponentiate: bool = False, ax: Any = None,
+    ) -> Any:  # fmt: skip
+        """For a model with ``se()``: draw each study's estimate, the pooled one, and the interval for a new study.
+
+        The last is for a new study's true effect, and needs group terms or ``sigma = TRUE``. ``label`` is the column
+        that names the studies. ``exponentiate`` shows log ratios as ratios.
+
+        With moderators, a factor sorts the studies into subgroups that are each pooled, and numbers are held at their
+        means. ``at``, such as ``{"latitude": [20, 50]}``, pools at those values instead.
+        """
+        return studies.forest(self._inference, label, at, level, interval, exponentiate, ax)
 
     def trace(self, terms: Terms = None, *, warmup: bool = False, ax: Any = None) -> Any:
         """Draw the path of each NUTS chain, from the start of the ``warmup`` if asked."""

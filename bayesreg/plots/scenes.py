@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.quantities import Quantity
+from bayesreg.arguments import Mask
 from bayesreg.design.columns import Labels, as_labels, gaps_in, label, snapshot
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError, suggestion
@@ -29,7 +30,7 @@ def _inputs(spec: Spec) -> list[str]:
     return list(dict.fromkeys([*design.predictor_columns, *design.offset_columns, *weights]))
 
 
-def _is_factor(spec: Spec, name: str) -> bool:
+def is_factor(spec: Spec, name: str) -> bool:
     """Whether the model knows only the values that the column has, and none between them."""
     column, design = spec.table.columns[name], spec.design
     if isinstance(column, Labels) or column.dtype == bool:
@@ -39,22 +40,30 @@ def _is_factor(spec: Spec, name: str) -> bool:
     return name in (*design.predictor_columns, *design.grouping_columns)
 
 
-def _level_values(spec: Spec, name: str) -> list[Any]:
+def level_values(spec: Spec, name: str) -> list[Any]:
     """A value of the column for each of its levels, in their order."""
     column = spec.table.columns[name]
     return column.present() if isinstance(column, Labels) else np.unique(np.ma.compressed(column)).tolist()
 
 
-def _typical(spec: Spec, name: str) -> Any:
-    """The mean; or the commonest value of a factor, or of a column with only two."""
+def typical(spec: Spec, name: str, among: Mask | bool = True) -> Any:
+    """Over the cases: the mean; or the commonest value of a factor, or of a column with only two.
+
+    Trials, bounds and known errors take their median, which is whole or finite wherever most of them are.
+    """
     column = spec.table.columns[name]
-    column = column[~gaps_in(column)]
-    if not len(column):
+    present = ~gaps_in(column)
+    counts = (present & among) * spec.response.frequencies
+    column, counts = column[present], counts[present]
+    if not counts.any():
         return None
-    if _is_factor(spec, name) or np.all((column == column.min()) | (column == column.max())):
-        counts = as_labels(column if isinstance(column, Labels) else np.asarray(column)).counts()
-        return _level_values(spec, name)[int(np.argmax(counts[counts > 0]))]
-    return float(column.mean())
+    if is_factor(spec, name) or np.all((column == column.min()) | (column == column.max())):
+        labels = as_labels(column if isinstance(column, Labels) else np.asarray(column))
+        totals = np.bincount(labels.codes, counts, len(labels.levels))
+        return level_values(spec, name)[int(np.argmax(totals[labels.counts() > 0]))]
+    if name in spec.design.known_columns and name not in spec.design.inputs(spec.design.groupings):
+        return float(np.quantile(np.asarray(column), 0.5, weights=counts, method="inverted_cdf"))
+    return float(np.average(column, weights=counts))
 
 
 def _given_rows(spec: Spec, at: Any) -> pd.DataFrame:
@@ -77,12 +86,12 @@ def _completed(spec: Spec, rows: pd.DataFrame, moving: str | None = None) -> tup
     """
     inputs, groupings = _inputs(spec), spec.design.grouping_columns
     names = [name for name in dict.fromkeys([*inputs, *groupings]) if name != moving]
-    naming = [name for name in names if name in rows.columns and (name in groupings or _is_factor(spec, name))]
+    naming = [name for name in names if name in rows.columns and (name in groupings or is_factor(spec, name))]
     of_groups = group_values(spec, rows, naming, [name for name in names if name not in rows.columns])
-    filled = {name: _typical(spec, name) for name in inputs if name not in rows.columns}
+    filled = {name: typical(spec, name) for name in inputs if name not in rows.columns}
     for name, values in of_groups.items():
-        typical = filled.get(name)
-        filled[name] = pd.Series([typical if value is None else value for value in values], dtype=object)
+        usual = filled.get(name)
+        filled[name] = pd.Series([usual if value is None else value for value in values], dtype=object)
         if not filled[name].isna().any():
             filled[name] = filled[name].infer_objects()
     return rows.assign(**filled), list(of_groups)
@@ -165,8 +174,8 @@ def sweep(quantity: Quantity, x: str, at: Any, by: str | None, *, with_observati
         )
     marked, column = None, spec.table.columns[x]
     levels: tuple[str, ...] = ()
-    if _is_factor(spec, x):
-        values, labels = _level_values(spec, x), spec.labels_of(x)
+    if is_factor(spec, x):
+        values, labels = level_values(spec, x), spec.labels_of(x)
         positions, grid, levels = labels.codes * 1.0, np.arange(len(values)) * 1.0, labels.levels
     else:
         if x in rows.columns:
@@ -178,7 +187,7 @@ def sweep(quantity: Quantity, x: str, at: Any, by: str | None, *, with_observati
         values = grid.tolist()
     groups, names = None, []
     if by is not None:
-        members = _level_values(spec, by)
+        members = level_values(spec, by)
         most = _MOST_GROUPS if by in spec.design.grouping_columns else len(theme.CYCLE)
         if by == x or len(members) > most:
             raise BayesregError(

@@ -19,6 +19,7 @@ from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.analysis.summaries import describe_ratios
+from bayesreg.analysis.survival import hazard_ratios, survival_table
 from bayesreg.arguments import check_count, check_level, check_number
 from bayesreg.errors import listing
 from bayesreg.files import PathLike
@@ -159,6 +160,36 @@ class Result(Storable):
         summary = inference.summary(level, interval, point)
         quantity = inference.quantity("mean", back_transform, parameter)
         return marginal_effects(inference.uncertainty, columns, values, quantity, summary, groups)
+
+    def survival(
+        self,
+        times: Any,
+        new: Any = None,
+        level: float = 0.95,
+        *,
+        interval: str = EQUAL_TAILED,
+        point: str | None = None,
+        groups: bool | str | list[str] = True,
+    ) -> pd.DataFrame:
+        """The chance that the outcome is above each of the ``times``, for each row of ``new`` or of the data used.
+
+        The table has a row for each row and time, under an added index level ``time``. Survival counts from the
+        origin, as if there were no censoring, late entry or truncation, so ``new`` needs only the predictors.
+        Intervals from theory are Wald's on the scale log(-log(survival)). ``groups`` is as in ``predict``.
+        """
+        inference = self._inference
+        return survival_table(inference, times, new, inference.summary(level, interval, point), groups)
+
+    def hazard_ratios(
+        self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None
+    ) -> pd.DataFrame:
+        """For the Weibull: exp(-shape * b) for each coefficient b but the intercept.
+
+        A ratio above 1 means that events come sooner. The intervals carry the uncertainty of shape too. With group
+        terms, each ratio compares rows within a typical group.
+        """
+        inference = self._inference
+        return hazard_ratios(inference.uncertainty, inference.summary(level, interval, point))
 
     def predictive_check(
         self, stat: Any, by: str | None = None, *, draws: int = 1000, seed: int | None = None

@@ -24,5 +24,7 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "kfold": [needs.POSTERIOR],
     "sensitivity": [needs.POSTERIOR],
     "group_effects": [needs.GROUP_TERMS, needs.POSTERIOR],
+    "survival": [needs.TIME_TO_EVENT],
+    "hazard_ratios": [needs.WEIBULL, needs.ONE_SHAPE],
     "icc": [needs.GROUP_TERMS, needs.GROUPS_IN_THE_MEAN, needs.POSTERIOR],
 }

@@ -71,9 +71,9 @@ def jittered(x: Array) -> Array:
     return x + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
 
 
-def shortened(name: str) -> str:
+def shortened(name: str, longest: int = 23) -> str:
     """Both ends of a long name, since names often differ only at one."""
-    return name if len(name) < 24 else f"{name[:10]}…{name[-12:]}"
+    return name if len(name) <= longest else f"{name[: longest // 2 - 1]}…{name[longest // 2 - longest :]}"
 
 
 def label_levels(ax: Axes, levels: Sequence[str]) -> None:

@@ -118,6 +118,22 @@ def panels(
     return figure, [_styled(axes) for axes in grid[:count]]
 
 
+def small_multiples(
+    titles: Sequence[str], x: str, y: str, ax: Axes | None, *, sharey: bool = True
+) -> tuple[Any, list[Axes]]:
+    """A panel for each title, all along one x axis, with the axes named only at the figure's edges."""
+    columns, size = (3, (2.9, 2.3)) if len(titles) <= 9 else (5, (2.2, 1.7))
+    figure, axes = panels(len(titles), ax, columns=columns, size=size, sharex=True, sharey=sharey)
+    across = 1 if ax is not None else axes[0].get_gridspec().ncols
+    for place, (panel, title) in enumerate(zip(axes, titles, strict=True)):
+        is_lowest = place + across >= len(axes)
+        panel.tick_params(labelbottom=is_lowest)
+        panel.set_xlabel(literal(x if is_lowest else "", 30), fontsize=9.5, color=INK)
+        panel.set_ylabel(literal("" if place % across else y, 22), fontsize=9.5, color=INK)
+        panel.set_title(literal(title, int(11 * size[0])), loc="left", fontsize=9, color=INK)
+    return figure, axes
+
+
 def _styled(ax: Axes) -> Axes:
     ax.set_facecolor("white")
     ax.spines[["top", "right"]].set_visible(False)
