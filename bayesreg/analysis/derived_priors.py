@@ -152,6 +152,9 @@ def _allowing_for_clusters(uncertainty: Uncertainty, free: FreeNormal, fit: Esti
         growth[thresholds] = np.mean(sds[thresholds] / np.linalg.norm(roots, axis=1))
     mean, factor = (lower + upper) / 2, free.factor * growth[:, None]
     mean[coefficients] = free.mean[coefficients]
+    if spec.family.thresholds_replace_intercept:  # What a threshold owes to the slopes must grow as they do.
+        grown_otherwise = factor[coefficients] - growth[thresholds.start] * free.factor[coefficients]
+        factor[thresholds.start] += spec.column_means[0] @ grown_otherwise
     assert fit.clusters is not None
     if fit.clusters.count < _CLUSTERS_FOR_CORRELATIONS * len(spec.parameters):
         others = slice(coefficients.stop, thresholds.start)

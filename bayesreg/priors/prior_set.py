@@ -210,7 +210,7 @@ class PriorSet:
         """These priors, with ``entries`` in place of those they name. A wildcard spares those set by hand before."""
         by_hand = self.source.by_hand if self.source else ()
         slopes = {name for name, meaning in meanings.items() if entries.keys() & meaning.wildcards} - set(by_hand)
-        named = {uncentered(squashed(name)) for name in entries}
+        named = {uncentered(squashed(name)) for name in entries if not (name.startswith("`") and name in meanings)}
         # lkj() and constant() on one correlation are priors for its whole matrix.
         of_matrices = {squashed(name) for name, prior in entries.items() if not isinstance(prior, FisherZ)}
         matrices = {

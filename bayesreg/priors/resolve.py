@@ -72,8 +72,15 @@ def match(given: PriorSet, names: Names, *, centers_thresholds: bool = False) ->
     return Matched(marginals, joint, tuple(in_joint), frozenset(centered))
 
 
+def _is_for_thresholds(name: str, names: Names) -> bool:
+    """A column that has their name goes by it in backticks."""
+    return name == THRESHOLD and any(parameter.role == THRESHOLD for parameter in names.parameters)
+
+
 def _covered(name: str, names: Names, at_means: Mapping[str, int]) -> list[int]:
     """The parameters that a name for several of them stands for."""
+    if _is_for_thresholds(name, names):
+        return [index for index, parameter in enumerate(names.parameters) if parameter.role == THRESHOLD]
     if name == CENTERED + THRESHOLD:
         return [index for each, index in at_means.items() if each.startswith(name)]
     if name == CENTERED_INTERCEPT:
@@ -98,7 +105,7 @@ def _named(given: PriorSet, names: Names, at_means: Mapping[str, int], absent: s
     by_hand, with_formula = given.source.by_hand if given.source else (), _with_formula(names)
     claims: dict[tuple[int, int], str] = {}  # By how broad the name is, and then by parameter.
     for name in given.entries:
-        index = at_means[name] if name in at_means else names.find(name)
+        index = None if _is_for_thresholds(name, names) else at_means.get(name, names.find(name))
         if index is not None and name not in names.exact and name in with_formula:
             raise _matches_nothing(name, names, given)  # It does not mean a column that happens to have its name.
         if index is None and name in given.meanings and name not in by_hand:
