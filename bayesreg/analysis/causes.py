@@ -15,6 +15,8 @@ from bayesreg.errors import counted, listing
 _FEWEST_DRAWS = 20  # In each chain, for any symptom to show.
 _FEWEST_TO_TUNE = 20
 _MOST_TERMS_TIMED = 30
+_MOST_DRAWS_SHOWN, _MOST_CELLS = 200, 4_000_000  # Where a cause shows in the rows.
+_MOSTLY = 0.5
 _NARROW_RIDGE = 0.005  # The smallest eigenvalue of the coefficients' correlation matrix.
 # A funnel: the log of a scale varies by this much, and has this correlation with the log density.
 _FUNNEL_SD, _FUNNEL_CORRELATION = 0.35, -0.6
@@ -240,6 +242,50 @@ def _few_rows_for_a_formula(diagnostics: Diagnostics, record: RunRecord) -> Caus
     return None
 
 
+def _some_linear_predictors(diagnostics: Diagnostics) -> Array:
+    """The mean's, as rows by a few draws."""
+    spec, values = diagnostics.spec, diagnostics.chains.values.reshape(diagnostics.draws, -1)
+    count = min(_MOST_DRAWS_SHOWN, max(_FEWEST_DRAWS, _MOST_CELLS // len(spec)))
+    return spec.mean.linear(spec.encoded, values[:: max(1, len(values) // count)])
+
+
+def _end_of_the_link(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    """Under a link such as the identity, the posterior stops dead where some row's mean becomes impossible."""
+    spec, family = diagnostics.spec, diagnostics.spec.family
+    if not diagnostics.divergences or not family.link.is_bounded:
+        return None
+    eta = _some_linear_predictors(diagnostics)
+    reaching = {end: np.abs(eta - end).min(axis=1) < eta.std(axis=1) / 2 for end in family.eta_range}
+    end, near = max(reaching.items(), key=lambda item: int(item[1].sum()))
+    if not near.any():
+        return None
+    return Cause(
+        "end of the link",
+        f"Under the {family.link.name} link, the mean comes up against {family.link.inverse(np.array(end)):g} in "
+        f"{spec.table.locate(near)}. The posterior ends there at a wall, which the sampler runs into.",
+        f"link={family.links[0].name!r}, which has no such end, and marginal_effects() for differences or ratios",
+    )
+
+
+def _deep_truncation(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+    """The far tail of a distribution looks the same from many centres, each with its own spread."""
+    spec = diagnostics.spec
+    if not spec.design.additions.is_truncated or not (diagnostics.divergences or diagnostics.depth_hits):
+        return None
+    response = spec.response.mapped(lambda column: column[:, None])
+    centers = spec.family.link.inverse(_some_linear_predictors(diagnostics)) * response.trials
+    share = np.mean((centers < response.lower) | (centers > response.upper))
+    if share < _MOSTLY:
+        return None
+    return Cause(
+        "deep truncation",
+        f"The distribution's centre lies outside the truncation in {share:.0%} of rows and draws. The rows then show "
+        "only a tail, which many centres and spreads fit about equally well.",
+        "priors that say where the centre can be, such as on 'centered_intercept'; or a family that has this shape "
+        "without truncation",
+    )
+
+
 def _divergences(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     if not diagnostics.divergences:
         return None
@@ -261,6 +307,6 @@ def _too_few_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause:
 
 
 _DETECTORS: tuple[Callable[[Diagnostics, RunRecord], Cause | None], ...] = (
-    _step_size, _few_rows_for_a_formula, _funnel, _stuck_chain, _warm_up, _several_modes, _torn_group, _ridge,
-    _divergences,
+    _step_size, _end_of_the_link, _deep_truncation, _few_rows_for_a_formula, _funnel, _stuck_chain, _warm_up,
+    _several_modes, _torn_group, _ridge, _divergences,
 )  # fmt: skip

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from bayesreg.analysis.data_alone import DataAlone, data_alone
+from bayesreg.analysis.data_alone import DataAlone, data_alone, empty_categories
 from bayesreg.analysis.free_normal import FreeNormal
 from bayesreg.analysis.held_parameters import contradicted
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.analysis.spread import Spread
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, blocks
 from bayesreg.classical.estimates import t_below
 from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import Parameter
@@ -60,7 +60,7 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
     if not found:
         estimates = contradicted(spec, given, alone, posterior, FALSE_ALARMS / len(given) / 2)
         found = {k: f"{_prior_says(spec, k)}, the data alone say about {value:.2g}" for k, value in estimates.items()}
-    conflicts = list(found.values())
+    conflicts = list(found.values()) or _missing_categories(spec, posterior)
     if not conflicts and alone is not None:
         conflicts = _joint_conflict(spec, alone, judged)
     if not conflicts:
@@ -102,6 +102,24 @@ def _constants_far_from_edge(spec: Spec, alone: DataAlone, constants: list[int],
         + ("put it at an end of its range" if index in alone.at_edge else f"say about {best[index]:.3g}")
         for index in constants
     }
+
+
+def _missing_categories(spec: Spec, posterior: Array) -> list[str]:
+    """Such a category has no standard error. So ask how likely it still is, after these data, that no row has it."""
+    empty = empty_categories(spec)
+    if not empty:
+        return []
+    draws, found = _some(posterior), []
+    counts = np.broadcast_to(spec.response.frequencies, len(spec))
+    for code in empty:
+        expected = np.zeros(len(draws))
+        for part in blocks(len(spec), len(draws) * len(spec.family.categories)):
+            outcome = spec.distribution(draws, spec.encoded[part], spec.response[part])
+            expected += counts[part] @ np.exp(outcome.log_density(np.full((1, 1), float(code))))
+        if np.exp(-expected).mean() < FALSE_ALARMS / len(spec.family.categories) / 2:
+            label = spec.family.categories[code]
+            found.append(f"No row has the category {label!r}, where the posterior still expects {expected.mean():,.0f}")
+    return found
 
 
 def _some(draws: Array) -> Array:

@@ -39,15 +39,18 @@ def data_alone(spec: Spec) -> DataAlone | None:
     if not spec.design.has_outcome:
         return None
     try:
-        if spec.groups or _has_empty_category(spec):
+        if spec.groups or empty_categories(spec):
             return under_defaults(spec, without_given_priors(spec))
         return _maximum_likelihood(spec)
     except FitError:
         return None
 
 
-def _has_empty_category(spec: Spec) -> bool:
-    return spec.family.has_categories and len(np.unique(spec.y)) < len(spec.family.categories)
+def empty_categories(spec: Spec) -> list[int]:
+    """The numbers of those that no row has."""
+    if not spec.family.has_categories or not spec.design.has_outcome:
+        return []
+    return np.flatnonzero(np.bincount(spec.y.astype(np.intp), minlength=len(spec.family.categories)) == 0).tolist()
 
 
 def _in_priors_coordinates(spec: Spec, normal: FreeNormal) -> FreeNormal:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from support import ERRORS
 
 import bayesreg as br
-from tests.support import ERRORS
 
 THRESHOLDS = ["threshold[1|2]", "threshold[2|3]", "threshold[3|4]"]
 FAR = 1e4

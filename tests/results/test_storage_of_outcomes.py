@@ -19,14 +19,28 @@ def data(rows=80):
     )
     frame = pd.DataFrame(
         {
-            "x": np.where(np.arange(rows) == 3, np.nan, x), "t": t, "k": k, "h": t * (k > 0), "n": 30, "g": np.arange(rows) % 8,
-            "odd": pd.Categorical.from_codes(rng.integers(1, 5, rows), ODD, ordered=True), "score": rng.choice([-2, 0, 10], rows),
-            "share": np.clip(rng.normal(0.5, 0.4, rows), 0, 1), "status": event + 1, "dead": event == 1, "entry": t * event / 3,
-            "kind": kind, "word": pd.Series(kind).map({-1: "left", 0: "none", 1: "right", 2: "interval"}),
-            "t_end": np.where(kind == 2, t + 1, np.nan), "k_end": pd.Series(k + 2, dtype="Int64").where(kind == 2), "no_end": np.nan,
-            "floor": np.where(event, -np.inf, 0.1), "se": rng.uniform(0.1, 0.3, rows), "w": rng.choice([0, 0.5, 2], rows),
+            "x": np.where(np.arange(rows) == 3, np.nan, x),
+            "t": t,
+            "k": k,
+            "h": t * (k > 0),
+            "n": 30,
+            "g": np.arange(rows) % 8,
+            "odd": pd.Categorical.from_codes(rng.integers(1, 5, rows), ODD, ordered=True),
+            "score": rng.choice([-2, 0, 10], rows),
+            "share": np.clip(rng.normal(0.5, 0.4, rows), 0, 1),
+            "status": event + 1,
+            "dead": event == 1,
+            "entry": t * event / 3,
+            "kind": kind,
+            "word": pd.Series(kind).map({-1: "left", 0: "none", 1: "right", 2: "interval"}),
+            "t_end": np.where(kind == 2, t + 1, np.nan),
+            "k_end": pd.Series(k + 2, dtype="Int64").where(kind == 2),
+            "no_end": np.nan,
+            "floor": np.where(event, -np.inf, 0.1),
+            "se": rng.uniform(0.1, 0.3, rows),
+            "w": rng.choice([0, 0.5, 2], rows),
         }
-    )  # fmt: skip
+    )
     return frame.set_axis([f"row {number}" for number in range(rows)])
 
 
