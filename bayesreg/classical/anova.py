@@ -8,13 +8,13 @@ import pandas as pd
 from scipy import special
 
 from bayesreg.arguments import Array
+from bayesreg.classical.counting import case_total, coefficient_terms, parameter_count
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import effects, sums_of_squares
 from bayesreg.classical.maximum_likelihood import pearson_dispersion
-from bayesreg.classical.points import likelihood_of, span_of
+from bayesreg.classical.points import likelihood_of, span_of, span_weights
 from bayesreg.classical.quality import deviance, log_likelihood
 from bayesreg.classical.robust_anova import wald_tests_of_models, wald_tests_of_terms
-from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError, ConvergenceWarning, FitError, listing, warn
 from bayesreg.likelihood.likelihoods import Likelihoods
 from bayesreg.likelihood.maxima import best_maximum
@@ -36,7 +36,8 @@ def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
     if len(fits) == 1:
         if fits[0].sandwich is not None:
             return wald_tests_of_terms(fits[0])
-        return _terms_of_each_formula(fits[0].spec) if fits[0].spec.several_formulas else _sequential(fits[0])
+        spec = fits[0].spec
+        return _terms_of_each_formula(spec) if _counts_parameters(spec) else _sequential(fits[0])
     ordered = sorted(fits, key=lambda fit: len(fit.spec.parameters))
     for smaller, larger in itertools.pairwise(ordered):
         check_same_rows(smaller.spec, larger.spec, "anova")
@@ -44,11 +45,16 @@ def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
     if ordered[-1].sandwich is not None:
         return wald_tests_of_models(ordered)
     index = pd.Index([fit.spec.design.formula for fit in ordered], name="model")
-    if any(fit.spec.several_formulas for fit in ordered):
-        counts = [len(fit.spec.parameters) for fit in ordered]
+    if any(_counts_parameters(fit.spec) or fit.spec.scalars != ordered[0].spec.scalars for fit in ordered):
+        counts = [parameter_count(fit.spec) for fit in ordered]
         return _likelihood_ratios(index, counts, [log_likelihood(fit) for fit in ordered])
     table = pd.DataFrame({"df_residual": [fit.df_residual for fit in ordered]}, index=index)
     return _with_tests(table, [_misfit(fit) for fit in ordered], ordered[-1])
+
+
+def _counts_parameters(spec: Spec) -> bool:
+    """Whether its table has parameters and log likelihoods, in place of residual degrees of freedom."""
+    return spec.several_formulas or spec.family.has_categories
 
 
 def check_same_rows(first: Spec, second: Spec, verb: str) -> None:
@@ -63,10 +69,12 @@ def _check_nested(smaller: Spec, larger: Spec) -> None:
     names = f"{smaller.design.formula!r} and {larger.design.formula!r}"
     if not all(map(np.array_equal, vars(smaller.response).values(), vars(larger.response).values())):
         raise BayesregError(f"anova needs the same outcome and weights, and they differ between {names}.")
+    if smaller.family.categories != larger.family.categories:
+        raise BayesregError(f"anova needs the same categories, and they differ between {names}.")
     if smaller.family.key != larger.family.key:
         raise BayesregError(f"anova needs one family and link; got {smaller.family.key} and {larger.family.key}.")
     for parameter in dict.fromkeys(each.parameter for each in (*smaller.predictors, *larger.predictors)):
-        root = np.sqrt(larger.response.weights)[:, None] if parameter == MEAN else 1.0
+        root = np.sqrt(span_weights(larger, parameter))[:, None]
         (spanned, inner_offset), (basis, offset) = span_of(smaller, parameter), span_of(larger, parameter)
         basis, inner = basis * root, np.column_stack([spanned, inner_offset - offset]) * root
         outside = np.linalg.norm(inner - basis @ (basis.T @ inner), axis=0)
@@ -74,6 +82,8 @@ def _check_nested(smaller: Spec, larger: Spec) -> None:
             raise BayesregError(
                 f"{names} are not nested: neither is a special case of the other. Compare them by AIC or LOO."
             )
+    if not {each.name for each in smaller.family.parameters} <= {each.name for each in larger.family.parameters}:
+        raise BayesregError(f"{names} are not nested: only the smaller has a sigma. Compare them by AIC or LOO.")
     if len(smaller.parameters) == len(larger.parameters):
         raise BayesregError(f"{names} are the same model, so there is nothing to test.")
 
@@ -84,7 +94,7 @@ def _misfit(fit: Estimates) -> float:
 
 
 def _uses_likelihood(spec: Spec) -> bool:
-    return bool(spec.scalars) and not spec.family.pearson_dispersion
+    return (bool(spec.scalars) or not spec.family.exponential) and not spec.family.pearson_dispersion
 
 
 def _with_tests(table: pd.DataFrame, misfits: list[float], largest: Estimates) -> pd.DataFrame:
@@ -119,33 +129,46 @@ def _sequential(fit: Estimates) -> pd.DataFrame:
         return table.rename_axis("term")
     problem, bases, misfits = likelihood_of(spec), _growing_bases(spec, spec.mean), []
     for _, columns in bases:
-        maximum, height = best_maximum(reduced := problem.with_columns(0, columns))
+        reduced = problem.with_columns(0, columns)
+        if spec.family.link.is_bounded and not columns.size:  # With no coefficient at all there may be no mean.
+            misfits.append(np.nan)
+            continue
+        maximum, height = best_maximum(reduced)
         eta = reduced.linear(maximum.points)[0][0]
-        misfits.append(-2 * height if _uses_likelihood(spec) else fit.distribution.at(eta).deviance(spec.y).sum())
+        misfits.append(
+            -2 * height if _uses_likelihood(spec) else case_total(spec, fit.distribution.at(eta).deviance(spec.y))
+        )
     index = pd.Index([name for name, _ in bases], name="term")
-    table = pd.DataFrame({"df_residual": [len(spec) - columns.shape[1] for _, columns in bases]}, index=index)
+    table = pd.DataFrame({"df_residual": [spec.case_count - columns.shape[1] for _, columns in bases]}, index=index)
     return _with_tests(table, misfits, fit)
 
 
 def _growing_bases(spec: Spec, predictor: Predictor) -> list[tuple[str, Array]]:
     """An orthonormal basis for a predictor's intercept, or for nothing; and then with each term added in turn."""
     first = int(predictor.coefficients.layout.terms.intercept)
-    matrix = spec.encoded.predictors[predictor.number].matrix - spec.factorizations[predictor.number].shift * first
-    basis, parameters = np.linalg.qr(matrix)[0], spec.parameters[predictor.coefficients.places]
-    ends = {parameter.term: end for end, parameter in enumerate(parameters, start=1)}
-    start = [] if first else [(f"{predictor.prefix}Nothing", basis[:, :0])]
+    qr, matrix = spec.factorizations[predictor.number], spec.encoded.predictors[predictor.number].matrix
+    root = np.sqrt(np.reshape(spec.response.frequencies, (-1, 1)))
+    basis = np.linalg.qr((matrix - qr.shift if first or qr.implied_constant else matrix) * root)[0] / root
+    ends = {term: end for end, term in enumerate(coefficient_terms(spec)[predictor.coefficients.places], start=1)}
+    prefix = predictor.prefix if predictor.category is None else ""
+    start = [] if first else [("Thresholds" if qr.implied_constant else f"{prefix}Nothing", basis[:, :0])]
     return [*start, *((term, basis[:, :end]) for term, end in ends.items())]
 
 
 def _terms_of_each_formula(spec: Spec) -> pd.DataFrame:
     """Each formula's terms in turn, with every other formula whole: a test of the mean must allow for unequal noise."""
     problem, tables = likelihood_of(spec), []
-    for predictor in spec.predictors:
-        bases, others = _growing_bases(spec, predictor), len(spec.parameters) - predictor.coefficients.count
-        if len(bases) > 1 or predictor is spec.mean:
-            heights = [_height_or_nan(problem.with_columns(predictor.number, columns)) for _, columns in bases]
-            index = pd.Index([name for name, _ in bases], name="term")
-            tables.append(_likelihood_ratios(index, [others + columns.shape[1] for _, columns in bases], heights))
+    for predictor in (spec.mean, *spec.predictors[len(problem.locations) :]):
+        bases = _growing_bases(spec, predictor)
+        if predictor is spec.mean:  # A term enters the predictors of all categories at once.
+            copies, reduced = len(problem.locations), [problem.with_locations(columns) for _, columns in bases]
+        elif len(bases) > 1:
+            copies, reduced = 1, [problem.with_columns(predictor.number, columns) for _, columns in bases]
+        else:
+            continue
+        counts = [parameter_count(spec) - copies * (predictor.coefficients.count - each.shape[1]) for _, each in bases]
+        index = pd.Index([name for name, _ in bases], name="term")
+        tables.append(_likelihood_ratios(index, counts, [_height_or_nan(each) for each in reduced]))
     return pd.concat(tables)
 
 

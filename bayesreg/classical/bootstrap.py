@@ -1,18 +1,19 @@
 """Run a bootstrap of any family, and account for the resamples that have no fit."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bayesreg.arguments import Array, Indices
+from bayesreg.classical.counting import has_other_formulas
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.likelihood_bootstrap import LikelihoodBootstrap
 from bayesreg.classical.linear_bootstrap import LinearBootstrap
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
 from bayesreg.classical.resampled_errors import ResampledErrorsFamily
-from bayesreg.classical.resampling import Plan
+from bayesreg.classical.resampling import Plan, check_whole_cases
 from bayesreg.classical.widening import LEADING_CLUSTERS, Widening, leading_clusters
 from bayesreg.errors import BayesregError, FitError
 from bayesreg.families.base import Family
@@ -68,7 +69,12 @@ class Resamples:
         cause = "lost a level or were otherwise singular"
         if not self.fit.spec.least_squares:
             cause = "lost a level, were singular, separated or did not converge"
-        if self.fit.spec.several_formulas:
+        if self.fit.spec.family.has_categories:
+            lost = (
+                "the lowest or highest category" if self.fit.spec.family.thresholds_replace_intercept else "a category"
+            )
+            cause = f"lost a level or {lost}, or separated"
+        elif self.fit.spec.several_formulas:
             cause = "lost a level, separated, or left a parameter with no finite estimate in some rows"
         count = f"{self.failed:,} of {self.plan.resamples:,} resamples {cause}, and are left out."
         if self.widening is not None and self.widening.clustered:
@@ -79,33 +85,58 @@ class Resamples:
         )
 
     def first_data(self, count: int) -> tuple[Array, Array]:
-        """The outcome and the count of each row, in each of the first usable resamples."""
+        """The outcome and the count of each row, in each of the first usable resamples.
+
+        Where outcomes are drawn anew, a row of several cases shows the first of them.
+        """
         spec, numbers = self.fit.spec, self.numbers[:count]
         drawn = self.engine.first_resamples(int(numbers[-1]) + 1)[numbers]
         if self.plan.method == "cases":
             return np.broadcast_to(spec.y, drawn.shape), drawn
+        if spec.frequencies is not None:
+            drawn = drawn[:, np.searchsorted(spec.case_rows("The bootstrap"), np.arange(len(spec)))]
         return (self.fit.eta + drawn / np.sqrt(spec.response.weights) if spec.least_squares else drawn), np.ones_like(
             drawn
         )
 
 
 def engine_for(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootstrap:
+    if plan.method != "cases" and fit.spec.frequencies is not None:  # Each case gets an outcome of its own.
+        purpose = f"The {plan.method} bootstrap"
+        if (clusters := plan.clusters) is not None:
+            codes = clusters.codes[fit.spec.case_rows(purpose)]
+            plan = replace(plan, clusters=replace(clusters, codes=codes, frequencies=None))
+        fit = replace(fit, spec=fit.spec.as_cases(purpose))
     return (LinearBootstrap if fit.spec.least_squares else LikelihoodBootstrap)(fit, plan)
 
 
+def _beyond_least_squares(spec: Spec) -> str:
+    additions = spec.design.additions
+    if additions.is_censored or additions.is_truncated:
+        return f"a {'censored' if additions.is_censored else 'truncated'} outcome"
+    if additions.errors is not None:
+        return "known standard errors"
+    link = spec.family.link
+    return (
+        spec.family.name if link.name == spec.family.links[0].name else f"{spec.family.name} with the {link.name} link"
+    )
+
+
 def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> Resamples:
-    if plan.method in ("residual", "wild") and spec.several_formulas:
+    if plan.method in ("residual", "wild") and has_other_formulas(spec):
         raise BayesregError(
             f"The {plan.method} bootstrap refits by least squares, which takes one formula, and this model also has "
             f"one for {spec.predictors[1].parameter}. Use method='cases' or 'parametric'."
         )
     if plan.method in ("residual", "wild") and not spec.least_squares:
         raise BayesregError(
-            f"The {plan.method} bootstrap is for the gaussian family; for {spec.family.name} use 'cases' or "
-            "'parametric'."
+            f"The {plan.method} bootstrap is for the gaussian family, fitted by least squares; for "
+            f"{_beyond_least_squares(spec)} use 'cases' or 'parametric'."
         )
     if plan.clusters is not None and plan.method not in ("cases", "wild"):
         raise BayesregError(f"The {plan.method} bootstrap takes rows as independent; cluster= needs 'cases' or 'wild'.")
+    if plan.method == "cases" and plan.clusters is None:
+        check_whole_cases(spec)
     width = len(spec.parameters)
     if plan.clusters is not None and plan.method == "wild":
         width += min(plan.clusters.count, LEADING_CLUSTERS)

@@ -1,5 +1,6 @@
 """What changes if each cluster has an effect of its own, which CR2's working model of independent rows leaves out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,19 +42,21 @@ def _widening(variance_ratio: Array) -> Array:
     return np.maximum(np.sqrt(variance_ratio) / TOLERATED_SHORTFALL, 1.0)
 
 
-def shortfall(basis: Array, adjustment: Adjustment, clusters: Clusters, weights: Array) -> Shortfall:
-    """A unit effect of cluster g moves the coefficients by s_g = Q_g' j, where j is the root of the ``weights``.
+def shortfall(basis: Array, adjustment: Adjustment, clusters: Clusters, loadings: Iterable[Array]) -> Shortfall:
+    """A unit effect of cluster g moves the coefficients by s_g = Q_g' j, where j is one of the ``loadings``.
 
-    It adds Z_g' j to that cluster's score, and takes Z_h' Q_h s_g from the score of every cluster h. The weights'
-    mean is 1.
+    It adds Z_g' j to that cluster's score, and takes Z_h' Q_h s_g from the score of every cluster h. Each loading
+    belongs to an independent effect.
     """
-    loading = np.sqrt(weights)[:, None]
-    moves, direct = clusters.totals(basis * loading), clusters.totals(adjustment.basis * loading)
-    spread, count = moves.T @ moves, basis.shape[1]
-    expected = direct.T @ direct
+    count, pairs = basis.shape[1], []
+    for loading in loadings:
+        pairs.append([clusters.totals(each * loading[:, None]) for each in (basis, adjustment.basis)])
+    moves, direct = np.stack(pairs, axis=-1)  # Clusters by coefficients by effects.
+    spread, expected = (np.tensordot(each, each, axes=([0, 2], [0, 2])) for each in (moves, direct))
     for block in adjustment.blocks:
         unadjusted, adjusted = block.unadjusted, block.adjusted
-        cross = direct[block.members].T @ (adjusted.mT @ (unadjusted @ moves[block.members, :, None]))[..., 0]
+        returned = adjusted.mT @ (unadjusted @ moves[block.members])
+        cross = np.tensordot(direct[block.members], returned, axes=([0, 2], [0, 2]))
         taken = (unadjusted.reshape(-1, count) @ spread).reshape(unadjusted.shape) @ unadjusted.mT @ adjusted
         expected += adjusted.reshape(-1, count).T @ taken.reshape(-1, count) - cross - cross.T
     return Shortfall(np.eye(count) + spread, np.eye(count) + expected)
@@ -87,9 +90,9 @@ def variance_parts(basis: Array, residuals: Array, clusters: Clusters, weights: 
     unit = np.sqrt(weights / clusters.totals(weights)[clusters.codes])
     squares = clusters.totals(residuals * unit) ** 2
     freedom = np.maximum(1 - np.sum(clusters.totals(basis * unit[:, None]) ** 2, axis=1), 0)
-    df = np.array([freedom.sum(), len(basis) - basis.shape[1] - freedom.sum()])
+    df = np.array([freedom.sum(), clusters.cases.sum() - basis.shape[1] - freedom.sum()])
     # The variance of a cluster's mean already holds this share of the variance within clusters.
-    counted = np.sum(freedom / clusters.sizes) / df[0] if df[0] > _NO_FREEDOM else 0.0
-    sums = np.array([np.sum(squares / clusters.sizes), (1 - counted) * (residuals @ residuals - squares.sum())])
+    counted = np.sum(freedom / clusters.cases) / df[0] if df[0] > _NO_FREEDOM else 0.0
+    sums = np.array([np.sum(squares / clusters.cases), (1 - counted) * (residuals @ residuals - squares.sum())])
     kept = (df > _NO_FREEDOM) & (sums > 0)
     return VarianceParts(sums[kept] / df[kept], np.maximum(df[kept], 1)) if kept.any() else None

@@ -44,12 +44,12 @@ def jackknifed_root(fit: Estimates, curvature: Curvature, scores: Array) -> Arra
         by_basis = zip(engine.problem.bases, curvature.derivatives.scores, strict=True)
         uncorrected = np.hstack(
             [
-                clusters.totals(score.T if basis.columns is None else score.T * basis.columns)
+                clusters.totals((engine.problem.counts * score).T * (1.0 if basis.columns is None else basis.columns))
                 for basis, score in by_basis
             ]
         )
         linear_part = uncorrected[chosen] @ scores_to_moves[:, others]
-        bias[others] = (1 - clusters.sizes[chosen] / len(spec)) @ (refits - linear_part)
+        bias[others] = (1 - clusters.cases[chosen] / spec.case_count) @ (refits - linear_part)
         moves[chosen, others] = np.sqrt(1 - 1 / clusters.count) * refits
 
     if len(sandwich.decided):

@@ -16,10 +16,16 @@ class Clusters:
     name: str
     codes: Indices
     count: int
+    frequencies: Array | None = None
 
     @cached_property
     def sizes(self) -> Indices:
         return np.bincount(self.codes, minlength=self.count)
+
+    @cached_property
+    def cases(self) -> Array:
+        """Like the ``sizes``, but with each row counted as often as its frequency says."""
+        return np.bincount(self.codes, self.frequencies, self.count).astype(np.float64)
 
     @cached_property
     def members(self) -> list[Indices]:
@@ -69,4 +75,4 @@ def read_clusters(spec: Spec, cluster: object) -> Clusters | None:
         raise DataError(
             f"Every row is in the same cluster of {name!r}; at least two are needed, and 30 or more are better."
         )
-    return Clusters(name, labels.codes, len(labels.levels))
+    return Clusters(name, labels.codes, len(labels.levels), spec.frequencies)

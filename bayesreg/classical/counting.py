@@ -27,6 +27,12 @@ def residual_df(spec: Spec) -> float:
     return spec.case_count - spec.coefficient_count - threshold_count(spec)
 
 
+def coefficient_terms(spec: Spec) -> list[str]:
+    """Each coefficient's term. One term has coefficients in every category's predictor."""
+    coefficients = spec.parameters[: spec.coefficient_count]
+    return [(each if each.category is None else each.unprefixed()).term for each in coefficients]
+
+
 def has_other_formulas(spec: Spec) -> bool:
     """Whether a parameter such as sigma has a formula. The predictors of categories all come from the first."""
     return spec.several_formulas and not spec.family.predictor_for_each_category

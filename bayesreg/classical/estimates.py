@@ -1,5 +1,6 @@
 """Point estimates with a normal-theory covariance: what least squares and maximum likelihood both give."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +13,13 @@ from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.classical.absorbed_noise import absorption_bias
 from bayesreg.classical.centering import uncenter
 from bayesreg.classical.clusters import Clusters
-from bayesreg.classical.counting import residual_df
+from bayesreg.classical.counting import has_other_formulas, residual_df
 from bayesreg.classical.sandwich import UNCORRECTED, Sandwich
 from bayesreg.classical.weighted_rows import mean_rows
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError, FitError, counted, listing
 from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import LEFT, RIGHT
 from bayesreg.spec import Spec
 
 _STEP = 1e-4  # Of the delta method, in standard errors.
@@ -118,6 +120,7 @@ class Estimates:
         errors = np.linalg.norm(self.reported_root, axis=1)
         if self.sandwich is not None and self.sandwich.cov not in UNCORRECTED:
             errors[self.decided] = np.nan
+            errors[self.spec.blocks.thresholds][self._decided_thresholds] = np.nan
         errors[list(self.unbounded)] = np.inf
         return errors
 
@@ -130,6 +133,18 @@ class Estimates:
     def decided(self) -> Indices:
         """The coefficients whose error lies partly in one cluster or row, where no residual can show it."""
         return np.flatnonzero(self.is_decided(self.gradients))
+
+    @cached_property
+    def threshold_gradient(self) -> Array | None:
+        """Under robust errors, where thresholds replace the intercept: one gradient that serves for them all."""
+        if self.sandwich is None or not self.spec.family.thresholds_replace_intercept:
+            return None
+        return np.append(self.spec.factorization.shift, -1.0)[None]
+
+    @property
+    def _decided_thresholds(self) -> slice:
+        gradient = self.threshold_gradient
+        return slice(None if gradient is not None and self.is_decided(gradient).any() else 0)
 
     def is_decided(self, gradients: Array) -> Mask:
         return np.zeros(len(gradients), dtype=bool) if self.sandwich is None else self.sandwich.is_decided(gradients)
@@ -213,6 +228,8 @@ class Estimates:
         # A robust covariance may be singular, so the gradients come from steps along the model's own axes.
         axes = self.sandwich.coordinates * _STEP * ((self.values[count] or 1) if self.spec.least_squares else 1)
         steps = np.pad(uncenter(self.spec, axes.T), [(0, 0), (0, len(self.values) - count)])
+        if self.threshold_gradient is not None:
+            steps[:, self.spec.blocks.thresholds] = axes.T @ self.threshold_gradient.T
         slopes = np.subtract(*np.split(function(self.values + np.vstack([steps, -steps])), 2)) / 2
         return values[0], errors, solve_triangular(axes, slopes, trans="T", check_finite=False).T
 
@@ -248,6 +265,9 @@ class Estimates:
             limits[count] = self.values[count] * np.sqrt(
                 self.df_residual / special.chdtri(self.df_residual, probabilities)
             )
+        elif self.threshold_gradient is not None:
+            reach = self.std_errors[count:, None] * self.reference(self.threshold_gradient).quantile(probabilities)
+            limits[count:] = self.values[count:, None] + reach
         elif self.spec.scalars:
             df = np.inf if self.sandwich is None else self.sandwich.scalars_df
             reach = t_quantile(df, probabilities)[:, None] * np.linalg.norm(self.root[count:], axis=1)
@@ -288,7 +308,7 @@ def check_estimable(spec: Spec) -> None:
         grouped = " and ".join(
             "the mean" if each is spec.mean else each.parameter for each in spec.predictors if each.groups
         )
-        where = f", here in the formula for {grouped}," if spec.several_formulas else ""
+        where = f", here in the formula for {grouped}," if has_other_formulas(spec) else ""
         verbs = "glm() or bootstrap()" if spec.several_formulas else "ols(), glm() or bootstrap()"
         raise BayesregError(
             f"Group terms{where} need sample(). For a classical answer, leave them out and allow for the groups with "
@@ -297,13 +317,20 @@ def check_estimable(spec: Spec) -> None:
     spec.require_outcome()
     if aliases := spec.describe_aliases():
         raise FitError(f"The data cannot tell the coefficients apart: {aliases}. Drop a term, or use sample().")
-    if len(spec) == spec.mean.coefficients.count and spec.family.parameters and not spec.family.has_categories:
+    for kind, side in ((RIGHT, "right-censored, so none shows an event"), (LEFT, "left-censored")):
+        if np.all(spec.response.censoring == kind):
+            raise FitError(
+                f"Every row is {side}, and the likelihood has no maximum: the further off the outcomes are put, the "
+                "better the fit. Check which value of the status marks an event, or use sample() with your own priors."
+            )
+    cases = "row" if spec.frequencies is None else "case"
+    if spec.case_count <= spec.mean.coefficients.count and spec.family.parameters and not spec.family.has_categories:
         raise FitError(
-            f"With {counted(len(spec), 'row')} and as many coefficients, nothing is left to estimate "
+            f"With {counted(math.ceil(spec.case_count), cases)} and as many coefficients, nothing is left to estimate "
             f"{spec.family.parameters[0].name} from. Drop a term, or use sample()."
         )
-    if spec.several_formulas and len(spec) < len(spec.parameters):
+    if has_other_formulas(spec) and spec.case_count < len(spec.parameters):
         raise FitError(
-            f"The formulas have {len(spec.parameters):,} parameters in all, which {counted(len(spec), 'row')} cannot "
-            "determine. Drop a term, or use sample()."
+            f"The formulas have {len(spec.parameters):,} parameters in all, which "
+            f"{counted(math.ceil(spec.case_count), cases)} cannot determine. Drop a term, or use sample()."
         )

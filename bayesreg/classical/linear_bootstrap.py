@@ -32,6 +32,8 @@ class LinearBootstrap:
         self.basis, self.residuals = rotated_rows(spec)
         self.rows, self.count = self.basis.shape
         self.units = plan.clusters.count if plan.clusters else self.rows
+        self.frequencies = np.broadcast_to(spec.response.frequencies, self.rows)
+        self.unit_cases = None if plan.clusters else spec.frequencies
         self.leading = leading_clusters(fit)
         self.cluster_scale = cluster_factor(spec, plan.clusters) if plan.clusters else 1.0
         self.anchor = resampling.anchor(fit)
@@ -47,7 +49,7 @@ class LinearBootstrap:
     def __call__(self, batch: tuple[int, int]) -> Array:
         rng, size = self.plan.rng(batch[0]), batch[1]
         if self.plan.method == "cases":
-            counts = resampling.case_counts(rng, size, self.units)
+            counts = self._multiplicities(rng, size)
             return self._from_cross_products(self._cross_products(counts))
         if self.plan.method == "parametric":
             # For normal errors these two are the whole effect of new errors, and are independent.
@@ -73,13 +75,16 @@ class LinearBootstrap:
                 found += list(self._residual_errors(rng, size))
             else:
                 cases = method == "cases"
-                drawn = resampling.case_counts(rng, size, self.units) if cases else self._multipliers(number, size)
+                drawn = self._multiplicities(rng, size) if cases else self._multipliers(number, size)
                 drawn = drawn[:count]
                 by_row = drawn[:, self.plan.clusters.codes] if self.plan.clusters else drawn
-                found += list(by_row if method == "cases" else by_row * self._wild_residuals)
+                found += list(by_row * (self.frequencies if cases else self._wild_residuals))
             if len(found) >= count:
                 break
         return np.array(found[:count])
+
+    def _multiplicities(self, rng: np.random.Generator, size: int) -> Array:
+        return resampling.multiplicities(rng, size, self.units, self.unit_cases)
 
     def _multipliers(self, number: int, size: int) -> Array:
         """Resamples by units: what multiplies their residuals in the wild bootstrap."""
@@ -128,11 +133,12 @@ class LinearBootstrap:
         return np.column_stack([self.basis, self.residuals])
 
     def _row_products(self, rows: slice) -> Array:
-        """The lower triangle of each row's outer product, then a 1 that counts the rows."""
+        """The lower triangle of each row's outer product, then its number of cases."""
         columns = np.ascontiguousarray(self._columns[rows].T)
         products = np.ones(((self.count + 1) * (self.count + 2) // 2 + 1, columns.shape[1]))
         for j, column in enumerate(columns):
             np.multiply(columns[: j + 1], column, out=products[j * (j + 1) // 2 :][: j + 1])
+        products[-1] = self.frequencies[rows]
         return products.T
 
     def _unit_products(self) -> Array | None:
@@ -160,10 +166,13 @@ class LinearBootstrap:
             scaled = self._columns.take(taken[block], axis=0)
             scaled *= np.sqrt(counts[block])[:, None]
             gram += scaled.T @ scaled
-        return np.append(gram[np.tril_indices(self.count + 1)], counts.sum())
+        return np.append(gram[np.tril_indices(self.count + 1)], counts @ self.frequencies[taken])
 
     def jackknife(self) -> Array:
         """The same summary with each row, or each cluster, left out in turn."""
+        if self.unit_cases is not None:
+            kept = resampling.cases_left_out(self.unit_cases, self.plan.seed)
+            return self._from_cross_products(np.vstack([self._cross_products(each[None]) for each in kept]))
         width, clusters = (self.count + 1) ** 2, self.plan.clusters
         total = self._cross_products(np.ones((1, self.units)))
         found = []

@@ -10,7 +10,7 @@ from bayesreg.classical import trouble
 from bayesreg.classical.centering import from_bases
 from bayesreg.classical.cluster_jackknife import jackknifed_root
 from bayesreg.classical.clusters import Clusters
-from bayesreg.classical.counting import case_total, residual_df
+from bayesreg.classical.counting import case_total, has_other_formulas, residual_df
 from bayesreg.classical.estimates import Estimates, check_estimable, check_some_interval, has_small_sample_widening
 from bayesreg.classical.least_squares import fit_least_squares
 from bayesreg.classical.points import likelihood_of, reported_values, with_thresholds_moved
@@ -23,7 +23,9 @@ from bayesreg.classical.sandwich import (
     unit_scores,
 )
 from bayesreg.classical.weighted_rows import weighted_rows
+from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.likelihood.curvature import Curvature, curvature_at
+from bayesreg.likelihood.likelihoods import Likelihoods
 from bayesreg.likelihood.maxima import all_maxima
 from bayesreg.spec import Spec
 
@@ -34,7 +36,10 @@ def has_pearson_dispersion(spec: Spec) -> bool:
 
 
 def pearson_dispersion(spec: Spec, eta: Array) -> float:
-    fit = spec.family.at(eta, [1.0], spec.response)
+    return _mean_squared_pearson(spec, spec.family.at(eta, [1.0], spec.response))
+
+
+def _mean_squared_pearson(spec: Spec, fit: OutcomeDistribution) -> float:
     return case_total(spec, (spec.y - fit.expected()) ** 2 / fit.variance()) / residual_df(spec)
 
 
@@ -52,6 +57,7 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     if not np.isfinite(heights).any():
         raise trouble.no_maximum(spec, problem, found)
     maximum = found.only(int(np.argmax(heights)))
+    trouble.check_within_range(spec, problem, maximum)
     trouble.check_noise_ratio(spec, problem, maximum.points)
     values, curvature = reported_values(spec, maximum.points)[0], curvature_at(problem, maximum)
     unbounded, causes = trouble.unbounded_parameters(spec, problem, curvature)
@@ -62,11 +68,10 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
 
     root, sandwich = curvature.root, None
     if cov != "classical":
-        scores, sandwich = _robust_scores(spec, values, curvature, cov, clusters)
+        scores, sandwich = _robust_scores(spec, problem, values, curvature, cov, clusters)
         root = root @ meat_root(scores @ root)
     elif has_pearson_dispersion(spec):
-        (precision,) = values[spec.blocks.scalars]
-        root[spec.blocks.coefficients] *= math.sqrt(pearson_dispersion(spec, curvature.linear[0][0]) * precision)
+        root[spec.blocks.coefficients] *= math.sqrt(_mean_squared_pearson(spec, spec.distribution(values)))
     df = math.inf
     if has_pearson_dispersion(spec) or has_small_sample_widening(spec, cov):
         df = max(residual_df(spec), 1)
@@ -75,19 +80,28 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     errors = describe_errors(cov, clusters)
     root = with_thresholds_moved(spec, from_bases(spec, root.T)).T
     fit = Estimates(spec, values, root, df, errors, unbounded, " ".join(causes), sandwich)
-    if cov == "CR2" and spec.several_formulas and not fit.separated:
+    if cov == "CR2" and has_other_formulas(spec) and not fit.separated:
         return replace(fit, root=jackknifed_root(fit, curvature, scores))
     return fit
 
 
 def _robust_scores(
-    spec: Spec, values: Array, curvature: Curvature, cov: str, clusters: Clusters | None
+    spec: Spec, problem: Likelihoods, values: Array, curvature: Curvature, cov: str, clusters: Clusters | None
 ) -> tuple[Array, Sandwich]:
     """S, with each row's or cluster's scores. The covariance is V S'S V, where V is the model's own."""
     rows = weighted_rows(spec, values)
     sandwich, scores = unit_scores(spec, rows, cov, clusters)
     factor = np.atleast_1d(score_factor(spec, rows, cov, clusters))[: len(spec)]  # Scalars take the mean's.
+    factor = factor * (np.sqrt(problem.counts[0]) if clusters is None else problem.counts[0])
     of_scalars = [score[0] * factor for score in curvature.derivatives.scores[len(spec.predictors) :]]
     if clusters is not None:
         of_scalars = [clusters.totals(score) for score in of_scalars]
-    return np.column_stack([scores @ rows.triangle, *of_scalars]), sandwich
+    scores = np.column_stack([scores @ rows.triangle, *of_scalars])
+    if not spec.family.thresholds_replace_intercept:
+        return scores, sandwich
+    # The thresholds' scores add up to minus the constant's. Each takes its share of how that one was corrected.
+    count = spec.coefficient_count
+    of_coefficients, of_constant, of_thresholds = np.hsplit(scores, [count, count + 1])
+    excess = of_constant * math.sqrt(spec.factorization.total_weight) + of_thresholds.sum(axis=1, keepdims=True)
+    shares = problem.gradient_and_information(curvature.derivatives)[1][0, count:, count:].sum(axis=0)
+    return np.hstack([of_coefficients, of_thresholds - excess * shares / shares.sum()]), sandwich

@@ -4,6 +4,7 @@ Least squares permutes the residuals of the model without the term (Freedman and
 Other families have no exchangeable residuals, so they permute what the other predictors leave of the
 term itself (Potter, 2005), and use the score statistic, which needs no refit. Under several formulas they do so too,
 and since rows then differ in their noise, each permutation's score is studentised by the rows' squared scores.
+The categorical family has a score for each category, and a term is tested in all of them at once.
 """
 
 from concurrent.futures import Executor
@@ -11,11 +12,13 @@ from concurrent.futures import Executor
 import numpy as np
 
 from bayesreg.arguments import Array, Indices, blocks, generator
+from bayesreg.classical.counting import coefficient_terms
 from bayesreg.classical.estimates import check_estimable
 from bayesreg.classical.points import likelihood_of
 from bayesreg.classical.weighted_rows import rotated_rows
 from bayesreg.design.factorization import Factorization
 from bayesreg.errors import BayesregError, FitError, listing
+from bayesreg.likelihood.categorical import CategoricalDerivatives
 from bayesreg.likelihood.curvature import curvature_at
 from bayesreg.likelihood.likelihoods import weighted_gram
 from bayesreg.likelihood.maxima import best_maximum
@@ -87,6 +90,8 @@ class _RegressorResiduals:
             self.weights = problem.at(problem.linear(point)).information()[0]
         else:
             self.weights = np.full(len(spec), np.mean(self.score**2))
+        if spec.family.thresholds_replace_intercept:
+            others = np.column_stack([others, np.full(len(spec), len(spec) ** -0.5)])
         gram = weighted_gram(others, self.weights[None])[0]
         self.adjustment = self.weights[:, None] * others @ inverse_root(gram)
         self.name = "z" if len(columns) == 1 else "chi-squared"
@@ -126,7 +131,33 @@ class _StudentizedScores:
         return _score_statistics(tested @ self.score, by_row @ by_row.mT)
 
 
-_Test = _FreedmanLane | _RegressorResiduals | _StudentizedScores
+class _CategoryScores:
+    """With W a row's curvature among the categories, the variance is the sum of W t t', less what the others share."""
+
+    name = "chi-squared"
+
+    def __init__(self, spec: Spec, columns: list[int]) -> None:
+        others, self.tested = _split_basis(spec, spec.mean, columns)
+        problem = likelihood_of(spec).with_locations(others)
+        curvature = curvature_at(problem, best_maximum(problem)[0])
+        assert isinstance(curvature.derivatives, CategoricalDerivatives)
+        chances, self.scores = curvature.derivatives.chances[1:, 0].T, np.vstack(curvature.derivatives.scores).T
+        weights = chances[:, :, None] * (np.eye(chances.shape[1]) - chances[:, None])
+        whitened = np.stack([others @ curvature.root[places] for places in problem.places], axis=1)
+        self.weights, self.adjustment = (each.reshape(len(spec), -1) for each in (weights, weights @ whitened))
+
+    def statistics(self, order: Indices) -> Array:
+        tested = self.tested.T[:, order].transpose(1, 0, 2)
+        (size, width, rows), count = tested.shape, self.scores.shape[1]
+        own = ((tested[:, :, None] * tested[:, None]).reshape(-1, rows) @ self.weights).reshape(
+            size, width, width, count, count
+        )
+        shared = (tested.reshape(-1, rows) @ self.adjustment).reshape(size, width * count, -1)
+        variance = own.swapaxes(2, 3).reshape(size, width * count, -1) - shared @ shared.mT
+        return _score_statistics((tested @ self.scores).reshape(size, -1), variance)
+
+
+_Test = _FreedmanLane | _RegressorResiduals | _StudentizedScores | _CategoryScores
 
 
 class _Batch:
@@ -140,6 +171,20 @@ class _Batch:
         return np.concatenate([self.test.statistics(orders(rng, p.stop - p.start, self.rows)) for p in pieces])
 
 
+def _check_level_is_kept(spec: Spec, predictor: Predictor, columns: list[int]) -> None:
+    if len(columns) == predictor.coefficients.count and not spec.family.thresholds_replace_intercept:
+        raise BayesregError("A permutation test needs an intercept in the model: shuffling cannot test the mean level.")
+
+
+def _test_of_all_categories(spec: Spec, columns: list[int]) -> _CategoryScores:
+    shared = sorted({index % spec.mean.coefficients.count for index in columns})
+    if len(columns) < len(shared) * len(spec.predictors):
+        term = coefficient_terms(spec)[columns[0]]
+        raise BayesregError(f"A permutation test takes a term in one category, or in all of them, as {term!r} does.")
+    _check_level_is_kept(spec, spec.mean, shared)
+    return _CategoryScores(spec, shared)
+
+
 def _choose_test(spec: Spec, columns: list[int]) -> _Test:
     is_level = np.concatenate([qr.constant for qr in spec.factorizations])
     if max(columns) >= spec.coefficient_count or is_level[columns].any():
@@ -148,18 +193,19 @@ def _choose_test(spec: Spec, columns: list[int]) -> _Test:
             "Name a predictor, in a model with an intercept."
         )
     if len(described := dict.fromkeys(spec.parameters[index].describes for index in columns)) > 1:
+        if spec.family.predictor_for_each_category:
+            return _test_of_all_categories(spec, columns)
         raise BayesregError(
             f"A permutation test takes the terms of one formula, and these are in those for {listing(described)}. "
             "Test each in turn, or compare two fits with br.anova()."
         )
     predictor = spec.predictor(next(iter(described)))
-    if len(columns) == predictor.coefficients.count:
-        raise BayesregError("A permutation test needs an intercept in the model: shuffling cannot test the mean level.")
+    _check_level_is_kept(spec, predictor, columns)
     if spec.least_squares:
         return _FreedmanLane(spec, columns)
     columns = [index - predictor.coefficients.places.start for index in columns]
     is_noise = any(each.log_noise_slope for each in spec.family.parameters if each.name == predictor.parameter)
-    if spec.several_formulas and not is_noise:
+    if spec.several_formulas and not (is_noise and spec.family.noise_can_vanish):
         return _StudentizedScores(spec, predictor, columns)
     return _RegressorResiduals(spec, predictor, columns)
 
@@ -169,6 +215,7 @@ def permutation_null(
 ) -> tuple[str, float, Array]:
     """The statistic's name, its observed value, and its value under each permutation."""
     check_estimable(spec)
+    spec = spec.as_cases("A permutation test")
     test = _choose_test(spec, columns)
     batches = list(enumerate(blocks(permutations, len(spec), max(400_000, 8 * len(spec)))))
     null = np.concatenate(run_batches("Permuting", _Batch(test, len(spec), seed), batches, executor))

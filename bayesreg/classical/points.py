@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.classical.centering import center, from_bases, to_bases, uncenter
+from bayesreg.design.matrix import MEAN
 from bayesreg.likelihood.likelihoods import Basis, Likelihoods
 from bayesreg.spec import Spec
 
@@ -45,9 +46,22 @@ def point_of(spec: Spec, values: Array) -> Array:
     return np.append(to_bases(spec, center(spec, values)), scalars)
 
 
+def own_basis(spec: Spec, number: int = 0) -> Array:
+    """A predictor's columns, orthonormal under its factorization's weights. Thresholds add a constant, at the end."""
+    qr = spec.factorizations[number]
+    basis = qr.orthonormal(spec.encoded.predictors[number].matrix)
+    return np.column_stack([basis, np.full(len(spec), qr.total_weight**-0.5)]) if qr.implied_constant else basis
+
+
 def span_of(spec: Spec, parameter: str) -> tuple[Array, Array]:
     """The basis and the offset of one parameter of the family. A scalar's basis is a constant column."""
-    for predictor, qr, rows in zip(spec.predictors, spec.factorizations, spec.encoded.predictors, strict=True):
+    for predictor, rows in zip(spec.predictors, spec.encoded.predictors, strict=True):
         if predictor.parameter == parameter:
-            return qr.orthonormal(rows.matrix), rows.offset
-    return np.full((len(spec), 1), len(spec) ** -0.5), np.zeros(len(spec))
+            return own_basis(spec, predictor.number), rows.offset
+    return np.full((len(spec), 1), spec.case_count**-0.5), np.zeros(len(spec))
+
+
+def span_weights(spec: Spec, parameter: str) -> Array:
+    """The rows' weights under which that basis is orthonormal."""
+    precisions = spec.response.weights if parameter == MEAN else 1.0
+    return np.broadcast_to(precisions * spec.response.frequencies, len(spec))

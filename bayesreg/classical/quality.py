@@ -68,7 +68,7 @@ def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
     if df == math.inf:
         return WaldTest(statistic, count, df, float(special.chdtrc(count, statistic)))
     if sandwich is not None and sandwich.satterthwaite is not None and sandwich.shortfall is not None:
-        contrasts = gradients @ sandwich.coordinates
+        contrasts = sandwich.contrasts(gradients)
         wishart_df = sandwich.satterthwaite.together(contrasts)
         df = wishart_df - count + 1
         if df <= 0:
@@ -83,8 +83,7 @@ def fit_statistics(fit: Estimates) -> dict[str, float]:
     spec, count = fit.spec, fit.spec.coefficient_count
     found: dict[str, float] = {"n": spec.case_count, "df_residual": fit.df_residual}
     found |= dict(zip(spec.labels[count:], fit.values[count:].tolist(), strict=True))
-    if not spec.family.has_categories:
-        found["r_squared"] = r_squared(fit)
+    found["r_squared"] = r_squared(fit)
     if spec.least_squares:
         explained, df_model, residual, df = sums_of_squares(spec)
         found["adj_r_squared"] = 1 - (1 - found["r_squared"]) * (df + df_model) / df

@@ -1,5 +1,6 @@
 """The random part of each bootstrap, in batches that depend on the seed alone and never on the cores."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,11 @@ from bayesreg.arguments import Array, Indices, blocks, generator
 from bayesreg.classical.centering import to_bases
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.estimates import Estimates
+from bayesreg.spec import Spec
 
 METHODS = ("cases", "residual", "wild", "parametric")
 _BATCH_CELLS = 150_000
+JACKKNIFE_GROUPS = 500
 _ANCHOR = 1e-9  # Enough to count as not singular, and too little to show in R².
 
 
@@ -41,8 +44,10 @@ def anchor(fit: Estimates) -> Array:
     """
     count, sandwich = fit.spec.coefficient_count, fit.sandwich
     if sandwich is None or sandwich.clusters is None:
-        return np.zeros((count, count))
-    directions = np.linalg.qr(to_bases(fit.spec, sandwich.decided @ sandwich.coordinates.T).T)[0]
+        return np.zeros((count + fit.spec.family.thresholds_replace_intercept,) * 2)
+    moves = to_bases(fit.spec, sandwich.decided @ sandwich.coordinates.T)
+    moves[:, count:] *= np.sqrt(fit.spec.factorization.total_weight)  # The constant that stands for any thresholds.
+    directions = np.linalg.qr(moves.T)[0]
     return _ANCHOR * directions @ directions.T
 
 
@@ -59,6 +64,32 @@ def case_counts(rng: np.random.Generator, resamples: int, units: int) -> Array:
         taken += np.arange(0, taken.size, units)[:, None]
         counts[block] = np.bincount(taken.ravel(), minlength=taken.size).reshape(taken.shape)
     return counts
+
+
+def multiplicities(rng: np.random.Generator, resamples: int, units: int, frequencies: Array | None) -> Array:
+    """The same where a unit is a row of several cases: the cases taken from it, as a multiple of those it has."""
+    if frequencies is None:
+        return case_counts(rng, resamples, units)
+    total = frequencies.sum()
+    return rng.multinomial(round(total), frequencies / total, resamples) / frequencies
+
+
+def cases_left_out(frequencies: Array, seed: int) -> Iterator[Array]:
+    """A jackknife's multiplicities, with each case left out in turn; beyond a few hundred, random groups of them."""
+    remaining, rng = np.round(frequencies).astype(np.int64), np.random.default_rng(seed)
+    if remaining.sum() <= JACKKNIFE_GROUPS:
+        yield from 1 - np.repeat(np.diag(1 / frequencies), remaining, axis=0)
+        return
+    for groups in range(JACKKNIFE_GROUPS, 0, -1):
+        left_out = rng.binomial(remaining, 1 / groups)
+        remaining -= left_out
+        yield 1 - left_out / frequencies
+
+
+def check_whole_cases(spec: Spec) -> None:
+    """Cases can be drawn by their rows however many there are, but not if there are parts of cases."""
+    if spec.frequencies is not None and np.any(spec.frequencies != np.round(spec.frequencies)):
+        spec.case_rows("The case bootstrap")
 
 
 def signs(rng: np.random.Generator, resamples: int, units: int) -> Array:

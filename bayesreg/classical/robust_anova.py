@@ -17,11 +17,12 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from bayesreg.arguments import Array
+from bayesreg.classical.counting import coefficient_terms
 from bayesreg.classical.estimates import Estimates
-from bayesreg.classical.points import span_of
+from bayesreg.classical.points import span_of, span_weights
 from bayesreg.classical.quality import wald_test
 from bayesreg.classical.weighted_rows import WeightedRows, weighted_rows
-from bayesreg.errors import DataWarning, FitError, listing, warn
+from bayesreg.errors import BayesregError, DataWarning, FitError, listing, warn
 from bayesreg.spec import Spec
 
 _COLUMNS = ["statistic", "df", "df_residual", "p_value"]
@@ -31,7 +32,7 @@ _ORDER = ["df", "df_residual", "statistic", "p_value"]
 
 def wald_tests_of_terms(fit: Estimates) -> pd.DataFrame:
     rows = weighted_rows(fit.spec, fit.values)
-    terms = [parameter.term for parameter in fit.spec.parameters[: fit.spec.coefficient_count]]
+    terms = coefficient_terms(fit.spec)
     decided = {terms[index] for index in fit.decided}
     added = _added_axes(fit, rows, terms, [])
     if any(fit.is_decided(_gradients(rows, axes)).any() for term, axes in added.items() if term not in decided):
@@ -52,9 +53,11 @@ def _added_axes(fit: Estimates, rows: WeightedRows, terms: list[str], leading: l
     """What each term adds to those before it, with the ``leading`` terms moved to the front."""
     intercepts = [parameter.role == "intercept" for parameter in fit.spec.parameters[: len(terms)]]
     # Without an intercept the columns may still have been centred, which would put a constant before the first.
-    coordinates = fit.gradients @ rows.coordinates
+    coordinates = np.vstack([fit.gradients @ rows.coordinates[: len(terms)], rows.coordinates[len(terms) :]])
+    if fit.spec.family.thresholds_replace_intercept:
+        intercepts, terms = [*intercepts, True], [*terms, ""]
     coordinates[intercepts] = rows.coordinates[intercepts]
-    order = sorted(range(len(terms)), key=lambda index: (not intercepts[index], terms[index] not in leading))
+    order = sorted(range(len(terms)), key=lambda k: (not intercepts[k], terms[k] not in leading, terms.index(terms[k])))
     first = sum(intercepts)
     axes = np.linalg.qr(np.linalg.inv(coordinates)[:, order])[0].T[first:]
     ordered = np.array(terms)[order[first:]]
@@ -64,6 +67,8 @@ def _added_axes(fit: Estimates, rows: WeightedRows, terms: list[str], leading: l
 def wald_tests_of_models(ordered: Sequence[Estimates]) -> pd.DataFrame:
     """The fits are nested, and the smallest is first."""
     largest = ordered[-1]
+    if len({len(fit.spec.family.parameters) for fit in ordered}) > 1:
+        raise BayesregError("Robust errors can test coefficients, but not whether there is a sigma. Leave cov out.")
     rows = weighted_rows(largest.spec, largest.values)
     tests, failures = [(np.nan,) * len(_COLUMNS)], {}
     for smaller, larger in itertools.pairwise(ordered):
@@ -83,12 +88,18 @@ def wald_tests_of_models(ordered: Sequence[Estimates]) -> pd.DataFrame:
 
 def _axes_between(judge: Spec, rows: WeightedRows, smaller: Spec, larger: Spec) -> Array:
     """What ``larger`` adds to ``smaller``, in the Q of the ``judge``, whose ``rows`` these are."""
-    weighted = rows.basis.T * np.sqrt(rows.weights)
     inner, outer = (
-        np.linalg.qr(weighted @ block_diag(*(span_of(spec, each.parameter)[0] for each in judge.predictors)))[0]
+        np.linalg.qr(_in_q(judge, rows, [span_of(spec, each.parameter)[0] for each in judge.predictors]))[0]
         for spec in (smaller, larger)
     )
     return (outer @ np.linalg.qr(outer.T @ inner, mode="complete")[0][:, inner.shape[1] :]).T
+
+
+def _in_q(spec: Spec, rows: WeightedRows, by_predictor: list[Array]) -> Array:
+    """The coordinates in Q of some columns for each predictor, which lie in the span of its own."""
+    names = [each.parameter for each in spec.predictors]
+    weighted = (span_of(spec, name)[0].T * span_weights(spec, name) for name in names)
+    return rows.triangle @ block_diag(*(basis @ columns for basis, columns in zip(weighted, by_predictor, strict=True)))
 
 
 def _gradients(rows: WeightedRows, axes: Array) -> Array:
@@ -97,7 +108,7 @@ def _gradients(rows: WeightedRows, axes: Array) -> Array:
 
 def _test(fit: Estimates, rows: WeightedRows, axes: Array, null: Spec) -> tuple[float, ...]:
     spec, gradients = fit.spec, _gradients(rows, axes)
-    if spec.several_formulas:
+    if spec.several_formulas or not spec.family.exponential:
         for places in (predictor.coefficients.places for predictor in spec.predictors):
             tested = np.abs(axes[:, places]).max(initial=0) > _ROUNDING
             if tested and any(places.start <= index < places.stop for index in fit.unbounded):
@@ -106,8 +117,8 @@ def _test(fit: Estimates, rows: WeightedRows, axes: Array, null: Spec) -> tuple[
     linear = [
         each.linear(spec.encoded, fit.values[None])[:, 0] - offsets.get(each.parameter, 0) for each in spec.predictors
     ]
-    gaps = axes @ ((np.concatenate(linear) * np.sqrt(rows.weights)) @ rows.basis)
-    return astuple(wald_test(fit, gaps, gradients))
+    gaps = axes @ _in_q(spec, rows, [each[:, None] for each in linear]).sum(axis=1)
+    return astuple(wald_test(fit, gaps, gradients[:, : spec.coefficient_count]))
 
 
 def _no_test(axes: Array) -> tuple[float, ...]:

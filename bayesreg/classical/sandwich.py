@@ -8,6 +8,7 @@ from bayesreg.arguments import Array, Indices, Mask, check_choice
 from bayesreg.classical.absorbed_noise import other_coefficients
 from bayesreg.classical.cluster_effects import Shortfall, VarianceParts, shortfall, variance_parts
 from bayesreg.classical.clusters import Clusters
+from bayesreg.classical.counting import has_other_formulas, residual_df
 from bayesreg.classical.cr2 import FULL_LEVERAGE, adjust
 from bayesreg.classical.satterthwaite import Satterthwaite
 from bayesreg.classical.weighted_rows import WeightedRows
@@ -61,7 +62,11 @@ class Sandwich:
         """For the scalars, which draw on every row alike: the effective clusters, less one."""
         if self.clusters is None:
             return np.inf
-        return max(1 / float(np.sum((self.clusters.sizes / len(self.clusters.codes)) ** 2)) - 1, 1.0)
+        return max(1 / float(np.sum((self.clusters.cases / self.clusters.cases.sum()) ** 2)) - 1, 1.0)
+
+    def contrasts(self, gradients: Array) -> Array:
+        """Beside thresholds, a gradient may have one more entry: that in a constant added to the linear predictor."""
+        return gradients @ self.coordinates[: gradients.shape[1]]
 
     def most_df(self, contrasts: Array) -> Array:
         """A limit to each contrast's degrees of freedom: none for the mean's, and half the scalars' for the others'.
@@ -93,7 +98,7 @@ class Sandwich:
     def is_decided(self, gradients: Array) -> Mask:
         if not len(self.decided):
             return np.zeros(len(gradients), dtype=bool)
-        contrasts = gradients @ self.coordinates
+        contrasts = self.contrasts(gradients)
         return np.sum((contrasts @ self.decided.T) ** 2, axis=1) > _DECIDED_SHARE * np.sum(contrasts**2, axis=1)
 
     def reference(self, gradients: Array, df: float) -> tuple[Array | float, Array | float]:
@@ -102,7 +107,7 @@ class Sandwich:
             return df, 1.0
         each, widening = np.where(self.is_decided(gradients), np.nan, df), np.ones(len(gradients))
         if self.satterthwaite is not None and self.shortfall is not None:
-            contrasts = gradients @ self.coordinates
+            contrasts = self.contrasts(gradients)
             sizes = np.abs(contrasts).max(axis=1, initial=0)
             known = np.isfinite(each + sizes) & (sizes > 0)
             if known.any():
@@ -114,28 +119,46 @@ class Sandwich:
 
 def unit_scores(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | None) -> tuple[Sandwich, Array]:
     """Each unit's score in the coordinates of Q, scaled so that their cross-products are the sandwich's meat."""
-    if len(spec) <= spec.coefficient_count:
+    if residual_df(spec) <= 0:
         raise FitError("Robust errors need more rows than coefficients.")
-    basis, residuals = rows.basis, rows.residuals * score_factor(spec, rows, cov, clusters)
+    basis = rows.basis
     if clusters is None:
-        alone = rows.leverage > FULL_LEVERAGE
-        scores = basis * residuals[:, None]
-        if spec.several_formulas:  # A row's scores in its several predictors are not independent of each other.
-            scores = scores.reshape(len(spec.predictors), len(spec), -1).sum(axis=0)
-        return Sandwich(cov, None, rows.coordinates, basis[alone], np.flatnonzero(alone) % len(spec)), scores
+        alone = rows.leverage > FULL_LEVERAGE * _stacked_counts(spec, rows)
+        decided = basis[alone] / np.sqrt(rows.leverage[alone])[:, None]
+        sandwich = Sandwich(cov, None, rows.coordinates, decided, np.flatnonzero(alone) % len(spec))
+        return sandwich, _row_scores(spec, rows, cov)
     stacked = (
-        replace(clusters, codes=np.tile(clusters.codes, len(spec.predictors))) if spec.several_formulas else clusters
+        clusters if rows.layers == 1 else Clusters(clusters.name, np.tile(clusters.codes, rows.layers), clusters.count)
     )
     adjustment = adjust(basis, stacked, rows.variances if cov == "CR2" else None)
     parts = variance_parts(basis, rows.residuals, clusters, rows.weights) if spec.least_squares else None
     sandwich = Sandwich(cov, clusters, rows.coordinates, adjustment.decided, adjustment.deciders, variance_parts=parts)
     if cov in UNCORRECTED:
-        return sandwich, stacked.totals(basis * residuals[:, None])
+        return sandwich, stacked.totals(basis * (rows.residuals * cluster_factor(spec, clusters, cov))[:, None])
     scores = stacked.totals(adjustment.basis * rows.residuals[:, None])
-    missed = shortfall(basis, adjustment, stacked, rows.relative_weights)
-    if spec.several_formulas:
+    missed = shortfall(basis, adjustment, stacked, rows.loadings(spec.case_count))
+    if has_other_formulas(spec):
         sandwich = replace(sandwich, others=other_coefficients(spec))
     return replace(sandwich, satterthwaite=Satterthwaite(adjustment), shortfall=missed, cluster_scores=scores), scores
+
+
+def _stacked_counts(spec: Spec, rows: WeightedRows) -> Array | float:
+    return 1.0 if spec.frequencies is None else np.tile(spec.frequencies, rows.layers)
+
+
+def _row_scores(spec: Spec, rows: WeightedRows, cov: str) -> Array:
+    """A row's w cases are w units, so its score is that of one case times the root of w."""
+    if rows.chances is None or cov in UNCORRECTED:
+        residuals = rows.residuals * score_factor(spec, rows, cov, None)
+    else:  # The leverage of a row is a matrix, between its categories.
+        by_row = rows.basis.reshape(rows.layers, len(spec), -1).swapaxes(0, 1)
+        leverages, axes = np.linalg.eigh(by_row @ by_row.mT / np.reshape(spec.response.frequencies, (-1, 1, 1)))
+        room = np.where(leverages > FULL_LEVERAGE, np.inf, 1 - leverages)
+        along = np.einsum("ikj,ki->ij", axes, rows.residuals.reshape(rows.layers, -1))
+        residuals = np.einsum("ikj,ij->ki", axes, along / (np.sqrt(room) if cov == "HC2" else room)).ravel()
+    scores = rows.basis * (residuals / np.sqrt(_stacked_counts(spec, rows)))[:, None]
+    # A row's scores in its several predictors are not independent of each other.
+    return scores if rows.layers == 1 else scores.reshape(rows.layers, len(spec), -1).sum(axis=0)
 
 
 def score_factor(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | None) -> Array | float:
@@ -143,13 +166,14 @@ def score_factor(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | 
     if clusters is not None:
         return cluster_factor(spec, clusters, cov)
     if cov in UNCORRECTED:
-        return np.sqrt(len(spec) / (len(spec) - spec.coefficient_count)) if cov == "HC1" else 1.0
-    room = np.where(rows.leverage > FULL_LEVERAGE, np.inf, 1 - rows.leverage)
+        return np.sqrt(spec.case_count / residual_df(spec)) if cov == "HC1" else 1.0
+    leverage = rows.leverage / _stacked_counts(spec, rows)
+    room = np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
     return 1 / (np.sqrt(room) if cov == "HC2" else room)
 
 
 def cluster_factor(spec: Spec, clusters: Clusters, cov: str = "HC1") -> float:
-    for_rows = 1 if cov == "HC0" else (len(spec) - 1) / (len(spec) - spec.coefficient_count)
+    for_rows = 1 if cov == "HC0" else (spec.case_count - 1) / residual_df(spec)
     return float(np.sqrt(clusters.count / (clusters.count - 1) * for_rows))
 
 

@@ -8,6 +8,7 @@ from bayesreg.classical.far_rows import far_column, in_a_level, levels
 from bayesreg.classical.points import with_thresholds_moved
 from bayesreg.errors import FitError, listing
 from bayesreg.families.base import FamilyParameter
+from bayesreg.families.response import EXACT, RIGHT
 from bayesreg.likelihood.curvature import Curvature
 from bayesreg.likelihood.likelihoods import Likelihoods
 from bayesreg.likelihood.maxima import no_convergence
@@ -16,41 +17,48 @@ from bayesreg.spec import Spec
 
 _MOVED_SHARE = 1e-4  # A coefficient that a direction moves by less, beside the one it moves most, is not part of it.
 _DRIFTING_THRESHOLD = 1e-2
+_TAKEN_ALONG = 0.5  # The change in the mean's linear predictor, as a scalar's log changes by 1.
 _CLOSE_HEIGHT = 3.0  # A second peak this close in log likelihood lies inside a 95% region for two parameters.
 _DISTINCT_PEAKS = 2.0  # In standard errors.
 _EXACT = 1e-12  # Residuals below this share of the outcome's size are rounding error.
 _WIDEST_NOISE_RATIO = 3e6  # Its square is the information's condition number, and few digits are then left.
 
 
-def moved_coefficients(spec: Spec, directions: Array) -> list[int]:
+def moved_coefficients(spec: Spec, directions: Array, least_share: float = _MOVED_SHARE) -> list[int]:
     """The coefficients that any of these ``directions``, which are rows like points, moves noticeably."""
     lengths = np.concatenate([np.linalg.norm(qr.raw_triangle[:, :-1], axis=0) for qr, _ in factorized_places(spec)])
     moves = np.abs(uncenter(spec, from_bases(spec, directions))) * lengths
-    return np.flatnonzero(np.any(moves > _MOVED_SHARE * moves.max(axis=1, keepdims=True), axis=0)).tolist()
+    return np.flatnonzero(np.any(moves > least_share * moves.max(axis=1, keepdims=True), axis=0)).tolist()
 
 
 def unbounded_parameters(spec: Spec, problem: Likelihoods, curvature: Curvature) -> tuple[tuple[int, ...], list[str]]:
     """The parameters that have no finite estimate, and the causes."""
     unbounded, causes, linear = [], [], curvature.linear
+    if curvature.separating is not None and curvature.separating.size:
+        unbounded += moved_coefficients(spec, curvature.separating.T)
+        causes.append(
+            _no_estimate(spec, "The data show separation: in some rows a category can be ruled out", unbounded)
+        )
     for number in (*range(1, len(problem.bases)), 0):
         basis, places, endless = problem.bases[number], problem.places[number], curvature.endless[number]
         if not endless.size:
             continue
         if basis.parameter is not None and basis.columns is None:
             unbounded.append(places.start)
-            causes.append(f"{basis.parameter.name} has no estimate inside its range: {basis.parameter.at_edge}.")
+            along = _taken_along(spec, problem, curvature, number)
+            causes.append(_describe_scalar(spec, basis.parameter, float(linear[number][0, 0]), along))
+            unbounded += along
             continue
         directions = np.zeros((endless.shape[1], len(curvature.root)))
         directions[:, places] = endless.T
         moved = moved_coefficients(spec, directions)
         unbounded += moved
-        if basis.parameter is None or number in problem.locations:
-            cause = "The data show separation: some rows can be predicted perfectly"
+        if basis.parameter is None:
+            cause = _describe_open_mean(spec, problem, curvature)
         else:
             at_edge = problem.at_edge(linear, number)[0]
             cause = _describe_edges(spec, basis.parameter, linear[number][0], at_edge, curvature.running[number])
-        names = listing(spec.labels[index] for index in moved)
-        causes.append(f"{cause}, so {names} {'has' if len(moved) == 1 else 'have'} no finite estimate.")
+        causes.append(_no_estimate(spec, cause, moved))
     if any(index < spec.coefficient_count for index in unbounded):
         causes.append("Use sample(), where the priors keep it finite.")
     if flat := _flat_parameters(spec, curvature.flat, unbounded):
@@ -58,7 +66,74 @@ def unbounded_parameters(spec: Spec, problem: Likelihoods, curvature: Curvature)
             f"The likelihood is flat at its top, so the data do not determine {listing(spec.labels[k] for k in flat)}. "
             "Simplify the formulas, or use sample()."
         )
-    return tuple(sorted([*unbounded, *flat])), causes
+    return tuple(sorted({*unbounded, *flat})), causes
+
+
+def _no_estimate(spec: Spec, cause: str, places: list[int]) -> str:
+    names = listing(spec.labels[index] for index in places)
+    return f"{cause}, so {names} {'has' if len(places) == 1 else 'have'} no finite estimate."
+
+
+def _describe_open_mean(spec: Spec, problem: Likelihoods, curvature: Curvature) -> str:
+    """By what the rows that the endless directions move have in common."""
+    moves = np.abs(problem.formulas[0] @ curvature.endless[0])
+    rows = np.any(moves > _MOVED_SHARE * moves.max(axis=0), axis=1)
+    kinds = np.broadcast_to(spec.response.censoring, len(spec))[rows]
+    if problem.silent[0, rows].all():
+        return (
+            f"Some rows ({spec.table.locate(rows)}) are all 0, and leave the size of their other outcomes undetermined"
+        )
+    if np.all(kinds != EXACT):
+        which = "have no event: they are all right-censored" if np.all(kinds == RIGHT) else "are all censored"
+        return f"Some rows ({spec.table.locate(rows)}) {which}"
+    if problem.silent.any() and np.all(spec.y[rows] <= 1):
+        return f"In some rows ({spec.table.locate(rows)}) no count is above 1"
+    return "The data show separation: some rows can be predicted perfectly"
+
+
+def _runs_to_zero(parameter: FamilyParameter, linear: float) -> bool:
+    """Whether it is at an end of its range for which the family has no words."""
+    return parameter.role == "scalar" and not parameter.edge[0] and linear < 0
+
+
+def _taken_along(spec: Spec, problem: Likelihoods, curvature: Curvature, number: int) -> list[int]:
+    """The coefficients that must keep moving as a scalar runs to zero, as the mean does with a hurdle's theta."""
+    parameter = problem.bases[number].parameter
+    assert parameter is not None
+    if not parameter.levels_off or not _runs_to_zero(parameter, float(curvature.linear[number][0, 0])):
+        return []
+    shared = problem.gradient_and_information(curvature.derivatives)[1][0, problem.places[number].start]
+    direction, own = np.zeros(len(shared)), problem.places[0]
+    direction[own] = (curvature.root @ (shared @ curvature.root))[own]
+    if np.abs(problem.formulas[0] @ direction[own]).max(initial=0) < _TAKEN_ALONG:
+        return []
+    return moved_coefficients(spec, direction[None], _TAKEN_ALONG / 10)
+
+
+def _describe_scalar(spec: Spec, parameter: FamilyParameter, linear: float, along: list[int]) -> str:
+    cause = f"{parameter.name} has no estimate inside its range: "
+    if not parameter.levels_off:
+        return f"{cause}the mean can meet every row's limits, and the noise then shrinks to nothing."
+    if not _runs_to_zero(parameter, linear):
+        return f"{cause}{parameter.at_edge}."
+    cause += "it runs to 0, as the outcomes vary more than any other value allows"
+    return _no_estimate(spec, f"{cause}. The mean runs off with it", along) if along else f"{cause}."
+
+
+def check_within_range(spec: Spec, problem: Likelihoods, maximum: Maxima) -> None:
+    """Refuse a maximum at an end of a bounded link's range. The likelihood is not level there, as theory assumes."""
+    if not (rows := maximum.on_boundary[0]).any():
+        return
+    family, means = spec.family, spec.family.link.inverse(problem.linear(maximum.points)[0][0, rows])
+    if family.takes_trials:
+        what = f"probability is {' or '.join(f'{each:.0f}' for each in np.unique(np.abs(means).round()))}"
+    else:
+        what = "mean is infinite" if family.link.falls else "mean is 0"
+    raise FitError(
+        f"Under the {family.link.name} link the maximum is on the boundary: the fitted {what} in "
+        f"{spec.table.locate(rows)}. Standard errors and tests mean nothing there. Use the {family.links[0].name} "
+        "link, whose marginal_effects() are on the outcome's own scale, or use sample()."
+    )
 
 
 def with_open_thresholds(
@@ -80,7 +155,7 @@ def _flat_parameters(spec: Spec, flat: Array, known: list[int]) -> list[int]:
     if not flat.size:
         return []
     # A scalar's column is ones, where the other coordinates' have length 1.
-    sizes = np.abs(flat) * np.where(np.arange(len(flat)) < spec.coefficient_count, 1, np.sqrt(len(spec)))[:, None]
+    sizes = np.abs(flat) * np.where(np.arange(len(flat)) < spec.coefficient_count, 1, np.sqrt(spec.case_count))[:, None]
     involved = sizes > _MOVED_SHARE * sizes.max(axis=0)
     scalars = np.flatnonzero(involved[spec.blocks.scalars].any(axis=1)) + spec.coefficient_count
     return sorted({*moved_coefficients(spec, (flat * involved).T), *scalars.tolist()} - set(known))
@@ -105,7 +180,7 @@ def _describe_edges(spec: Spec, parameter: FamilyParameter, linear: Array, at_ed
 def _noise_parameter(problem: Likelihoods) -> tuple[int, FamilyParameter] | None:
     """The parameter that can take all noise out of some rows, if it has a formula; and the number of its basis."""
     for number, basis in enumerate(problem.bases[: len(problem.formulas)]):
-        if basis.parameter is not None and basis.parameter.log_noise_slope:
+        if basis.parameter is not None and basis.parameter.log_noise_slope and not basis.parameter.levels_off:
             return number, basis.parameter
     return None
 
@@ -133,10 +208,17 @@ def _describe_exact_level(spec: Spec, problem: Likelihoods) -> str:
     if (noise := _noise_parameter(problem)) is None:
         return ""
     number, parameter = noise
-    linked = spec.family.link.forward(spec.y) - spec.encoded.mean.offset
-    for term, rows in levels(spec, number):
+    shown = (spec.response.censoring == EXACT) & ~problem.silent[0]
+    with np.errstate(all="ignore"):
+        linked = spec.family.link.forward(spec.y) - spec.encoded.mean.offset
+    shown &= np.isfinite(linked)
+    linked, counts = np.where(shown, linked, 0.0), np.broadcast_to(spec.response.frequencies, len(spec))
+    for term, level in levels(spec, number):
         # The formula can move these rows alone if their indicator lies in the span of its basis.
-        if np.sum(problem.formulas[number][rows].sum(axis=0) ** 2) < (1 - 1e-9) * rows.sum():
+        if np.sum((counts[level] @ problem.formulas[number][level]) ** 2) < (1 - 1e-9) * counts[level].sum():
+            continue
+        rows = level & ~problem.silent[0]
+        if not rows.any() or not shown[rows].all():
             continue
         columns, outcome = problem.formulas[0][rows], linked[rows]
         residuals = outcome - columns @ np.linalg.lstsq(columns, outcome, rcond=_EXACT)[0]

@@ -20,7 +20,7 @@ from scipy.linalg import solve_triangular
 
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.classical.centering import center
-from bayesreg.classical.estimates import Estimates
+from bayesreg.classical.estimates import Estimates, t_quantile
 from bayesreg.classical.sandwich import cluster_factor
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.design.matrix import MEAN
@@ -69,12 +69,16 @@ class Widening:
         draws, matrix = predictor.linear(encoded, self.resampled), encoded.predictors[predictor.number].matrix
         if not self.clustered:
             return draws
-        return self.widen(
-            draws,
-            predictor.linear(encoded, fit.values[None])[:, 0],
-            np.linalg.norm(fit.eta_root(matrix, parameter), axis=1),
-            fit.eta_gradients(matrix, parameter),
-        )
+        estimate = predictor.linear(encoded, fit.values[None])[:, 0]
+        root, gradients = fit.eta_root(matrix, parameter), fit.eta_gradients(matrix, parameter)
+        if not fit.spec.family.thresholds_replace_intercept:
+            return self.widen(draws, estimate, np.linalg.norm(root, axis=1), gradients)
+        # Only eta less a threshold matters. Widened alone they would drift apart, so measure from their mean.
+        places = fit.spec.blocks.thresholds
+        draws, estimate = draws - self.resampled[:, places].mean(axis=1), estimate - fit.values[places].mean()
+        errors = np.linalg.norm(root - fit.root[places].mean(axis=0), axis=1)
+        gradients = np.column_stack([gradients - fit.spec.factorization.shift, np.ones(len(matrix))])
+        return self.widen(draws, estimate, errors, gradients) + self.values[:, places].mean(axis=1)
 
     @cached_property
     def values(self) -> Array:
@@ -87,13 +91,30 @@ class Widening:
         for part in blocks(count, len(values)):
             parts = values[:, part].T, fit.values[part], fit.std_errors[part], fit.gradients[part]
             values[:, part] = self.widen(*parts).T
+        if fit.spec.family.thresholds_replace_intercept:
+            values[:, count:] = self._thresholds()
+            return values
         with np.errstate(divide="ignore", invalid="ignore"):
             free = _at_least(
                 bounds.to_free(values[:, count:]).T,
                 lambda probabilities: bounds.to_free(fit.quantiles(probabilities)[count:].T).T,
             )
         values[:, count:] = bounds.from_free(free.T)
+        values[:, fit.spec.blocks.thresholds].sort()
         return values
+
+    def _thresholds(self) -> Array:
+        """Their mean is widened as an intercept would be, and their distances from it as scalars are."""
+        fit, places = self.fit, self.fit.spec.blocks.thresholds
+        assert fit.sandwich is not None
+        assert fit.threshold_gradient is not None
+        parts = self.resampled[:, places].T, fit.values[places, None], fit.root[places]
+        draws, estimate, root = (part.mean(axis=0, keepdims=True) for part in parts)
+        gradient, df = fit.threshold_gradient, fit.sandwich.scalars_df
+        level = self.widen(draws, estimate[0], np.linalg.norm(root, axis=1), gradient)
+        errors = np.linalg.norm(parts[2] - root, axis=1, keepdims=True)
+        distances = _at_least(parts[0] - draws, lambda ranks: parts[1] - estimate + errors * t_quantile(df, ranks))
+        return np.sort(level + distances, axis=0).T
 
     def _studentised(self, draws: Array, estimate: Array, gradients: Array) -> Array:
         """With multipliers v and coefficients moved by m, cluster g's score is v_g Z_g' e_g - Z_g' Q_g m."""

@@ -7,13 +7,16 @@ from scipy.linalg import block_diag
 
 from bayesreg.arguments import Array, Mask
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.likelihood.likelihoods import Derivatives, Likelihoods, Linear
+from bayesreg.likelihood.categorical import CategoricalDerivatives
+from bayesreg.likelihood.likelihoods import AnyDerivatives, Likelihoods, Linear
 from bayesreg.likelihood.newton import Maxima, drifting_rows, hold, inverse_root, units
-from bayesreg.likelihood.ordinal import OrdinalDerivatives
 
 _UNSEEN = 1e-9  # A unit direction that moves the settled rows by less than this does not move them.
 _FLAT = 1e-14  # An eigenvalue of the scaled information that is lost in rounding.
 _SEPARATED_ERROR = 1e6
+_DRIFTING = 1e-2
+_NO_CASES = 1e-10  # A category that a row expects less often has no chance there.
+_NO_CURVATURE = 1e-12  # An eigenvalue of cross-products that are near 1 in the directions which the data settle.
 
 
 @dataclass(frozen=True)
@@ -23,23 +26,30 @@ class Curvature:
     For each basis, the columns of ``endless`` are the directions in which the likelihood rises for ever, and
     ``running`` marks the rows that they move. The mean has a vast error in those directions, and any other parameter
     is held where it stopped. The columns of ``flat`` are any further directions of the point that have no curvature.
+    Categories run off together, so theirs are the columns of ``separating``, which are whole points.
     """
 
     root: Array
     linear: Linear
-    derivatives: Derivatives | OrdinalDerivatives
+    derivatives: AnyDerivatives
     running: list[Mask]
     endless: list[Array]
     flat: Array
+    separating: Array | None = None
 
 
 def running_rows(problems: Likelihoods, found: Maxima, linear: Linear, number: int) -> Mask:
     """Problems by rows: where one linear predictor is at an edge, or on its way to infinity."""
-    if number == 0:
-        return drifting_rows(problems, found.points, found.drift, 0) & problems.family.can_separate
-    if number >= len(problems.formulas):
-        return problems.at_edge(linear, number)
-    return problems.at_edge(linear, number) | drifting_rows(problems, found.points, found.drift, number)
+    family, parameter = problems.family, problems.bases[number].parameter
+    if parameter is None:
+        return (drifting_rows(problems, found.points, found.drift, 0) & family.can_separate) | problems.silent
+    running = problems.at_edge(linear, number)
+    if number < len(problems.formulas):
+        running = running | drifting_rows(problems, found.points, found.drift, number)
+        return running if parameter.governs == "zeros" else running | problems.silent
+    if parameter.log_noise_slope and family.can_separate:  # Censored rows are fitted ever better as the noise vanishes.
+        return running | (np.abs(found.drift[:, problems.places[number]]) > _DRIFTING)
+    return running
 
 
 def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
@@ -47,12 +57,15 @@ def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
     with np.errstate(all="ignore"):
         derivatives = problem.derivatives(linear, problem.rows(linear))
     information = problem.gradient_and_information(derivatives)[1][0]
+    if isinstance(derivatives, CategoricalDerivatives):
+        return _among_categories(problem, maximum, derivatives, information)
+    by_direction = problem.several_formulas or problem.silent.any()
     running = [running_rows(problem, maximum, linear, number)[0] for number in range(len(linear))]
     axes, endless = [np.eye(basis.width) for basis in problem.bases], []
     for number, basis in enumerate(problem.bases):
         if basis.columns is None:
             endless.append(running[number])
-        elif running[number].any() and problem.several_formulas:
+        elif running[number].any() and by_direction:
             # A few far rows may be at an edge under a finite slope, so ask what the other rows leave open.
             _, lengths, turned = np.linalg.svd(upper_triangle(basis.columns[~running[number]]))
             axes[number] = turned.T
@@ -60,7 +73,7 @@ def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
         else:
             endless.append(np.zeros(basis.width, dtype=bool))
     directions, held = [each[:, mask] for each, mask in zip(axes, endless, strict=True)], np.concatenate(endless)
-    if not problem.several_formulas:
+    if not by_direction:
         if maximum.separated[0]:
             directions[0] = maximum.drift[:, problem.places[0]].T
         if problem.family.thresholds_replace_intercept:
@@ -79,6 +92,28 @@ def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
     flat = rotation @ (unit[:, None] * vectors[:, sizes < _FLAT])
     root = rotation @ (errors[:, None] * inverse_root(information, problem.places))
     return Curvature(root, linear, derivatives, running, directions, flat)
+
+
+def _among_categories(
+    problem: Likelihoods, maximum: Maxima, derivatives: CategoricalDerivatives, information: Array
+) -> Curvature:
+    """A direction is endless if, in every row, it moves alike all the categories that still have a chance there."""
+    chances, counts = derivatives.chances, problem.counts
+    by_category = [basis.times(maximum.drift[:, own]) for basis, own in zip(problem.bases, problem.places, strict=True)]
+    moves = np.stack([np.zeros_like(by_category[0]), *by_category])
+    vanishing = (moves < np.sum(chances * moves, axis=0) - _DRIFTING) | (counts * chances < _NO_CASES)
+    vanishing &= problem.y != np.arange(len(chances))[:, None, None]
+    axes, endless = np.eye(len(information)), np.zeros(len(information), dtype=bool)
+    if vanishing.any():
+        even = CategoricalDerivatives(~vanishing / np.sum(~vanishing, axis=0), problem.y)
+        sizes, axes = np.linalg.eigh(even.information(problem.formulas, problem.places, counts)[0])
+        endless = sizes < _NO_CURVATURE
+    errors = np.where(endless, _SEPARATED_ERROR, 1.0)
+    root = axes @ (errors[:, None] * inverse_root(hold(axes.T @ information @ axes, endless)))
+    running = list((vanishing[1:] | vanishing[0])[:, 0] & endless.any())
+    none = [np.zeros((basis.width, 0)) for basis in problem.bases]
+    flat = np.zeros((len(root), 0))
+    return Curvature(root, problem.linear(maximum.points), derivatives, running, none, flat, axes[:, endless])
 
 
 def _root_beside_thresholds(problem: Likelihoods, information: Array) -> Array:

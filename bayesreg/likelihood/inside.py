@@ -8,6 +8,16 @@ from bayesreg.families.base import Family
 _MARGIN = 0.05  # The share of the way from the anchor to the end of the range that is left free.
 
 
+def distance_inside(family: Family, eta: Array) -> Array:
+    """To the nearer end of the link's range; negative outside it."""
+    low, high = family.eta_range
+    return np.minimum(eta - low, high - eta)
+
+
+def is_inside(family: Family, eta: Array) -> bool:
+    return not family.link.is_bounded or bool(np.all(distance_inside(family, eta) > 0))
+
+
 def moved_inside(family: Family, columns: Array, offset: Array, coefficients: Array, linked_outcome: Array) -> Array:
     """The ``coefficients``, drawn towards a level fit until every row is well within the link's range."""
     low, high = family.eta_range

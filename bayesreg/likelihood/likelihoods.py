@@ -19,16 +19,20 @@ import numpy as np
 
 from bayesreg.arguments import Array, Indices, Mask, blocks
 from bayesreg.families.base import Family, FamilyParameter
+from bayesreg.families.categorical import CategoricalOutcome
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.ordinal import OrdinalOutcome
 from bayesreg.families.response import Response
 from bayesreg.likelihood import ordinal
+from bayesreg.likelihood.categorical import CategoricalDerivatives
+from bayesreg.likelihood.inside import distance_inside
 from bayesreg.likelihood.ordinal import OrdinalDerivatives
 
 _DIFFERENCE = 1e-3
 _FEW_CELLS = 10_000
 _NEAR_EDGE = 2.0  # On the link's scale. A likelihood that is flat this close to an edge is still rising towards it.
 _SATURATED = math.log(1e7)  # A log below minus this stands for zero, and a logit above it for one.
+_LEAST_SHAPE = 1e-6  # Below it, a theta or a phi whose likelihood levels off there stands for zero.
 # Noise is rounding error below this share of the outcome's spread, or above this value of a precision.
 _LEAST_NOISE, _MOST_PRECISION = 1e-12, 1e9
 
@@ -77,6 +81,9 @@ class Derivatives:
     curvature: dict[tuple[int, int], Array]
 
 
+AnyDerivatives = Derivatives | OrdinalDerivatives | CategoricalDerivatives
+
+
 def weighted_gram(basis: Array, weights: Array, other: Array | None = None) -> Array:
     """``basis' diag(w) other`` for each row w of ``weights``. By default ``other`` is the basis too."""
     other = basis if other is None else other
@@ -93,6 +100,8 @@ class Likelihoods:
     """``y`` and ``counts`` are problems by rows; either may have one row that serves every problem.
 
     The ``bases`` are in the order of a model's values: the mean's, the other formulas', and then the scalars'.
+    Columns of the ``response`` may be problems by rows too. ``barrier`` weighs a term in each row's log density that
+    keeps the mean's linear predictor within a bounded link's range.
     """
 
     family: Family
@@ -100,6 +109,7 @@ class Likelihoods:
     response: Response
     y: Array
     counts: Array
+    barrier: float = 0.0
 
     @classmethod
     def of(cls, family: Family, formulas: Sequence[Basis], response: Response) -> "Likelihoods":
@@ -114,13 +124,37 @@ class Likelihoods:
         if len(self.y) == len(self.counts) == 1:
             return self
         y, counts = (rows[problems] if len(rows) > 1 else rows for rows in (self.y, self.counts))
-        return Likelihoods(self.family, self.bases, self.response, y, counts)
+        response = self.response.mapped(lambda each: each[problems] if each.ndim == 2 and len(each) > 1 else each)
+        return replace(self, response=response, y=y, counts=counts)
 
     def with_columns(self, number: int, columns: Array) -> "Likelihoods":
         """With other orthonormal columns in one basis, as when some of its terms are left out."""
         bases = list(self.bases)
         bases[number] = replace(bases[number], columns=columns, matrix=None)
         return replace(self, bases=tuple(bases))
+
+    def with_locations(self, columns: Array) -> "Likelihoods":
+        """The same for each basis that the first formula gives."""
+        changed = [replace(self.bases[number], columns=columns, matrix=None) for number in self.locations]
+        return replace(self, bases=(*changed, *self.bases[len(changed) :]))
+
+    def projected(self, number: int, by_row: Array) -> Array:
+        """The coordinates in one basis that come nearest to these values in the first problem's cases."""
+        columns = self.formulas[number]
+        if np.ndim(self.response.frequencies) == 0:
+            return by_row @ columns
+        counts = self.response.frequencies
+        return np.linalg.lstsq(weighted_gram(columns, counts[None])[0], (counts * by_row) @ columns, rcond=None)[0]
+
+    @cached_property
+    def silent(self) -> Mask:
+        """Problems by rows: those that say nothing of the mean or of the spread about it, as a hurdle's zeros."""
+        family = self.family
+        if not any(each.governs == "zeros" for each in family.parameters):
+            return np.zeros((1, self.y.shape[1]), dtype=bool)
+        fits = (family.at(np.full(self.y.shape, eta), family.neutral_parameters(), self.response) for eta in (0.0, 1.0))
+        with np.errstate(all="ignore"):
+            return (self.y == 0) & np.equal(*(fit.log_density(self.y) for fit in fits))
 
     @cached_property
     def places(self) -> list[slice]:
@@ -144,7 +178,10 @@ class Likelihoods:
 
     def linear(self, points: Array) -> list[Array]:
         pairs = zip(self.bases, self.places, strict=True)
-        return [basis.linear(points[:, places]) for basis, places in pairs]
+        linear = [basis.linear(points[:, places]) for basis, places in pairs]
+        if self.family.link.is_bounded and not self.counts.all():  # A row that does not count need not be in range.
+            linear[0] = np.where(self.counts > 0, linear[0], self.family.link.forward(np.array(0.5)))
+        return linear
 
     @cached_property
     def edges_in_use(self) -> Indices:
@@ -173,7 +210,10 @@ class Likelihoods:
         return self.family.at(linear[0], [values[each.name] for each in self.family.parameters], self.response)
 
     def rows(self, linear: Linear) -> Array:
-        return self.at(linear).log_density(self.y)
+        densities = self.at(linear).log_density(self.y)
+        if self.barrier:  # Like the log of the distance, but it does not go on pushing a row that is far inside.
+            return densities + self.barrier * np.log(-np.expm1(-distance_inside(self.family, linear[0])))
+        return densities
 
     def total(self, rows: Array) -> Array:
         if self.family.thresholds_replace_intercept:  # A row that does not count may be in a category of no width.
@@ -185,16 +225,18 @@ class Likelihoods:
         with np.errstate(all="ignore"):
             return self.total(self.rows(self.linear(points)))
 
-    def derivatives(self, linear: Linear, rows: Array) -> Derivatives | OrdinalDerivatives:
+    def derivatives(self, linear: Linear, rows: Array) -> AnyDerivatives:
         """By central differences. An exponential family with one formula has Fisher scoring for its mean, as in R."""
         family, fit = self.family, self.at(linear)
         if isinstance(fit, OrdinalOutcome):
             return OrdinalDerivatives.of(fit, self.y, rows, self.edges_in_use)
+        if isinstance(fit, CategoricalOutcome):
+            return CategoricalDerivatives(fit.probabilities(), self.y)
         if len(self.formulas) == len(linear) and (in_closed_form := fit.predictor_derivatives(self.y)):
             return Derivatives(*in_closed_form)
         scores, curvature, axes = {}, {}, range(len(linear))
         steps: list[Array | float] = [_DIFFERENCE] * len(linear)
-        if family.exponential and not self.several_formulas:
+        if family.exponential and not self.several_formulas and not self.barrier:
             scores[0], curvature[0, 0] = _exponential_scores(fit, self.y)
             axes = axes[1:]
         else:
@@ -218,7 +260,7 @@ class Likelihoods:
                 curvature[j, k] = (bend - bends[j] - bends[k]) / (2 * steps[j] * steps[k])
         return Derivatives([scores[axis] for axis in sorted(scores)], curvature)
 
-    def derivatives_at(self, points: Array) -> Derivatives | OrdinalDerivatives:
+    def derivatives_at(self, points: Array) -> AnyDerivatives:
         linear = self.linear(points)
         with np.errstate(all="ignore"):
             return self.derivatives(linear, self.rows(linear))
@@ -230,11 +272,13 @@ class Likelihoods:
         by_basis = list(zip(*points, strict=True))
         return np.split(self.rows([np.vstack(values) for values in by_basis]), len(by_basis[0]))
 
-    def gradient_and_information(self, derivatives: Derivatives | OrdinalDerivatives) -> tuple[Array, Array]:
+    def gradient_and_information(self, derivatives: AnyDerivatives) -> tuple[Array, Array]:
         if isinstance(derivatives, OrdinalDerivatives):
             return self._of_ordinal(derivatives)
         pairs = zip(self.bases, derivatives.scores, strict=True)
         gradient = np.hstack([basis.totals(self.counts * scores) for basis, scores in pairs])
+        if isinstance(derivatives, CategoricalDerivatives):
+            return gradient, derivatives.information(self.formulas, self.places, self.counts)
         information = np.zeros((*gradient.shape, gradient.shape[1]))
         for (j, k), rows in derivatives.curvature.items():
             if k < len(self.formulas):
@@ -272,6 +316,8 @@ class Likelihoods:
                     # A negative binomial is only as good as a Poisson once theta is far above the counts.
                     typical = self.y.mean() if basis.columns is None else self.y.max()
                     high = max(high, math.log(1e3 * typical + 1))
+                    if basis.columns is None and (self.family.takes_trials or not self.family.mean_is_linked):
+                        low = low if parameter.edge[0] else math.log(_LEAST_SHAPE)
                 if (self.family.discrete or parameter.upper == 1) and basis.columns is not None:
                     # Some rows may be all zeros, which a zero_prob of one or a theta of zero predicts perfectly.
                     low, high = max(low, -_SATURATED), _SATURATED if parameter.upper == 1 else high
@@ -305,7 +351,8 @@ class Likelihoods:
     @cached_property
     def _least_log_noise(self) -> float:
         offset = np.broadcast_to(self.bases[0].offset, self.y.shape[1])
-        spread = self.family.default_spread(replace(self.response, values=self.y[0]), offset) or 1.0
+        first = self.response.mapped(lambda column: column[0] if column.ndim == 2 else column)
+        spread = self.family.noise_unit(replace(first, values=self.y[0]), offset) or 1.0
         return math.log(_LEAST_NOISE * spread * math.sqrt(np.mean(self.response.weights)))
 
 

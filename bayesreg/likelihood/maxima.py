@@ -8,6 +8,7 @@ import numpy as np
 from bayesreg.arguments import Array
 from bayesreg.errors import FitError
 from bayesreg.families.base import Family
+from bayesreg.likelihood.inside import moved_inside
 from bayesreg.likelihood.likelihoods import Likelihoods, weighted_gram
 from bayesreg.likelihood.newton import Maxima, maximize
 from bayesreg.likelihood.penalized import Regression
@@ -35,6 +36,7 @@ def _starts(problem: Likelihoods) -> Array:
         fits += resistant_starts(rows, np.zeros(len(first)))
         others = zip(problem.bases[1:], problem.formulas[1:], strict=False)
         sides = side_fits(rows, first, [each if basis.matrix is None else basis.matrix for basis, each in others])
+    fits = [moved_inside(family, columns, offset, fit, linked) for fit in fits]
     starts = [
         point_near(problem, fit, family.start_parameters(rows.response, columns @ fit + offset, counts)) for fit in fits
     ]
@@ -49,14 +51,14 @@ def point_near(problem: Likelihoods, of_mean: Array, parameters: Sequence[float]
     They are in the family's order. Each is one number, or has one for every row.
     """
     point, by_name = [of_mean], dict(zip((each.name for each in problem.family.parameters), parameters, strict=True))
-    for basis in problem.bases:
+    for number, basis in enumerate(problem.bases):
         if basis.parameter is not None:
             inside = np.maximum(by_name[basis.parameter.name], basis.parameter.lower + 1e-150)
             free = basis.parameter.link.forward(inside) - basis.offset
             if basis.columns is None:
                 point.append(np.mean(free, keepdims=True).reshape(1))
             else:
-                point.append(np.broadcast_to(free, len(basis.columns)) @ basis.columns)
+                point.append(problem.projected(number, np.broadcast_to(free, len(basis.columns))))
     return np.concatenate(point)
 
 
@@ -74,7 +76,8 @@ def all_maxima(problem: Likelihoods, tolerance: float = 1e-13) -> tuple[Maxima, 
     if problem.family.resists_outliers:
         with np.errstate(all="ignore"):
             standardized = (problem.y - linear[0]) / problem.at(linear).spread()
-        heights[[rests_on_few_rows(each, problem.bases[0].width) for each in standardized]] = -np.inf
+        width, frequencies = problem.bases[0].width, problem.response.frequencies
+        heights[[rests_on_few_rows(each, width, frequencies) for each in standardized]] = -np.inf
     return found, heights
 
 
@@ -87,6 +90,11 @@ def best_maximum(problem: Likelihoods, tolerance: float = 1e-13) -> tuple[Maxima
 
 
 def no_convergence(family: Family) -> FitError:
+    if family.link.is_bounded:
+        return FitError(
+            f"Maximum likelihood did not converge under the {family.link.name} link. Perhaps no coefficients give "
+            f"every row a possible mean. Check the intercept and any offset, or use the {family.links[0].name} link."
+        )
     return FitError(
         f"Maximum likelihood did not converge for the {family.name} family. The likelihood may have no "
         "maximum, as when the model can fit many rows exactly. Simplify the model, or use sample()."

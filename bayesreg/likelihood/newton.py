@@ -1,11 +1,12 @@
 """Newton's method, for many likelihoods at once."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesreg.arguments import Array, Mask
+from bayesreg.likelihood.inside import distance_inside
 from bayesreg.likelihood.likelihoods import Likelihoods, Linear, eta_unit
 
 _MAX_STEPS = 200
@@ -13,6 +14,9 @@ _MAX_SHORTENINGS = 40
 _LARGEST_STEP = 3.0  # In the linear predictor of any parameter but the mean.
 _NEARLY_THERE = 1e-6
 _DRIFTING = 1e-2
+_BARRIERS = (1e-2, 1e-4, 1e-6)
+_PRESSED = 0.3  # A row that only the barrier holds inside keeps less of its distance as that is lowered.
+_RIDGE = 1e-14
 FAIR_SHARE = 0.1
 
 
@@ -20,13 +24,15 @@ FAIR_SHARE = 0.1
 class Maxima:
     """``drift`` is the step still to take where the likelihood has stopped rising.
 
-    In the mean's linear predictor it is the mark of separation.
+    In the mean's linear predictor it is the mark of separation. ``on_boundary`` is problems by rows, or by one column,
+    and marks where the maximum is at an end of a bounded link's range.
     """
 
     points: Array
     converged: Mask
     drift: Array
     separated: Mask
+    on_boundary: Mask
 
     def only(self, problem: int) -> "Maxima":
         return Maxima(*(part[problem : problem + 1] for part in vars(self).values()))
@@ -64,6 +70,41 @@ def drifting_rows(problems: Likelihoods, points: Array, drift: Array, number: in
 
 def maximize(problems: Likelihoods, start: Array, tolerance: float = 1e-13) -> Maxima:
     """Newton's method with step halving. ``tolerance`` bounds the squared last step, in standard errors."""
+    climb = _climb_within_range if problems.family.link.is_bounded else _climb
+    points, converged, drift, on_boundary = climb(problems, start, tolerance)
+    separated = np.zeros(len(points), dtype=bool)
+    if problems.family.can_separate:
+        for number in problems.locations:
+            separated |= (drifting_rows(problems, points, drift, number) & ~on_boundary).any(axis=1)
+    return Maxima(problems.completed(points), converged, drift, separated, on_boundary)
+
+
+def _climb_within_range(problems: Likelihoods, start: Array, tolerance: float) -> tuple[Array, Mask, Array, Mask]:
+    """An interior-point method. Without its barrier, a climb would stall wherever it first met the boundary."""
+    points, distances = start, []
+    for barrier in _BARRIERS:
+        points, converged, drift, _ = _climb(replace(problems, barrier=barrier), points, 1e-5 * barrier)
+        distances.append(distance_inside(problems.family, problems.linear(points)[0]))
+    on_boundary = distances[-1] < _PRESSED * distances[-2]
+    if len(free := np.flatnonzero(converged & ~on_boundary.any(axis=1))):
+        points[free], converged[free], drift[free], _ = _climb(problems.only(free), points[free], tolerance)
+    return points, converged, drift, on_boundary
+
+
+def _newton_steps(problems: Likelihoods, gradient: Array, information: Array) -> tuple[Array, Array]:
+    """Each problem's step, and its squared length in standard errors."""
+    if problems.family.predictor_for_each_category and len(gradient) > 1:
+        # No eigenvalue is negative, and with many categories finding them would take most of the time.
+        unit = units(information, problems.places)
+        scaled = information * unit[:, :, None] * unit[:, None, :] + _RIDGE * np.eye(gradient.shape[1])
+        step = unit * np.linalg.solve(scaled, (unit * gradient)[..., None])[..., 0]
+        return step, np.abs(np.sum(step * gradient, axis=1))
+    root = inverse_root(information, problems.places)
+    pull = np.einsum("bij,bi->bj", root, gradient)
+    return np.einsum("bij,bj->bi", root, pull), (pull**2).sum(axis=1)
+
+
+def _climb(problems: Likelihoods, start: Array, tolerance: float) -> tuple[Array, Mask, Array, Mask]:
     points = start.copy()
     converged, drift = np.zeros(len(points), dtype=bool), np.zeros_like(points)
     low, high = problems.bounds()
@@ -81,9 +122,8 @@ def maximize(problems: Likelihoods, start: Array, tolerance: float = 1e-13) -> M
             if problems.several_formulas or problems.family.thresholds_replace_intercept:
                 held |= (gradient == 0) & (np.diagonal(information, axis1=1, axis2=2) == 0)  # Every row is at an edge.
             held |= ~sound[:, None]
-            root, gradient = inverse_root(hold(information, held), problems.places), np.where(held, 0, gradient)
-            pull = np.einsum("bij,bi->bj", root, gradient)
-            step, gain = np.einsum("bij,bj->bi", root, pull), (pull**2).sum(axis=1)
+            gradient = np.where(held, 0, gradient)
+            step, gain = _newton_steps(problems, gradient, hold(information, held))
             # Rounding can stop the gain short of the tolerance, so stalling when nearly there also counts.
             done = sound & ((gain < tolerance) | ((gain < _NEARLY_THERE) & (gain > 0.9 * previous[active])))
             previous[active] = gain
@@ -98,11 +138,7 @@ def maximize(problems: Likelihoods, start: Array, tolerance: float = 1e-13) -> M
             points[active], linear, rows = _step_uphill(
                 current, here[going], step[going], height, gradient[going], (low, high)
             )
-    separated = np.zeros(len(points), dtype=bool)
-    if problems.family.can_separate:
-        for number in problems.locations:
-            separated |= drifting_rows(problems, points, drift, number).any(axis=1)
-    return Maxima(problems.completed(points), converged, drift, separated)
+    return points, converged, drift, np.zeros((len(points), 1), dtype=bool)
 
 
 def _longest_move(problems: Likelihoods, linear: Linear, step: Array) -> Array:

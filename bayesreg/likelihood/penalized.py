@@ -21,6 +21,7 @@ from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
+from bayesreg.likelihood.inside import is_inside, moved_inside
 from bayesreg.likelihood.likelihoods import row_scores
 from bayesreg.likelihood.newton import FAIR_SHARE
 
@@ -57,7 +58,7 @@ class Regression:
 
     def log_likelihood(self, eta: Array, parameters: Iterable[Any]) -> float:
         total = float(self.counts @ self.at(eta, parameters).log_density(self.y))
-        return total if math.isfinite(total) else -math.inf
+        return total if math.isfinite(total) and is_inside(self.family, eta) else -math.inf
 
     def weights_and_scores(self, eta: Array, parameters: Iterable[Any]) -> tuple[Array, Array]:
         """The curvature and slope of each row's log density. An outlier that the family discounts weighs less."""
@@ -126,6 +127,10 @@ def fit_penalized(
 ) -> PenalizedFit:
     """Climb from the values given. Effects absorb some scatter, so with them ``parameters`` are estimated anew."""
     eta = rows.columns @ coefficients + rows.offset + sum(column.contribution for column in effects)
+    if not is_inside(rows.family, eta):
+        effects = [replace(column, effects=np.zeros_like(column.effects)) for column in effects]
+        coefficients = moved_inside(rows.family, rows.columns, rows.offset, coefficients, rows.linked_outcome)
+        eta = rows.columns @ coefficients + rows.offset
     fit = PenalizedFit(coefficients, parameters, tuple(effects), eta, np.eye(len(coefficients)))
     enough = (_SETTLED_LEAST_SQUARES if rows.family.normal_errors else _SETTLED) * max(
         1, sum(len(column.effects) for column in effects) / 100

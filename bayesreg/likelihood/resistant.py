@@ -17,22 +17,32 @@ _REWEIGHTINGS, _SETTLED = 12, 0.5  # At most; or until no fit moves by this many
 _INFLUENTIAL, _MOST_INFLUENTIAL = 0.1, 5
 _MOST_FITS = 5
 _LEAST_SHARE = 0.3
+_MOST_CASES, _LEAST_COUNT = 20_000, 1e-9
 _HOPELESS = 15.0  # A peak this far below the best in log likelihood holds no mass.
 
 
-def rests_on_few_rows(standardized: Array, fitted_count: int) -> bool:
+def rests_on_few_rows(standardized: Array, fitted_count: int, frequencies: Array | float = 1.0) -> bool:
     """Whether a fit writes off most of the rows that its ``fitted_count`` coefficients and effects leave spare.
 
     Any fit can pass through a row for each of those. Under heavy enough tails the density then rises without end as
     the scale shrinks, in a spike too thin to hold any mass.
     """
-    close = np.count_nonzero(np.abs(standardized) < OUTLYING)
-    return bool(close - fitted_count <= _LEAST_SHARE * max(len(standardized) - fitted_count, 0))
+    counts = np.broadcast_to(frequencies, len(standardized))
+    close = counts[np.abs(standardized) < OUTLYING].sum()
+    return bool(close - fitted_count <= _LEAST_SHARE * max(counts.sum() - fitted_count, 0))
+
+
+def _whole_counts(counts: Array) -> Array:
+    """Counts that are fractions or very large become whole numbers in about the same proportions."""
+    whole, most = np.round(counts), max(_MOST_CASES, 2 * len(counts))
+    if whole.sum() <= most and np.all(np.abs(counts - whole) < _LEAST_COUNT):
+        return whole
+    return np.diff(np.round(np.cumsum(counts) * (min(most, 20 * len(counts)) / counts.sum())), prepend=0)
 
 
 def resistant_changes(matrix: Array, residuals: Array, weights: Array, counts: Array) -> Array:
     """``resistant_fits`` for any columns, with precision ``weights``, and row i counting ``counts[i]`` times."""
-    rows = np.repeat(np.arange(len(residuals)), counts.astype(np.intp))
+    rows = np.repeat(np.arange(len(residuals)), _whole_counts(counts).astype(np.intp))
     roots = np.sqrt(weights[rows])
     basis, to_coefficients = orthonormal_basis((matrix.T.take(rows, axis=1) * roots).T)
     if not 0 < basis.shape[1] < len(rows):

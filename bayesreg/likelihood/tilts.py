@@ -57,11 +57,11 @@ def _moves(basis: Basis, level: Array) -> Iterator[Array]:
 
 def _tilts(problem: Likelihoods, level: Array) -> Iterator[Array]:
     """Changes to the point ``level``."""
-    for number, columns in enumerate(problem.formulas[1:], start=1):
+    for number in range(1, len(problem.formulas)):
         basis, places = problem.bases[number], problem.places[number]
         for move in _moves(basis, basis.linear(level[places])):
             change = np.zeros(len(level))
-            change[places] = move @ columns
+            change[places] = problem.projected(number, move)
             yield change
 
 

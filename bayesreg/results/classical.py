@@ -85,7 +85,8 @@ class ClassicalFit(Result):
         """Rows, degrees of freedom, R², the overall F test, deviance, log likelihood, AIC and BIC, as apply.
 
         Under several formulas every formula's coefficients count in ``df_residual``, AIC and BIC, and there is no
-        deviance or F test, since those need one dispersion.
+        deviance or F test, since those need one dispersion. Thresholds count too. The deviance of categories is minus
+        twice the log likelihood. With ``weights()`` in the formula, ``n`` is the number of cases.
         """
         return pd.Series(quality.fit_statistics(self._fit), dtype=float)
 
@@ -97,14 +98,17 @@ class ClassicalFit(Result):
         """Each row's leverage, standardized and studentized residual, and Cook's distance.
 
         Under several formulas the leverage is in the mean's, each residual is measured in its own row's fitted noise,
-        and Cook's distance covers all parameters: a row can also be influential through sigma.
+        and Cook's distance covers all parameters: a row can also be influential through sigma. So it does for
+        categories, censored or truncated outcomes and hurdles. Categories in no order have residuals with no sign.
+        A row with a frequency gets the values of one of its cases.
         """
         return influence.influence_table(self._fit)
 
     def vif(self) -> pd.Series:
         """Each term's variance inflation factor; the generalised one for a term of several columns.
 
-        A term is compared with the others of its own formula. The mean's rows are weighted by their information.
+        A term is compared with the others of its own formula. The mean's rows are weighted by their information,
+        but for categories in no order, which share one factor for each term.
         """
         return influence.variance_inflation(self._fit)
 
@@ -113,28 +117,40 @@ class ClassicalFit(Result):
         return pd.Index(self._spec.labels[: self._spec.coefficient_count], name="term")
 
     def design_matrix(self, parameter: str = MEAN) -> pd.DataFrame:
-        """X, with a row for each row used: the mean's, or that of another ``parameter`` with a formula, as "sigma"."""
+        """X, with a row for each row used: the mean's, or that of another ``parameter`` with a formula, as "sigma".
+
+        Categories in no order all have the same X. Name one to have its coefficients' names on the columns.
+        """
         spec = self._spec
-        predictor = spec.predictor(check_choice("parameter", parameter, [each.parameter for each in spec.predictors]))
+        by_name = {MEAN: spec.mean} | {each.category or each.parameter: each for each in spec.predictors}
+        predictor = by_name[check_choice("parameter", parameter, by_name)]
         columns = self._coefficient_index[predictor.coefficients.places]
+        if predictor.category not in (None, parameter):
+            columns = columns.str.removeprefix(predictor.prefix)
         return pd.DataFrame(spec.encoded.predictors[predictor.number].matrix, spec.table.index, columns, copy=True)
 
     def hat_matrix(self) -> pd.DataFrame:
-        """H = X (X'WX)^-1 X'W, for the mean. W has each row's fitted information: under ``sigma ~ x``, 1 / sigma²."""
+        """H = X (X'WX)^-1 X'W, for the mean. W has each row's fitted information: under ``sigma ~ x``, 1 / sigma².
+
+        Thresholds count as an intercept. The column of a row with a frequency is the total over its cases.
+        """
         index = self._spec.table.index
         return pd.DataFrame(influence.hat_matrix(self._fit), index, index, copy=False)
 
     def covariance(self) -> pd.DataFrame:
         """The coefficients' estimated covariance, within each formula and between them.
 
-        One with no finite estimate has an infinite variance, and no covariances.
+        One with no finite estimate has an infinite variance, and no covariances. An ordinal model's thresholds are
+        included.
         """
-        count = self._spec.coefficient_count
+        spec = self._spec
+        count = len(spec.parameters) if spec.family.thresholds_replace_intercept else spec.coefficient_count
         errors = self._fit.std_errors[:count]
         root = np.where(np.isfinite(errors[:, None]), self._fit.reported_root[:count], np.nan)
         covariance, unbounded = root @ root.T, np.flatnonzero(np.isinf(errors))
         covariance[unbounded, unbounded] = np.inf
-        return pd.DataFrame(covariance, self._coefficient_index, self._coefficient_index)
+        index = pd.Index(spec.labels[:count], name="term")
+        return pd.DataFrame(covariance, index, index)
 
     def sums_of_squares(self) -> pd.DataFrame:
         """For least squares: the model's, residual and total sums, with degrees of freedom and mean squares."""
@@ -148,7 +164,8 @@ def anova(*fits: ClassicalFit) -> pd.DataFrame:
     """Test nested fits against each other, in any order; or one fit's terms, each given those before it.
 
     Under several formulas, fits may be nested in any of them, and are compared by likelihood ratio. One fit has rows
-    for each formula's terms, tested with the other formulas left whole. Robust errors give Wald tests instead.
+    for each formula's terms, tested with the other formulas left whole. Under the categorical family a term is
+    tested in all categories at once. Robust errors give Wald tests instead.
     """
     if not fits or not all(isinstance(fit, ClassicalFit) for fit in fits):
         got = ", ".join(type(fit).__name__ for fit in fits) or "nothing"
