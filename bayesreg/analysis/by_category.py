@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Mask
 from bayesreg.families.base import Family
 from bayesreg.families.categories import CategoryOutcome
 from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.spec import Spec
 
 CATEGORY = "category"
 _TINY = 1e-300
@@ -34,6 +35,11 @@ def probability_slopes(family: Family, outcome: OutcomeDistribution, rates: Sequ
     # What flows up across a threshold is lost to the category below it, and gained by the one above.
     flows = [rates[0] * outcome.link.slope(threshold - outcome.eta) for threshold in outcome.parameters]
     return -np.diff(flows, axis=0, prepend=0, append=0)
+
+
+def never_occur(spec: Spec) -> Mask:
+    """Maximum likelihood puts such a category's probability at 0, where neither theory nor resamples show its error."""
+    return np.bincount(spec.y.astype(np.intp), minlength=len(spec.family.categories)) == 0
 
 
 def row_by_row(values: Array) -> Array:

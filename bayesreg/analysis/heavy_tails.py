@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.analysis.sample import Sample, Uncertainty
+from bayesreg.analysis.sample import Uncertainty, is_classical
 from bayesreg.analysis.spread import Spread
 from bayesreg.arguments import Mask
 
@@ -49,7 +49,6 @@ def with_median_where_unstable(
     spread: Spread, uncertainty: Uncertainty, point: str | None, unbounded: Mask | bool
 ) -> Spread:
     """``unbounded`` marks the quantities that grow as the exponential of a parameter."""
-    reports_the_fit = not isinstance(uncertainty, Sample) or uncertainty.original is not None
-    if reports_the_fit or point == "mean":
+    if is_classical(uncertainty) or point == "mean":
         return spread
     return with_medians(spread, unstable_means(spread, unbounded), unbounded)

@@ -54,7 +54,7 @@ def marginal_effects(
             if separated is not None and _is_infinite(separated, quantity, compared):
                 rows[name, contrast], any_blank = np.full((quantity.width, len(COLUMNS)), np.nan), True
                 continue
-            spread = function_spread(uncertainty, effect)
+            spread = function_spread(uncertainty, effect).blanked(quantity.at_edge(uncertainty))
             if separated is not None and _rests_on_an_edge(separated, quantity, compared):
                 spread, any_blank = spread.blanked(np.array([True])), True
             if quantity.is_unbounded and _overflowed(spread, uncertainty):
@@ -70,6 +70,8 @@ def marginal_effects(
         index = with_category_level(index, quantity.categories)
     table = pd.DataFrame(np.vstack(list(rows.values())), index, COLUMNS)
     remarks = [quantity.units, _describe_left_out(quantity) if columns is None else ""]
+    if quantity.at_edge(uncertainty).any():
+        remarks.append("NaN for a category with no rows")
     if any_blank:
         remarks.append("NaN where a coefficient has no finite estimate")
     table.columns.name = "; ".join(filter(None, remarks)) or None

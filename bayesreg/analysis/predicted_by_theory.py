@@ -31,6 +31,7 @@ _FEW_DF = 10
 _LARGEST_ETA = 300.0  # A mean of exp(300) can still be squared.
 _SEPARATED_ERROR = 1e3  # On a link's scale, an error this large marks a row whose estimate has run off.
 _WIDEST_NEAR_EDGE = 1.0  # A likelihood that levels off gives a vast error, which says nothing of the other side.
+_SETTLED = 0.01  # The outcome moves by less than this many standard deviations for a unit of the linear predictor.
 _STEP = 1e-5  # Of a central difference in a threshold or a linear predictor.
 _RIDGE = 1e-9  # Keeps the correlation matrix of the linear predictors from being singular.
 
@@ -47,7 +48,7 @@ def theory_spread(
         return _by_delta_method(fit, encoded, fitted, quantity)
     if fit.spec.least_squares:
         return _normal_observation(fit, encoded, fitted, quantity, point)
-    return _mixed_observation(fit, encoded, fitted, quantity, point)
+    return _mixed_observation(fit, encoded, fitted, quantity, point).blanked(_still_moving(fit, encoded, fitted))
 
 
 def cells_per_row(fit: Estimates, quantity: Quantity) -> int:
@@ -147,13 +148,10 @@ def _of_categories(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribu
         pairs = np.array([np.broadcast_arrays(one.df, one.widening, np.zeros(rows))[:2] for one in each])
         reference = Reference(row_by_row(pairs[:, 0]), row_by_row(pairs[:, 1]))
     spread = t_spread(row_by_row(line(fitted)[chosen]), errors.ravel(), reference)
-    unknown = _seem_certain(fit, encoded, quantity)[:, None] | np.zeros(errors.shape, dtype=bool)
     if not is_link:
         chances = row_by_row(probabilities(fitted)[chosen])
         spread = replace(spread.mapped(special.expit, chances * special.expit(-spread.estimate)), estimate=chances)
-        # A category that never occurs is estimated at 0, where a normal approximation says nothing.
-        unknown |= np.bincount(fit.spec.y.astype(np.intp), minlength=len(family.categories))[chosen] == 0
-    return spread.blanked(unknown.ravel())
+    return spread.blanked(np.repeat(_seem_certain(fit, encoded, quantity), quantity.width))
 
 
 def _seem_certain(fit: Estimates, encoded: EncodedRows, quantity: Quantity) -> Mask:
@@ -165,6 +163,18 @@ def _seem_certain(fit: Estimates, encoded: EncodedRows, quantity: Quantity) -> M
             if not is_location or fit.errors != "classical":
                 found |= rows_run_off(fit, encoded, quantity, predictor)
     return found
+
+
+def _still_moving(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribution) -> Mask:
+    """The rows that have run off, and whose outcome depends on where the search happened to stop.
+
+    A count that has run to zero stays there, but a level in which every time is censored could last any longer.
+    """
+    rows = open_rows(fit, fit.spec.mean, encoded.mean.matrix)
+    if not rows.any():
+        return rows
+    unit = fitted.eta_unit() if fit.spec.family.eta_has_own_unit else 1.0
+    return rows & (np.abs(fitted.expected_slope()) * unit > _SETTLED * fitted.spread())
 
 
 def rows_run_off(fit: Estimates, encoded: EncodedRows, quantity: Quantity, predictor: Predictor) -> Mask:

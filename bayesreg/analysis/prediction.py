@@ -76,7 +76,8 @@ def predictive_spread(
         if isinstance(uncertainty, Sample):
             spread = _holding_theory(spread, theory_spread(fit, encoded, response, quantity, point))
         spread = _holding_the_mean(spread, uncertainty, encoded, response, quantity)
-    return spread.blanked(np.repeat(decided_rows(uncertainty, encoded, quantity.predictors), quantity.width))
+    decided = decided_rows(uncertainty, encoded, quantity.predictors)
+    return spread.blanked((decided[:, None] | quantity.at_edge(uncertainty)).ravel())
 
 
 def _holding_theory(resampled: Spread, theory: Spread) -> Spread:

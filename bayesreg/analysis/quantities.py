@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.by_category import probabilities
+from bayesreg.analysis.by_category import never_occur, probabilities
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.lines import Line
-from bayesreg.analysis.sample import Sample
-from bayesreg.arguments import Array, check_choice
+from bayesreg.analysis.sample import Sample, Uncertainty, is_classical
+from bayesreg.arguments import Array, Mask, check_choice
 from bayesreg.design.additions import Additions
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.design.expressions import columns_in
@@ -75,6 +75,13 @@ class Quantity:
     def width(self) -> int:
         """How many numbers it has for each row."""
         return len(self.categories) or 1
+
+    def at_edge(self, uncertainty: Uncertainty) -> Mask:
+        """For each of a row's numbers, whether it can have no interval because its category never occurs."""
+        if not (self.is_of_categories and self.is_of_outcome and is_classical(uncertainty)):
+            return np.zeros(self.width, dtype=bool)
+        absent = never_occur(self.spec)
+        return absent if self.category is None else absent[[self.family.categories.index(self.category)]]
 
     def each_category(self) -> dict[str, "Quantity"]:
         """By label, quantities that have one number for each row."""

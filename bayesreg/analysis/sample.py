@@ -90,6 +90,11 @@ def decided_rows(uncertainty: Uncertainty, encoded: EncodedRows, predictors: Ite
     return decided
 
 
+def is_classical(uncertainty: Uncertainty) -> bool:
+    """Whether its estimate is a classical fit's, as a bootstrap's is too."""
+    return not isinstance(uncertainty, Sample) or uncertainty.original is not None
+
+
 def as_sample(uncertainty: Uncertainty, draws: int, seed: int) -> Sample:
     """Draws for a simulation; from a classical fit, those of its normal approximation."""
     if isinstance(uncertainty, Sample):
