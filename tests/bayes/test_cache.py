@@ -98,7 +98,7 @@ def test_our_own_families_and_priors_are_told_apart_without_tracing():
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_name_stands_for_one_loop_and_the_key_holds_every_file_that_traced_it(name, monkeypatch):
-    family, loops, files = make_family(name, None), {}, set()
+    family, loops, files = make_family(name, None).with_categories("abc"), {}, set()
 
     def trace(name, build, code=None):
         before = sys.getprofile()
@@ -113,8 +113,11 @@ def test_a_name_stands_for_one_loop_and_the_key_holds_every_file_that_traced_it(
     monkeypatch.setattr(densities, "_build", lambda source, shape: source)
     monkeypatch.setattr(densities, "prepare_for_pytensor", lambda: None)
     import_module("bayesreg.bayes.kernel.codegen")  # Importing is no part of the trace.
-    for varying in [[parameter.name] for parameter in family.parameters] or [[]]:
-        densities.likelihood(family, varying, [])
+    if family.thresholds_replace_intercept:
+        densities.between_thresholds(family.link)
+    else:
+        for varying in [[each.name] for each in family.parameters if each.role != "threshold"] or [[]]:
+            densities.likelihood(family, varying, [])
     ours = {file for file in files if file.startswith(str(sources.PACKAGE))}
     assert ours
     assert ours <= set(map(str, sources.defining_files()))

@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import outcomes
 import pytest
 from numpy.testing import assert_allclose
 from support import FAMILY_LINKS, run_python, simulated
@@ -56,6 +57,13 @@ def models():
         yield f"{family}: {formulas}", br.Model(f"y ~ x + g; {formulas}", simulated(family, rows=300), family)
     for family, link in FAMILY_LINKS[1:]:
         yield f"{family} {link}", br.Model("y ~ x + g + offset(z / 9)", simulated(family, link, rows=300), family, link)
+    for kind in (*outcomes.KINDS, *outcomes.SLOW):
+        yield str(kind), kind.model("x + g + offset(z / 99)", kind.data(120))
+        for name in [name for name in kind.scalars if "[" not in name][-1:] if kind not in outcomes.SLOW else ():
+            yield f"{kind}; {name} ~ z", kind.model(f"x; {name} ~ z", kind.data(120))
+    ordinal = outcomes.FAMILIES[0]
+    yield "given thresholds", ordinal.model(priors={"threshold": "student_t(3, 0, 2)", "1|2": "student_t(4, -1, 1)"})
+    yield "frequencies", br.Model("y | weights(w) ~ x", data, "student")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:pytensor")
@@ -105,7 +113,20 @@ GROUPED = pytest.mark.parametrize(
 def test_the_grouped_density_is_that_of_to_pymc(family, right, priors):
     """The kernel's density is PyMC's times the Jacobian of the map between their coordinates, taken numerically."""
     data = simulated(family, rows=24, group_sd=0.5).assign(row=range(24), site=np.arange(24) % 5)
-    spec = br.Model(f"y ~ {right}", data, family, priors=priors)._spec
+    assert_grouped_density_is_that_of_to_pymc(br.Model(f"y ~ {right}", data, family, priors=priors)._spec)
+
+
+@pytest.mark.parametrize("priors", [{}, {"x": "cauchy(0, 1)"}], ids=str)
+@pytest.mark.parametrize(
+    "kind", [outcomes.FAMILIES[0], outcomes.FAMILIES[3], outcomes.ADDITIONS[0], outcomes.ADDITIONS[7]], ids=str
+)
+@pytest.mark.filterwarnings("ignore::UserWarning:pytensor")
+def test_the_grouped_density_of_other_outcomes_is_that_of_to_pymc(kind, priors):
+    data = kind.data(30, group_sd=0.5).assign(site=np.arange(30) % 4)
+    assert_grouped_density_is_that_of_to_pymc(kind.model("x + (1 | site)", data, priors=priors)._spec)
+
+
+def assert_grouped_density_is_that_of_to_pymc(spec):
     problem, plain = problem_of(spec, Unknowns.STANDARDIZED_EFFECTS), build_model(spec)
     kernel = problem.target.whitened(problem.starts[0], with_effects=True)
     # A Gaussian's effects are integrated out, and drawn afterwards from standard normal scores.

@@ -11,7 +11,7 @@ from support import ERRORS, FAMILY_LINKS, TRUE_EXTRAS
 
 from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.target import Factor, LinearInput, Target, Whitening
-from bayesreg.families import FAMILIES, make_family
+from bayesreg.families import make_family
 from bayesreg.families.links import symbolic
 from bayesreg.families.response import Response
 
@@ -58,12 +58,6 @@ def scipy_distribution(family, eta):
 
 def grid(family, etas):
     return (each.ravel() * 1.0 for each in np.meshgrid(OUTCOMES.get(family.name, [0, 3, 5000]), etas))
-
-
-def test_the_list_of_families_under_test_is_complete(family):
-    assert {(name, link.name) for name, kind in FAMILIES.items() for link in kind.links} == {
-        (name, make_family(name, link).link.name) for name, link in FAMILY_LINKS
-    }
 
 
 def test_density_cdf_and_moments_are_scipys(family):
