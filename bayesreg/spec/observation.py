@@ -156,8 +156,6 @@ def with_censoring(response: Response, additions: Additions, evaluator: Evaluato
 
 def check_within_limits(response: Response, name: str, evaluator: Evaluator, family: Family) -> None:
     y, kinds = response.y, response.censoring
-    if np.any(kinds == RIGHT) and not family.discrete:
-        _refuse(y <= response.lower, evaluator, f"The time {name} must be after its entry", y)
     _refuse((y < response.lower) | (y > response.upper), evaluator, f"{name} must be within its truncation", y)
     upper = np.minimum(response.upper, response.trials if family.takes_trials else math.inf)
     impossible = (kinds >= RIGHT) & (y >= upper)

@@ -85,7 +85,7 @@ def test_an_ordinal_model_has_no_intercept_to_remove():
         ("Surv(time, satus) ~ age", "weibull", "no column 'satus'"),
         ("Surv(time - 5, status) ~ age", "weibull", "time - 5 to be above 0.*where it is 0"),
         ("Surv(time - 6, status) ~ age", "lognormal", "above 0"),
-        ("Surv(time, time, status) ~ age", "weibull", "after its entry"),
+        ("Surv(time + 1, time, status) ~ age", "weibull", "time must be within its truncation"),
         ("Surv(time, status, type = 'left') ~ age", "weibull", "Surv is for right censoring"),
         ("Surv(time, status) | cens(word) ~ age", "weibull", "already says"),
         ("time | cens(status) ~ age", "weibull", r"upper ends are needed.*Surv\(time, status\)"),

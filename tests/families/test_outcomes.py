@@ -1,5 +1,6 @@
 """The distributions of categories, times, hurdles and wrapped families, against SciPy's."""
 
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -12,6 +13,8 @@ from bayesreg.families import FAMILIES, make_family, tails
 from bayesreg.families.response import Response
 
 every_kind = pytest.mark.parametrize("kind", [*KINDS, *SLOW], ids=str)
+compiled_gamma = numba.njit(lambda shape, log_x: incomplete.gamma_log_odds(shape, log_x))
+compiled_beta = numba.njit(lambda a, b, logit_x: incomplete.beta_log_odds(a, b, logit_x))
 
 
 def true_distribution(kind, data):
@@ -56,7 +59,7 @@ def test_the_incomplete_gamma_function_keeps_both_tails(shape):
     theirs = stats.gamma(shape)
     for x in [*theirs.ppf([1e-3, 0.3, 0.5, 0.9]), theirs.isf(1e-200), max(theirs.ppf(1e-200), 1e-250)]:
         expected = theirs.logcdf(x) - theirs.logsf(x)
-        for ours in (tails.gamma_log_odds, incomplete.gamma_log_odds.py_func):
+        for ours in (tails.gamma_log_odds, compiled_gamma):
             assert ours(shape, np.log(x)) == pytest.approx(expected, rel=1e-7, abs=1e-7)
 
 
@@ -65,7 +68,7 @@ def test_the_incomplete_beta_function_keeps_both_tails(a, b):
     theirs = stats.beta(a, b)
     for x in theirs.ppf([1e-8, 1e-3, 0.3, 0.5, 0.9, 1 - 1e-3]):
         expected = np.log(special.betainc(a, b, x)) - np.log(special.betaincc(a, b, x))
-        for ours in (tails.beta_log_odds, incomplete.beta_log_odds.py_func):
+        for ours in (tails.beta_log_odds, compiled_beta):
             assert ours(a, b, special.logit(x)) == pytest.approx(expected, rel=1e-7, abs=1e-7)
 
 
