@@ -196,7 +196,7 @@ def censored(family, at, scalars, low, gap, high):
 
 def truncated(family, at, scalars, low, high):
     def ends(eta):
-        return at(eta).cdf(low - 1e-9), at(eta).cdf(high)
+        return at(eta).cdf(np.nextafter(low, -np.inf)), at(eta).cdf(high)
 
     def simulate(eta, rng):
         return {"y": at(eta).ppf(rng.uniform(*ends(eta)))}
