@@ -68,6 +68,6 @@ if __name__ == "__main__":
         serve()
     else:
         describe_machine()
-        # Unless they are asked for, cases of several formulas are left out: release 0.1.0 cannot run them.
+        # Unless they are asked for, the cases that release 0.1.0 cannot run are left out.
         asked = [name for name in CASES if name.startswith(tuple(sys.argv[2:]))]
-        compare(Path(sys.argv[1]).resolve(), asked or [name for name in CASES if ";" not in CASES[name].formula])
+        compare(Path(sys.argv[1]).resolve(), asked or [name for name in CASES if CASES[name].in_first_release])

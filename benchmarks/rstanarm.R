@@ -9,6 +9,11 @@ family <- switch(given[3],
   negative_binomial = neg_binomial_2(), gamma = Gamma("log"), beta = mgcv::betar()
 )
 fit <- function(rows, ...) {
+  if (given[3] == "ordinal") {
+    name <- all.vars(formula)[1]
+    rows[[name]] <- ordered(rows[[name]])
+    return(suppressWarnings(stan_polr(formula, data = rows, prior = R2(0.5, "mean"), refresh = 0, seed = 1, ...)))
+  }
   suppressWarnings((if (grouped) stan_glmer else stan_glm)(
     formula, data = rows, family = family, QR = given[4] == "QR", refresh = 0, seed = 1, ...
   ))

@@ -26,10 +26,12 @@ from common import describe_machine, duration, from_r, header, hushed, outcome, 
 MOST_ESS = 4000 * np.log10(4000)
 BAMBI_FAMILIES = {
     "student": "t",
+    "ordinal": "cumulative",
+    "hurdle_negative_binomial": "hurdle_negativebinomial",
     "negative_binomial": "negativebinomial",
     "zero_inflated_negative_binomial": "zero_inflated_negativebinomial",
 }
-R_FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial", "gamma", "beta")
+R_FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial", "gamma", "beta", "ordinal")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class Case:
     bambi: str = ""
     stan: tuple = (("plain", 1), ("QR", 1))
     limit: float = 60
+
+    @property
+    def in_first_release(self):
+        return ";" not in self.formula and self.family not in ("ordinal", "categorical", "weibull")
 
 
 def roaches():
@@ -125,6 +131,25 @@ CASES = {
     "sleepstudy, sigma ~ Days + (1 | Subject)": Case(
         lambda: reference("sleepstudy"), "Reaction ~ Days + (Days | Subject); sigma ~ Days + (1 | Subject)", stan=()
     ),
+    "wine, ordinal": Case(lambda: reference("wine"), "rating ~ temp + contact", "ordinal", stan=(("plain", 1),)),
+    "wine, ordinal, by judge": Case(
+        lambda: reference("wine"), "rating ~ temp + contact + (1 | judge)", "ordinal", stan=()
+    ),
+    "womenlf, categorical": Case(lambda: reference("womenlf"), "partic ~ hincome + children", "categorical"),
+    "lung, censored weibull": Case(
+        lambda: reference("lung")[["time", "status", "age", "sex"]].assign(
+            kind=lambda d: d.status.map({1: "right", 2: "none"})
+        ),
+        "time | cens(kind) ~ age + sex",
+        "weibull",
+        "censored(time, kind) ~ age + sex",
+    ),
+    "biochemists, hurdle_negative_binomial": Case(
+        lambda: reference("biochemists"),
+        "art ~ kid5 + ment; zero_prob ~ ment",
+        "hurdle_negative_binomial",
+        "art ~ kid5 + ment; psi ~ ment",
+    ),
     "logistic, 100,000 by 20": Case(
         logistic, "y ~ " + " + ".join(f"x{k}" for k in range(20)), "binomial", stan=(("QR", 2),), limit=200
     ),
@@ -166,6 +191,10 @@ def bambi_child(name, path, output):
     family = (
         "bernoulli" if case.family == "binomial" and not case.bambi else BAMBI_FAMILIES.get(case.family, case.family)
     )
+
+    if case.family == "ordinal":
+        outcome_name = case.formula.split()[0]
+        data[outcome_name] = pd.Categorical(data[outcome_name], ordered=True)
 
     def fit(rows, **options):
         formula = bambi.Formula(*(case.bambi or case.formula).split("; "))

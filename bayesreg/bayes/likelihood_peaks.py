@@ -19,9 +19,10 @@ _MOST_PEAKS = 4
 def fits_at_peaks(spec: Spec, rows: ReducedRows) -> list[SideFit]:
     """The highest peaks, and the highest climb that ran off towards no noise, where a prior can make a peak."""
     parts = rows.encoded.predictors
-    if spec.family.has_one_peak or not any(columns_to_tilt(part.matrix) for part in parts[1:]):
-        return []  # The search has the other starts already.
     by_name = {each.name: each for each in spec.family.parameters}
+    entangled = [parts[each.number] for each in spec.predictors[1:] if not by_name[each.parameter].stands_apart]
+    if spec.family.has_one_peak or not any(columns_to_tilt(part.matrix) for part in entangled):
+        return []  # The search has the other starts already.
     sizes = [np.linalg.norm(part.matrix, axis=0) + 1e-300 for part in parts]
     bases = [
         Basis(by_name.get(predictor.parameter), orth(part.matrix / size), part.offset, part.matrix)

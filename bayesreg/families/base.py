@@ -37,6 +37,7 @@ class FamilyParameter:
     noise_power: float = 0.0  # If it is not in the outcome's units: the noise goes as this power of it.
     default_yields: bool = True  # Whether its default priors are widened where the data are clear.
     governs: Literal["spread", "zeros"] | None = None  # What the residual checks suggest a formula for it to mend.
+    stands_apart: bool = False  # Whether its part of the likelihood is a factor by itself, with one peak.
     role: str = "scalar"  # Or "threshold", or "category".
 
     @property

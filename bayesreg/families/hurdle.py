@@ -109,7 +109,7 @@ class HurdleFamily(WrappedFamily):
         """``if_overdispersed`` names the family to suggest where the counts vary more than this one allows."""
         super().__init__(inner)
         self.name, self.links, self.takes_weights = f"hurdle_{inner.name}", inner.links[:1], False
-        self.parameters = (*inner.parameters, replace(ZERO_PROB, at_edge="no outcome is zero"))
+        self.parameters = (*inner.parameters, replace(ZERO_PROB, at_edge="no outcome is zero", stands_apart=True))
         given = ", given that it is above 0" if inner.discrete else ""
         self.equation = f"0 with probability zero_prob, otherwise {inner.equation}{given}"
         self.remedies = {"dispersion": f"try family={if_overdispersed!r}"} if if_overdispersed else {}

@@ -38,11 +38,10 @@ class OrdinalOutcome(CategoryOutcome):
                 return self.link.log_between(*self.latent_limits(y))
         import pytensor.tensor as pt
 
-        edges, codes = (
-            pt.stack([np.float64(-FAR), *(each.squeeze() for each in self.parameters), np.float64(FAR)]),
-            y.astype("int64"),
-        )
-        low, high = edges[codes], edges[codes + 1]
+        thresholds, last = pt.stack([each.squeeze() for each in self.parameters]), len(self.parameters)
+        is_category = pt.eq(y[..., None], np.arange(last + 1)).astype("float64")
+        low = pt.dot(is_category[..., 1:], thresholds) - FAR * is_category[..., 0]
+        high = pt.dot(is_category[..., :-1], thresholds) + FAR * is_category[..., last]
         return self.link.log_between(low - self.eta, high - self.eta, high - low, self.math)
 
     def probabilities(self) -> Array:

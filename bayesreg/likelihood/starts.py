@@ -55,7 +55,7 @@ def side_fits(rows: Regression, coefficients: Array, matrices: Sequence[Array]) 
     Under ``sigma ~ g``, a line that cannot suit both groups has a peak for each that it might follow. ``matrices`` are
     the columns of the predictors beside the mean's, which say what sides there can be.
     """
-    if not matrices or rows.family.has_one_peak:
+    if not matrices or rows.family.has_one_peak or all(each.stands_apart for each in rows.family.parameters):
         return []
     found, eta = [], rows.columns @ coefficients + rows.offset
     for side in _sides(np.hstack(matrices)):

@@ -59,6 +59,8 @@ def _tilts(problem: Likelihoods, level: Array) -> Iterator[Array]:
     """Changes to the point ``level``."""
     for number in range(1, len(problem.formulas)):
         basis, places = problem.bases[number], problem.places[number]
+        if basis.parameter is None or basis.parameter.stands_apart:
+            continue
         for move in _moves(basis, basis.linear(level[places])):
             change = np.zeros(len(level))
             change[places] = problem.projected(number, move)
