@@ -13,9 +13,11 @@ import pandas as pd
 
 from bayesreg import demo
 from bayesreg.arguments import check_number, choose_seed
-from bayesreg.design.syntax import parse_several
-from bayesreg.errors import BayesregError, BayesregWarning, FitError, warn
-from bayesreg.families import FAMILIES
+from bayesreg.design.additions import split_left_side
+from bayesreg.design.columns import label
+from bayesreg.design.syntax import Node, parse_several
+from bayesreg.errors import BayesregError, BayesregWarning, DataError, FitError, listing, warn
+from bayesreg.families import FAMILIES, make_family
 from bayesreg.files import as_path, output_target
 from bayesreg.model import Model
 from bayesreg.reading.files import read_data
@@ -40,11 +42,23 @@ def _parser() -> argparse.ArgumentParser:
     report = commands.add_parser("report", help="analyse a file, and write one HTML page")
     report.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel, Parquet, .rds or .rda file")
     report.add_argument(
-        "formula", metavar="FORMULA", help="in quotes, such as 'y ~ x + factor(g)' or 'y ~ x; sigma ~ z'"
+        "formula",
+        metavar="FORMULA",
+        help="in quotes, such as 'y ~ x + factor(g)', 'y ~ x; sigma ~ z' or 'Surv(time, event) ~ x'",
     )
     report.add_argument("--family", default="gaussian", help=f"one of {', '.join(FAMILIES)} (default: %(default)s)")
-    report.add_argument("--link", help="for the binomial: logit, probit or cloglog")
-    report.add_argument("--weights", metavar="COLUMN", help="a column of precision weights")
+    report.add_argument("--link", help="such as probit or log (default: the family's usual one)")
+    report.add_argument(
+        "--order",
+        nargs="+",
+        metavar="LABEL",
+        help="the outcome's categories: lowest to highest for the ordinal family, baseline first for the categorical",
+    )
+    report.add_argument(
+        "--weights",
+        metavar="COLUMN",
+        help="a column of precision weights; for frequencies write 'y | weights(COLUMN) ~ x'",
+    )
     report.add_argument(
         "--priors", metavar="FILE", help="a TOML prior file; with --earlier, it overrides the terms it names"
     )
@@ -75,7 +89,38 @@ def _read(path: str, options: argparse.Namespace) -> pd.DataFrame:
         ]
         if len(alike) == 1:
             frame = frame.rename(columns={alike[0]: name})
-    return frame
+    return _with_order(frame, first, options)
+
+
+def _with_order(frame: pd.DataFrame, formula: Node, options: argparse.Namespace) -> pd.DataFrame:
+    """A text file cannot say in what order its labels stand, so ``--order`` does."""
+    family, order = make_family(options.family, None), options.order
+    if not family.has_categories:
+        if order:
+            raise BayesregError(f"--order is for the ordinal and categorical families, not {family.name}.")
+        return frame
+    outcome = split_left_side(formula.children[0])[0] if formula.children else formula
+    if outcome.kind != "name" or outcome.value not in frame.columns:
+        if order:
+            raise BayesregError(f"--order needs the outcome to be a column of the data, and {outcome.text} is not.")
+        return frame
+    column = frame[outcome.value]
+    labels = column.astype(object).map(label, na_action="ignore")
+    present = sorted(labels.dropna().unique())
+    if not order:
+        has_order = pd.api.types.is_numeric_dtype(column) or getattr(column.dtype, "ordered", False)
+        if family.thresholds_replace_intercept and not has_order:
+            raise BayesregError(
+                f"The ordinal family needs to know the order of {outcome.text}, which is {listing(present)}. Give "
+                "them from lowest to highest, as in --order low medium high."
+            )
+        return frame
+    if len(set(order)) < len(order) or not set(present) <= set(order):
+        raise BayesregError(
+            f"--order must name each category of {outcome.text} once, with spaces between. They are "
+            f"{listing(present, 20)}; got {listing(order, 20)}."
+        )
+    return frame.assign(**{outcome.value: pd.Categorical(labels, order, ordered=True)})
 
 
 def _analyse(options: argparse.Namespace) -> Comparison:
@@ -100,7 +145,7 @@ def _analyse(options: argparse.Namespace) -> Comparison:
         if not model._spec.groups:
             results["ols" if model._spec.least_squares else "glm"] = model.glm()
             results["bootstrap"] = model.bootstrap(2000, seed=seed)
-    except FitError as error:
+    except (FitError, DataError) as error:
         warn(f"The {'bootstrap' if results else 'classical fit'} is left out. {error}", BayesregWarning)
     if model.priors.tidy()["lower"].notna().all():
         results["prior"] = model.sample_prior(seed=seed)

@@ -1,6 +1,7 @@
 """Plots of the uncertainty of parameters, and of predictions at a point."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,30 @@ import pandas as pd
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.negation import negated_spread
 from bayesreg.analysis.prediction import predictive_spread
+from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.spread import Spread
 from bayesreg.arguments import check_count
 from bayesreg.errors import BayesregError
 from bayesreg.plots import curves, scenes
 from bayesreg.plots.figures import distributions, theme
 from bayesreg.plots.layers import Layer, interval_words, make_layers, shared_axis
+from bayesreg.plots.shares import Category, chosen_categories, refuse_category
 from bayesreg.plots.terms import Terms, all_fixed, describe_fixed, left_out, term_spreads, terms_of_each
 
 _MAX_BINS = 1000
+_KIND_NAMES = {"mean": "mean", "prediction": "new observation"}
 
 
 def halfeye(
-    by_name: Mapping[str, Inference], terms: Terms, at: Any, level: float, interval: str, back_transform: bool, ax: Any
-) -> Any:
+    by_name: Mapping[str, Inference], terms: Terms, at: Any, level: float, interval: str, back_transform: bool,
+    category: Category, ax: Any,
+) -> Any:  # fmt: skip
     layers = make_layers(by_name, level, interval)
     levels = f"{theme.percent(curves.inner_level(level))} and {theme.percent(level)}"
     words = f"Estimates with {levels} {interval_words(interval, *by_name.values())}s."
+    family = layers[0].inference.spec.family
+    if at is None or not family.has_categories:
+        refuse_category(category)
     if at is None:
         by_term = _eyes_of_terms(layers, terms)
         if any(each.spec.labels[index] in by_term for each in by_name.values() for index in each.fixed):
@@ -33,8 +41,13 @@ def halfeye(
         return distributions.halfeyes(by_term, words + _describe_left_out(layers, terms), ax)
     if terms is not None:
         raise BayesregError("halfeye shows either terms or the prediction at a point; give terms= or at=, not both.")
-    outcome, by_panel = shared_axis(by_name, back_transform), _eyes_at(layers, at, back_transform)
-    return distributions.halfeyes(by_panel, words + _describe_at(layers, at, back_transform), ax, outcome)
+    outcome = shared_axis(by_name, back_transform)
+    words += _describe_at(layers, at, back_transform)
+    categories, cut = chosen_categories(family.categories, category)
+    by_panel = _eyes_at(layers, at, back_transform, categories)
+    return distributions.halfeyes(
+        by_panel, words + cut, ax, "probability" if categories else outcome, named=bool(categories)
+    )
 
 
 def _eyes_of_terms(layers: list[Layer], terms: Terms) -> dict[str, list[distributions.Eye]]:
@@ -55,24 +68,36 @@ def _describe_left_out(layers: list[Layer], terms: Terms) -> str:
     return "".join(f" For {layer.name},{cut}" for layer in layers if (cut := left_out(layer.inference.spec, terms)))
 
 
-def _eyes_at(layers: list[Layer], at: Any, back_transform: bool) -> dict[str, list[distributions.Eye]]:
+def _eyes_at(
+    layers: list[Layer], at: Any, back_transform: bool, categories: list[str]
+) -> dict[str, list[distributions.Eye]]:
     by_panel: dict[str, list[distributions.Eye]] = {}
-    for kind, shown in (("mean", "mean"), ("prediction", "new observation")):
-        for layer in (layer for layer in layers if kind in layer.kinds):
-            rows, filled = scenes.held_rows(layer.inference.spec, at)
-            theme.check_panels(len(rows))
-            names = [name for name in rows.columns if name not in filled or len(layers) == 1]
-            name = shown if len(layers) == 1 else f"{layer.name}: {shown}"
-            for place, (_, row) in enumerate(rows.astype(object).iterrows()):
-                spread = _predicted(layer.inference, rows.iloc[[place]], kind, back_transform)
-                eyes = curves.eyes(spread, name, layer.color, layer.summary.level, layer.interval(kind))
-                by_panel.setdefault(scenes.describe_point(row, list(row[names].dropna().index)), []).extend(eyes)
+    for layer, shown, quantity in _quantities(layers, back_transform, categories):
+        rows, filled = scenes.held_rows(layer.inference.spec, at)
+        theme.check_panels(len(rows))
+        names = [name for name in rows.columns if name not in filled or len(layers) == 1]
+        name = shown if len(layers) == 1 else f"{layer.name}: {shown}"
+        for place, (_, row) in enumerate(rows.astype(object).iterrows()):
+            spread = _predicted(layer.inference, rows.iloc[[place]], quantity)
+            eyes = curves.eyes(spread, name, layer.color, layer.summary.level, layer.interval(quantity.kind))
+            by_panel.setdefault(scenes.describe_point(row, list(row[names].dropna().index)), []).extend(eyes)
     return by_panel
 
 
-def _predicted(inference: Inference, rows: pd.DataFrame, kind: str, back_transform: bool) -> Spread:
-    quantity = inference.quantity(kind, back_transform)
-    rows, groups = scenes.with_groups(inference.spec, rows, kind)
+def _quantities(
+    layers: list[Layer], back_transform: bool, categories: list[str]
+) -> Iterator[tuple[Layer, str, Quantity]]:
+    """In the order of the eyes, each with its name: the categories' probabilities, or a mean and a new observation."""
+    for category, layer in itertools.product(categories, layers):
+        name = f"{layer.inference.spec.design.outcome_name} = {category}"
+        yield layer, name, layer.inference.quantity("mean", False).each_category()[category]
+    for (kind, name), layer in itertools.product(_KIND_NAMES.items(), layers):
+        if kind in layer.kinds and not categories:
+            yield layer, name, layer.inference.quantity(kind, back_transform)
+
+
+def _predicted(inference: Inference, rows: pd.DataFrame, quantity: Quantity) -> Spread:
+    rows, groups = scenes.with_groups(inference.spec, rows, quantity.kind)
     new = inference.new_rows(rows, quantity, groups)
     spread = predictive_spread(inference.uncertainty, new.encoded, new.response, quantity.rising())
     return negated_spread(spread) if quantity.falls else spread

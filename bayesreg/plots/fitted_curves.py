@@ -10,10 +10,11 @@ import pandas as pd
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample
-from bayesreg.arguments import check_count
-from bayesreg.plots import scenes
+from bayesreg.arguments import Array, check_count
+from bayesreg.plots import category_curves, scenes
 from bayesreg.plots.figures import regression, theme
 from bayesreg.plots.layers import Layer, interval_words, make_layers, shared_axis
+from bayesreg.plots.shares import Category, refuse_category
 
 MAX_LINES = 5_000
 _MAX_RESAMPLES = 36
@@ -21,12 +22,18 @@ _MAX_RESAMPLES = 36
 
 def fit(
     by_name: Mapping[str, Inference], x: str | None, at: Any, by: str | None, level: float, interval: str,
-    prediction: bool, back_transform: bool, parameter: str | None, ax: Any,
+    prediction: bool, back_transform: bool, parameter: str | None, category: Category, ax: Any,
 ) -> Any:  # fmt: skip
     shared_axis(by_name, back_transform, parameter)
     layers = make_layers(by_name, level, interval)
     quantities = [layer.inference.quantity("mean", back_transform, parameter) for layer in layers]
     x = scenes.default_x(quantities) if x is None else x
+    title = layers[0].inference.title if len(layers) == 1 else "Fits"
+    of_interval = f"{theme.percent(level)} {interval_words(interval, *by_name.values())}"
+    if quantities[0].by_category:
+        words = f"{title}: each category's probability along {x}, with its {of_interval}."
+        return category_curves.along(layers, x, at, by, category, _band, words, ax)
+    refuse_category(category)
     by_panel, held = {}, {}
     for layer, quantity in zip(layers, quantities, strict=True):
         with_observations = prediction and parameter is None and "prediction" in layer.kinds
@@ -36,31 +43,20 @@ def fit(
             _band(layer, quantity, sweep, frame, color, with_observations)
             for frame, color in zip(sweep.frames, layer.colors(len(sweep.frames)), strict=False)
         ]
-    names = (
-        f"{theme.percent(level)} {interval_words(interval, *by_name.values())} of {quantity.name}",
-        f"{theme.percent(level)} of new observations",
-    )
-    title = layers[0].inference.title if len(layers) == 1 else "Fits"
-    subject = title if parameter is None else f"{title} of {parameter}"
-    words = f"{subject} along {x}.{_describe_held(held)}"
-    if sweep.marked is not None:
-        words += f" Bars mark {sweep.x} = {sweep.marked:g}."
-    if any(band.is_median for bands in by_panel.values() for band in bands):
-        words += " A curve whose mean would rest on a few draws shows their median."
-    if any(band.mean["lower"].isna().any() for bands in by_panel.values() for band in bands):
-        words += " Where a band is missing, the fit gives no interval; its summary says why."
+    names = f"{of_interval} of {quantity.name}", f"{theme.percent(level)} of new observations"
+    subject = title if parameter is None else f"{title} of {quantity.name}"
+    words = f"{subject} along {x}.{scenes.describe_each(held)}"
+    words += scenes.describe_bands(sweep, [band for bands in by_panel.values() for band in bands])
     return regression.bands(sweep.scene, by_panel, names, words, ax)
 
 
-def _describe_held(held: Mapping[str, str]) -> str:
-    """What each result's curve is held at, said once if they agree."""
-    if len(distinct := set(held.values())) == 1:
-        return distinct.pop()
-    return "".join(f" {name}:{words}" for name, words in held.items() if words)
-
-
 def _band(
-    layer: Layer, quantity: Quantity, sweep: scenes.Sweep, frame: pd.DataFrame, color: str, with_observations: bool
+    layer: Layer,
+    quantity: Quantity,
+    sweep: scenes.Sweep,
+    frame: pd.DataFrame,
+    color: str = theme.INK,
+    with_observations: bool = False,
 ) -> regression.Band:
     inference = layer.inference
     if sweep.marked is not None:  # The marked point is predicted with the grid, as its last row.
@@ -83,44 +79,62 @@ def _band(
 
 def lines(
     by_name: Mapping[str, Inference], x: str | None, draws: int, at: Any, by: str | None, back_transform: bool,
-    parameter: str | None, ax: Any,
+    parameter: str | None, category: Category, ax: Any,
 ) -> Any:  # fmt: skip
     count = check_count("draws", draws, most=MAX_LINES)
     shared_axis(by_name, back_transform, parameter)
     layers = make_layers(by_name)
     quantities = [layer.inference.quantity("mean", back_transform, parameter) for layer in layers]
     x = scenes.default_x(quantities) if x is None else x
-    by_panel, held, most_drawn = {}, {}, 0
-    for layer, quantity in zip(layers, quantities, strict=True):
-        inference, spec = layer.inference, layer.inference.spec
-        sweep = scenes.sweep(quantity, x, at, by)
-        if inference.has_draws:
-            sample = inference.sample.thinned(count)
-        else:  # A classical fit in a comparison shows its one line.
-            sample = Sample(spec, inference.uncertainty.values[None], spec.family, 0)
-        theme.check_values(len(sample), sum(map(len, sweep.frames)))
-        held[layer.name], most_drawn = sweep.held, max(most_drawn, len(sample))
-        bundles = []
-        for frame, color in zip(sweep.frames, layer.colors(len(sweep.frames)), strict=False):
-            rows = inference.new_rows(frame, quantity, scenes.with_groups(spec, frame, "mean")[1])
-            bundles.append((color, quantity(quantity.drawn_distribution(sample, rows.encoded, rows.response)).T))
-        by_panel[layer.name if len(layers) > 1 else ""] = bundles
+    samples = {layer.name: _some_draws(layer.inference, count) for layer in layers}
     source = f"draws from the {layers[0].inference.title.lower()}" if len(layers) == 1 else "draws"
-    words = f"{parameter or 'The mean'} under each of {most_drawn:,} {source}.{_describe_held(held)}"
+    under_each = f"under each of {max(map(len, samples.values())):,} {source}."
+
+    def curves(layer: Layer, quantity: Quantity, sweep: scenes.Sweep, frame: pd.DataFrame) -> Array:
+        inference, sample = layer.inference, samples[layer.name]
+        theme.check_values(len(sample), sum(map(len, sweep.frames)) * max(1, len(quantity.family.categories)))
+        rows = inference.new_rows(frame, quantity, scenes.with_groups(inference.spec, frame, "mean")[1])
+        return quantity(quantity.drawn_distribution(sample, rows.encoded, rows.response)).T
+
+    if quantities[0].by_category:
+        words = f"Each category's probability {under_each}"
+        return category_curves.along(layers, x, at, by, category, curves, words, ax)
+    refuse_category(category)
+    by_panel, held = {}, {}
+    for layer, quantity in zip(layers, quantities, strict=True):
+        sweep = scenes.sweep(quantity, x, at, by)
+        held[layer.name] = sweep.held
+        by_panel[layer.name if len(layers) > 1 else ""] = [
+            (color, curves(layer, quantity, sweep, frame))
+            for frame, color in zip(sweep.frames, layer.colors(len(sweep.frames)), strict=False)
+        ]
+    words = f"{scenes.subject_of(quantity)} {under_each}{scenes.describe_each(held)}"
     return regression.lines(sweep.scene, by_panel, words, ax)
 
 
-def resamples(inference: Inference, x: str | None, count: int, at: Any) -> Any:
+def _some_draws(inference: Inference, count: int) -> Sample:
+    """A classical fit in a comparison shows its one line."""
+    if inference.has_draws:
+        return inference.sample.thinned(count)
+    return Sample(inference.spec, inference.uncertainty.values[None], inference.spec.family, 0)
+
+
+def resamples(inference: Inference, x: str | None, count: int, at: Any, category: Category) -> Any:
     spec, bootstrap, quantity = inference.spec, inference.resamples, inference.quantity("mean", False)
     assert bootstrap is not None
     sweep = scenes.sweep(quantity, scenes.default_x([quantity]) if x is None else x, at, None)
     y, counts = bootstrap.first_data(check_count("count", count, most=_MAX_RESAMPLES))
     rows = inference.new_rows(sweep.frames[0], quantity)
-    curves, original = (
-        quantity(quantity.distribution(values, rows.encoded, rows.response)).T
-        for values in (bootstrap.table[: len(y), :-1], bootstrap.fit.values[None])
-    )
-    heights = y / spec.response.trials
+
+    def curves(shown: Quantity) -> tuple[Array, Array]:
+        values = np.vstack([bootstrap.table[: len(y), :-1], bootstrap.fit.values])
+        heights = shown(shown.distribution(values, rows.encoded, rows.response)).T
+        return heights[:-1], heights[-1]
+
     words = f"The first {len(y)} of {inference.description}.{sweep.held}"
     color = theme.METHOD_COLORS[inference.method]
-    return regression.resamples(sweep.scene, heights, counts, curves, original[0], color, words)
+    if quantity.by_category:
+        return category_curves.resamples(quantity, sweep, y, counts, category, curves, color, words)
+    refuse_category(category)
+    marks = [sweep.scene.marks] * len(y)
+    return regression.resamples(sweep.scene, y / spec.response.trials, counts, marks, *curves(quantity), color, words)

@@ -24,7 +24,9 @@ def _not_drawn(further: list[str]) -> str:
 def _scale_words(spec: Spec, shown: list[GroupEffects]) -> str:
     """The scales of these group terms' predictors; nothing for the outcome's own."""
     predictors = [spec.predictor(name) for name in dict.fromkeys(group.term.parameter for group in shown)]
-    if predictors == [spec.mean]:
+    if len(predictors) > 1 and spec.family.predictor_for_each_category:
+        return f", in log odds against {spec.family.categories[0]}"
+    if predictors == [spec.mean] and spec.mean.category is None:
         return "" if spec.mean.link.name == "identity" else f", on the {spec.mean.link.name} scale"
     return f", in {' and '.join(predictor.linked_name for predictor in predictors)}"
 
@@ -61,9 +63,14 @@ def shrinkage(inference: Inference, group: str | None, parameter: str | None, ax
     alike = np.ptp(shared, axis=0) <= _ROUNDING * np.abs(pooled).max(axis=0)
     center = np.where(alike, shared[0], np.nan)
     if term.width == 1:
-        sizes = np.bincount(spec.group_rows(effects).levels) + np.random.default_rng(0).uniform(-0.3, 0.3, len(pooled))
+        sizes = np.bincount(spec.group_rows(effects).levels, spec.frequencies) + np.random.default_rng(0).uniform(
+            -0.3, 0.3, len(pooled)
+        )
         unpooled, pooled = np.column_stack([sizes, unpooled]), np.column_stack([sizes, pooled])
-        center, labels = np.append(np.nan, center), ["rows in the group", *labels]
+        center, labels = (
+            np.append(np.nan, center),
+            [f"{'rows' if spec.frequencies is None else 'cases'} in the group", *labels],
+        )
     target = "a typical group" if alike.all() else "what its predictors and enclosing groups suggest"
     words = f"Each {term.name} is pulled towards {target}{_scale_words(spec, [effects])}.{_not_drawn(further)}"
     if lost := int(np.isnan(unpooled).any(axis=1).sum()):

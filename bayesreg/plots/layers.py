@@ -29,8 +29,9 @@ class Layer:
 
     @property
     def kinds(self) -> list[str]:
-        """A new count of successes is not on the scale of a probability, so it is left out beside one."""
-        return ["mean"] if self.inference.spec.family.takes_trials else ["mean", "prediction"]
+        """A new category or count of successes is not on the scale of a probability, so it is left out beside one."""
+        family = self.inference.spec.family
+        return ["mean"] if family.takes_trials or family.has_categories else ["mean", "prediction"]
 
 
 def make_layers(by_name: Mapping[str, Inference], level: float = 0.95, interval: str = EQUAL_TAILED) -> list[Layer]:

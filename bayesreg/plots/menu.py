@@ -8,6 +8,7 @@ from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import EQUAL_TAILED
 from bayesreg.plots import checks, estimates, fitted_curves, group_effects, priors, studies, survival
 from bayesreg.plots import draws as draw_plots
+from bayesreg.plots.shares import Category
 from bayesreg.plots.terms import Terms
 
 _CHAINS = [needs.BAYESIAN, needs.MARKOV_CHAINS]
@@ -49,6 +50,7 @@ class Plots:
     - ``level`` and ``interval``: the interval's probability and how its ends are placed, as in ``tidy``.
     - ``back_transform``: show a log or square-root outcome in its column's own units, as in ``predict``.
     - ``parameter``: show one parameter of the family, such as "sigma", in place of the mean, as in ``predict``.
+    - ``category``: a label, or a list of them, to show only those of an ordinal or categorical outcome.
     - ``ax``: a Matplotlib Axes to draw on, for a plot of one panel.
     """
 
@@ -70,14 +72,15 @@ class Plots:
 
     def halfeye(
         self, terms: Terms = None, *, at: Any = None, level: float = 0.95, interval: str = EQUAL_TAILED,
-        back_transform: bool = False, ax: Any = None,
+        back_transform: bool = False, category: Category = None, ax: Any = None,
     ) -> Any:  # fmt: skip
         """Draw each term's density, above its estimate and two intervals.
 
         With ``at``, such as ``{"x": 2}``, draw predictions instead: the density of the mean at that point, beside that
-        of a new observation. Columns that ``at`` leaves out are held at typical values.
+        of a new observation; or that of each category's probability. Columns that ``at`` leaves out are held at typical
+        values.
         """
-        return estimates.halfeye(self._by_name, terms, at, level, interval, back_transform, ax)
+        return estimates.halfeye(self._by_name, terms, at, level, interval, back_transform, category, ax)
 
     def histogram(
         self, terms: Terms = None, *, level: float = 0.95, interval: str = EQUAL_TAILED, bins: int | None = None,
@@ -101,7 +104,7 @@ class Plots:
     def fit(
         self, x: str | None = None, *, at: Any = None, by: str | None = None, level: float = 0.95,
         interval: str = EQUAL_TAILED, prediction: bool = True, back_transform: bool = False,
-        parameter: str | None = None, ax: Any = None,
+        parameter: str | None = None, category: Category = None, ax: Any = None,
     ) -> Any:  # fmt: skip
         """Draw the fitted curve along the column ``x`` over the data, with a band for the mean.
 
@@ -111,22 +114,26 @@ class Plots:
         ``by`` draws a curve for each level of a column. Unless one of them names a group, the mean is a typical
         group's, whose effects are zero, and a new observation comes from a new group. A group that is named keeps its
         own value of whatever is constant within groups, such as a subject's sex or a room's ward.
+
+        An ordinal or categorical outcome has a curve for each category's probability, over its observed shares.
         """
-        return fitted_curves.fit(self._by_name, x, at, by, level, interval, prediction, back_transform, parameter, ax)
+        return fitted_curves.fit(
+            self._by_name, x, at, by, level, interval, prediction, back_transform, parameter, category, ax
+        )
 
     def lines(
         self, x: str | None = None, *, draws: int = 100, at: Any = None, by: str | None = None,
-        back_transform: bool = False, parameter: str | None = None, ax: Any = None,
+        back_transform: bool = False, parameter: str | None = None, category: Category = None, ax: Any = None,
     ) -> Any:  # fmt: skip
         """Draw the mean along the column ``x`` under each of some ``draws``. ``at`` and ``by`` are as in ``fit``."""
-        return fitted_curves.lines(self._by_name, x, draws, at, by, back_transform, parameter, ax)
+        return fitted_curves.lines(self._by_name, x, draws, at, by, back_transform, parameter, category, ax)
 
-    def resamples(self, x: str | None = None, *, count: int = 9, at: Any = None) -> Any:
+    def resamples(self, x: str | None = None, *, count: int = 9, at: Any = None, category: Category = None) -> Any:
         """Draw a bootstrap's first ``count`` resamples, each with its fitted line along the column ``x``.
 
         Larger points were drawn more than once. ``at`` holds other columns at given values.
         """
-        return fitted_curves.resamples(self._inference, x, count, at)
+        return fitted_curves.resamples(self._inference, x, count, at, category)
 
     def survival(
         self, by: str | None = None, *, level: float = 0.95, interval: str = EQUAL_TAILED, ax: Any = None
@@ -217,6 +224,7 @@ class Plots:
 
         The axes are the first two effects of the grouping ``group``; or, if it has one, that and the group's size.
         The pooled points are those of ``group_effects(total=True)``; of ``group_effects()`` where there are no totals.
-        ``parameter`` chooses among several formulas with group terms; by default it is the first.
+        ``parameter`` chooses among several formulas with group terms; by default it is the first. Under
+        the categorical family it is a category's label.
         """
         return group_effects.shrinkage(self._inference, group, parameter, ax)

@@ -12,12 +12,14 @@ from bayesreg.analysis.quantities import Quantity
 from bayesreg.arguments import Mask
 from bayesreg.design.columns import Labels, as_labels, gaps_in, label, snapshot
 from bayesreg.design.matrix import MEAN
-from bayesreg.errors import BayesregError, suggestion
+from bayesreg.errors import BayesregError, listing, suggestion
 from bayesreg.plots.figures import theme
-from bayesreg.plots.figures.regression import Scene
+from bayesreg.plots.figures.regression import Band, Scene
 from bayesreg.plots.group_values import group_values
+from bayesreg.plots.marks import marks_of
 from bayesreg.spec import Spec
 
+MISSING_BAND = " Where a band is missing, the fit gives no interval; its summary says why."
 _GRID_POINTS = 80
 _MOST_GROUPS = 36
 _MOST_NAMED = 6  # Columns whose values a caption gives.
@@ -27,7 +29,13 @@ _NO_PREDICTOR = "The model has no predictor to plot against; plot.halfeye() show
 def _inputs(spec: Spec) -> list[str]:
     design = spec.design
     weights = [spec.weights] if spec.weights else []
-    return list(dict.fromkeys([*design.predictor_columns, *design.offset_columns, *weights]))
+    return list(dict.fromkeys([*design.predictor_columns, *design.offset_columns, *weights, *_known_columns(spec)]))
+
+
+def _known_columns(spec: Spec) -> list[str]:
+    """Those of se(), trials() and trunc() that a new observation needs."""
+    needed = Quantity(spec, "prediction", spec.family).known_columns
+    return [name for name in spec.design.known_columns if name in needed]
 
 
 def is_factor(spec: Spec, name: str) -> bool:
@@ -46,6 +54,19 @@ def level_values(spec: Spec, name: str) -> list[Any]:
     return column.present() if isinstance(column, Labels) else np.unique(np.ma.compressed(column)).tolist()
 
 
+def has_two_values(spec: Spec, name: str) -> bool:
+    """Of a column of numbers; or only one."""
+    column = np.ma.compressed(spec.table.columns[name])
+    return bool(len(column) and np.all((column == column.min()) | (column == column.max())))
+
+
+def rows_with(spec: Spec, name: str, value: Any) -> Mask:
+    column = spec.table.columns[name]
+    if isinstance(column, Labels):
+        return np.asarray(column.recoded([label(value)]).codes == 0)
+    return np.ma.filled(column == value, False)
+
+
 def typical(spec: Spec, name: str, among: Mask | bool = True) -> Any:
     """Over the cases: the mean; or the commonest value of a factor, or of a column with only two.
 
@@ -57,7 +78,7 @@ def typical(spec: Spec, name: str, among: Mask | bool = True) -> Any:
     column, counts = column[present], counts[present]
     if not counts.any():
         return None
-    if is_factor(spec, name) or np.all((column == column.min()) | (column == column.max())):
+    if is_factor(spec, name) or has_two_values(spec, name):
         labels = as_labels(column if isinstance(column, Labels) else np.asarray(column))
         totals = np.bincount(labels.codes, counts, len(labels.levels))
         return level_values(spec, name)[int(np.argmax(totals[labels.counts() > 0]))]
@@ -119,13 +140,15 @@ def describe_groups(spec: Spec, rows: pd.DataFrame, quantity: Quantity) -> str:
     names = dict.fromkeys(term.name for term in quantity.formulas.groups if term.name not in included)
     if not names:
         return ""
-    words = f" {_subject(quantity)} is for a typical group, with no effect of {' or '.join(names)}"
+    words = f" {subject_of(quantity)} is for a typical group, with no effect of {' or '.join(names)}"
     return f"{words}." if quantity.is_linear else f"{words}; it is not the average over the groups."
 
 
-def _subject(quantity: Quantity) -> str:
+def subject_of(quantity: Quantity) -> str:
     """To begin a sentence with."""
-    return quantity.parameter or "The mean"
+    if quantity.parameter is None and quantity.family.has_categories:
+        return "Each probability"
+    return "The mean" if quantity.parameter is None else quantity.name
 
 
 def describe_point(row: pd.Series, names: list[str]) -> str:
@@ -202,8 +225,28 @@ def sweep(quantity: Quantity, x: str, at: Any, by: str | None, *, with_observati
     drawn = replace(quantity, kind="prediction") if with_observations else quantity
     words = _describe_held(drawn, rows, x, by, from_groups) + describe_groups(spec, frames[0], quantity)
     if x not in quantity.formulas.inputs(spec.design.groupings):
-        words += f" {_subject(quantity)} does not depend on {x}."
-    return Sweep(Scene(x, axis_label(quantity), positions, y, grid, levels, groups, names), x, frames, marked, words)
+        words += f" {subject_of(quantity)} does not depend on {x}."
+    marks = marks_of(quantity, spec.response) if has_points else None
+    scene = Scene(x, axis_label(quantity), positions, y, grid, levels, groups, names, marks)
+    return Sweep(scene, x, frames, marked, words)
+
+
+def describe_each(words_by_result: Mapping[str, str]) -> str:
+    """Said once if the results agree."""
+    if len(distinct := set(words_by_result.values())) == 1:
+        return distinct.pop()
+    return "".join(f" {name}:{words}" for name, words in words_by_result.items() if words)
+
+
+def describe_bands(swept: Sweep, bands: Sequence[Band]) -> str:
+    words = ""
+    if any(band.at is not None for band in bands):
+        words += f" Bars mark {swept.x} = {swept.marked:g}."
+    if any(band.is_median for band in bands):
+        words += " A curve whose mean would rest on a few draws shows their median."
+    if any(band.mean["lower"].isna().any() for band in bands):
+        words += MISSING_BAND
+    return words
 
 
 def _describe_held(quantity: Quantity, rows: pd.DataFrame, x: str, by: str | None, from_groups: list[str]) -> str:
@@ -215,6 +258,7 @@ def _describe_held(quantity: Quantity, rows: pd.DataFrame, x: str, by: str | Non
         unread -= {weights}
     elif weights is not None and weights not in quantity.formulas.inputs(design.groupings):
         unread.add(weights)
+    unread |= set(design.known_columns) - {*quantity.known_columns, *design.inputs(design.groupings)}
     differing = [name for name in from_groups if name not in unread and rows[name].nunique(dropna=False) > 1]
     same = [name for name in rows.columns if name not in (x, by, *differing, *unread)]
     words = f" Held at {describe_point(rows.astype(object).iloc[0], same)}." if same else ""
@@ -232,8 +276,10 @@ def _weighted_parameters(quantity: Quantity) -> list[str]:
 def axis_label(quantity: Quantity) -> str:
     spec = quantity.spec
     outcome = spec.design.outcome_name
+    if spec.family.has_categories and quantity.parameter is None:
+        return f"probability that {outcome} is {listing(spec.family.categories, len(spec.family.categories))}"
     if not _is_of_outcome(quantity):
-        return f"{quantity.parameter} of {outcome}"
+        return f"{quantity.name} of {outcome}"
     if spec.family.takes_trials and spec.event:
         return f"probability that {outcome} is {spec.event}"
     if spec.family.takes_trials:
@@ -243,4 +289,7 @@ def axis_label(quantity: Quantity) -> str:
 
 def _is_of_outcome(quantity: Quantity) -> bool:
     """Whether its curve should run through the data. Under zero inflation, that of mu does not."""
-    return quantity.parameter is None or (quantity.parameter == MEAN and not quantity.family.parameters_in_mean)
+    family = quantity.family
+    if quantity.parameter is None:
+        return not family.has_categories
+    return quantity.parameter == MEAN and family.mean_is_linked and not family.parameters_in_mean

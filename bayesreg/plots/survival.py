@@ -14,11 +14,12 @@ from bayesreg.analysis.unobserved import without_limits
 from bayesreg.arguments import Array, Indices, generator
 from bayesreg.errors import BayesregError
 from bayesreg.families.response import INTERVAL, RIGHT
+from bayesreg.plots import scenes
 from bayesreg.plots.figures import survival_curves, theme
 from bayesreg.plots.layers import interval_words
 from bayesreg.spec import Spec
 
-MOST_LEVELS = 36
+_FEW_LEVELS, _MOST_LEVELS = 6, 36
 _EVEN_TIMES, _QUANTILE_TIMES = 41, 20
 _MOST_DRAWS = 1000
 _ROWS_IN_ALL, _FEWEST_ROWS = 400, 40  # That the curves are averaged over: together, and for each.
@@ -49,7 +50,7 @@ def survival(inference: Inference, by: str | None, level: float, interval: str, 
     if lack:
         words += f" The data's own curve is not drawn, since {lack}."
     if any(curve.fitted["lower"].isna().any() for curve in curves):
-        words += " Where a band is missing, the fit gives no interval; its summary says why."
+        words += scenes.MISSING_BAND
     names = (
         f"fit and {theme.percent(level)} {interval_words(interval, inference)}",
         "Kaplan-Meier" if observed.is_right_censored_only(spec.response) else "Turnbull's estimate",
@@ -58,13 +59,18 @@ def survival(inference: Inference, by: str | None, level: float, interval: str, 
     return survival_curves.survival_curves(curves, spec.design.outcome_name, names, color, words, ax)
 
 
+def columns_to_split_by(spec: Spec) -> list[str]:
+    """The predictors that have only a few values."""
+    return [name for name in spec.design.predictor_columns if len(scenes.level_values(spec, name)) <= _FEW_LEVELS]
+
+
 def _members(spec: Spec, by: str | None) -> dict[str, Indices]:
     if by is None:
         return {"": np.arange(len(spec))}
     labels = spec.labels_of(by)
-    if len(labels.levels) > MOST_LEVELS:
+    if len(labels.levels) > _MOST_LEVELS:
         raise BayesregError(
-            f"by= takes a column with at most {MOST_LEVELS} values; {by!r} has {len(labels.levels):,}. Add a column "
+            f"by= takes a column with at most {_MOST_LEVELS} values; {by!r} has {len(labels.levels):,}. Add a column "
             "that cuts it into a few ranges, as pd.qcut does: it need not be in the formula."
         )
     return {f"{by} = {level}": np.flatnonzero(labels.codes == code) for code, level in enumerate(labels.levels)}

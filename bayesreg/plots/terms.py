@@ -26,10 +26,13 @@ def chosen_terms(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS, fixed: Co
     if terms is not None:
         theme.check_panels(len(indices))
         return indices
-    others = [index for index in indices if index >= spec.coefficient_count][: most - 1]
+    every_threshold = range(len(spec.parameters))[spec.blocks.thresholds]
+    thresholds = [index for index in indices if index in every_threshold]
+    others = [index for index in indices if index >= spec.coefficient_count and index not in thresholds][: most - 1]
     by_predictor = [[index for index in each.coefficients.indices if index not in fixed] for each in spec.predictors]
     in_turn = [index for turn in zip_longest(*by_predictor) for index in turn if index is not None]
-    return [*sorted(in_turn[: most - len(others)]), *others]
+    # Thresholds can be many, and seldom the point, so they come last.
+    return sorted([*others, *in_turn, *thresholds][:most])
 
 
 def left_out(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS, fixed: Collection[int] = ()) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.group_effects import intraclass_correlation
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.survival import has_one_shape, hazard_ratios, is_time_to_event, is_weibull
 from bayesreg.errors import BayesregError, listing
 from bayesreg.files import PathLike
 from bayesreg.progress import stage
@@ -138,16 +139,34 @@ def _estimates(results: Mapping[str, Reportable]) -> list[Block]:
     blocks.append(_picture(_plots(fitted).halfeye, caption))
     for name, inference in inferences.items():
         blocks += _named(results[name]._blocks(), name)
+        if inference.method != "prior":
+            blocks += _hazard_ratios(inference, name)
         if inference.method != "posterior":
             continue
         blocks.append(_picture(_plots(inference).update, f"From prior to posterior ({name})."))
         if inference.spec.mean.groups:
-            correlations = intraclass_correlation(inference.sample, inference.summary(0.95))
-            blocks += _named([Heading("Intraclass correlation"), TableBlock(correlations)], name)
-            if correlations.columns.name:
-                blocks.append(Note(f"These shares are {correlations.columns.name}, which count as noise."))
+            blocks += _intraclass_correlation(inference, name)
         if inference.spec.groups:
             blocks.append(_picture(_plots(inference).caterpillar, f"The groups' effects ({name})."))
+    return blocks
+
+
+def _hazard_ratios(inference: Inference, name: str) -> list[Block]:
+    spec = inference.spec
+    if not (is_weibull(spec) and has_one_shape(spec)) or spec.mean.coefficients.layout.constant.all():
+        return []
+    table = hazard_ratios(inference.uncertainty, inference.summary(0.95))
+    return _named([Heading("Hazard ratios"), TableBlock(table), Note("Above 1, events come sooner.")], name)
+
+
+def _intraclass_correlation(inference: Inference, name: str) -> list[Block]:
+    try:
+        correlations = intraclass_correlation(inference.sample, inference.summary(0.95))
+    except BayesregError as error:
+        return [Note(f"No intraclass correlation ({name}). {error}")]
+    blocks = _named([Heading("Intraclass correlation"), TableBlock(correlations)], name)
+    if correlations.columns.name:
+        blocks.append(Note(f"These shares are {correlations.columns.name}, which count as noise."))
     return blocks
 
 
@@ -155,18 +174,34 @@ def _curves(results: Mapping[str, Reportable], drawn_as: Mapping[str, str]) -> l
     blocks: list[Block] = []
     for name, result in results.items():
         predictors = result._spec.design.predictor_columns
-        if predictors and name in drawn_as:
-            blocks.append(_shared_plots(name, drawn_as[name]))
+        if name in drawn_as:
+            if predictors or is_time_to_event(result._spec) or result._spec.design.additions.errors is not None:
+                blocks.append(_shared_plots(name, drawn_as[name]))
             continue
+        blocks += _pictures_of_outcome(result._inference, name)
         blocks += _curves_along(result._inference, name, predictors, None)
         for parameter, columns in _columns_by_parameter(result._spec).items():
             blocks += _curves_along(result._inference, name, columns, parameter)
     return blocks
 
 
+def _pictures_of_outcome(inference: Inference, name: str) -> list[Block]:
+    """Those that only some kinds of outcome have."""
+    from bayesreg.plots.survival import columns_to_split_by  # Matplotlib is slow to import.
+
+    spec, plots, blocks = inference.spec, _plots(inference), []
+    if spec.design.additions.errors is not None:
+        blocks.append(_picture(plots.forest, f"The studies, and what they say together ({name})."))
+    if is_time_to_event(spec):
+        blocks.append(_picture(plots.survival, f"Survival ({name})."))
+        for by in columns_to_split_by(spec)[:_MOST_PREDICTORS]:
+            blocks.append(_picture(partial(plots.survival, by), f"Survival by {by} ({name})."))
+    return blocks
+
+
 def _columns_by_parameter(spec: Spec) -> dict[str, list[str]]:
     """For each parameter beside the mean, the columns that it varies with, if there are any."""
-    parameters = [predictor.parameter for predictor in spec.predictors[1:]]
+    parameters = [predictor.parameter for predictor in spec.predictors[1:] if predictor.category is None]
     return {name: columns for name in parameters if (columns := FormulasRead(spec.design, (name,)).predictor_columns)}
 
 
@@ -197,7 +232,10 @@ def _checks(fits: Mapping[str, Reportable], drawn_as: Mapping[str, str]) -> list
             reason = Note("Not checked: a model of a Dask DataFrame keeps only a summary of its rows.", warning=True)
             blocks += _named([Heading("Residual checks"), reason], name)
             continue
-        blocks += _named(fit.check_residuals()._blocks(), name)
+        try:
+            blocks += _named(fit.check_residuals()._blocks(), name)
+        except BayesregError as error:
+            blocks += _named([Heading("Residual checks"), Note(f"Not checked: {error}", warning=True)], name)
         plots = _plots(fit._inference)
         if name in drawn_as:
             blocks.append(_shared_plots(name, drawn_as[name]))

@@ -35,10 +35,12 @@ def side_by_side(results: Mapping[str, Reportable]) -> list[Block]:
 
 
 def _traits(spec: Spec) -> dict[str, str]:
+    categories = spec.family.categories
     return {
         "formula": spec.design.formula,
         "family": f"{spec.family.name} with the {spec.family.link.name} link",
         "event": "; ".join(outcome_setting(spec)) or "no event",
+        "categories": f"categories {listing(categories, len(categories))}" if categories else "no categories",
         "weights": f"weighted by {spec.weights}" if spec.weights else "unweighted",
         "rows": describe_size(spec),
     }

@@ -37,8 +37,13 @@ class Eye:
     outer: Array
 
 
-def halfeyes(by_panel: Mapping[str, Sequence[Eye]], words: str, ax: Axes | None, x_label: str = "") -> Any:
-    """A panel for each quantity, with a row in it for each eye. Panels have their own scales."""
+def halfeyes(
+    by_panel: Mapping[str, Sequence[Eye]], words: str, ax: Axes | None, x_label: str = "", *, named: bool = False
+) -> Any:
+    """A panel for each quantity, with a row in it for each eye. Panels have their own scales.
+
+    Several eyes have their names beside them, and a single one only if ``named``.
+    """
     rows = max(map(len, by_panel.values()))
     size = (3.8 if rows > 1 else 3.3, 0.85 + 0.5 * rows)
     figure, axes = theme.panels(len(by_panel), ax, size=size)
@@ -55,7 +60,7 @@ def halfeyes(by_panel: Mapping[str, Sequence[Eye]], words: str, ax: Axes | None,
                 )
             panel.plot(theme.drawable(panel, np.array([eye.estimate])), -row, "o", color=theme.INK, mec="white", ms=6)
         theme.hide_heights(panel)
-        if rows > 1:
+        if rows > 1 or named:
             panel.set_yticks(0.2 - np.arange(len(eyes)), [theme.literal(eye.curve.name, 22) for eye in eyes])
             panel.tick_params(axis="y", length=0)
         panel.grid(False, axis="y")

@@ -21,6 +21,23 @@ _MOST_LEVEL_CHARACTERS = 50  # That fit side by side along an axis.
 
 
 @dataclass(frozen=True)
+class Marks:
+    """What each point says beside its height.
+
+    ``sides`` is 1 where the outcome is above the point, -1 where it is below, and otherwise 0. ``spans`` is rows by 2,
+    and NaN in a row without one. ``sizes`` multiply the points' areas. ``words`` explain them all.
+    """
+
+    sides: Array
+    spans: Array
+    sizes: Array
+    words: str = ""
+
+    def __getitem__(self, rows: Any) -> "Marks":
+        return Marks(self.sides[rows], self.spans[rows], self.sizes[rows], self.words)
+
+
+@dataclass(frozen=True)
 class Scene:
     """The data behind a fit. ``levels`` label a factor's positions on the x axis, and ``groups`` colour the points."""
 
@@ -32,6 +49,7 @@ class Scene:
     levels: Sequence[str] = ()
     groups: Indices | None = None
     group_names: Sequence[str] = ()
+    marks: Marks | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +72,15 @@ def shown_rows(count: int) -> Indices:
     )
 
 
-def scatter(ax: Axes, x: Array, y: Array, color: Any = theme.INK, sizes: Any = 1.0, zorder: float = 2.0) -> None:
+def scatter(
+    ax: Axes,
+    x: Array,
+    y: Array,
+    color: Any = theme.INK,
+    sizes: Any = 1.0,
+    zorder: float = 2.0,
+    marks: Marks | None = None,
+) -> None:
     rows = shown_rows(len(x))
     if len(rows) < len(x):
         theme.note(ax, f"A random {len(rows):,} of {len(x):,} points are drawn.")
@@ -62,9 +88,24 @@ def scatter(ax: Axes, x: Array, y: Array, color: Any = theme.INK, sizes: Any = 1
         theme.note(ax, f"Not drawn, for want of a finite value: {counted(undefined, 'point')}.")
     area, alpha = (18, 0.65) if len(rows) < 150 else (9, 0.4) if len(rows) < 1500 else (5, 0.2)
     colors = color if isinstance(color, str) else color[rows]
-    ax.scatter(
-        x[rows], y[rows], s=area * np.broadcast_to(sizes, len(x))[rows], c=colors, alpha=alpha, lw=0, zorder=zorder
-    )
+    areas = area * np.broadcast_to(sizes, len(x))[rows]
+    if marks is None:
+        ax.scatter(x[rows], y[rows], s=areas, c=colors, alpha=alpha, lw=0, zorder=zorder)
+    else:
+        _marked_points(ax, x[rows], y[rows], np.broadcast_to(colors, len(rows)), areas, alpha, marks[rows])
+
+
+def _marked_points(ax: Axes, x: Array, y: Array, colors: Array, areas: Array, alpha: float, marks: Marks) -> None:
+    areas, spanned = areas * marks.sizes, ~np.isnan(marks.spans[:, 0]) & (areas > 0)
+    if spanned.any():
+        ax.vlines(x[spanned], *marks.spans[spanned].T, colors=colors[spanned], alpha=alpha / 1.5, lw=0.8, zorder=2)
+    exact = marks.sides == 0
+    ax.scatter(x[exact], y[exact], s=areas[exact], c=colors[exact], alpha=alpha, lw=0, zorder=2)
+    for side, marker in ((1, "^"), (-1, "v")):
+        if (rows := marks.sides == side).any():
+            style = {"marker": marker, "facecolors": "none", "edgecolors": colors[rows], "lw": 0.8, "zorder": 2}
+            ax.scatter(x[rows], y[rows], s=1.5 * areas[rows], alpha=min(1.0, 1.5 * alpha), **style)
+    theme.note(ax, marks.words)
 
 
 def jittered(x: Array) -> Array:
@@ -76,12 +117,14 @@ def shortened(name: str, longest: int = 23) -> str:
     return name if len(name) <= longest else f"{name[: longest // 2 - 1]}…{name[longest // 2 - longest :]}"
 
 
-def label_levels(ax: Axes, levels: Sequence[str]) -> None:
+def label_levels(ax: Axes, levels: Sequence[str], *, crowded: bool = False) -> None:
+    """A ``crowded`` panel is one of many, with a third of the room."""
     if levels:
-        every = -(-len(levels) // _MOST_LABELS)
+        room = 3 if crowded else 1
+        every = -(-len(levels) * room // _MOST_LABELS)
         if every > 1:
             theme.note(ax, f"Of {len(levels):,} levels, one in {every:,} is named.")
-        slanted = sum(map(len, levels)) > _MOST_LEVEL_CHARACTERS
+        slanted = room * sum(map(len, levels)) > _MOST_LEVEL_CHARACTERS
         names = [theme.literal(shortened(level)) for level in levels[::every]]
         rotation, alignment = (45, "right") if slanted else (0, "center")
         ax.set_xticks(range(0, len(levels), every), names, rotation=rotation, ha=alignment)
@@ -90,7 +133,7 @@ def label_levels(ax: Axes, levels: Sequence[str]) -> None:
 def _set_scene(ax: Axes, scene: Scene, title: str, first: bool) -> None:
     if scene.y is not None:
         color = theme.INK if scene.groups is None else np.array(theme.CYCLE)[scene.groups % len(theme.CYCLE)]
-        scatter(ax, jittered(scene.x) if scene.levels else scene.x, scene.y, color)
+        scatter(ax, jittered(scene.x) if scene.levels else scene.x, scene.y, color, marks=scene.marks)
     label_levels(ax, scene.levels)
     theme.label(ax, scene.x_label, scene.y_label if first else "", title)
 
@@ -128,7 +171,8 @@ def _lay_out(
 
 def _only(scene: Scene, group: int) -> Scene:
     rows = scene.groups == group
-    return replace(scene, x=scene.x[rows], y=None if scene.y is None else scene.y[rows], groups=None)
+    y, marks = None if scene.y is None else scene.y[rows], None if scene.marks is None else scene.marks[rows]
+    return replace(scene, x=scene.x[rows], y=y, groups=None, marks=marks)
 
 
 def _group_entries(scene: Scene) -> list[tuple[Any, str]]:
@@ -152,6 +196,37 @@ def _drawable(ax: Axes, band: Band) -> Band:
     return replace(band, mean=held(band.mean), new=None if band.new is None else held(band.new))
 
 
+def dodge(place: int, count: int) -> float:
+    """How far from its level one of several bars stands."""
+    return 0.6 * ((place + 0.5) / count - 0.5)
+
+
+def draw_band(ax: Axes, scene: Scene, band: Band, shift: float, alpha: float = 0.38) -> None:
+    """Along a factor it is bars, each moved by ``shift``."""
+    band = _drawable(ax, band)
+    if scene.levels:
+        for table in filter(lambda table: table is not None, (band.new, band.mean)):
+            _error_bar(ax, scene.grid + shift, table, band.color, wide=table is band.mean)
+        return
+    for table, opacity in ((band.new, 0.14), (band.mean, alpha)):
+        if table is not None:
+            ax.fill_between(scene.grid, table["lower"], table["upper"], color=band.color, alpha=opacity, lw=0)
+    ax.plot(scene.grid, band.mean["estimate"], color=band.color, lw=1.8, zorder=3)
+    if band.at is not None:
+        marked, mean, new = band.at
+        if new is not None:
+            _error_bar(ax, marked, new, theme.RED, wide=False)
+        _error_bar(ax, marked, mean, theme.RED, wide=True)
+
+
+def draw_lines(ax: Axes, grid: Array, curves: Array, color: str) -> None:
+    """``curves`` is draws by grid."""
+    points = np.stack([np.broadcast_to(grid, curves.shape), curves], axis=2)
+    alpha = float(np.clip(2.2 / np.sqrt(len(curves)), 0.04, 0.8))
+    ax.add_collection(LineCollection(points, colors=color, alpha=alpha, linewidths=0.9, zorder=3))
+    ax.autoscale_view()
+
+
 def bands(
     scene: Scene, by_panel: Mapping[str, Sequence[Band]], names: tuple[str, str], words: str, ax: Axes | None
 ) -> Any:
@@ -159,21 +234,8 @@ def bands(
     figure, scene, laid_out = _lay_out(scene, by_panel, ax, sharey=True)
     axes = [panel for panel, _ in laid_out]
     for panel, layers in laid_out:
-        for position, band in enumerate(_drawable(panel, band) for band in layers):
-            if scene.levels:
-                x = scene.grid + 0.6 * ((position + 0.5) / len(layers) - 0.5)
-                for table in filter(lambda table: table is not None, (band.new, band.mean)):
-                    _error_bar(panel, x, table, band.color, wide=table is band.mean)
-                continue
-            for table, alpha in ((band.new, 0.14), (band.mean, 0.38)):
-                if table is not None:
-                    panel.fill_between(scene.grid, table["lower"], table["upper"], color=band.color, alpha=alpha, lw=0)
-            panel.plot(scene.grid, band.mean["estimate"], color=band.color, lw=1.8, zorder=3)
-            if band.at is not None:
-                marked, mean, new = band.at
-                if new is not None:
-                    _error_bar(panel, marked, new, theme.RED, wide=False)
-                _error_bar(panel, marked, mean, theme.RED, wide=True)
+        for place, band in enumerate(layers):
+            draw_band(panel, scene, band, dodge(place, len(layers)))
     first = next(iter(by_panel.values()))[0]
     color = theme.GREY if scene.group_names or len(axes) > 1 else first.color
     marks = (
@@ -195,10 +257,7 @@ def lines(scene: Scene, by_panel: Mapping[str, Sequence[tuple[str, Array]]], wor
     for panel, layers in laid_out:
         shown = [theme.drawable(panel, curves) for _, curves in layers]
         for (color, _), curves in zip(layers, shown, strict=True):
-            points = np.stack([np.broadcast_to(scene.grid, curves.shape), curves], axis=2)
-            alpha = float(np.clip(2.2 / np.sqrt(len(curves)), 0.04, 0.8))
-            panel.add_collection(LineCollection(points, colors=color, alpha=alpha, linewidths=0.9, zorder=3))
-        panel.autoscale_view()
+            draw_lines(panel, scene.grid, curves, color)
         ranges.append(np.vstack([np.column_stack([each.min(axis=1), each.max(axis=1)]) for each in shown]))
     if len(laid_out) > len(by_panel):  # The groups' panels share one axis.
         ranges = [np.vstack(ranges)]
@@ -224,12 +283,15 @@ def _ignore_wild_lines(ax: Axes, ranges: Array, y: Array | None) -> int:
     return int(np.count_nonzero((lowest < bottom) | (highest > top)))
 
 
-def resamples(scene: Scene, y: Array, counts: Array, curves: Array, original: Array, color: str, words: str) -> Any:
+def resamples(
+    scene: Scene, y: Array, counts: Array, marks: Sequence[Marks | None], curves: Array, original: Array, color: str,
+    words: str,
+) -> Any:  # fmt: skip
     """A panel for each resample: ``y`` and ``counts`` are resamples by rows, and ``curves`` by grid."""
     figure, axes = theme.panels(len(y), size=(2.9, 2.3), sharex=True, sharey=True)
     x = jittered(scene.x) if scene.levels else scene.x
     for number, panel in enumerate(axes):
-        scatter(panel, x, y[number], sizes=counts[number])
+        scatter(panel, x, y[number], sizes=counts[number], marks=marks[number])
         (before,) = panel.plot(scene.grid, original, color=theme.RED, lw=1.2, ls="--")
         (after,) = panel.plot(scene.grid, curves[number], color=color, lw=1.8)
         label_levels(panel, scene.levels)
