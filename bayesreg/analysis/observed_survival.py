@@ -1,4 +1,4 @@
-"""The survival curve that the data show with no model: Kaplan and Meier's, or Turnbull's for left and interval censoring."""
+"""The survival curve of the data alone: Kaplan and Meier's, or Turnbull's for left and interval censoring."""
 
 from dataclasses import dataclass
 

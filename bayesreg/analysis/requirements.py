@@ -125,3 +125,11 @@ KNOWN_ERRORS = Requirement(
     "it draws estimates with known standard errors, as in 'y | se(error) ~ 1'",
     "plot.halfeye() shows this model's terms",
 )
+RESAMPLES_KEEP_ROWS = Requirement(
+    lambda inference: (
+        (inference.resamples is not None and inference.resamples.plan.method == "cases")
+        or not (inference.spec.design.additions.is_censored or inference.spec.frequencies is not None)
+    ),
+    "these resamples draw each case and its censoring anew, so they no longer have the data's rows",
+    "plot.lines() shows their fits, and method='cases' keeps the rows",
+)

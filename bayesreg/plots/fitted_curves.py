@@ -136,5 +136,5 @@ def resamples(inference: Inference, x: str | None, count: int, at: Any, category
     if quantity.by_category:
         return category_curves.resamples(quantity, sweep, y, counts, category, curves, color, words)
     refuse_category(category)
-    marks = [sweep.scene.marks] * len(y)
-    return regression.resamples(sweep.scene, y / spec.response.trials, counts, marks, *curves(quantity), color, words)
+    sizes = counts / spec.response.frequencies  # The marks already grow with the frequencies.
+    return regression.resamples(sweep.scene, y / spec.response.trials, sizes, *curves(quantity), color, words)

@@ -22,7 +22,7 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "update": [needs.POSTERIOR],
     "fit": [],
     "lines": [needs.DRAWS],
-    "resamples": [needs.RESAMPLES],
+    "resamples": [needs.RESAMPLES, needs.RESAMPLES_KEEP_ROWS],
     "survival": [needs.TIME_TO_EVENT],
     "forest": [needs.KNOWN_ERRORS],
     "trace": _CHAINS,
@@ -187,7 +187,8 @@ class Plots:
         """Draw the data beside ``draws`` data sets simulated from a classical fit, a prior or a posterior.
 
         ``kind`` is "density", "ecdf", "densities", "histograms", "boxplots", "polygons", "intervals",
-        "rootogram" (counts) or "calibration" (binomial). The default suits the family.
+        "rootogram" (counts), "calibration" (binomial), "survival" (censored outcomes) or "shares" (the only kind for
+        categories). The default suits the family.
         """
         return checks.ppc(self._inference, kind, draws, level, seed, ax)
 
@@ -208,7 +209,8 @@ class Plots:
         """Draw R's four plots of a classical fit.
 
         They are the residuals against fitted values, a normal Q-Q plot, scale against location, and the residuals
-        against leverage.
+        against leverage. With censoring, truncation, a hurdle, ordered categories, the lognormal or the Weibull, the
+        residuals are quantile residuals on the normal scale. Categories in no order have none.
         """
         return checks.standard_residuals(self._inference)
 

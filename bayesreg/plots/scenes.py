@@ -146,9 +146,9 @@ def describe_groups(spec: Spec, rows: pd.DataFrame, quantity: Quantity) -> str:
 
 def subject_of(quantity: Quantity) -> str:
     """To begin a sentence with."""
-    if quantity.parameter is None and quantity.family.has_categories:
-        return "Each probability"
-    return "The mean" if quantity.parameter is None else quantity.name
+    if quantity.name == quantity.parameter:
+        return quantity.name
+    return quantity.name[0].upper() + quantity.name[1:]
 
 
 def describe_point(row: pd.Series, names: list[str]) -> str:
@@ -278,6 +278,8 @@ def axis_label(quantity: Quantity) -> str:
     outcome = spec.design.outcome_name
     if spec.family.has_categories and quantity.parameter is None:
         return f"probability that {outcome} is {listing(spec.family.categories, len(spec.family.categories))}"
+    if spec.family.predictor_for_each_category:
+        return f"{quantity.predictors[0].linked_name} against {spec.family.categories[0]}"
     if not _is_of_outcome(quantity):
         return f"{quantity.name} of {outcome}"
     if spec.family.takes_trials and spec.event:

@@ -120,6 +120,8 @@ class Result(Storable):
         of 1) or "zero_prob"; with ``kind="link"``, its log or logit. "mu" is the one that the first formula is for:
         under zero inflation, the mean of the counts alone. ``new`` needs only the columns that the answer depends on.
 
+        An ordinal or categorical outcome gives each category's probability, under an added index level ``category``.
+
         A label that the data lacked gets a new effect of its own. ``groups=False`` predicts for a typical group,
         whose effects are zero; unless the link is the identity, that is not the average over the groups.
 
@@ -197,7 +199,8 @@ class Result(Storable):
         """Compare a statistic of the data with its values in simulated data, optionally ``by`` a column's groups.
 
         ``stat`` is "mean", "sd", "median", "min", "max", "zeros" or "dispersion"; a number, for the share of
-        rows equal to it; or a function of ``y``, or of ``y`` and the mean. Not for a bootstrap.
+        rows equal to it; or a function of ``y``, or of ``y`` and the mean. It may also be a category's label, or
+        "censored", for the share of such rows. Simulated data are censored as the real were. Not for a bootstrap.
         """
         inference = self._inference
         statistic, seed = read_statistic(stat), inference.seed(seed)
@@ -207,7 +210,8 @@ class Result(Storable):
     def residuals(self, kind: str = "response", *, seed: int | None = None) -> pd.Series:
         """The residuals of a classical fit or a posterior, one for each row used.
 
-        ``kind`` is "response", "pearson", "deviance", or "quantile", which are uniform under a true model.
+        ``kind`` is "response", "pearson", "deviance", or "quantile", which are uniform under a true model. A kind that
+        has no meaning for the outcome is refused.
         """
         return pd.Series(self._inference.residuals(kind, seed), index=self._spec.table.index, name=f"{kind} residual")
 
@@ -215,7 +219,7 @@ class Result(Storable):
         """Test the residuals for uniformity, dispersion, extra zeros, outliers, curvature and serial correlation.
 
         Unequal spread, and extra zeros that depend on a column, are tested too, and their advice is a formula to add.
-        For a classical fit or a posterior.
+        So are proportional odds, and scatter beyond known errors, where they apply. For a classical fit or a posterior.
         """
         inference = self._inference
         count, seed = check_count("simulations", simulations, 200, MAX_SIMULATIONS), inference.seed(seed)

@@ -1,6 +1,6 @@
 """Each category's probability along a predictor, over its observed shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 

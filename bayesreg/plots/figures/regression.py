@@ -283,15 +283,12 @@ def _ignore_wild_lines(ax: Axes, ranges: Array, y: Array | None) -> int:
     return int(np.count_nonzero((lowest < bottom) | (highest > top)))
 
 
-def resamples(
-    scene: Scene, y: Array, counts: Array, marks: Sequence[Marks | None], curves: Array, original: Array, color: str,
-    words: str,
-) -> Any:  # fmt: skip
+def resamples(scene: Scene, y: Array, counts: Array, curves: Array, original: Array, color: str, words: str) -> Any:
     """A panel for each resample: ``y`` and ``counts`` are resamples by rows, and ``curves`` by grid."""
     figure, axes = theme.panels(len(y), size=(2.9, 2.3), sharex=True, sharey=True)
     x = jittered(scene.x) if scene.levels else scene.x
     for number, panel in enumerate(axes):
-        scatter(panel, x, y[number], sizes=counts[number], marks=marks[number])
+        scatter(panel, x, y[number], sizes=counts[number], marks=scene.marks)
         (before,) = panel.plot(scene.grid, original, color=theme.RED, lw=1.2, ls="--")
         (after,) = panel.plot(scene.grid, curves[number], color=color, lw=1.8)
         label_levels(panel, scene.levels)
