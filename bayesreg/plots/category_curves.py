@@ -33,14 +33,16 @@ def along(
         for frame, rows, group in zip(sweep.frames, members, sweep.scene.group_names or [""], strict=True):
             observed = _shares_by_label(whole, sweep, spec.y, rows * spec.response.frequencies)
             by_view[f"{layer.name if len(layers) > 1 else ''} {group}".strip()] = {
-                _title(whole, name): CategoryCurve(fitted(layer, quantities[name], sweep, frame), observed[name])
+                _title(whole, name): CategoryCurve(
+                    layer.color, fitted(layer, quantities[name], sweep, frame), observed[name]
+                )
                 for name in chosen
             }
     curves = [curve.fitted for view in by_view.values() for curve in view.values()]
     words += scenes.describe_each(held) + cut
     words += scenes.describe_bands(sweep, [curve for curve in curves if isinstance(curve, Band)])
     scene = replace(sweep.scene, y_label=_axis_label(whole, chosen))
-    return categories.probabilities(scene, by_view, layers[0].color, _is_ordered(whole), words, ax)
+    return categories.probabilities(scene, by_view, _is_ordered(whole), words, ax)
 
 
 def resamples(
@@ -55,10 +57,10 @@ def resamples(
     for name in chosen:
         resampled, original = curves(whole.each_category()[name])
         for view, line, found in zip(by_view.values(), resampled, observed, strict=True):
-            view[_title(whole, name)] = CategoryCurve(line[None], found[name], original)
+            view[_title(whole, name)] = CategoryCurve(color, line[None], found[name], original)
     words += f"{among} Dashed lines are the fit to the data.{cut}"
     scene = replace(sweep.scene, y_label=_axis_label(whole, chosen))
-    return categories.probabilities(scene, by_view, color, _is_ordered(whole), words, None)
+    return categories.probabilities(scene, by_view, _is_ordered(whole), words, None)
 
 
 def _shares_by_label(whole: Quantity, sweep: scenes.Sweep, y: Array, counts: Array) -> dict[str, categories.Shares]:

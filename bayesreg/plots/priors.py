@@ -54,6 +54,8 @@ def update(inference: Inference, terms: Terms, ax: Any) -> Any:
             narrowed |= is_part
         by_panel[priors.names[index]] = shown
     words = "How the data moved each prior."
+    if any(name in by_panel for name in priors.names[spec.blocks.thresholds]):
+        words += " A threshold's prior is drawn as stated, before the thresholds are held to their order."
     if narrowed:
         words += " A far wider prior is drawn only near the other curves."
     return distributions.densities(by_panel, words + left_out(spec, terms, fixed=fixed), ax)

@@ -55,8 +55,8 @@ def comparable_rows(spec: Spec, sweep: scenes.Sweep, by: str | None) -> tuple[li
         for rows, frame in zip(members, sweep.frames, strict=True)
     ]
     if held and min(np.sum(rows * spec.response.frequencies) for rows in alike) >= _FEWEST_CASES:
-        return alike, f" Points are the shares observed in the rows with that {' and '.join(held)}."
-    return members, f" Points are the shares observed{', whatever the other columns are' if others else ''}."
+        return alike, f" Ringed points are the shares observed in the rows with that {' and '.join(held)}."
+    return members, f" Ringed points are the shares observed{', whatever the other columns are' if others else ''}."
 
 
 def observed_shares(x: Array, y: Array, counts: Array, categories: int, *, binned: bool) -> list[Shares]:

@@ -16,6 +16,7 @@ from bayesreg.plots.figures import regression, theme
 from bayesreg.plots.figures.regression import Band, Scene
 
 MOST_IN_A_PANEL = 7
+_BESIDE_A_BAR = 0.045
 _PALEST = 0.88  # Beyond this the colour map is too light to see on white.
 
 
@@ -32,13 +33,14 @@ class Shares:
 class CategoryCurve:
     """``fitted`` is a band, or lines that are draws by grid. ``reference`` is one more line, to be dashed."""
 
+    color: str  # Its method's, for a panel that it has to itself.
     fitted: Band | Array
     shares: Shares | None
     reference: Array | None = None
 
 
 def probabilities(
-    scene: Scene, by_view: Mapping[str, Mapping[str, CategoryCurve]], color: str, ordered: bool, words: str,
+    scene: Scene, by_view: Mapping[str, Mapping[str, CategoryCurve]], ordered: bool, words: str,
     ax: Axes | None,
 ) -> Any:  # fmt: skip
     """A view is one result, group or resample, and has a curve for each category.
@@ -68,7 +70,7 @@ def probabilities(
     for panel, curves in zip(axes, by_panel.values(), strict=True):
         for place, curve in enumerate(curves):
             shift = regression.dodge(place, len(curves)) if scene.levels else 0.0
-            _draw(panel, scene, curve, colors[place] if len(names) > 1 else color, shift, most_cases)
+            _draw(panel, scene, curve, colors[place] if len(names) > 1 else curve.color, shift, most_cases)
         regression.label_levels(panel, scene.levels, crowded=len(axes) > 2)
     axes[0].set_ylim(bottom=-0.03 * axes[0].get_ylim()[1])
     if len(names) > 1:
@@ -84,7 +86,8 @@ def _rising_colors(count: int) -> list[str]:
 
 def _draw(ax: Axes, scene: Scene, curve: CategoryCurve, color: str, shift: float, most_cases: float) -> None:
     if isinstance(curve.fitted, Band):
-        regression.draw_band(ax, scene, replace(curve.fitted, color=color), shift, alpha=0.22)
+        regression.draw_band(ax, scene, replace(curve.fitted, color=color), shift, among_many=True)
+        shift += _BESIDE_A_BAR if scene.levels else 0.0
     else:
         regression.draw_lines(ax, scene.grid, theme.drawable(ax, curve.fitted), color)
         shift = 0.0

@@ -201,14 +201,14 @@ def dodge(place: int, count: int) -> float:
     return 0.6 * ((place + 0.5) / count - 0.5)
 
 
-def draw_band(ax: Axes, scene: Scene, band: Band, shift: float, alpha: float = 0.38) -> None:
-    """Along a factor it is bars, each moved by ``shift``."""
+def draw_band(ax: Axes, scene: Scene, band: Band, shift: float, *, among_many: bool = False) -> None:
+    """Along a factor it is bars, each moved by ``shift``. ``among_many`` it is paler, and its mark is not red."""
     band = _drawable(ax, band)
     if scene.levels:
         for table in filter(lambda table: table is not None, (band.new, band.mean)):
             _error_bar(ax, scene.grid + shift, table, band.color, wide=table is band.mean)
         return
-    for table, opacity in ((band.new, 0.14), (band.mean, alpha)):
+    for table, opacity in ((band.new, 0.14), (band.mean, 0.22 if among_many else 0.38)):
         if table is not None:
             ax.fill_between(scene.grid, table["lower"], table["upper"], color=band.color, alpha=opacity, lw=0)
     ax.plot(scene.grid, band.mean["estimate"], color=band.color, lw=1.8, zorder=3)
@@ -216,7 +216,7 @@ def draw_band(ax: Axes, scene: Scene, band: Band, shift: float, alpha: float = 0
         marked, mean, new = band.at
         if new is not None:
             _error_bar(ax, marked, new, theme.RED, wide=False)
-        _error_bar(ax, marked, mean, theme.RED, wide=True)
+        _error_bar(ax, marked, mean, band.color if among_many else theme.RED, wide=not among_many)
 
 
 def draw_lines(ax: Axes, grid: Array, curves: Array, color: str) -> None:

@@ -123,6 +123,8 @@ def small_multiples(
 ) -> tuple[Any, list[Axes]]:
     """A panel for each title, all along one x axis, with the axes named only at the figure's edges."""
     columns, size = (3, (2.9, 2.3)) if len(titles) <= 9 else (5, (2.2, 1.7))
+    if len(titles) <= 4:
+        size = (3.5, 3.1)
     figure, axes = panels(len(titles), ax, columns=columns, size=size, sharex=True, sharey=sharey)
     across = 1 if ax is not None else axes[0].get_gridspec().ncols
     for place, (panel, title) in enumerate(zip(axes, titles, strict=True)):
