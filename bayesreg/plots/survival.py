@@ -89,7 +89,7 @@ def _times(uncertainty: Uncertainty) -> Array:
         ends = np.broadcast_to(response.interval_end, len(spec))
         seen = np.append(response.y, ends[np.broadcast_to(response.censoring == INTERVAL, len(spec))])
     first = family.support[0] if np.isfinite(family.support[0]) else seen.min()
-    crowded = np.quantile(seen, np.linspace(0, 1, _QUANTILE_TIMES))
+    crowded = np.quantile(np.unique(seen), np.linspace(0, 1, _QUANTILE_TIMES))
     times = np.append(np.linspace(first, seen.max(), _EVEN_TIMES), crowded)
     if family.discrete:  # The curve is level from each count until just before the next.
         times = np.append(np.floor(times), np.nextafter(np.floor(times) + 1, -np.inf))

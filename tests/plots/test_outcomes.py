@@ -154,7 +154,7 @@ def test_moderators_give_subgroups_or_chosen_points():
     lines = forest_lines(fit.plot.forest())
     assert lines[0][0] == r"zone = \$north\$"
     at = {"zone": ["south"], "latitude": [rows.latitude[rows.zone == "south"].mean()]}
-    expected = fit.predict(at).iloc[0][["estimate", "lower", "upper"]]
+    expected = fit.predict(at).iloc[0][["estimate", "lower", "upper"]].astype(float)
     assert lines[-1][1] == pytest.approx(expected.tolist(), abs=6e-4)
     assert forest_lines(fit.plot.forest(at=at, exponentiate=True))[-1][1] == pytest.approx(
         np.exp(expected).tolist(), rel=5e-3
@@ -168,7 +168,7 @@ def test_moderators_give_subgroups_or_chosen_points():
     [
         ("Surv(time, status) ~ sex", LUNG, "weibull", ["Hazard ratios", "Survival by sex"]),
         ("yi | se(se, sigma = TRUE) ~ 1", BCG, "gaussian", ["The studies, and what they say together"]),
-        ("Sat | weights(Freq / 7) ~ Cont", HOUSING, "categorical", ["The fit along Cont", "Not checked"]),
+        ("Sat | weights(Freq / 7) ~ Cont", HOUSING, "categorical", ["The fit along Cont"]),
     ],
 )
 def test_the_report_has_each_outcomes_picture(formula, rows, family, expected, tmp_path, monkeypatch):
