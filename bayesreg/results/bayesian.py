@@ -94,7 +94,8 @@ class BayesianResult(DrawnResult):
 
     def _facts(self) -> dict[str, str]:
         uses_qr = self._spec.least_squares and not self._spec.groups
-        if uses_qr or len(self._spec) * len(self._uncertainty) <= _MOST_VISITS_TO_PRINT:
+        visits = len(self._spec) * len(self._uncertainty) * max(1, len(self._spec.family.categories))
+        if uses_qr or visits <= _MOST_VISITS_TO_PRINT:
             return super()._facts()
         return {}
 

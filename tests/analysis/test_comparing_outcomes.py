@@ -17,6 +17,7 @@ def outcomes():
     words = np.array(["low", "fair", "good", "top"])[rating]
     return data.assign(
         time=time,
+        end=2 * time,
         entry=time * rng.uniform(0.1, 0.5, 60),
         kind=np.resize([0, 1, -1, 2], 60),
         rating=rating + 1,
@@ -94,13 +95,13 @@ def test_other_events_are_refused(first, second, words):
 @pytest.mark.parametrize(
     ("transformed", "plain", "log_jacobian"),
     [
-        ("gaussian: log(time) | cens(kind, log(2 * time))", "weibull: time | cens(kind, 2 * time)", "-log(time) * (kind == 0)"),
+        ("gaussian: log(time) | cens(kind, log(end))", "weibull: time | cens(kind, end)", "-log(time) * (kind == 0)"),
         ("gaussian: Surv(log(entry), log(time), event)", "weibull: Surv(entry, time, event)", "-log(time) * event"),
         ("gaussian: I(-2 * time) | cens(event - 1)", "weibull: Surv(time, event)", "log(2) * event"),
         ("hurdle_gamma: log1p(spent)", "hurdle_gamma: spent", "-log1p(spent)"),
         ("hurdle_gamma: I(spent / 10)", "hurdle_gamma: spent", "-log(10) * (spent > 0)"),
     ],
-)  # fmt: skip
+)
 def test_the_jacobian_is_for_densities_only(transformed, plain, log_jacobian):
     assert_allclose(scale_of(transformed, plain), [DATA.eval(log_jacobian), np.zeros(60)], atol=1e-12)
 

@@ -225,6 +225,22 @@ def test_evidences_give_the_density_of_further_rows(formula, family):
     assert abs(upper.value - lower.value - np.log(likelihood.mean())) < ERRORS * error
 
 
+@pytest.mark.parametrize("cases", [1, 2, 0.4])
+def test_a_censored_outlier_has_its_lomax_tail(cases):
+    """Exponential times, whose rate has a gamma posterior."""
+    time, event = np.append(np.random.default_rng(5).exponential(size=8), 3000), np.arange(9) % 4 > 0
+    w, priors = np.append(np.full(8, 5.0), cases), {"Intercept": "flat()", "shape": "constant(1)"}
+    model = br.Model(
+        "Surv(time, event) | weights(w) ~ 1", {"time": time, "event": event, "w": w}, "weibull", priors=priors
+    )
+    loo = model.sample(seed=1).loo()
+    expected = []
+    for row, kept in kept_cases(loo, w):
+        times = stats.lomax(kept @ event, scale=kept @ time)
+        expected.append(times.logpdf(time[row]) if event[row] else times.logsf(time[row]))
+    assert_scores(loo, expected)
+
+
 def test_the_pit_of_censored_times_is_uniform():
     rng = np.random.default_rng(4)
     time, end = rng.weibull(2, 300), rng.uniform(0, 1.2, 300)

@@ -108,16 +108,19 @@ class _Reweighting:
         return counts[reliable] @ influence[reliable]
 
     def _is_influential(self, rows: slice, outcome: OutcomeDistribution, density: Array) -> Mask:
-        parameters = [values.mean(axis=-1) for values in outcome.parameters]
-        typical = self.spec.family.at(outcome.eta.mean(axis=1), parameters, self.spec.response[rows])
         with np.errstate(all="ignore"):
-            influential = outcome.eta.var(axis=1) * typical.information() > INTEGRATE_ABOVE_LEVERAGE
-            if self.spec.family.predictor_for_each_category:
-                # The variance of the log density is the leverage over all the predictors together.
-                influential = density.var(axis=1) > INTEGRATE_ABOVE_LEVERAGE
-            elif any(predictor.groups for predictor in self.spec.predictors[1:]):
+            influential = self._leverage(rows, outcome, density) > INTEGRATE_ABOVE_LEVERAGE
+            if not self.spec.family.has_categories and any(each.groups for each in self.spec.predictors[1:]):
                 influential |= density.var(axis=1) > INTEGRATE_ABOVE_VARIANCE
         return np.asarray(influential | (self.shapes[rows] > min(INTEGRATE_ABOVE_K, self.threshold)))
+
+    def _leverage(self, rows: slice, outcome: OutcomeDistribution, density: Array) -> Array:
+        if self.spec.family.has_categories:
+            # Their eta means nothing without the thresholds or the other predictors. This has the same expectation.
+            return density.var(axis=1)
+        parameters = [values.mean(axis=-1) for values in outcome.parameters]
+        typical = self.spec.family.at(outcome.eta.mean(axis=1), parameters, self.spec.response[rows])
+        return outcome.eta.var(axis=1) * typical.information()
 
     def _integrate(self, row: int, density: Array, log_weights: Array) -> None:
         """Replace one row's densities and weights, in place, by those with its own effects integrated out."""
