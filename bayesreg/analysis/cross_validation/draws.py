@@ -10,6 +10,7 @@ from bayesreg.arguments import Array, Indices
 from bayesreg.design.matrix import MEAN
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import EXACT
 from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
@@ -74,10 +75,9 @@ def log_mean_exp(values: Array) -> Array:
 
 def predictive_ranks(outcome: OutcomeDistribution, weights: Array | float, rng: np.random.Generator) -> Array:
     """Rows by 2: ``rank_range`` in each row's predictive distribution, under ``weights`` on the draws."""
-    y = outcome.response.y
-    if outcome.response.known_columns().keys() & {"censoring", "lower", "upper"}:
-        below, reached = outcome.rank_range(y)
-    else:  # Simulating is far quicker than most families' cdf.
-        simulated = outcome.simulate(rng)
-        below, reached = simulated < y, simulated <= y
-    return np.clip(np.column_stack([np.sum(weights * each, axis=1) for each in (below, reached)]), 0, 1)
+    # Simulating is far quicker than most families' cdf, but does not know what censoring hides.
+    simulated, y = outcome.simulate(rng), outcome.response.y
+    ranks = np.array([simulated < y, simulated <= y], dtype=np.float64)
+    if len(censored := np.flatnonzero(outcome.response.censoring != EXACT)):
+        ranks[:, censored] = np.broadcast_arrays(*outcome[censored].rank_range(y[censored]))
+    return np.clip(np.sum(weights * ranks, axis=2), 0, 1).T
