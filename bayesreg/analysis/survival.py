@@ -1,6 +1,6 @@
 """Times to an event: the chance of lasting beyond a time, and the Weibull's hazard ratios."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -95,9 +95,16 @@ def _table_of_rows(
     labels = rows.index.repeat(len(times))
     index = pd.MultiIndex.from_arrays(
         [*map(labels.get_level_values, range(labels.nlevels)), np.tile(times, len(rows.index))],
-        names=[*(labels.names if labels.nlevels > 1 else [labels.name or "row"]), "time"],
+        names=[*_level_names(labels), "time"],
     )
     return pd.DataFrame(numbers.reshape(-1, len(COLUMNS)), index, COLUMNS)
+
+
+def _level_names(rows: pd.Index) -> list[Hashable]:
+    """The rows' own, but never a second "time"."""
+    if rows.nlevels == 1 and rows.name is None:
+        return ["row"]
+    return ["row" if name == "time" else name for name in rows.names]
 
 
 def average_survival(

@@ -135,7 +135,7 @@ def test_the_forest_agrees_with_metafor():
     assert lines[0] == ("Aronson 1948", pytest.approx([-0.8893, -2.0077, 0.2291], abs=6e-4))
     assert lines[-1] == ("pooled", pytest.approx([-0.42998, -0.50934, -0.35063], abs=6e-4))
     *_, (_, pooled), (_, new) = forest_lines(br.Model("yi | se(se, sigma = TRUE) ~ 1", BCG).glm().plot.forest())
-    assert pooled[0] == pytest.approx(-0.71120, abs=6e-4)
+    assert pooled == pytest.approx([-0.71120, -1.04812, -0.37427], abs=6e-4)
     assert new[0] < -1.80176 < 0.37937 < new[1]
 
 

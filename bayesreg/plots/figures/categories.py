@@ -16,6 +16,7 @@ from bayesreg.plots.figures import regression, theme
 from bayesreg.plots.figures.regression import Band, Scene
 
 MOST_IN_A_PANEL = 7
+_MOST_BARS = 36
 _BESIDE_A_BAR = 0.045
 _PALEST = 0.88  # Beyond this the colour map is too light to see on white.
 
@@ -48,7 +49,8 @@ def probabilities(
     A few categories share each view's panel and differ in colour. Many get a panel each, which the views then share.
     """
     categories = list(next(iter(by_view.values())))
-    if len(categories) <= MOST_IN_A_PANEL:
+    is_crowded = len(categories) * len(scene.levels) > _MOST_BARS and len(by_view) == 1 and ax is None
+    if len(categories) <= MOST_IN_A_PANEL and not is_crowded:
         names, by_panel = categories, {view: list(curves.values()) for view, curves in by_view.items()}
         colors = _rising_colors(len(names)) if ordered else theme.CYCLE
     else:
@@ -71,7 +73,7 @@ def probabilities(
         for place, curve in enumerate(curves):
             shift = regression.dodge(place, len(curves)) if scene.levels else 0.0
             _draw(panel, scene, curve, colors[place] if len(names) > 1 else curve.color, shift, most_cases)
-        regression.label_levels(panel, scene.levels, crowded=len(axes) > 2)
+        regression.label_levels(panel, scene.levels, crowded=len(axes) > 4)
     axes[0].set_ylim(bottom=-0.03 * axes[0].get_ylim()[1])
     if len(names) > 1:
         theme.legend(axes, [(Line2D([], [], color=colors[k], lw=3), name) for k, name in enumerate(names)])
