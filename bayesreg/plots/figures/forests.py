@@ -13,7 +13,6 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from bayesreg.arguments import Array
 from bayesreg.plots.figures import theme
 from bayesreg.plots.figures.regression import shortened
-from bayesreg.report.numbers import number
 
 _MOST_NAMED = 120
 _LONGEST_NAME = 40
@@ -58,8 +57,7 @@ def forest(sections: Sequence[Section], outcome: str, color: str, words: str, ax
         with np.errstate(over="ignore"):
             return np.clip(np.exp(values), 1 / theme.LARGEST, theme.LARGEST) if ratios else values
 
-    widths = np.concatenate([section.studies["upper"] - section.studies["lower"] for section in sections])
-    error = None if ratios else float(np.fmin.reduce(widths))
+    form = ".3g" if ratios else _common_format(sections)
     lines, place = [], 0.0
     for heading, studies, pooled in sections:
         if heading:
@@ -71,17 +69,17 @@ def forest(sections: Sequence[Section], outcome: str, color: str, words: str, ax
         if "fitted" in studies:
             panel.plot(shown(studies["fitted"]), places, color=color, **_FITTED | {"ms": _FITTED["ms"] * step**0.5})
         if step == 1:
-            lines += map(_TextLine, places, studies.index, (_numbers(each, error) for each in ends))
+            lines += map(_TextLine, places, studies.index, (_numbers(each, form) for each in ends))
         place += step * len(studies) + (1 - step) * min(1, len(studies))
         if pooled is not None:
             middle, low, high = ends = theme.drawable(panel, shown(pooled.mean[_ENDS]))
             panel.fill([low, middle, high, middle], place + np.array([0, 0.36, 0, -0.36]), color=color, zorder=3)
-            lines.append(_TextLine(place, "pooled", _numbers(ends, error), bold=True))
+            lines.append(_TextLine(place, "pooled", _numbers(ends, form), bold=True))
             place += 1
         if pooled is not None and pooled.new is not None:
             ends = theme.drawable(panel, shown(pooled.new[_ENDS]))
             panel.plot(ends[1:], [place, place], color=color, lw=4, alpha=0.6, solid_capstyle="butt")
-            lines.append(_TextLine(place, "true effect in a new study", _numbers(ends, error, estimate=False)))
+            lines.append(_TextLine(place, "true effect in a new study", _numbers(ends, form, estimate=False)))
             place += 1
         place += 0.5
     if step < 1:
@@ -94,9 +92,15 @@ def forest(sections: Sequence[Section], outcome: str, color: str, words: str, ax
     return figure
 
 
-def _numbers(ends: Array, error: float | None, *, estimate: bool = True) -> str:
-    """To three digits of ``error``, so that all lines have the same decimals; or else each to three of its own."""
-    middle, low, high = (number(each, error or each) for each in ends.tolist())
+def _common_format(sections: Sequence[Section]) -> str:
+    """As many decimals as show three digits of the narrowest study's interval."""
+    widths = np.concatenate([section.studies["upper"] - section.studies["lower"] for section in sections])
+    narrowest = np.fmin.reduce(widths)
+    return f".{max(0, 2 - int(np.floor(np.log10(narrowest))))}f" if 1e-5 < narrowest < 1e9 else ".4g"
+
+
+def _numbers(ends: Array, form: str, *, estimate: bool = True) -> str:
+    middle, low, high = (format(each, form) for each in ends)
     if np.isnan(ends[1:]).any():
         return middle
     return f"{middle}  [{low}, {high}]" if estimate else f"[{low}, {high}]"
