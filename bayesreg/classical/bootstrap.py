@@ -9,6 +9,7 @@ import numpy as np
 from bayesreg.arguments import Array, Indices
 from bayesreg.classical.counting import has_other_formulas
 from bayesreg.classical.estimates import Estimates
+from bayesreg.classical.least_squares import beyond_least_squares
 from bayesreg.classical.likelihood_bootstrap import LikelihoodBootstrap
 from bayesreg.classical.linear_bootstrap import LinearBootstrap
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
@@ -110,18 +111,6 @@ def engine_for(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootst
     return (LinearBootstrap if fit.spec.least_squares else LikelihoodBootstrap)(fit, plan)
 
 
-def _beyond_least_squares(spec: Spec) -> str:
-    additions = spec.design.additions
-    if additions.is_censored or additions.is_truncated:
-        return f"a {'censored' if additions.is_censored else 'truncated'} outcome"
-    if additions.errors is not None:
-        return "known standard errors"
-    link = spec.family.link
-    return (
-        spec.family.name if link.name == spec.family.links[0].name else f"{spec.family.name} with the {link.name} link"
-    )
-
-
 def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> Resamples:
     if plan.method in ("residual", "wild") and has_other_formulas(spec):
         raise BayesregError(
@@ -131,7 +120,7 @@ def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> R
     if plan.method in ("residual", "wild") and not spec.least_squares:
         raise BayesregError(
             f"The {plan.method} bootstrap is for the gaussian family, fitted by least squares; for "
-            f"{_beyond_least_squares(spec)} use 'cases' or 'parametric'."
+            f"{beyond_least_squares(spec)} use 'cases' or 'parametric'."
         )
     if plan.clusters is not None and plan.method not in ("cases", "wild"):
         raise BayesregError(f"The {plan.method} bootstrap takes rows as independent; cluster= needs 'cases' or 'wild'.")

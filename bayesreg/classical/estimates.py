@@ -120,7 +120,7 @@ class Estimates:
         errors = np.linalg.norm(self.reported_root, axis=1)
         if self.sandwich is not None and self.sandwich.cov not in UNCORRECTED:
             errors[self.decided] = np.nan
-            errors[self.spec.blocks.thresholds][self._decided_thresholds] = np.nan
+            errors[self.spec.blocks.thresholds][self.decided_thresholds] = np.nan
         errors[list(self.unbounded)] = np.inf
         return errors
 
@@ -142,7 +142,8 @@ class Estimates:
         return np.append(self.spec.factorization.shift, -1.0)[None]
 
     @property
-    def _decided_thresholds(self) -> slice:
+    def decided_thresholds(self) -> slice:
+        """All of them or none."""
         gradient = self.threshold_gradient
         return slice(None if gradient is not None and self.is_decided(gradient).any() else 0)
 

@@ -13,6 +13,18 @@ from bayesreg.classical.weighted_rows import weighted_rows
 from bayesreg.spec import Spec
 
 
+def beyond_least_squares(spec: Spec) -> str:
+    """What it is about a model of one formula that least squares cannot fit."""
+    additions, family = spec.design.additions, spec.family
+    if additions.is_censored or additions.is_truncated:
+        return f"a {'censored' if additions.is_censored else 'truncated'} outcome"
+    if additions.errors is not None:
+        return "a model with known standard errors"
+    return f"the {family.name} family" + (
+        "" if family.link.name == family.links[0].name else f" with the {family.link.name} link"
+    )
+
+
 def fit_least_squares(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     check_estimable(spec)
     qr, count = spec.factorization, spec.coefficient_count

@@ -12,11 +12,10 @@ from bayesreg.families.response import EXACT, RIGHT
 from bayesreg.likelihood.curvature import Curvature
 from bayesreg.likelihood.likelihoods import Likelihoods
 from bayesreg.likelihood.maxima import no_convergence
-from bayesreg.likelihood.newton import Maxima
+from bayesreg.likelihood.newton import DRIFTING, Maxima
 from bayesreg.spec import Spec
 
 _MOVED_SHARE = 1e-4  # A coefficient that a direction moves by less, beside the one it moves most, is not part of it.
-_DRIFTING_THRESHOLD = 1e-2
 _TAKEN_ALONG = 0.5  # The change in the mean's linear predictor, as a scalar's log changes by 1.
 _CLOSE_HEIGHT = 3.0  # A second peak this close in log likelihood lies inside a 95% region for two parameters.
 _DISTINCT_PEAKS = 2.0  # In standard errors.
@@ -57,7 +56,8 @@ def unbounded_parameters(spec: Spec, problem: Likelihoods, curvature: Curvature)
             cause = _describe_open_mean(spec, problem, curvature)
         else:
             at_edge = problem.at_edge(linear, number)[0]
-            cause = _describe_edges(spec, basis.parameter, linear[number][0], at_edge, curvature.running[number])
+            running = curvature.running[number] & _moved_rows(problem, curvature, number)
+            cause = _describe_edges(spec, basis.parameter, linear[number][0], at_edge, running)
         causes.append(_no_estimate(spec, cause, moved))
     if any(index < spec.coefficient_count for index in unbounded):
         causes.append("Use sample(), where the priors keep it finite.")
@@ -74,10 +74,14 @@ def _no_estimate(spec: Spec, cause: str, places: list[int]) -> str:
     return f"{cause}, so {names} {'has' if len(places) == 1 else 'have'} no finite estimate."
 
 
+def _moved_rows(problem: Likelihoods, curvature: Curvature, number: int) -> Mask:
+    moves = np.abs(problem.formulas[number] @ curvature.endless[number])
+    return np.asarray(np.any(moves > _MOVED_SHARE * moves.max(axis=0), axis=1))
+
+
 def _describe_open_mean(spec: Spec, problem: Likelihoods, curvature: Curvature) -> str:
     """By what the rows that the endless directions move have in common."""
-    moves = np.abs(problem.formulas[0] @ curvature.endless[0])
-    rows = np.any(moves > _MOVED_SHARE * moves.max(axis=0), axis=1)
+    rows = _moved_rows(problem, curvature, 0)
     kinds = np.broadcast_to(spec.response.censoring, len(spec))[rows]
     if problem.silent[0, rows].all():
         return (
@@ -147,7 +151,7 @@ def with_open_thresholds(
         names = listing(spec.labels[k] for k in places[is_open])
         at_ends = f", and {names} no finite estimate" if is_open.any() else ""
         causes = [*causes, f"No row has the category {listing(empty)}, so it gets a probability of 0{at_ends}."]
-    is_open |= maximum.separated[0] & (np.abs(drift) > _DRIFTING_THRESHOLD)
+    is_open |= maximum.separated[0] & (np.abs(drift) > DRIFTING)
     return tuple(sorted({*unbounded, *places[is_open].tolist()})), causes
 
 
@@ -251,6 +255,12 @@ def no_maximum(spec: Spec, problem: Likelihoods, found: Maxima) -> FitError:
     if cause := _describe_exact_level(spec, problem) or _describe_runaway(spec, problem, found):
         return FitError(f"The likelihood has no maximum: {cause}")
     check_noise_ratio(spec, problem, found.points[:1])
+    if spec.design.additions.is_truncated and not problem.noiseless(problem.linear(found.points)).any():
+        return FitError(
+            f"Maximum likelihood did not converge for the truncated {spec.family.name} family. If the outcomes pile up "
+            "at a bound, the likelihood may rise for ever as the mean moves beyond it. Choose another family, or use "
+            "sample()."
+        )
     return no_convergence(spec.family)
 
 

@@ -93,6 +93,7 @@ class Widening:
             values[:, part] = self.widen(*parts).T
         if fit.spec.family.thresholds_replace_intercept:
             values[:, count:] = self._thresholds()
+            values[:, count:][:, fit.decided_thresholds] = np.nan
             return values
         with np.errstate(divide="ignore", invalid="ignore"):
             free = _at_least(

@@ -9,12 +9,10 @@ from bayesreg.arguments import Array, Mask
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.likelihood.categorical import CategoricalDerivatives
 from bayesreg.likelihood.likelihoods import AnyDerivatives, Likelihoods, Linear
-from bayesreg.likelihood.newton import Maxima, drifting_rows, hold, inverse_root, units
+from bayesreg.likelihood.newton import DRIFTING, UNSEEN, Maxima, drifting_rows, hold, inverse_root, units
 
-_UNSEEN = 1e-9  # A unit direction that moves the settled rows by less than this does not move them.
 _FLAT = 1e-14  # An eigenvalue of the scaled information that is lost in rounding.
 _SEPARATED_ERROR = 1e6
-_DRIFTING = 1e-2
 _NO_CASES = 1e-10  # A category that a row expects less often has no chance there.
 _NO_CURVATURE = 1e-12  # An eigenvalue of cross-products that are near 1 in the directions which the data settle.
 
@@ -48,7 +46,7 @@ def running_rows(problems: Likelihoods, found: Maxima, linear: Linear, number: i
         running = running | drifting_rows(problems, found.points, found.drift, number)
         return running if parameter.governs == "zeros" else running | problems.silent
     if parameter.log_noise_slope and family.can_separate:  # Censored rows are fitted ever better as the noise vanishes.
-        return running | (np.abs(found.drift[:, problems.places[number]]) > _DRIFTING)
+        return running | (np.abs(found.drift[:, problems.places[number]]) > DRIFTING)
     return running
 
 
@@ -69,7 +67,7 @@ def curvature_at(problem: Likelihoods, maximum: Maxima) -> Curvature:
             # A few far rows may be at an edge under a finite slope, so ask what the other rows leave open.
             _, lengths, turned = np.linalg.svd(upper_triangle(basis.columns[~running[number]]))
             axes[number] = turned.T
-            endless.append(lengths < _UNSEEN)
+            endless.append(lengths < UNSEEN)
         else:
             endless.append(np.zeros(basis.width, dtype=bool))
     directions, held = [each[:, mask] for each, mask in zip(axes, endless, strict=True)], np.concatenate(endless)
@@ -101,7 +99,7 @@ def _among_categories(
     chances, counts = derivatives.chances, problem.counts
     by_category = [basis.times(maximum.drift[:, own]) for basis, own in zip(problem.bases, problem.places, strict=True)]
     moves = np.stack([np.zeros_like(by_category[0]), *by_category])
-    vanishing = (moves < np.sum(chances * moves, axis=0) - _DRIFTING) | (counts * chances < _NO_CASES)
+    vanishing = (moves < np.sum(chances * moves, axis=0) - DRIFTING) | (counts * chances < _NO_CASES)
     vanishing &= problem.y != np.arange(len(chances))[:, None, None]
     axes, endless = np.eye(len(information)), np.zeros(len(information), dtype=bool)
     if vanishing.any():

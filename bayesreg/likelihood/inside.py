@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.families.base import Family
+from bayesreg.families.distribution import SATURATED
 
 _MARGIN = 0.05  # The share of the way from the anchor to the end of the range that is left free.
 
@@ -12,6 +13,17 @@ def distance_inside(family: Family, eta: Array) -> Array:
     """To the nearer end of the link's range; negative outside it."""
     low, high = family.eta_range
     return np.minimum(eta - low, high - eta)
+
+
+def log_barrier(family: Family, eta: Array) -> Array:
+    """Like the log of that distance, but it does not go on pushing a row that is far inside. NaN outside."""
+    return np.log(-np.expm1(-distance_inside(family, eta)))
+
+
+def barrier_curvature_and_slope(family: Family, eta: Array) -> tuple[Array, Array]:
+    low, high = family.eta_range
+    push = 1 / np.expm1(np.minimum(distance_inside(family, eta), SATURATED))
+    return push * (1 + push), np.where(eta - low < high - eta, push, -push)
 
 
 def is_inside(family: Family, eta: Array) -> bool:

@@ -25,7 +25,7 @@ from bayesreg.families.ordinal import OrdinalOutcome
 from bayesreg.families.response import Response
 from bayesreg.likelihood import ordinal
 from bayesreg.likelihood.categorical import CategoricalDerivatives
-from bayesreg.likelihood.inside import distance_inside
+from bayesreg.likelihood.inside import log_barrier
 from bayesreg.likelihood.ordinal import OrdinalDerivatives
 
 _DIFFERENCE = 1e-3
@@ -211,9 +211,7 @@ class Likelihoods:
 
     def rows(self, linear: Linear) -> Array:
         densities = self.at(linear).log_density(self.y)
-        if self.barrier:  # Like the log of the distance, but it does not go on pushing a row that is far inside.
-            return densities + self.barrier * np.log(-np.expm1(-distance_inside(self.family, linear[0])))
-        return densities
+        return densities + self.barrier * log_barrier(self.family, linear[0]) if self.barrier else densities
 
     def total(self, rows: Array) -> Array:
         if self.family.thresholds_replace_intercept:  # A row that does not count may be in a category of no width.
@@ -344,7 +342,7 @@ class Likelihoods:
                 continue
             if parameter.in_outcome_units:
                 found |= values < self._least_log_noise
-            elif parameter.noise_power and basis.columns is not None:
+            elif parameter.noise_power and (basis.columns is not None or self.family.can_separate):
                 found |= np.log(self.response.weights) - 2 * parameter.noise_power * values > math.log(_MOST_PRECISION)
         return found & (self.counts > 0)
 

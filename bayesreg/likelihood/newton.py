@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.arguments import Array, Mask
+from bayesreg.design.factorization import upper_triangle
 from bayesreg.likelihood.inside import distance_inside
 from bayesreg.likelihood.likelihoods import Likelihoods, Linear, eta_unit
 
@@ -13,9 +14,11 @@ _MAX_STEPS = 200
 _MAX_SHORTENINGS = 40
 _LARGEST_STEP = 3.0  # In the linear predictor of any parameter but the mean.
 _NEARLY_THERE = 1e-6
-_DRIFTING = 1e-2
+DRIFTING = 1e-2
 _BARRIERS = (1e-2, 1e-4, 1e-6)
 _PRESSED = 0.3  # A row that only the barrier holds inside keeps less of its distance as that is lowered.
+_VANISHED = 1e-6  # Of the largest outcome.
+UNSEEN = 1e-9  # A unit direction that moves the settled rows by less than this does not move them.
 _RIDGE = 1e-14
 FAIR_SHARE = 0.1
 
@@ -62,10 +65,15 @@ def hold(information: Array, held: Mask) -> Array:
 def drifting_rows(problems: Likelihoods, points: Array, drift: Array, number: int) -> Mask:
     """Problems by rows: where one linear predictor would still move, though the likelihood has stopped rising."""
     with np.errstate(all="ignore"):
-        moves = np.abs(problems.bases[number].times(drift[:, problems.places[number]]))
+        moves = problems.bases[number].times(drift[:, problems.places[number]])
+        if number == 0 and problems.family.thresholds_replace_intercept:  # Moving along with the thresholds is no move.
+            edges = problems.edges_in_use
+            first = np.where(edges > 0, edges, edges.shape[1]).min(axis=1, keepdims=True)
+            moves = moves - np.take_along_axis(np.pad(drift, [(0, 0), (0, 1)]), problems.bases[0].width - 1 + first, 1)
+        moves = np.abs(moves)
         if number == 0 and problems.family.eta_has_own_unit:
             moves /= eta_unit(problems.family, problems.at(problems.linear(points)))
-    return (moves > _DRIFTING) & (problems.counts > 0)
+    return (moves > DRIFTING) & (problems.counts > 0)
 
 
 def maximize(problems: Likelihoods, start: Array, tolerance: float = 1e-13) -> Maxima:
@@ -74,9 +82,23 @@ def maximize(problems: Likelihoods, start: Array, tolerance: float = 1e-13) -> M
     points, converged, drift, on_boundary = climb(problems, start, tolerance)
     separated = np.zeros(len(points), dtype=bool)
     if problems.family.can_separate:
+        if problems.family.eta_has_own_unit and problems.family.exponential and problems.family.link.ratio:
+            _mark_vanished_means(problems, points, drift)
         for number in problems.locations:
             separated |= (drifting_rows(problems, points, drift, number) & ~on_boundary).any(axis=1)
     return Maxima(problems.completed(points), converged, drift, separated, on_boundary)
+
+
+def _mark_vanished_means(problems: Likelihoods, points: Array, drift: Array) -> None:
+    """Under a log link a mean can fall to 0 so fast that no step is left to show it. Put its way there in ``drift``."""
+    sizes = np.abs(problems.y / problems.response.trials).max(axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        vanished = np.exp(problems.linear(points)[0]) < _VANISHED * np.where(sizes > 0, sizes, 1.0)
+    counts, columns, own = np.broadcast_to(problems.counts, vanished.shape), problems.formulas[0], problems.places[0]
+    for problem in np.flatnonzero(np.any(vanished & (counts > 0), axis=1)):
+        _, lengths, axes = np.linalg.svd(upper_triangle(columns[~vanished[problem] & (counts[problem] > 0)]))
+        if len(unseen := axes[lengths < UNSEEN]):
+            drift[problem, own] = unseen.T @ (unseen @ points[problem, own])
 
 
 def _climb_within_range(problems: Likelihoods, start: Array, tolerance: float) -> tuple[Array, Mask, Array, Mask]:

@@ -21,12 +21,13 @@ from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
-from bayesreg.likelihood.inside import is_inside, moved_inside
+from bayesreg.likelihood.inside import barrier_curvature_and_slope, is_inside, log_barrier, moved_inside
 from bayesreg.likelihood.likelihoods import row_scores
 from bayesreg.likelihood.newton import FAIR_SHARE
 
 _MAX_SWEEPS = 40
 _MAX_HALVINGS = 30
+_BARRIER_CASES = 3.0  # In all it weighs as much as this many cases, and so hardly moves the fit.
 _SETTLED = 0.05  # A sweep that gains less log likelihood than this, for each hundred effects, is the last.
 _SETTLED_LEAST_SQUARES = 2.0  # A quadratic has no long slope to be crept down.
 
@@ -56,9 +57,17 @@ class Regression:
     def at(self, eta: Array, parameters: Iterable[Any]) -> OutcomeDistribution:
         return self.family.at(eta, list(parameters), self.response)
 
+    @property
+    def barrier(self) -> float:
+        """Under a bounded link: the weight, in each case, of a term that lets a climb slide along the boundary."""
+        return _BARRIER_CASES / max(float(self.counts.sum()), 100.0)
+
     def log_likelihood(self, eta: Array, parameters: Iterable[Any]) -> float:
         total = float(self.counts @ self.at(eta, parameters).log_density(self.y))
-        return total if math.isfinite(total) and is_inside(self.family, eta) else -math.inf
+        if self.family.link.is_bounded:
+            with np.errstate(all="ignore"):
+                total += self.barrier * float(self.counts @ log_barrier(self.family, eta))
+        return total if math.isfinite(total) else -math.inf
 
     def weights_and_scores(self, eta: Array, parameters: Iterable[Any]) -> tuple[Array, Array]:
         """The curvature and slope of each row's log density. An outlier that the family discounts weighs less."""
@@ -71,6 +80,9 @@ class Regression:
         if np.ndim(trust := self.family.start_trust(self.y)):
             written_off = (trust < 1) & (np.abs(scores) < 0.01 * weights)
             weights = np.where(written_off, np.abs(scores), weights)
+        if self.family.link.is_bounded:
+            curvature, slope = barrier_curvature_and_slope(self.family, eta)
+            weights, scores = weights + self.barrier * curvature, scores + self.barrier * slope
         return self.counts * weights, self.counts * scores
 
     def parameters_at(self, eta: Array) -> Array:
@@ -135,6 +147,8 @@ def fit_penalized(
     enough = (_SETTLED_LEAST_SQUARES if rows.family.normal_errors else _SETTLED) * max(
         1, sum(len(column.effects) for column in effects) / 100
     )
+    if rows.family.link.is_bounded:  # Near the boundary the steps are short, however far there is to go.
+        enough /= 50
     with np.errstate(all="ignore"):
         if effects and rows.family.link.name != "identity" and not rows.family.has_categories:
             fit = _from_the_rows(rows, prior, fit)
