@@ -41,7 +41,7 @@ def with_medians(spread: Spread, chosen: Mask, unbounded: Mask | bool) -> Spread
     return replace(
         spread,
         estimate=np.where(chosen, spread.quantile(np.array([0.5]))[:, 0], spread.estimate),
-        std_error=np.where(chosen & (unbounded | np.isnan(spread.std_error)), np.inf, spread.std_error),
+        std_error=np.where(chosen & unbounded, np.inf, spread.std_error),
     )
 
 

@@ -74,9 +74,10 @@ class Mixture:
         some = self.components.only_draws(slice(None, None, max(1, self.components.eta.shape[1] // 64)))
         with np.errstate(all="ignore"):
             expected = some.expected()
-            centers = np.clip(self._to_line(expected), -_LARGEST, _LARGEST)
+            reach = _LARGEST if some.support[0] == -np.inf else _LARGEST_LOG
+            centers = np.clip(self._to_line(expected), -reach, reach)
             step = 1e-3 * some.spread()
-            widths = np.nan_to_num(1e3 * (self._to_line(expected + step) - centers), nan=1.0, posinf=1.0)
+            widths = np.nan_to_num(1e3 * (self._to_line(expected + step) - centers), nan=1.0, posinf=1.0, neginf=1.0)
             center = np.median(centers, axis=1)
             scale = np.hypot(np.median(widths, axis=1), 1.48 * np.median(np.abs(centers - center[:, None]), axis=1))
         return center, np.maximum(scale, 1e-15 * np.abs(center) + 1e-300)

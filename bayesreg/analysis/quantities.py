@@ -283,9 +283,12 @@ class Quantity:
 
     def slope(self, outcome: OutcomeDistribution, parameter: str) -> Array:
         if parameter == self.subject and self.transform is None:
-            if not self.follows_link:
-                return outcome.expected_slope() / outcome.response.trials
-            return self(outcome) if self._is_exponential else self.link.slope(outcome.eta)
+            if self.follows_link:
+                return self(outcome) if self._is_exponential else self.link.slope(outcome.eta)
+            slope = outcome.expected_slope() / outcome.response.trials
+            if self._is_exponential and not self.is_truncated and (capped := slope > np.exp(_FAR_OUT)).any():
+                return np.where(capped, self(outcome), slope)
+            return slope
         step = _DIFFERENCE * (1 + np.abs(outcome.eta)) if parameter == self.subject else _DIFFERENCE
         ahead, behind = (self(self._moved(outcome, parameter, move)) for move in (step, -step))
         return (ahead - behind) / (2 * step)

@@ -125,6 +125,7 @@ def drawn_spread(
         sd = np.sqrt(np.einsum("ij,ij->i", gaps, gaps) / (draws.shape[1] - 1))
     constant = ordered[:, 0] == ordered[:, -1]  # As under constant(), where rounding would leave an error of 1e-17.
     mean, sd = np.where(constant, ordered[:, 0], mean), np.where(constant & np.isfinite(sd), 0.0, sd)
+    sd = np.where(np.isinf(ordered[:, 0]) | np.isinf(ordered[:, -1]), np.inf, sd)
     if moments is not None:
         mean = np.where(np.greater(moments, 1), mean, quantile(np.array([0.5]))[:, 0])
         sd = np.where(np.greater(moments, 2), sd, np.inf)

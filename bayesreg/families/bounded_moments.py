@@ -8,9 +8,10 @@ and likewise for y^2, or for y (y - 1) if it is a count. All of it is done in lo
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import singledispatch
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,27 +52,34 @@ class Within:
         return np.asarray(log_between(ends[0], ends[1], NUMERIC))
 
 
+class Moments(NamedTuple):
+    """``log_mass`` is the log of the chance of being within the bounds. The variance is worked out on request."""
+
+    log_mass: Array
+    mean: Array
+    variance: Callable[[], Array]
+
+
 @singledispatch
-def bounded_mean(outcome: OutcomeDistribution, within: Within) -> Array:
+def bounded_moments(outcome: OutcomeDistribution, within: Within) -> Moments:
     """Raises ``NotImplementedError`` for a distribution that has no closed form."""
-    return _raw_moment(outcome, within, 1)
+    if outcome.discrete and np.all(within.low == 0) and np.all(np.isinf(within.high)):  # The usual case needs no tails.
+        log_mass = NUMERIC.log1mexp(outcome.log_density(np.zeros(())))
+    else:
+        log_mass = within.log_chance(outcome.log_tails)
 
+    def raw(order: int) -> Array:
+        """E[Y] or E[Y^2]; for a count the second is E[Y (Y - 1)]."""
+        log_biased = within.log_chance(lambda y: _biased_tails(outcome, y, order))
+        return np.exp(_log_moment(outcome, order) + log_biased - log_mass)
 
-@singledispatch
-def bounded_variance(outcome: OutcomeDistribution, within: Within) -> Array:
-    mean, second = (_raw_moment(outcome, within, order) for order in (1, 2))
-    return second - mean * (mean - 1 if outcome.discrete else mean)
-
-
-def _raw_moment(outcome: OutcomeDistribution, within: Within, order: int) -> Array:
-    """E[Y] or E[Y^2] within the bounds; for a count the second is E[Y (Y - 1)]."""
-    log_biased = within.log_chance(lambda y: _biased_tails(outcome, y, order))
-    return np.exp(_log_moment(outcome, order) + log_biased - within.log_chance(outcome.log_tails))
+    mean = raw(1)
+    return Moments(log_mass, mean, lambda: raw(2) - mean * (mean - 1 if outcome.discrete else mean))
 
 
 @singledispatch
 def _log_moment(outcome: OutcomeDistribution, order: int) -> Array:
-    """Likewise with no bounds, and as a log."""
+    """The log of such a moment with no bounds."""
     mean = outcome.expected()
     if order == 1:
         return np.log(mean)
@@ -150,14 +158,14 @@ def _(outcome: BinomialOutcome, y: Array, order: int) -> Tails:
 # g(t) = (1 + t^2 / nu) f(t) has the derivative -(1 - 1 / nu) t f(t).
 
 
-def _standard_moments(outcome: GaussianOutcome | StudentOutcome, within: Within) -> tuple[Array, Array]:
-    """E[t] and E[t^2] within the bounds."""
+@bounded_moments.register
+def _(outcome: GaussianOutcome | StudentOutcome, within: Within) -> Moments:
     heaviness: Any = 0.0
     if isinstance(outcome, StudentOutcome):
         nu = outcome.nu + 2 * _OFF_THE_POLE * (np.abs(np.abs(outcome.nu - 1.5) - 0.5) < _OFF_THE_POLE)
         outcome, heaviness = replace(outcome, parameters=[outcome.sigma, nu]), 1 / nu
     center, scale, log_mass = outcome.mean(), outcome.spread(), within.log_chance(outcome.log_tails)
-    first: Any = 0.0
+    first: Any = 0.0  # This becomes E[t], and the second E[t^2].
     second: Any = 1.0
     for bound, sign in ((within.low, 1), (within.high, -1)):
         if (present := np.isfinite(bound)).any():
@@ -167,25 +175,11 @@ def _standard_moments(outcome: GaussianOutcome | StudentOutcome, within: Within)
     open_below, open_above = np.isinf(within.low), np.isinf(within.high)
     first = np.where((heaviness > 1) & (open_below != open_above), np.where(open_above, math.inf, -math.inf), first)
     second = np.where((heaviness > 0.5) & (open_below | open_above), math.inf, second / (1 - 2 * heaviness))
-    return np.where(np.isinf(first), first, first / (1 - heaviness)), second
+    first = np.where(np.isinf(first), first, first / (1 - heaviness))
+    variance = scale**2 * np.where(np.isinf(second), math.inf, second - first**2)
+    return Moments(log_mass, center + scale * first, lambda: variance)
 
 
-@bounded_mean.register
-def _(outcome: GaussianOutcome | StudentOutcome, within: Within) -> Array:
-    return outcome.mean() + outcome.spread() * _standard_moments(outcome, within)[0]
-
-
-@bounded_variance.register
-def _(outcome: GaussianOutcome | StudentOutcome, within: Within) -> Array:
-    first, second = _standard_moments(outcome, within)
-    return outcome.spread() ** 2 * np.where(np.isinf(second), math.inf, second - first**2)
-
-
-@bounded_mean.register
-def _(outcome: KnownErrorOutcome, within: Within) -> Array:
-    return bounded_mean(outcome.inner, within)
-
-
-@bounded_variance.register
-def _(outcome: KnownErrorOutcome, within: Within) -> Array:
-    return bounded_variance(outcome.inner, within)
+@bounded_moments.register
+def _(outcome: KnownErrorOutcome, within: Within) -> Moments:
+    return bounded_moments(outcome.inner, within)

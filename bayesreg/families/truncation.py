@@ -1,6 +1,7 @@
 """Outcomes that could only have entered the data within some bounds, which are included."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,13 +10,14 @@ from scipy import special
 
 from bayesreg.arguments import Array, Mask
 from bayesreg.families.base import Family
-from bayesreg.families.bounded_moments import Within, bounded_mean, bounded_variance
+from bayesreg.families.bounded_moments import Moments, Within, bounded_moments
 from bayesreg.families.tails import NEVER, Tails, log_between
 from bayesreg.families.wrapper import WrappedFamily, WrappedOutcome
 
 _LEAST_INFORMATION = 1e-6  # Beside that of a row with no bounds.
 _STEP = 1e-4
 _MOST_TRIES, _WORTH_TRYING = 200, 0.005  # Drawing again stops at so many rounds, or when fewer than this share land.
+_OUT_OF_REACH = -1e8  # A log mass below this has lost its digits, and all of that mass is at the nearer bound.
 _NODES = 48
 _MAGNITUDE = np.int64(2**63 - 1)  # All the bits of a float but its sign.
 
@@ -65,7 +67,9 @@ class TruncatedOutcome(WrappedOutcome):
     def cdf(self, y: Array) -> Array:
         lower, upper = self.response.lower, self.response.upper
         with np.errstate(all="ignore"):
-            inside = np.minimum(np.exp(self.log_tails(y).below), 1.0)
+            log_mass = self.log_mass()
+            inside = np.minimum(np.exp(self._log_between(self._floor, self.inner.log_tails(y)) - log_mass), 1.0)
+            inside = self._unless_pinned(inside, log_mass, lambda point: y >= point)
         return np.where((y < lower) | (y < self.support[0]), 0.0, np.where(y >= upper, 1.0, inside))
 
     def rank_range(self, y: Array) -> tuple[Array, Array]:
@@ -79,22 +83,27 @@ class TruncatedOutcome(WrappedOutcome):
         most = self.response.trials if self.family.takes_trials else self.support[1]
         return np.maximum(self.response.lower, self.support[0]), np.minimum(self.response.upper, most)
 
-    @property
-    def _within(self) -> Within:
-        return Within(self.response.lower - 1.0 if self.discrete else self.response.lower, self.response.upper)
+    def _unless_pinned(self, values: Array, log_mass: Array, at_point: Callable[[Array], Any]) -> Array:
+        """Under a wild prior the outcome can be squeezed to a point. The ``values`` are then those ``at_point``."""
+        pinned = np.isnan(values) | ~(log_mass > _OUT_OF_REACH)
+        if not pinned.any():
+            return values
+        return np.where(pinned, at_point(np.clip(self.inner.expected(), *self._ends)), values)
 
-    @property
-    def _has_bounds(self) -> bool:
-        return bool(np.isfinite(self.response.lower).any() or np.isfinite(self.response.upper).any())
+    def _moments(self) -> Moments:
+        lower, upper = self.response.lower, self.response.upper
+        if np.isinf(lower).all() and np.isinf(upper).all():
+            return Moments(np.zeros(()), self.inner.expected(), self.inner.variance)
+        try:
+            return bounded_moments(self.inner, Within(lower - 1.0 if self.discrete else lower, upper))
+        except NotImplementedError:
+            mean, variance = self._moments_of_quantiles()
+            return Moments(self.log_mass(), mean, lambda: variance)
 
     def expected(self) -> Array:
-        if not self._has_bounds:
-            return self.inner.expected()
         with np.errstate(all="ignore"):
-            try:
-                return np.clip(bounded_mean(self.inner, self._within), *self._ends)
-            except NotImplementedError:
-                return self._moments_of_quantiles()[0]
+            log_mass, mean, _ = self._moments()
+            return self._unless_pinned(np.clip(mean, *self._ends), log_mass, lambda point: point)
 
     def mean(self) -> Array:
         return self.expected() / self.response.trials
@@ -105,14 +114,13 @@ class TruncatedOutcome(WrappedOutcome):
             return (self.at(self.eta + step).expected() - self.at(self.eta - step).expected()) / (2 * step)
 
     def variance(self) -> Array:
-        if not self._has_bounds:
-            return self.inner.variance()
         least, most = self._ends
         with np.errstate(all="ignore"):
-            try:  # Rounding could take it out of its range, where the bounds are close or far out in a tail.
-                return np.clip(bounded_variance(self.inner, self._within), 0.0, (most - least) ** 2 / 4)
-            except NotImplementedError:
-                return self._moments_of_quantiles()[1]
+            log_mass, mean, variance = self._moments()
+            # Rounding could take it out of its range, where the bounds are close or far out in a tail.
+            clipped = np.clip(variance(), 0.0, (most - least) ** 2 / 4)
+            clipped = np.where(np.isnan(clipped) & np.isinf(mean**2), np.inf, clipped)
+            return self._unless_pinned(clipped, log_mass, lambda point: np.where(np.isfinite(point), 0.0, np.inf))
 
     def spread(self) -> Array:
         deviation = super().spread()
@@ -137,7 +145,8 @@ class TruncatedOutcome(WrappedOutcome):
 
     def quantile(self, ranks: Array | float) -> Array:
         """By bisection over the floats themselves, which takes 64 steps at most wherever the bounds lie."""
-        floor, log_mass = self._floor, self.log_mass()
+        with np.errstate(all="ignore"):
+            floor, log_mass = self._floor, self.log_mass()
         shape, goal = np.shape(log_mass + self.eta), np.log(ranks) + log_mass
         ends = (np.broadcast_to(np.clip(end, -1e300, 1e300), shape).astype(np.float64) for end in self._ends)
         low, high = (_in_order(end.view(np.int64)) for end in ends)
@@ -151,7 +160,7 @@ class TruncatedOutcome(WrappedOutcome):
                 middle = (low >> 1) + (high >> 1) + (low & high & 1)
                 short = ~(self._log_between(floor, self.inner.log_tails(outcome(middle))) >= goal)
                 low, high = np.where(short, np.minimum(middle + 1, high), low), np.where(short, high, middle)
-        return outcome(high)
+            return self._unless_pinned(outcome(high), log_mass, lambda point: point)
 
     def _cells(self, chosen: Mask) -> Self:
         """Some elements of ``eta``, as rows of their own."""

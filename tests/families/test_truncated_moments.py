@@ -72,6 +72,14 @@ def test_each_row_has_its_own_bounds_and_known_error():
     assert np.all(outcome.simulate(np.random.default_rng(0)) >= lower)
 
 
+@pytest.mark.parametrize(("case", "end"), [(("weibull", [900.0], 5, INF), 5), (("gaussian", [1e-9], -3, -2), -2)])
+def test_bounds_that_are_out_of_reach_hold_the_outcome_at_the_nearer(case, end):
+    outcome = truncated(*case)
+    assert outcome.mean() == outcome.simulate(np.random.default_rng(0)) == end
+    assert outcome.variance() == 0
+    assert outcome.cdf(np.array([end - 0.1, end + 0.1])).tolist() == [0, 1]
+
+
 def test_heavy_tails_that_are_left_open_have_no_moments():
     assert truncated("student", [1.0, 1.5], 0, INF).variance() == INF
     assert truncated("student", [1.0, 0.8], -INF, 0).mean() == -INF
