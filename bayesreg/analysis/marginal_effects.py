@@ -13,7 +13,7 @@ from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.new_rows import read_new_rows
 from bayesreg.analysis.open_directions import holding_open_directions, open_rows
-from bayesreg.analysis.predicted_by_theory import rows_run_off
+from bayesreg.analysis.predicted_by_theory import rows_run_off, still_moving
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.analysis.slopes import compare_values_instead, design_slopes, reads
@@ -32,6 +32,7 @@ from bayesreg.spec import Spec
 # Takes draws by parameters to an average effect, as draws by 1 or draws by categories.
 Effect = Callable[[Array], Array]
 _DRAWS_AT_ONCE = 100_000
+_VANISHED = 1e-4  # A mean that has run off, and is below this, is on its way to zero.
 
 
 def marginal_effects(
@@ -106,14 +107,24 @@ def _is_infinite(fit: Estimates, quantity: Quantity, compared: _Compared) -> boo
     if not quantity.is_unbounded:
         return False
     predictor = fit.spec.predictor(quantity.subject)
-    # A mean count runs only downwards in the data; but censored rows, or one that was changed, may go the other way.
-    ceiling = 0.0
-    if predictor is fit.spec.mean:
-        ceiling = fit.eta[~open_rows(fit, predictor, fit.spec.encoded.mean.matrix)].max(initial=0)
+    # A mean count runs only downwards in the data, but a row that was changed may go the other way.
+    ceiling = max(fit.eta.max(), 0) if predictor is fit.spec.mean else 0
+    if predictor is fit.spec.mean and _has_no_limit(fit, quantity):
+        ceiling = -np.inf
     return any(
         np.any(predictor.linear(side, fit.values[None])[rows_run_off(fit, side, quantity, predictor)] > ceiling)
         for side in compared.sides
     )
+
+
+def _has_no_limit(fit: Estimates, quantity: Quantity) -> bool:
+    """Whether it has not settled in the data's own open rows: those that are all censored, or a hurdle's zeros."""
+    spec = fit.spec
+    if spec.family.exponential:
+        return False
+    if quantity.is_of_outcome:
+        return bool(still_moving(fit, spec.encoded, fit.distribution).any())
+    return bool(np.any(quantity.link.inverse(fit.eta[open_rows(fit, spec.mean, spec.encoded.mean.matrix)]) > _VANISHED))
 
 
 def _rests_on_an_edge(fit: Estimates, quantity: Quantity, compared: _Compared) -> bool:

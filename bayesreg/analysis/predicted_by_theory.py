@@ -48,7 +48,7 @@ def theory_spread(
         return _by_delta_method(fit, encoded, fitted, quantity)
     if fit.spec.least_squares:
         return _normal_observation(fit, encoded, fitted, quantity, point)
-    return _mixed_observation(fit, encoded, fitted, quantity, point).blanked(_still_moving(fit, encoded, fitted))
+    return _mixed_observation(fit, encoded, fitted, quantity, point).blanked(still_moving(fit, encoded, fitted))
 
 
 def cells_per_row(fit: Estimates, quantity: Quantity) -> int:
@@ -165,7 +165,7 @@ def _seem_certain(fit: Estimates, encoded: EncodedRows, quantity: Quantity) -> M
     return found
 
 
-def _still_moving(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribution) -> Mask:
+def still_moving(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribution) -> Mask:
     """The rows that have run off, and whose outcome depends on where the search happened to stop.
 
     A count that has run to zero stays there, but a level in which every time is censored could last any longer.

@@ -154,6 +154,14 @@ def test_a_level_that_is_all_censored_has_no_finite_answer():
     assert fit.marginal_effects("g").estimate.isna().tolist() == [False] * 4 + [True]
 
 
+def test_a_level_of_zeros_adds_nothing_to_a_hurdles_slope():
+    data = DATA.assign(spent=DATA.spent * (DATA.g != 5))
+    formula = "spent ~ x + factor(g); zero_prob ~ factor(g)"
+    fit, rest = (glm(formula, "hurdle_lognormal", data=each) for each in (data, data[data.g != 5]))
+    assert_allclose(fit.marginal_effects("x"), rest.marginal_effects("x") * 5 / 6, rtol=1e-4)
+    assert fit.marginal_effects("x", parameter="mu").isna().all(axis=None)
+
+
 @pytest.mark.parametrize(("left", "family"), [("Surv(time, event)", "lognormal"), ("spent", "hurdle_gamma")])
 def test_a_group_whose_rows_say_nothing_has_no_unpooled_effect(left, family):
     data = DATA.assign(event=DATA.event * (DATA.g != 5), spent=DATA.spent * (DATA.g != 5))
