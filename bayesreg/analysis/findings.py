@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 FLAG_BELOW = 0.01
 CURVATURE, UNEQUAL_SPREAD, UNEQUAL_ZEROS = "curvature", "unequal spread", "unequal zeros"
-_LATER_TESTS = ("dispersion", "zeros", "outliers", "uniformity", "serial correlation")
+PROPORTIONAL_ODDS, HETEROGENEITY = "proportional odds", "heterogeneity"
+_LATER_TESTS = (PROPORTIONAL_ODDS, HETEROGENEITY, "dispersion", "zeros", "outliers", "uniformity", "serial correlation")
 
 
 @dataclass(frozen=True)

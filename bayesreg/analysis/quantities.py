@@ -123,7 +123,7 @@ class Quantity:
     def additions(self) -> Additions:
         """Those that describe a new row. How often it counts does not, nor when its lifetime came to be watched."""
         given = self.spec.design.additions
-        lower = None if _is_entry(given) else given.lower
+        lower = None if given.lower_is_entry else given.lower
         return Additions(lower=lower, upper=given.upper, errors=given.errors, trials=given.trials)
 
     @property
@@ -320,16 +320,6 @@ class Quantity:
         if self.kind == "link":
             return np.ones_like(values)
         return self.from_line(values) if self._is_exponential else self.link.slope(values)
-
-
-def _is_entry(additions: Additions) -> bool:
-    """Whether the lower bound is the first argument of ``Surv(entry, time, event)``, and not that of ``trunc``."""
-    lower = additions.lower
-    return (
-        additions.status is not None
-        and lower is not None
-        and "trunc(" not in "".join(lower.source[: lower.start].split())
-    )
 
 
 def moved(family: Family, outcome: OutcomeDistribution, parameter: str, step: Array | float) -> OutcomeDistribution:

@@ -38,6 +38,7 @@ class Additions:
     trials: Node | None = None
     frequencies: Node | None = None
     keeps_sigma: bool = False
+    lower_is_entry: bool = False  # It says when a lifetime came to be watched, and is no part of a new one.
 
     @property
     def is_censored(self) -> bool:
@@ -68,7 +69,7 @@ NO_ADDITIONS = Additions()
 def split_left_side(left: Node) -> tuple[Node, Additions]:
     """The outcome itself, and its additions. A bar with no addition after it keeps its meaning of "or"."""
     found: dict[str, Node] = {}
-    outcome = left
+    outcome, has_entry = left, False
     if (left.kind, left.value) == ("infix", "|") and any(map(_looks_like_addition, _summands(left.children[1]))):
         outcome = left.children[0]
         for call in _summands(left.children[1]):
@@ -78,11 +79,12 @@ def split_left_side(left: Node) -> tuple[Node, Additions]:
         if "censoring" in found:
             raise call.error("Surv() already says which rows are censored. Keep either it or cens().")
         _add(found, call, of_survival)
+        has_entry = "lower" in of_survival
     if not found:
         return outcome, NO_ADDITIONS
     keeps_sigma = _read_flag(found.pop("keeps_sigma")) if "keeps_sigma" in found else False
     kept = {name: node for name, node in found.items() if not _is_open_end(name, node)}
-    return outcome, Additions(**kept, keeps_sigma=keeps_sigma)
+    return outcome, Additions(**kept, keeps_sigma=keeps_sigma, lower_is_entry=has_entry)
 
 
 def _summands(node: Node) -> Iterator[Node]:

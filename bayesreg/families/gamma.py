@@ -51,9 +51,8 @@ class GammaOutcome(OutcomeDistribution):
         return self.mean() ** 2 / self.shape
 
     def simulate(self, rng: np.random.Generator) -> Array:
-        return np.maximum(
-            uncapped_mean(self.log_mean, rng.standard_gamma(self.shape, self.eta.shape) / self.shape), 1e-300
-        )
+        noise = np.maximum(rng.standard_gamma(self.shape, self.eta.shape) / self.shape, 1e-300)
+        return np.maximum(uncapped_mean(self.log_mean, noise), 1e-300)
 
     def as_in_glm(self) -> Self:
         return self if self.varies_by_row(self.parameters[0]) else replace(self, parameters=[1.0])

@@ -76,6 +76,9 @@ class OrderedBetaOutcome(OutcomeDistribution):
             between = (self.response.y > 0) & (self.response.y < 1)
         return of_sorting + between * self.between.information()
 
+    def link_variance(self, between: Array) -> Array:
+        return self.variance() / np.maximum(self.expected_slope(), 1e-150) ** 2
+
     def perfect_eta(self, y: Array) -> Array:
         return np.clip(special.logit(y), -SATURATED, SATURATED)
 

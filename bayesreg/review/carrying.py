@@ -128,7 +128,8 @@ def _check_carried(spec: Spec, then: Coding, in_force: Mapping[int, str], change
             f"These priors come from a model that lacked the group term {terms}. It took related rows for "
             f"independent ones, and its parameters stood for all groups together, not for one. {DERIVE_AGAIN}"
         )
-    if changed and (probabilities := [each.name for each in spec.family.parameters if each.upper == 1]):
+    probabilities = [each.name for each in spec.family.parameters if each.upper == 1 and not each.stands_apart]
+    if changed and probabilities:
         raise PriorError(
             f"These priors come from a model that had another formula for {listing(changed)}. The outcome's mean "
             f"depends on {probabilities[0]} too, so the coefficients meant something else there. {DERIVE_AGAIN}"
