@@ -20,6 +20,7 @@ from bayesreg.bayes.propriety import check_prior_is_proper
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, FitError, PriorError
+from bayesreg.families.response import Response
 from bayesreg.parallel import run_in_turn
 from bayesreg.spec import Spec
 
@@ -46,8 +47,8 @@ class _Simulation:
 
     def __call__(self, number: int) -> _Ranked:
         rng = generator(self.request.seed, "calibration", number)
-        truth, y = self._simulate(rng)
-        spec = self.spec.refit(outcome=y)
+        truth, response = self._simulate(rng)
+        spec = self.spec.refit(outcome=response)
         try:
             chains, record, diagnostics = sample_and_diagnose(
                 spec, replace(self.request, seed=int(rng.integers(2**62))), likelihood=True
@@ -61,15 +62,18 @@ class _Simulation:
         below, tied = (tested[1:] < tested[0]).sum(axis=0), (tested[1:] == tested[0]).sum(axis=0)
         return _Ranked(below + rng.integers(tied + 1), diagnostics is None or diagnostics.ok, record.kernel_fault)
 
-    def _simulate(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Data that floating point cannot hold are drawn again. Choosing by the data alone keeps ranks uniform."""
+    def _simulate(self, rng: np.random.Generator) -> tuple[Array, Response]:
+        """Data that floating point cannot hold are drawn again. Choosing by the data alone keeps ranks uniform.
+
+        So does the censoring, which is the real study's and owes nothing to the truth that is drawn.
+        """
         spec = self.spec
         for _ in range(200):
             truth = draw_from_priors(spec, (1,), rng)
             with np.errstate(all="ignore"):
-                y = spec.distribution(truth[0]).simulate(rng)
-            if spec.family.can_hold(y):
-                return truth, y
+                response = spec.family.observe(spec.distribution(truth[0]).simulate(rng), spec.response, rng)
+            if spec.family.can_hold(response.y):
+                return truth, response
         raise PriorError(
             "Data simulated from these priors overflow, or pile up at the edge of their range. Tighten the priors."
         )
@@ -136,6 +140,7 @@ class Ranks:
 
 def calibrate(spec: Spec, request: Request, simulations: int, executor: Executor | None) -> Ranks:
     check_prior_is_proper(spec)
+    spec = spec.as_cases("calibrate()")
     if not (places := tested_places(spec)):
         raise PriorError(
             "Every parameter is fixed by constant(), so there is nothing to calibrate. Give one of them a distribution."

@@ -12,6 +12,8 @@ from bayesreg.bayes.plan import reduced_rows
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError
+from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parallel import sum_over_rows
 from bayesreg.spec import Spec
 
@@ -33,29 +35,69 @@ def prior_worth(spec: Spec) -> pd.DataFrame:
     elif spec.factorization.rank == spec.mean.coefficients.count and not spec.groups:
         # With no fit to go by, take the information that the rows would carry if the priors' centres were true.
         centers[spec.blocks.scalars] = np.where(np.isfinite(scales), centers, 1.0)[spec.blocks.scalars]
-        weights = spec.distribution(priors.reported(centers)).information()
-        triangle = upper_triangle(priors.columns(spec.encoded.mean.matrix) * np.sqrt(weights)[:, None])
-        errors[spec.mean.coefficients.places] = np.linalg.norm(np.linalg.inv(triangle), axis=1)
+        is_threshold = [scalar.role == THRESHOLD for scalar in spec.scalars]
+        if any(is_threshold):  # Their priors may share one centre, which would leave no room between them.
+            spaced = dict(zip(spec.family.parameters, spec.family.neutral_parameters(), strict=True))
+            centers[spec.blocks.scalars][is_threshold] = [
+                spaced[each] for each in spec.scalars if each.role == THRESHOLD
+            ]
+        found = _expected_errors(spec, spec.distribution(priors.reported(centers)))
+        errors[: len(found)] = found
     # The ratio of the prior's precision to the data's. No number of rows is worth as much as a constant.
     ratio = np.divide(errors, scales, out=np.full(len(scales), np.inf), where=scales > 0) ** 2
     share = np.divide(ratio, 1 + ratio, out=np.ones(len(ratio)), where=scales > 0)
-    columns = {"prior_sd": scales, "data_std_error": errors, "rows": len(spec) * ratio, "share": share}
+    columns = {"prior_sd": scales, "data_std_error": errors, "rows": spec.case_count * ratio, "share": share}
     return pd.DataFrame(columns, index=pd.Index(priors.names, name="term"))
 
 
+def _expected_errors(spec: Spec, outcome: OutcomeDistribution) -> Array:
+    """Of the mean's coefficients, or of every category's, in the priors' coordinates."""
+    columns, counts = spec.priors.columns(spec.encoded.mean.matrix), spec.response.frequencies
+    if spec.family.predictor_for_each_category:
+        designs = [spec.priors.columns(spec.encoded.mean.matrix, each.parameter) for each in spec.predictors]
+        derivatives, order = outcome.predictor_derivatives(np.zeros(len(spec))), range(len(designs))
+        assert derivatives is not None
+        information = np.block(
+            [
+                [(designs[j].T * counts * derivatives[1][min(j, k), max(j, k)]) @ designs[k] for k in order]
+                for j in order
+            ]
+        )
+        return np.sqrt(np.linalg.inv(information).diagonal())
+    if spec.family.thresholds_replace_intercept:
+        columns = np.column_stack([columns, np.ones(len(spec))])
+    triangle = upper_triangle(columns * np.sqrt(counts * outcome.information())[:, None])
+    return np.linalg.norm(np.linalg.inv(triangle), axis=1)[: spec.mean.coefficients.count]
+
+
 def predictive_summary(prior: Sample, plausible: object, level: float, seed: int) -> pd.Series:
-    """Outcomes simulated for all rows, pooled; a log or square-root outcome is taken back to its own units."""
+    """Outcomes simulated for all rows, pooled; a log or square-root outcome is taken back to its own units.
+
+    They are the outcomes themselves, before any censoring. For categories, the answer is the share of each.
+    """
     spec = prior.spec
     transform = outcome_transform(spec.design)
     rows = np.arange(0, len(spec), -(-len(spec) * len(prior) // _SUMMARY_CELLS))
+    if spec.family.has_categories and plausible is not None:
+        raise BayesregError(
+            f"plausible is a range of numbers, and {spec.design.outcome_name} has categories. Leave it out, for the "
+            "share of each."
+        )
     limits = _plausible_range(plausible)
 
     simulated = over_replicates(prior, seed, lambda replicates: replicates.y[:, rows])
-    simulated = simulated if transform is None else transform.inverse(simulated)
-    lower, median, upper = np.quantile(simulated, [tails(level)[0], 0.5, tails(level)[1]], method="inverted_cdf")
+    cases = None if spec.frequencies is None else np.broadcast_to(spec.frequencies[rows], simulated.shape).ravel()
+    simulated = simulated.ravel() if transform is None else transform.inverse(simulated.ravel())
+    if categories := spec.family.categories:
+        totals = np.bincount(simulated.astype(np.intp), cases, len(categories))
+        return pd.Series(totals / totals.sum(), pd.Index(categories, name="category"), name=spec.design.outcome_name)
+    ranks = [tails(level)[0], 0.5, tails(level)[1]]
+    lower, median, upper = np.quantile(simulated, ranks, method="inverted_cdf", weights=cases)
     entries = {"median": median, "lower": lower, "upper": upper}
     if limits is not None:
-        below, above = float((simulated < limits[0]).mean()), float((simulated > limits[1]).mean())
+        below, above = (
+            float(np.average(past, weights=cases)) for past in (simulated < limits[0], simulated > limits[1])
+        )
         entries |= {"share_below": below, "share_above": above, "share_outside": below + above}
     return pd.Series(entries, name=transform.name if transform else spec.design.outcome_name)
 

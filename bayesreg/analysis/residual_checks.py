@@ -1,21 +1,22 @@
 """Tests on quantile residuals and on simulated data, each with the size of the departure."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
+from bayesreg.analysis.curvature_check import check_curvature
 from bayesreg.analysis.directions import MAX_PREDICTORS, predictor_atoms
-from bayesreg.analysis.findings import CURVATURE, FLAG_BELOW, Finding
+from bayesreg.analysis.findings import HETEROGENEITY, Finding
 from bayesreg.analysis.predictive_checks import Replicates, over_replicates
+from bayesreg.analysis.proportional_odds import check_proportional_odds
 from bayesreg.analysis.residuals import PlugIn, normal_scores
 from bayesreg.analysis.row_order import outside_blocks, sorted_by_outcome
 from bayesreg.analysis.serial_correlation import LagOne, lag_one
 from bayesreg.analysis.successions import FEWEST_PAIRS, successions
 from bayesreg.analysis.unequal_spread import check_unequal_spread
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Mask
 from bayesreg.classical.clusters import Clusters
-from bayesreg.classical.estimates import t_p_value
-from bayesreg.design.columns import has_gaps
-from bayesreg.design.expressions import columns_in
 
 _OUTLYING = 0.002
 _GENERAL_REMEDIES = {
@@ -33,24 +34,44 @@ def check_residuals(
 
     The parameters were fitted to these rows, so most of the tests err towards not rejecting.
     """
+    if clusters is not None and model.spec.frequencies is not None:
+        clusters = replace(clusters, codes=clusters.codes[model.spec.case_rows("check_residuals()")])
+    is_table, model = model.spec.frequencies is not None, model.of_cases("check_residuals()")
     spec = model.spec
     uniform = model.uniform_residuals(seed)
-    scores = normal_scores(uniform)
-    findings = [_uniformity(model, uniform)]
-    binary = spec.family.takes_trials and spec.response.trials.max() == 1  # The mean of a 0/1 outcome fixes all else.
-    if not spec.family.discrete:
-        findings.append(_score_dispersion(model, scores))
-    elif not binary:
-        findings += _counts(model, simulations, seed)
-    findings.append(_outliers(model, uniform))
-    serial, untested = _serial_correlation(model, clusters, scores)
+    scores, zero, in_part = normal_scores(uniform), model.zeros(uniform), model.within_parts(uniform)
+    spread_scores = scores if in_part is uniform else normal_scores(in_part)
+    findings = [_uniformity(model, uniform), *_spread_and_zeros(model, spread_scores, zero, simulations, seed)]
+    if not spec.family.predictor_for_each_category:  # The first and last of those are no extremes.
+        findings.append(_outliers(model, uniform))
+    if is_table:
+        serial, untested = (
+            [],
+            ["Rows that count several cases have no order in time, so serial correlation is not tested."],
+        )
+    else:
+        serial, untested = _serial_correlation(model, clusters, scores)
+    if spec.family.thresholds_replace_intercept:
+        of_odds, left_out = check_proportional_odds(model, simulations, seed)
+        findings, untested = findings + of_odds, untested + left_out
     if (numeric := len(spec.numeric_ranges)) > MAX_PREDICTORS:
         untested.append(f"Curvature is tested along the first {MAX_PREDICTORS} of {numeric:,} predictors.")
-    unequal, without_directions = check_unequal_spread(model, scores, clusters)
+    unequal, without_directions = check_unequal_spread(model, spread_scores, zero, clusters)
     untested += without_directions
     if unequal and (atoms := len(predictor_atoms(spec))) > MAX_PREDICTORS:
         untested.append(f"Unequal spread is looked for along the first {MAX_PREDICTORS} of {atoms:,} predictors.")
-    return findings + _curvature(model, scores) + unequal + serial, untested
+    return findings + check_curvature(model, scores) + unequal + serial, untested
+
+
+def _spread_and_zeros(model: PlugIn, scores: Array, zero: Mask, simulations: int, seed: int) -> list[Finding]:
+    spec, family, additions = model.spec, model.spec.family, model.spec.design.additions
+    if family.has_categories or (family.takes_trials and spec.response.trials.max() == 1):
+        return []  # The categories' chances fix all else.
+    if family.discrete:
+        return _counts(model, scores, zero, simulations, seed)
+    if additions.errors is not None and not additions.keeps_sigma:
+        return [_heterogeneity(model, scores, additions.errors.text)]
+    return [_score_dispersion(model, scores)]
 
 
 def _finding(model: PlugIn, name: str, observed: float, expected: float, p_value: float, departure: str) -> Finding:
@@ -83,11 +104,21 @@ def _score_dispersion(model: PlugIn, scores: Array) -> Finding:
     return _dispersion(model, total / df, p_value)
 
 
+def _heterogeneity(model: PlugIn, scores: Array, errors: str) -> Finding:
+    """Cochran's Q."""
+    if model.spec.family.exponential:  # These are the scores, but not cut off far out.
+        scores = model.residuals("pearson", 0)
+    total, df = float(scores @ scores), model.spare_rows
+    words = f"the variance is {total / df:.3g} times what the known errors explain (Q = {total:,.4g} on {df:,} df)"
+    remedy = f"write se({errors}, sigma = TRUE), or give each row an effect, as in (1 | study), and use sample()"
+    return Finding(HETEROGENEITY, total / df, 1.0, float(special.chdtrc(df, total)), words, remedy)
+
+
 def _two_sided(observed: float, simulated: Array) -> float:
     return 2 * (1 + min(np.sum(simulated >= observed), np.sum(simulated <= observed))) / (1 + len(simulated))
 
 
-def _counts(model: PlugIn, simulations: int, seed: int) -> list[Finding]:
+def _counts(model: PlugIn, scores: Array, zero: Mask, simulations: int, seed: int) -> list[Finding]:
     spec = model.spec
     precision = 1 / np.maximum(model.distribution.variance(), 1e-300)
 
@@ -98,60 +129,22 @@ def _counts(model: PlugIn, simulations: int, seed: int) -> list[Finding]:
         return statistics(replicates.y)
 
     simulated = over_replicates(model.as_sample(simulations, seed), seed, of_replicates)
-    pearson, zeros = statistics(spec.y[None])[0]
-    ratio, expected = pearson / model.spare_rows, float(model.distribution.cdf(np.zeros(len(spec))).sum())
-    words = f"{zeros:,.0f} zeros where {expected:,.1f} are expected"
-    return [
-        _dispersion(model, ratio, _two_sided(ratio, simulated[:, 0] / len(spec))),
-        _finding(model, "zeros", zeros, expected, _two_sided(zeros, simulated[:, 1]), words),
-    ]
+    if model.is_censored:
+        findings = [_score_dispersion(model, scores)]
+    else:
+        ratio = statistics(spec.y[None])[0, 0] / model.spare_rows
+        findings = [_dispersion(model, ratio, _two_sided(ratio, simulated[:, 0] / len(spec)))]
+    if np.any(spec.response.lower <= 0):
+        zeros, expected = int(zero.sum()), float(model.distribution.cdf(np.zeros(len(spec))).sum())
+        words = f"{zeros:,.0f} zeros where {expected:,.1f} are expected"
+        findings.append(_finding(model, "zeros", zeros, expected, _two_sided(zeros, simulated[:, 1]), words))
+    return findings
 
 
 def _outliers(model: PlugIn, uniform: Array) -> Finding:
     rows, count = len(uniform), int(np.count_nonzero(np.abs(uniform - 0.5) > 0.5 - _OUTLYING / 2))
     words = f"{count:,} outside the central {1 - _OUTLYING:.1%} where {rows * _OUTLYING:,.1f} are expected"
     return _finding(model, "outliers", count, rows * _OUTLYING, special.bdtrc(count - 1, rows, _OUTLYING), words)
-
-
-def _curvature(model: PlugIn, scores: Array) -> list[Finding]:
-    """Would the square of the prediction, or of a numeric predictor, explain the residuals? Bonferroni over them."""
-    spec, qr = model.spec, model.spec.factorization.full_rank
-    candidates = {name: spec.table.columns[name] for name in list(spec.numeric_ranges)[:MAX_PREDICTORS]}
-    of_the_mean = columns_in(spec.design.mean.input_nodes(spec.design.groupings), spec.design.columns)
-    if len(set(of_the_mean) & set(spec.design.predictor_columns)) > 1:
-        candidates[""] = model.eta - spec.encoded.mean.offset
-    df = len(spec) - qr.rank - 1
-    if not candidates or df < 1:
-        return []
-    squares = np.empty((len(candidates), len(spec)))
-    for square, values in zip(squares, candidates.values(), strict=True):
-        square[:] = (
-            np.ma.filled(values - values.mean(), 0.0) if has_gaps(values) else values - values.sum() / len(square)
-        )
-    squares *= squares
-    squares *= model.root_information
-    # What the design leaves of each square, and of the scores.
-    left, residuals = (each - each @ model.basis @ model.basis.T for each in (squares, scores))
-    sizes, size = np.sqrt(np.einsum("ij,ij->i", left, left)), float(np.linalg.norm(residuals))
-    new = sizes > 1e-7 * np.sqrt(np.einsum("ij,ij->i", squares, squares))
-    if not new.any() or not size:
-        return []
-    correlations = np.where(new, left @ residuals / np.maximum(sizes * size, 1e-300), 0)
-    best = int(np.argmax(np.abs(correlations)))
-    name, r = list(candidates)[best], float(correlations[best])
-    p_value = min(1.0, new.sum() * float(t_p_value(df, r * np.sqrt(df / max(1 - r * r, 1e-300)))))
-    words = f"the residuals correlate {r:.2f} with the square of {name or 'the prediction'}"
-    remedy = (
-        f"add a curve, such as poly({name}, 2) or ns({name}, 3)" if name else "add an interaction, or change the link"
-    )
-    may_be_spread = p_value < FLAG_BELOW and new.sum() * _robust_p_value(left[best], residuals) >= FLAG_BELOW
-    return [Finding(CURVATURE, r, 0.0, p_value, words, remedy, bool(may_be_spread))]
-
-
-def _robust_p_value(column: Array, residuals: Array) -> float:
-    """Of adding a column, whatever each row's variance: with c and e what the design leaves, Σ c e / sqrt(Σ c² e²)."""
-    products = column * residuals
-    return float(2 * special.ndtr(-abs(products.sum()) / max(float(np.linalg.norm(products)), 1e-300)))
 
 
 def _serial_correlation(model: PlugIn, clusters: Clusters | None, scores: Array) -> tuple[list[Finding], list[str]]:

@@ -1,19 +1,22 @@
 """Residuals of each kind, at one plug-in value of the parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from bayesreg.analysis.sample import Sample, Uncertainty
-from bayesreg.arguments import Array, check_choice, generator
+from bayesreg.arguments import Array, Mask, check_choice, generator
 from bayesreg.design.factorization import upper_triangle
+from bayesreg.errors import BayesregError
 from bayesreg.families.distribution import OutcomeDistribution
+from bayesreg.families.response import EXACT, Response
 from bayesreg.spec import Spec
 
 KINDS = ("response", "pearson", "deviance", "quantile")
 _ROUNDING = 1e-12
+_STEP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,22 +42,55 @@ class PlugIn:
 
     @cached_property
     def root_information(self) -> Array:
-        return np.sqrt(self.distribution.information())
+        """From before the outcome is seen: weights that depend on it would be correlated with the residuals."""
+        return np.sqrt(replace(self.distribution, response=replace(self.spec.response, values=None)).information())
+
+    @cached_property
+    def is_censored(self) -> bool:
+        return bool(np.any(self.spec.response.censoring != EXACT))
+
+    @cached_property
+    def is_in_parts(self) -> bool:
+        """Whether the outcome decides how much an exact row says of eta, as a hurdle's zero says nothing."""
+        if self.spec.family.mean_is_linked:
+            return False
+        exact = replace(self.distribution, response=replace(self.spec.response, censoring=EXACT))
+        return not np.array_equal(np.sqrt(exact.information()), self.root_information, equal_nan=True)
+
+    @property
+    def is_like_a_glm(self) -> bool:
+        """Whether each row shows a number, which eta fits best where it is the mean. R's residuals assume so."""
+        spec, family = self.spec, self.spec.family
+        if self.is_censored or family.has_categories or spec.design.additions.is_truncated:
+            return False
+        return family.mean_is_linked or (family.discrete and not self.is_in_parts)
+
+    @cached_property
+    def eta_scores(self) -> Array:
+        """The slope of each row's log likelihood in eta."""
+        step = _STEP * self.distribution.eta_unit() if self.spec.family.eta_has_own_unit else _STEP
+        with np.errstate(all="ignore"):
+            behind, ahead = (self.distribution.at(self.eta + move).log_density(self.spec.y) for move in (-step, step))
+            return np.nan_to_num((ahead - behind) / (2 * step), posinf=0.0, neginf=0.0)
+
+    def columns(self) -> Array:
+        """The design's span. Thresholds add a constant to it."""
+        columns = self.spec.factorization.independent_basis(self.spec.encoded.mean.matrix)
+        if self.spec.family.thresholds_replace_intercept:
+            return np.column_stack([np.full(len(columns), len(columns) ** -0.5), columns])
+        return columns
 
     @cached_property
     def weighted_columns(self) -> Array:
         """The directions in which fitting has moved the residuals: the design's span, with rows weighted."""
-        qr = self.spec.factorization
-        matrix = self.spec.encoded.mean.matrix
-        columns = qr.full_rank.orthonormal(matrix if qr.full_rank is qr else matrix[:, qr.independent])
+        columns = self.columns()
         columns *= self.root_information[:, None]
         return columns
 
     @cached_property
     def basis(self) -> Array:
         """An orthonormal basis of those directions."""
-        columns = self.weighted_columns
-        return orthonormal_basis(columns, _ROUNDING * np.einsum("ij,ij->", columns, columns))
+        return basis_of(self.weighted_columns)
 
     @cached_property
     def leverage(self) -> Array:
@@ -82,29 +118,80 @@ class PlugIn:
     def as_sample(self, draws: int, seed: int) -> Sample:
         return Sample(self.spec, np.broadcast_to(self.values, (draws, len(self.values))), self.spec.family, seed)
 
-    def uniform_residuals(self, seed: int, y: Array | None = None) -> Array:
-        """Where each outcome falls in its own distribution; a count is placed at random within its step.
+    def of_cases(self, purpose: str) -> "PlugIn":
+        """With a row for each case that the frequencies count."""
+        return self if self.spec.frequencies is None else replace(self, spec=self.spec.as_cases(purpose))
+
+    def with_response(self, response: Response) -> "PlugIn":
+        return replace(self, spec=replace(self.spec, response=response))
+
+    def uniform_residuals(self, seed: int) -> Array:
+        """Where each outcome falls in its own distribution; at random within a count's step or a censored row's range.
 
         This is what simulating many data sets and ranking the data among them tends to (Dunn and Smyth, 1996).
         """
-        family, y = self.spec.family, self.spec.y if y is None else y
-        upper = self.distribution.cdf(y)
-        if not family.discrete:
+        lower, upper = self.distribution.rank_range(self.spec.y)
+        if lower is upper:
             return upper
-        lower = self.distribution.cdf(y - 1)
-        return lower + generator(seed, "residuals").random(y.shape) * (upper - lower)
+        return lower + generator(seed, "residuals").random(upper.shape) * (upper - lower)
+
+    def zeros(self, uniform: Array) -> Mask:
+        """The rows that are zero. Where censoring hides that, the ``uniform`` residual decides."""
+        if self.is_censored:
+            hidden = self.spec.response.censoring != EXACT
+            return np.where(hidden, uniform < self.distribution.cdf(np.zeros(len(uniform))), self.spec.y == 0)
+        return self.spec.y == 0
+
+    def within_parts(self, uniform: Array) -> Array:
+        """Ranks among the outcomes at an end of a continuous range, or among those between; these are uniform too.
+
+        They show the spread of the continuous part, whatever is wrong with the chances of the ends.
+        """
+        if self.spec.family.discrete or not self.is_in_parts:
+            return uniform
+        lowest, highest = (np.full(len(uniform), end) for end in self.spec.family.support)
+        start = self.distribution.cdf(lowest)
+        end = self.distribution.rank_range(highest)[0] if np.isfinite(highest).all() else 1.0
+        low = np.where(uniform < start, 0.0, np.where(uniform > end, end, start))
+        high = np.where(uniform < start, start, np.where(uniform > end, 1.0, end))
+        return (uniform - low) / np.maximum(high - low, 1e-300)
 
     def residuals(self, kind: object, seed: int) -> Array:
         kind = check_choice("kind", kind, KINDS)
         spec = self.spec
         if kind == "quantile":
             return self.uniform_residuals(seed)
+        if reason := self._why_undefined(kind):
+            raise BayesregError(f"There are no {kind} residuals here: {reason}. Use residuals('quantile').")
+        if kind == "deviance":
+            return np.sign(self._sides()) * np.sqrt(self.distribution.deviance(spec.y))
         gap = spec.y - self.expected
         if kind == "response":
             return gap / spec.response.trials
-        if kind == "deviance":
-            return np.sign(gap) * np.sqrt(self.distribution.deviance(spec.y))
         return gap / np.maximum(self.distribution.as_in_glm().spread(), 1e-300)
+
+    def _sides(self) -> Array:
+        """Positive in the rows that are above the fit."""
+        if self.is_like_a_glm:
+            return self.spec.y - self.expected
+        return -self.eta_scores if self.spec.family.link.falls else self.eta_scores
+
+    def _why_undefined(self, kind: str) -> str:
+        spec, family, name = self.spec, self.spec.family, self.spec.design.outcome_name
+        if family.predictor_for_each_category:
+            return f"the categories of {name} have no order, so none is above or below the fit"
+        if kind == "deviance":
+            if spec.design.additions.is_truncated:
+                return f"{name} is truncated, so a row near a bound has no perfect fit to be compared with"
+            return (
+                f"the {family.name} family has parts that no one prediction fits perfectly" if self.is_in_parts else ""
+            )
+        if family.has_categories:
+            return f"the categories of {name} are not numbers, so there is no distance between them"
+        if self.is_censored:
+            where = spec.table.locate(spec.response.censoring != EXACT)
+            return f"{name} is censored in {where}, so its distance from the fit is not known"
+        return ""
 
 
 def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
@@ -127,6 +214,11 @@ def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
 
 def normal_scores(uniform: Array) -> Array:
     return special.ndtri(np.clip(uniform, 1e-12, 1 - 1e-12))
+
+
+def basis_of(columns: Array) -> Array:
+    """An orthonormal basis of all that is more than rounding error."""
+    return orthonormal_basis(columns, _ROUNDING * np.einsum("ij,ij->", columns, columns))
 
 
 def orthonormal_basis(columns: Array, negligible: float) -> Array:

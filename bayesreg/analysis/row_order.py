@@ -96,11 +96,13 @@ def _other_columns(spec: Spec) -> Iterator[Array | Labels]:
 
 
 def _sort_keys(spec: Spec) -> list[Array]:
-    """The outcome; and the share or the rate, where there are trials or an offset."""
+    """The outcome; and the share or the rate, where there are trials or an offset; and the censoring."""
     keys = [spec.y, spec.y / spec.response.trials] if spec.family.takes_trials else [spec.y]
-    if spec.design.mean.layout.terms.offsets:
-        with np.errstate(divide="ignore"):
+    if spec.design.mean.layout.terms.offsets and not spec.family.has_categories:
+        with np.errstate(divide="ignore", invalid="ignore"):
             keys.append(np.round(spec.family.link.forward(keys[-1]) - spec.encoded.mean.offset, 10))
+    if np.ndim(spec.response.censoring):
+        keys.append(spec.response.censoring)
     return keys
 
 

@@ -24,7 +24,7 @@ from bayesreg.analysis.directions import Bend, Direction, Partition, Trend, advi
 from bayesreg.analysis.findings import FLAG_BELOW, UNEQUAL_SPREAD, UNEQUAL_ZEROS, Finding
 from bayesreg.analysis.residuals import PlugIn, orthonormal_basis
 from bayesreg.analysis.sample import normal_scores
-from bayesreg.arguments import Array, Indices
+from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.classical.clusters import Clusters
 
 _FEWEST_SPARE_ROWS = 5
@@ -55,17 +55,19 @@ class _Test:
     p_value: float
 
 
-def check_unequal_spread(model: PlugIn, scores: Array, clusters: Clusters | None) -> tuple[list[Finding], list[str]]:
+def check_unequal_spread(
+    model: PlugIn, scores: Array, zero: Mask, clusters: Clusters | None
+) -> tuple[list[Finding], list[str]]:
     """The findings, with Bonferroni over the directions; and a sentence for each formula that left none to try.
 
-    ``scores`` are the quantile residuals on the normal scale.
+    ``scores`` are the quantile residuals on the normal scale, and ``zero`` marks the rows that are zero.
     """
     findings, untested = [], []
     for parameter in model.spec.family.parameters:
         if parameter.governs == "spread":
             name, signal = UNEQUAL_SPREAD, _sizes(model, scores)
         elif parameter.governs == "zeros":
-            name, signal = UNEQUAL_ZEROS, _excess_zeros(model)
+            name, signal = UNEQUAL_ZEROS, _excess_zeros(model, zero)
         else:
             continue
         if signal is None:
@@ -113,8 +115,7 @@ def _sizes(model: PlugIn, scores: Array) -> _Signal | None:
     return _Signal(np.minimum(averaged, cap) - skew, None, unseen)
 
 
-def _excess_zeros(model: PlugIn) -> _Signal | None:
-    zero = model.spec.y == 0
+def _excess_zeros(model: PlugIn, zero: Mask) -> _Signal | None:
     if not _FEWEST_ZEROS <= zero.sum() <= len(zero) - _FEWEST_ZEROS:
         return None
     chance = model.distribution.cdf(np.zeros(len(zero)))

@@ -14,6 +14,7 @@ from bayesreg.families.tails import Tails, log_between
 from bayesreg.families.wrapper import WrappedFamily, WrappedOutcome
 
 _LEAST_INFORMATION = 1e-12  # Beside an exact row's.
+_NARROWINGS = 50
 
 
 class CensoredOutcome(WrappedOutcome):
@@ -57,6 +58,24 @@ class CensoredOutcome(WrappedOutcome):
             return of_exact
         observed = self.curvature(self.response.y, self.eta_unit() if self.family.eta_has_own_unit else 1.0)
         return np.where(self.response.censoring == EXACT, of_exact, np.fmax(observed, _LEAST_INFORMATION * of_exact))
+
+    def perfect_eta(self, y: Array) -> Array:
+        """For an interval, where its chance is greatest. For a row censored from one side, that of its limit."""
+        start, in_interval = self.inner.perfect_eta(y), self.response.censoring == INTERVAL
+        if not np.any(in_interval):
+            return start
+        end = self.inner.perfect_eta(np.where(in_interval, self.response.interval_end, y))
+        for _ in range(_NARROWINGS):
+            near, far = (2 * start + end) / 3, (start + 2 * end) / 3
+            rises = self.at(near).log_density(y) < self.at(far).log_density(y)
+            start, end = np.where(rises, near, start), np.where(rises, end, far)
+        return (start + end) / 2
+
+    def deviance(self, y: Array) -> Array:
+        """As in R's ``survreg``: a perfect fit makes it certain that a limit is passed."""
+        is_one_sided = np.isin(self.response.censoring, (LEFT, RIGHT))
+        best = np.where(is_one_sided, 0.0, self.at(self.perfect_eta(y)).log_density(y))
+        return np.maximum(2 * (best - self.log_density(y)), 0)
 
     def log_tails(self, y: Any) -> Tails:
         return self.inner.log_tails(y)

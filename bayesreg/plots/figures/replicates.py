@@ -1,6 +1,6 @@
 """The data beside data sets simulated from the model. ``simulated`` is always data sets by rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from scipy import special
 from bayesreg.arguments import Array, tails
 from bayesreg.plots.figures import theme
 from bayesreg.plots.figures.distributions import bin_edges
-from bayesreg.plots.figures.regression import scatter
+from bayesreg.plots.figures.regression import scatter, shortened
 
 PANEL_SETS = 8
 _MOST_INTERVALS = 400
@@ -87,9 +87,13 @@ def _caption(axes: list[Axes], data_sets: DataSets, words: str) -> None:
     theme.caption(axes, words)
 
 
+def _legend(axes: list[Axes], has_data: bool, color: str) -> None:
+    entries = [(Line2D([], [], color=theme.INK, lw=2), "data")] if has_data else []
+    theme.legend(axes, [*entries, (Line2D([], [], color=color, lw=2), "simulated")])
+
+
 def _finish(axes: list[Axes], data_sets: DataSets, words: str) -> None:
-    entries = [] if data_sets.observed is None else [(Line2D([], [], color=theme.INK, lw=2), "data")]
-    theme.legend(axes, [*entries, (Line2D([], [], color=data_sets.color, lw=2), "simulated")])
+    _legend(axes, data_sets.observed is not None, data_sets.color)
     _caption(axes, data_sets, words)
 
 
@@ -266,14 +270,89 @@ def _note_large_counts(ax: Axes, data_sets: DataSets, top: float) -> None:
         theme.note(ax, f"Counts above {top:,.10g} are not drawn: {words}.")
 
 
-def calibration(
-    predicted: Array, successes: Array, trials: Array, name: str, color: str, level: float, ax: Axes | None
+def survival(
+    observed: tuple[Array, Array] | None, simulated: list[tuple[Array, Array]], name: str, color: str, ax: Axes | None
 ) -> Any:
-    """Rows are binned by their predicted probability; each bin's share gets an exact binomial interval."""
+    """Each data set is its rising values, and the share above each."""
+    figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.6))
+    low, high = np.clip(np.median([values[[0, -1]] for values, _ in simulated], axis=0), -theme.LARGEST, theme.LARGEST)
+    if observed is not None:
+        reach = np.ptp(observed[0]) / 2
+        low, high = (
+            np.clip(low, observed[0][0] - reach, observed[0][0]),
+            np.clip(high, observed[0][-1], observed[0][-1] + reach),
+        )
+
+    def draw(values: Array, above: Array, **style: Any) -> None:
+        # Each step that crosses a thousandth is kept, and the last, where the data end.
+        kept = np.diff(np.floor(1000 * above), prepend=np.inf) != 0
+        kept[-1] = True
+        x = np.clip(np.append(values[0], values[kept]), -theme.LARGEST, theme.LARGEST)
+        panel.plot(x, np.append(1.0, above[kept]), drawstyle="steps-post", **style)
+
+    for steps in simulated:
+        draw(*steps, color=color, lw=0.7, alpha=0.3)
+    if observed is not None:
+        draw(*observed, color=theme.INK, lw=2)
+    margin = (high - low) / 25 or 0.5
+    panel.set(xlim=(low - margin, high + margin), ylim=(0, 1.03))
+    if cut := sum(values[0] < low - margin or values[-1] > high + margin for values, _ in simulated):
+        theme.note(panel, f"Curves that run off the side: {cut:,}.")
+    theme.label(panel, name, "share above")
+    _legend([panel], observed is not None, color)
+    words = f"Kaplan-Meier curves of {len(simulated)} data sets simulated from the model"
+    theme.caption(
+        [panel], f"{words}." if observed is None else f"{words} and censored as the data were, and the data's."
+    )
+    return figure
+
+
+def shares(
+    labels: Sequence[str], observed: Array | None, simulated: Array, name: str, color: str, level: float,
+    ax: Axes | None,
+) -> Any:  # fmt: skip
+    """A line for each category, so that many long labels can still be read."""
+    figure, (panel,) = theme.panels(1, ax, size=(6.6, max(2.6, 1.0 + 0.22 * len(labels))))
+    places = np.arange(len(labels))
+    if observed is not None:
+        panel.barh(places, observed, 0.75, color=theme.INK, alpha=0.3)
+    panel.hlines(places, *np.quantile(simulated, tails(level), axis=0), color=color, lw=2, zorder=3)
+    panel.plot(simulated.mean(axis=0), places, "o", color=color, ms=5, zorder=4)
+    panel.set_yticks(places, [theme.literal(shortened(label)) for label in labels])
+    panel.set(xlim=(0, None), ylim=(len(labels) - 0.4, -0.6))
+    theme.label(panel, "share of the rows", name)
+    _legend([panel], observed is not None, color)
+    theme.caption([panel], f"Each category's share, with the model's expectation and its {theme.percent(level)} range.")
+    return figure
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """For each row. ``inflation`` is its variance over a binomial's, and ``frequencies`` how often it counts."""
+
+    predicted: Array
+    successes: Array
+    trials: Array
+    inflation: Array
+    frequencies: Array | None
+
+    def bins(self) -> Array:
+        cases = len(self.predicted) if self.frequencies is None else self.frequencies.sum()
+        ranks = np.linspace(0, 1, int(np.clip(cases // 20, 3, 10)) + 1)[1:-1]
+        cuts = np.unique(np.quantile(self.predicted, ranks, method="inverted_cdf", weights=self.frequencies))
+        return np.unique(np.searchsorted(cuts, self.predicted), return_inverse=True)[1]
+
+
+def calibration(rows: Forecasts, name: str, color: str, level: float, ax: Axes | None) -> Any:
+    """Rows are binned by their predicted probability; each bin's share gets an exact binomial interval.
+
+    Correlated trials count as the fewer independent ones that would have the same variance.
+    """
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 4.0))
-    cuts = np.unique(np.quantile(predicted, np.linspace(0, 1, int(np.clip(len(predicted) // 20, 3, 10)) + 1)[1:-1]))
-    bins = np.unique(np.searchsorted(cuts, predicted), return_inverse=True)[1]
-    total, hits, forecast = (np.bincount(bins, weights) for weights in (trials, successes, predicted * trials))
+    bins, counts = rows.bins(), 1.0 if rows.frequencies is None else rows.frequencies
+    columns = (rows.trials, rows.successes, rows.predicted * rows.trials, rows.inflation * rows.trials)
+    sums = np.array([np.bincount(bins, counts * column) for column in columns])
+    total, hits, forecast = sums[:3] * (sums[0] / sums[3])
     low, high = tails(level)
     lower = np.nan_to_num(special.betaincinv(hits, total - hits + 1, low), nan=0.0)
     upper = np.nan_to_num(special.betaincinv(hits + 1, total - hits, high), nan=1.0)

@@ -41,7 +41,10 @@ def running_quantiles(x: Array, y: Array, probabilities: Sequence[float]) -> tup
 def _name_extremes(ax: Axes, x: Array, y: Array, sizes: Array, index: pd.Index) -> None:
     """Mark the most extreme rows, and stack the names of neighbours so that none covers another."""
     drawn = np.flatnonzero(np.isfinite(x + y))
-    rows = drawn[np.argsort(-np.nan_to_num(np.abs(sizes[drawn])))[:_NAMED_ROWS]]
+    rows = drawn[np.argsort(-np.nan_to_num(np.abs(sizes[drawn])))]
+    if not index.is_unique:  # The cases of one row may lie on one point, which needs one name.
+        rows = rows[~pd.MultiIndex.from_arrays([index.to_flat_index()[rows], sizes[rows]]).duplicated()]
+    rows = rows[:_NAMED_ROWS]
     if len(x) > MAX_POINTS:  # The random subset of the points may lack them.
         ax.scatter(x[rows], y[rows], s=9, color=theme.INK, lw=0)
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
@@ -87,15 +90,19 @@ def _draw_cooks_contours(ax: Axes, leverage: Array, coefficients: int) -> None:
     ax.set_ylim(limits)
 
 
-def standard_four(table: pd.DataFrame, coefficients: int | None, fitted_label: str, color: str) -> Any:
-    """``table`` has fitted, residual, standardized, leverage and cooks_distance.
+def standard_four(
+    table: pd.DataFrame, coefficients: int | None, fitted_label: str, color: str, remark: str = ""
+) -> Any:
+    """``table`` has fitted, residual, standardized and leverage, and perhaps cooks_distance.
 
     ``coefficients`` is None under several formulas, where Cook's distance does not follow from the axes.
     """
     figure, (spread, normal, location, influence) = theme.panels(4, size=(3.9, 3.0))
-    fitted, residual, standard, leverage, cook = (
-        table[name].to_numpy() for name in ("fitted", "residual", "standardized", "leverage", "cooks_distance")
+    fitted, residual, standard, leverage = (
+        table[name].to_numpy() for name in ("fitted", "residual", "standardized", "leverage")
     )
+    has_cook = "cooks_distance" in table
+    cook = table["cooks_distance"].to_numpy() if has_cook else standard**2 * leverage
     scores = special.ndtri(
         (table["standardized"].rank(method="first").to_numpy() - 0.5) / table["standardized"].count()
     )
@@ -119,10 +126,10 @@ def standard_four(table: pd.DataFrame, coefficients: int | None, fitted_label: s
     for ax in (spread, influence):
         ax.axhline(0, color=theme.GREY, lw=0.8)
     normal.axline((0, 0), slope=1, color=color, lw=1.2)
-    words = "Curves are running medians."
-    if coefficients is None:
+    words = f"Curves are running medians.{remark}"
+    if coefficients is None and has_cook:
         words += " Beside leverage, the rows named have the largest Cook's distances over all the formulas."
-    else:
+    elif coefficients is not None:
         _draw_cooks_contours(influence, leverage, coefficients)
         words += " The dotted and dashed lines mark Cook's distances of 0.5 and 1."
     for ax, x, y, sizes, _ in panels:  # Last, since their places depend on the limits of the axes.
@@ -148,8 +155,9 @@ def uniform_qq(values: Array, name: str, color: str, ax: Axes | None) -> Any:
 
 
 def quantile_panels(
-    x: Array, x_label: str, levels: Sequence[str], by_panel: Mapping[str, Array], color: str, ax: Axes | None
-) -> Any:
+    x: Array, x_label: str, levels: Sequence[str], by_panel: Mapping[str, Array], color: str, remark: str,
+    ax: Axes | None,
+) -> Any:  # fmt: skip
     figure, axes = theme.panels(len(by_panel), ax, size=(4.2, 3.4), sharey=True)
     for panel, (title, residuals) in zip(axes, by_panel.items(), strict=True):
         scatter(panel, jittered(x) if levels else x, residuals)
@@ -165,7 +173,7 @@ def quantile_panels(
         panel.set_ylim(-0.03, 1.03)
         label_levels(panel, levels)
         theme.label(panel, x_label, "quantile residual" if panel is axes[0] else "", title)
-    theme.caption(axes, "Under the model, the residuals' quartiles follow the dashed lines.")
+    theme.caption(axes, f"Under the model, the residuals' quartiles follow the dashed lines.{remark}")
     return figure
 
 
