@@ -30,8 +30,46 @@ def design(rows):
 
 def model(formula, rows, family="gaussian", link=None, priors=(), weights=None):
     names = [parameter.name for parameter in FAMILIES[family].parameters]
+    if "se(" in formula and "sigma" not in formula:
+        names.remove("sigma")
     scalars = {name: SCALARS[name] for name in names if name in SCALARS and f"{name} ~" not in formula}
-    return br.Model(formula, design(rows), family, link, WEAK | scalars | dict(priors), weights)
+    data, weak = design(rows), WEAK
+    if FAMILIES[family].has_categories:  # Only the outcome can say which there are.
+        data["y"] = np.arange(rows) % 4
+    if FAMILIES[family].thresholds_replace_intercept:
+        weak = {"*": WEAK["*"], "threshold": "normal(0, 2)"}
+    if "cens(" in formula or "Surv(" in formula:
+        data = data.assign(**recorded(rows))
+    return br.Model(formula, data, family, link, weak | scalars | dict(priors), weights)
+
+
+def recorded(rows):
+    """Censored outcomes. Calibration takes from them only how the study was censored."""
+    rng = np.random.default_rng(rows + 1)
+    time, limit, level = rng.exponential(2, rows), rng.exponential(2, rows), rng.normal(0.5, 1.5, rows)
+    count, kind = rng.poisson(3, rows), rng.permutation(np.resize([-1, 0, 1, 2], rows))
+    return {
+        "time": np.minimum(time, limit),
+        "event": time <= limit,
+        "entry": np.minimum(time, limit) * rng.uniform(0, 0.5, rows),
+        "level": np.maximum(level, 0),
+        "below": -1 * (level < 0),
+        "count": np.minimum(count, 3),
+        "above": 1 * (count > 3),
+        "start": time,
+        "end": time + limit,
+        "kind": kind,
+    }
+
+
+def of_family(rows, name, link):
+    """Under a link with a range, the priors keep nearly all rows within it."""
+    priors = {}
+    if link.is_bounded:
+        center = link.forward(np.array(0.4 if FAMILIES[name].takes_trials else 3.0)).item()
+        priors = {"Intercept": f"normal({center}, {abs(center) / 8})", "*": f"normal(0, {abs(center) / 20})"}
+    left = "y | trials(n)" if FAMILIES[name].takes_trials and FAMILIES[name].parameters else "y"
+    return model(f"{left} ~ x + z", rows, name, link.name, priors)
 
 
 def with_formula(parameter, center):
@@ -48,7 +86,7 @@ def models(rows):
     spread = {"sd(a)": "exponential(1.5)"}
     return {
         **{
-            f"{name}, {link.name}": lambda name=name, link=link: model("y ~ x + z", rows, name, link.name)
+            f"{name}, {link.name}": lambda name=name, link=link: of_family(rows, name, link)
             for name, family in FAMILIES.items()
             for link in family.links
         },
@@ -81,6 +119,21 @@ def models(rows):
         ),
         "formulas: zero_prob ~ x": lambda: model(
             "y ~ x + z; zero_prob ~ x", rows, "zero_inflated_poisson", priors=with_formula("zero_prob", -1)
+        ),
+        "censored: right, weibull": lambda: model("Surv(time, event) ~ x + z", rows, "weibull"),
+        "censored: late entry, weibull": lambda: model("Surv(entry, time, event) ~ x + z", rows, "weibull"),
+        "censored: left, gaussian": lambda: model("level | cens(below) ~ x + z", rows),
+        "censored: right, poisson": lambda: model("count | cens(above) ~ x + z", rows, "poisson"),
+        "censored: every kind, lognormal": lambda: model("start | cens(kind, end) ~ x + z", rows, "lognormal"),
+        "truncated: gaussian": lambda: model("y | trunc(lb = -1, ub = 3) ~ x + z", rows),
+        "truncated: poisson": lambda: model("y | trunc(lb = 1) ~ x + z", rows, "poisson"),
+        "known errors": lambda: model("y | se(w) ~ x + z", rows),
+        "known errors and sigma": lambda: model("y | se(w, sigma = TRUE) ~ x + z", rows),
+        "frequencies: poisson": lambda: model("y | weights(b + 1) ~ x + z", rows, "poisson"),
+        "groups: ordinal (1 | a)": lambda: model("y ~ x + (1 | a)", rows, "ordinal", priors=spread),
+        "groups: categorical (1 | a)": lambda: model("y ~ x + (1 | a)", rows, "categorical", priors=spread),
+        "groups: censored weibull (1 | a)": lambda: model(
+            "Surv(time, event) ~ x + (1 | a)", rows, "weibull", priors=spread
         ),
     }
 

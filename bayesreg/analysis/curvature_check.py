@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.analysis.directions import MAX_PREDICTORS
+from bayesreg.analysis.efficient_scores import RowScores, Signal
 from bayesreg.analysis.findings import CURVATURE, FLAG_BELOW, Finding
 from bayesreg.analysis.residuals import PlugIn, basis_of
 from bayesreg.arguments import Array
@@ -14,9 +15,11 @@ from bayesreg.classical.estimates import t_p_value
 from bayesreg.design.columns import has_gaps
 from bayesreg.design.expressions import columns_in
 
+_FEWEST_IN_A_CATEGORY = 10  # With fewer rows, one of them far out would decide the test.
+
 
 @dataclass(frozen=True)
-class _Test:
+class _Curve:
     """``name`` is empty for the prediction. ``robust_p_value`` holds whatever each row's variance is."""
 
     name: str
@@ -26,14 +29,13 @@ class _Test:
     category: str | None = None
 
 
-def check_curvature(model: PlugIn, scores: Array) -> list[Finding]:
-    """Bonferroni over the squares. ``scores`` are the quantile residuals on the normal scale."""
+def check_curvature(model: PlugIn, scores: Array | RowScores) -> list[Finding]:
+    """Bonferroni over the squares. ``scores`` are the quantile residuals on the normal scale, or the likelihood's."""
     candidates, df = _candidates(model), len(model.spec) - model.spec.factorization.rank - 1
     if not candidates or df < 1:
         return []
-    # Much of a quantile residual is chance where a row shows only a range. The likelihood's own scores have none.
-    if model.is_censored or model.spec.family.has_categories or model.is_in_parts:
-        tests = list(_score_tests(model, candidates))
+    if isinstance(scores, RowScores):
+        tests = list(_score_tests(model, candidates, scores))
     else:
         tests = list(_correlation_tests(model, candidates, scores, df))
     if not tests:
@@ -45,7 +47,7 @@ def check_curvature(model: PlugIn, scores: Array) -> list[Finding]:
     remedy = (
         f"add a curve, such as poly({name}, 2) or ns({name}, 3)" if name else "add an interaction, or change the link"
     )
-    may_be_spread = p_value < FLAG_BELOW <= len(tests) * best.robust_p_value
+    may_be_spread = p_value < FLAG_BELOW <= len(tests) * best.robust_p_value and not model.spec.family.has_categories
     return [Finding(CURVATURE, best.correlation, 0.0, p_value, words, remedy, may_be_spread)]
 
 
@@ -58,7 +60,9 @@ def _candidates(model: PlugIn) -> dict[str, Array]:
     return candidates
 
 
-def _new_squares(candidates: dict[str, Array], root_weights: Array, basis: Array) -> Iterator[tuple[str, Array]]:
+def _new_squares(
+    candidates: dict[str, Array], root_weights: Array | float, basis: Array
+) -> Iterator[tuple[str, Array]]:
     """What the design leaves of each weighted square, with a length of 1."""
     squares = np.empty((len(candidates), len(basis)))
     for square, values in zip(squares, candidates.values(), strict=True):
@@ -72,37 +76,38 @@ def _new_squares(candidates: dict[str, Array], root_weights: Array, basis: Array
             yield name, left / size
 
 
-def _correlation_tests(model: PlugIn, candidates: dict[str, Array], scores: Array, df: int) -> Iterator[_Test]:
+def _correlation_tests(model: PlugIn, candidates: dict[str, Array], scores: Array, df: int) -> Iterator[_Curve]:
     residuals = scores - scores @ model.basis @ model.basis.T
     if not (size := float(np.linalg.norm(residuals))):
         return
     for name, column in _new_squares(candidates, model.root_information, model.basis):
         r = float(column @ residuals) / size
         p_value = float(t_p_value(df, r * np.sqrt(df / max(1 - r * r, 1e-300))))
-        yield _Test(name, r, p_value, _robust_p_value(column, residuals))
+        yield _Curve(name, r, p_value, _robust_p_value(column, residuals))
 
 
-def _score_tests(model: PlugIn, candidates: dict[str, Array]) -> Iterator[_Test]:
-    """Each is judged by the larger of two variances: the model's, and that which the scores show."""
-    columns = model.columns()
-    for category, scores, information in _scores_and_information(model):
-        root = np.sqrt(np.maximum(information, 1e-300))
-        for name, column in _new_squares(candidates, root, basis_of(columns * root[:, None])):
-            total = float(column @ (scores / root))
-            p_value = max(float(2 * special.ndtr(-abs(total))), _robust_p_value(column, scores / root))
-            sizes = float(np.linalg.norm(column / root) * np.linalg.norm(scores))
-            yield _Test(name, total / max(sizes, 1e-300), p_value, p_value, category)
+def _score_tests(model: PlugIn, candidates: dict[str, Array], scores: RowScores) -> Iterator[_Curve]:
+    squares = list(_new_squares(candidates, 1.0, basis_of(model.columns())))
+    for category, signal in _signals(model, scores):
+        size = float(np.linalg.norm(signal.values))
+        # Scores that vary more than the model says are a fault of the dispersion, and no sign of a curve.
+        excess = max(1.0, size / np.sqrt(max(signal.variances.sum(), 1e-300)))
+        for name, column in squares:
+            p_value = float(2 * special.ndtr(-abs(signal.score(column)) / excess))
+            r = float(column @ signal.values) / max(size, 1e-300) * (-1 if model.spec.family.link.falls else 1)
+            yield _Curve(name, r, p_value, _robust_p_value(column, signal.values), category)
 
 
-def _scores_and_information(model: PlugIn) -> Iterator[tuple[str | None, Array, Array]]:
-    """About eta; or about the log odds of each category against all the others."""
+def _signals(model: PlugIn, scores: RowScores) -> Iterator[tuple[str | None, Signal]]:
+    """The scores in eta; or in the log odds of each category against all the others."""
     family = model.spec.family
     if not family.predictor_for_each_category:
-        yield None, model.eta_scores, model.distribution.information()
+        yield None, scores.of_predictor(0)
         return
-    chances = model.distribution.probabilities()  # type: ignore[attr-defined]
-    for code in range(len(chances) == 2, len(chances)):  # Of two, either says it all.
-        yield family.categories[code], (model.spec.y == code) - chances[code], chances[code] * (1 - chances[code])
+    counts = np.bincount(model.spec.y.astype(np.intp), minlength=len(family.categories))
+    for code in range(len(counts) == 2, len(counts)):  # Of two, either says it all.
+        if counts[code] >= _FEWEST_IN_A_CATEGORY:
+            yield family.categories[code], scores.of_predictor(code - 1) if code else scores.of_first_category()
 
 
 def _robust_p_value(column: Array, residuals: Array) -> float:

@@ -7,6 +7,7 @@ from scipy import special
 
 from bayesreg.analysis.curvature_check import check_curvature
 from bayesreg.analysis.directions import MAX_PREDICTORS, predictor_atoms
+from bayesreg.analysis.efficient_scores import RowScores, Signal
 from bayesreg.analysis.findings import HETEROGENEITY, Finding
 from bayesreg.analysis.predictive_checks import Replicates, over_replicates
 from bayesreg.analysis.proportional_odds import check_proportional_odds
@@ -19,6 +20,7 @@ from bayesreg.arguments import Array, Mask
 from bayesreg.classical.clusters import Clusters
 
 _OUTLYING = 0.002
+_SIZE_PER_SCORE = (1 - 2 / np.pi) / np.sqrt(2 / np.pi)  # The variance of a standard normal's size, over its mean.
 _GENERAL_REMEDIES = {
     "uniformity": "look at plot.quantile_residuals() for the shape, and consider another family",
     "dispersion": "look for a missing predictor, or for groups among the rows",
@@ -39,9 +41,9 @@ def check_residuals(
     is_table, model = model.spec.frequencies is not None, model.of_cases("check_residuals()")
     spec = model.spec
     uniform = model.uniform_residuals(seed)
-    scores, zero, in_part = normal_scores(uniform), model.zeros(uniform), model.within_parts(uniform)
-    spread_scores = scores if in_part is uniform else normal_scores(in_part)
-    findings = [_uniformity(model, uniform), *_spread_and_zeros(model, spread_scores, zero, simulations, seed)]
+    scores, zero = normal_scores(uniform), model.zeros(uniform)
+    sharpest = RowScores(model, seed) if model.shows_ranges else scores
+    findings = [_uniformity(model, uniform), *_spread_and_zeros(model, scores, sharpest, zero, simulations, seed)]
     if not spec.family.predictor_for_each_category:  # The first and last of those are no extremes.
         findings.append(_outliers(model, uniform))
     if is_table:
@@ -56,19 +58,21 @@ def check_residuals(
         findings, untested = findings + of_odds, untested + left_out
     if (numeric := len(spec.numeric_ranges)) > MAX_PREDICTORS:
         untested.append(f"Curvature is tested along the first {MAX_PREDICTORS} of {numeric:,} predictors.")
-    unequal, without_directions = check_unequal_spread(model, spread_scores, zero, clusters)
+    unequal, without_directions = check_unequal_spread(model, sharpest, zero, clusters)
     untested += without_directions
     if unequal and (atoms := len(predictor_atoms(spec))) > MAX_PREDICTORS:
         untested.append(f"Unequal spread is looked for along the first {MAX_PREDICTORS} of {atoms:,} predictors.")
-    return findings + check_curvature(model, scores) + unequal + serial, untested
+    return findings + check_curvature(model, sharpest) + unequal + serial, untested
 
 
-def _spread_and_zeros(model: PlugIn, scores: Array, zero: Mask, simulations: int, seed: int) -> list[Finding]:
+def _spread_and_zeros(
+    model: PlugIn, scores: Array, sharpest: Array | RowScores, zero: Mask, simulations: int, seed: int
+) -> list[Finding]:
     spec, family, additions = model.spec, model.spec.family, model.spec.design.additions
     if family.has_categories or (family.takes_trials and spec.response.trials.max() == 1):
         return []  # The categories' chances fix all else.
     if family.discrete:
-        return _counts(model, scores, zero, simulations, seed)
+        return _counts(model, sharpest, zero, simulations, seed)
     if additions.errors is not None and not additions.keeps_sigma:
         return [_heterogeneity(model, scores, additions.errors.text)]
     return [_score_dispersion(model, scores)]
@@ -104,6 +108,14 @@ def _score_dispersion(model: PlugIn, scores: Array) -> Finding:
     return _dispersion(model, total / df, p_value)
 
 
+def _censored_dispersion(model: PlugIn, sizes: Signal) -> Finding:
+    """The ratio is one Newton step: a residual's size grows as the root of its variance."""
+    everywhere = np.ones(len(sizes.values))
+    score, total = sizes.score(everywhere), float(sizes.values.sum())
+    log_ratio = 2 * _SIZE_PER_SCORE * score**2 / total if total else 0.0
+    return _dispersion(model, float(np.exp(np.clip(log_ratio, -10, 10))), float(2 * special.ndtr(-abs(score))))
+
+
 def _heterogeneity(model: PlugIn, scores: Array, errors: str) -> Finding:
     """Cochran's Q."""
     if model.spec.family.exponential:  # These are the scores, but not cut off far out.
@@ -118,7 +130,7 @@ def _two_sided(observed: float, simulated: Array) -> float:
     return 2 * (1 + min(np.sum(simulated >= observed), np.sum(simulated <= observed))) / (1 + len(simulated))
 
 
-def _counts(model: PlugIn, scores: Array, zero: Mask, simulations: int, seed: int) -> list[Finding]:
+def _counts(model: PlugIn, scores: Array | RowScores, zero: Mask, simulations: int, seed: int) -> list[Finding]:
     spec = model.spec
     precision = 1 / np.maximum(model.distribution.variance(), 1e-300)
 
@@ -129,8 +141,8 @@ def _counts(model: PlugIn, scores: Array, zero: Mask, simulations: int, seed: in
         return statistics(replicates.y)
 
     simulated = over_replicates(model.as_sample(simulations, seed), seed, of_replicates)
-    if model.is_censored:
-        findings = [_score_dispersion(model, scores)]
+    if model.is_censored and isinstance(scores, RowScores):
+        findings = [_censored_dispersion(model, scores.sizes())]
     else:
         ratio = statistics(spec.y[None])[0, 0] / model.spare_rows
         findings = [_dispersion(model, ratio, _two_sided(ratio, simulated[:, 0] / len(spec)))]

@@ -1,5 +1,6 @@
 """Residuals of each kind, at one plug-in value of the parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.arguments import Array, Mask, check_choice, generator
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
+from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import EXACT, Response
 from bayesreg.spec import Spec
@@ -65,13 +67,10 @@ class PlugIn:
             return False
         return family.mean_is_linked or (family.discrete and not self.is_in_parts)
 
-    @cached_property
-    def eta_scores(self) -> Array:
-        """The slope of each row's log likelihood in eta."""
-        step = _STEP * self.distribution.eta_unit() if self.spec.family.eta_has_own_unit else _STEP
-        with np.errstate(all="ignore"):
-            behind, ahead = (self.distribution.at(self.eta + move).log_density(self.spec.y) for move in (-step, step))
-            return np.nan_to_num((ahead - behind) / (2 * step), posinf=0.0, neginf=0.0)
+    @property
+    def shows_ranges(self) -> bool:
+        """Whether much of the quantile residuals is chance, so that tests do better with the likelihood's scores."""
+        return self.is_censored or self.spec.family.has_categories or self.is_in_parts
 
     def columns(self) -> Array:
         """The design's span. Thresholds add a constant to it."""
@@ -142,20 +141,6 @@ class PlugIn:
             return np.where(hidden, uniform < self.distribution.cdf(np.zeros(len(uniform))), self.spec.y == 0)
         return self.spec.y == 0
 
-    def within_parts(self, uniform: Array) -> Array:
-        """Ranks among the outcomes at an end of a continuous range, or among those between; these are uniform too.
-
-        They show the spread of the continuous part, whatever is wrong with the chances of the ends.
-        """
-        if self.spec.family.discrete or not self.is_in_parts:
-            return uniform
-        lowest, highest = (np.full(len(uniform), end) for end in self.spec.family.support)
-        start = self.distribution.cdf(lowest)
-        end = self.distribution.rank_range(highest)[0] if np.isfinite(highest).all() else 1.0
-        low = np.where(uniform < start, 0.0, np.where(uniform > end, end, start))
-        high = np.where(uniform < start, start, np.where(uniform > end, 1.0, end))
-        return (uniform - low) / np.maximum(high - low, 1e-300)
-
     def residuals(self, kind: object, seed: int) -> Array:
         kind = check_choice("kind", kind, KINDS)
         spec = self.spec
@@ -174,7 +159,8 @@ class PlugIn:
         """Positive in the rows that are above the fit."""
         if self.is_like_a_glm:
             return self.spec.y - self.expected
-        return -self.eta_scores if self.spec.family.link.falls else self.eta_scores
+        scores = eta_scores(self.spec.family, self.distribution)
+        return -scores if self.spec.family.link.falls else scores
 
     def _why_undefined(self, kind: str) -> str:
         spec, family, name = self.spec, self.spec.family, self.spec.design.outcome_name
@@ -210,6 +196,19 @@ def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
     values = uncertainty.values.mean(axis=0)
     values[spec.blocks.scalars] = np.median(uncertainty.values[:, spec.blocks.scalars], axis=0)
     return PlugIn(spec, values, uncertainty)
+
+
+def slope(function: Callable[[Array | float], Array], unit: Array | float = 1.0) -> Array:
+    """At zero, of a function that changes on the scale of ``unit``. Where there is none, zero."""
+    with np.errstate(all="ignore"):
+        step = _STEP * unit
+        return np.nan_to_num((function(step) - function(-step)) / (2 * step), posinf=0.0, neginf=0.0)
+
+
+def eta_scores(family: Family, outcome: OutcomeDistribution) -> Array:
+    """The slope of each row's log likelihood in eta."""
+    unit = outcome.eta_unit() if family.eta_has_own_unit or family.link.is_bounded else 1.0
+    return slope(lambda move: outcome.at(outcome.eta + move).log_density(outcome.response.y), unit)
 
 
 def normal_scores(uniform: Array) -> Array:

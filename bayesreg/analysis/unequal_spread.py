@@ -21,6 +21,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.analysis.directions import Bend, Direction, Partition, Trend, advised_terms, directions, right_side
+from bayesreg.analysis.efficient_scores import RowScores
 from bayesreg.analysis.findings import FLAG_BELOW, UNEQUAL_SPREAD, UNEQUAL_ZEROS, Finding
 from bayesreg.analysis.residuals import PlugIn, orthonormal_basis
 from bayesreg.analysis.sample import normal_scores
@@ -35,16 +36,22 @@ _MEAN_SIZE = np.sqrt(2 / np.pi)  # Of a standard normal.
 _SAME_ORDER = 0.999  # The correlation from which the prediction only repeats a predictor.
 _MOST_RANKED, _DRAWN_IN = 2000, 0.01
 _MOST_STEPS = 4
+_MOST_LEVELS_JOINTLY = 200
+_LEAST_LEFT = 1e-3  # The share of a variance that fitting is always taken to leave.
 _ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
 class _Signal:
-    """``variances`` are those of the ``values``, if unequal. ``unseen`` is the part of their sum averaged away."""
+    """``variances`` are those of the ``values``, if unequal. ``unseen`` is the part of their sum averaged away.
+
+    Fitting took ``explained`` times its transpose from their covariance, where that is known.
+    """
 
     values: Array
     variances: Array | None
     unseen: float = 0.0
+    explained: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +63,19 @@ class _Test:
 
 
 def check_unequal_spread(
-    model: PlugIn, scores: Array, zero: Mask, clusters: Clusters | None
+    model: PlugIn, scores: Array | RowScores, zero: Mask, clusters: Clusters | None
 ) -> tuple[list[Finding], list[str]]:
     """The findings, with Bonferroni over the directions; and a sentence for each formula that left none to try.
 
-    ``scores`` are the quantile residuals on the normal scale, and ``zero`` marks the rows that are zero.
+    ``scores`` are the quantile residuals on the normal scale, or the likelihood's. ``zero`` marks the zeros.
     """
     findings, untested = [], []
     for parameter in model.spec.family.parameters:
         if parameter.governs == "spread":
-            name, signal = UNEQUAL_SPREAD, _sizes(model, scores)
+            name, signal = (
+                UNEQUAL_SPREAD,
+                _sizes_in_ranges(scores) if isinstance(scores, RowScores) else _sizes(model, scores),
+            )
         elif parameter.governs == "zeros":
             name, signal = UNEQUAL_ZEROS, _excess_zeros(model, zero)
         else:
@@ -113,6 +123,11 @@ def _sizes(model: PlugIn, scores: Array) -> _Signal | None:
     skew = np.sign(scores) @ below / len(scores) * scores * ordinary
     unseen = float((sizes**2 + noise**2 - averaged**2) @ below)
     return _Signal(np.minimum(averaged, cap) - skew, None, unseen)
+
+
+def _sizes_in_ranges(scores: RowScores) -> _Signal:
+    sizes = scores.sizes()
+    return _Signal(sizes.values, np.maximum(sizes.variances, _ROUNDING), explained=sizes.explained)
 
 
 def _excess_zeros(model: PlugIn, zero: Mask) -> _Signal | None:
@@ -178,23 +193,30 @@ class _Search:
         if not total > _ROUNDING * len(values):
             return []
         variances: Array | float = total / self.spare_rows
+        explained = np.zeros((len(values), 0))
         if signal.variances is not None:
+            if signal.explained is not None:
+                explained = signal.explained * np.sqrt((1 - _LEAST_LEFT) * variances / signal.variances.mean())
             variances = variances * signal.variances / signal.variances.mean()
-        found = [self._among(each.codes, values, np.broadcast_to(variances, len(values))) for each in self.partitions]
-        found += [self._along(each.values, values, variances) for each in self.contrasts]
+        by_row = np.broadcast_to(variances, len(values))
+        found = [self._among(each.codes, values, by_row, explained) for each in self.partitions]
+        found += [self._along(each.values, values, variances, explained) for each in self.contrasts]
         statistics, df = np.reshape(found, (-1, 2)).T
         p_values = special.betainc((self.spare_rows - df) / 2, df / 2, np.maximum(1 - statistics / self.spare_rows, 0))
         tested: list[Direction] = [*self.partitions, *self.contrasts]
         return [_Test(each, *test, p) for each, test, p in zip(tested, found, p_values.tolist(), strict=True)]
 
-    def _along(self, contrast: Array, values: Array, variances: Array | float) -> tuple[float, int]:
+    def _along(self, contrast: Array, values: Array, variances: Array | float, explained: Array) -> tuple[float, int]:
         slope, variance = contrast @ values, variances if isinstance(variances, float) else contrast**2 @ variances
+        variance -= np.sum((contrast @ explained) ** 2)
         if self.clusters is not None:
             variance = max(variance, np.sum(np.bincount(self.clusters.codes, contrast * values) ** 2))
         return float(slope**2 / variance), 1
 
-    def _among(self, codes: Indices, values: Array, variances: Array) -> tuple[float, int]:
+    def _among(self, codes: Indices, values: Array, variances: Array, explained: Array) -> tuple[float, int]:
         counts, variance = np.bincount(codes), np.bincount(codes, variances)
+        if explained.size and self.clusters is None and len(counts) <= _MOST_LEVELS_JOINTLY:
+            return _among_jointly(codes, values, variances, explained)
         if self.clusters is not None:
             cells, cell = np.unique(codes * self.clusters.count + self.clusters.codes, return_inverse=True)
             variance = np.maximum(variance, np.bincount(cells // self.clusters.count, np.bincount(cell, values) ** 2))
@@ -216,9 +238,21 @@ class _Search:
                 break
             best = min(failed, key=lambda test: (_is_prediction(test.direction), test.p_value, -test.statistic))
             chosen.append(best.direction)
+            if signal.explained is not None:  # This fault has bent the fit, so others can be judged only without it.
+                break
             signal = replace(signal, values=_without(best.direction, self._take_out_modelled(signal.values.copy())))
             tests = self.tests(signal)
         return chosen
+
+
+def _among_jointly(codes: Indices, values: Array, variances: Array, explained: Array) -> tuple[float, int]:
+    """Of the levels' mean signals against each other, where fitting has made them correlated."""
+    codes, counts = np.unique(codes, return_inverse=True, return_counts=True)[1:]
+    contrasts = np.diff(np.eye(len(counts)), axis=0) / counts
+    shared = np.column_stack([np.bincount(codes, column) for column in explained.T])
+    covariance = contrasts @ (np.diag(np.bincount(codes, variances)) - shared @ shared.T) @ contrasts.T
+    gaps = contrasts @ np.bincount(codes, values)
+    return float(gaps @ np.linalg.solve(covariance, gaps)), len(gaps)
 
 
 def _overlap(chosen: Direction, other: Direction) -> bool:
