@@ -62,7 +62,7 @@ class RowScores:
         }
         names = [spec.mean.parameter, *(parameter.name for parameter in spec.family.parameters)]
         self._designs = [of_formulas.get(name, np.ones((len(spec), 1))) for name in names]
-        information = sum(rows.T @ rows for rows in map(self._by_coefficient, self._simulated)) / count
+        information = np.asarray(sum(rows.T @ rows for rows in map(self._by_coefficient, self._simulated))) / count
         units = 1 / np.sqrt(np.maximum(information.diagonal(), 1e-200))
         sizes, axes = np.linalg.eigh(information * np.outer(units, units))
         self._root = units[:, None] * axes[:, sizes > _ROUNDING] / np.sqrt(sizes[sizes > _ROUNDING])
@@ -113,7 +113,7 @@ def _excess_sizes(outcome: OutcomeDistribution) -> Array:
     Ranks are taken within the continuous part. A row exactly at an end of the range shows nothing of that one's spread.
     """
     low, high = outcome.rank_range(outcome.response.y)
-    start, end = 0.0, 1.0
+    start, end = np.zeros(()), np.ones(())
     if not outcome.discrete:
         exact = replace(outcome, response=replace(outcome.response, censoring=EXACT))
         least, most = (np.full(outcome.eta.shape, edge) for edge in outcome.support)

@@ -46,11 +46,9 @@ def check_residuals(
     findings = [_uniformity(model, uniform), *_spread_and_zeros(model, scores, sharpest, zero, simulations, seed)]
     if not spec.family.predictor_for_each_category:  # The first and last of those are no extremes.
         findings.append(_outliers(model, uniform))
+    serial: list[Finding] = []
     if is_table:
-        serial, untested = (
-            [],
-            ["Rows that count several cases have no order in time, so serial correlation is not tested."],
-        )
+        untested = ["Rows that count several cases have no order in time, so serial correlation is not tested."]
     else:
         serial, untested = _serial_correlation(model, clusters, scores)
     if spec.family.thresholds_replace_intercept:

@@ -70,7 +70,8 @@ def rng():
     [  # residuals(survreg(Surv(t, e) ~ x, dist = family), "deviance"), and with type = "interval"
         ("Surv(t, e)", "weibull", [-0.81601, 1.4718, -1.43333, -1.53897, 0.96657, -1.12901, 0.3563, 1.5031]),
         ("Surv(t, e)", "lognormal", [-0.4089, 1.48098, -1.11344, -1.3195, 1.04316, -0.71566, 0.63889, 1.54843]),
-        ("t | cens(kind, end)", "lognormal", [-0.30551, 1.62603, -0.83234, -2.17319, 1.01532, -0.40308, 0.85582, 0.5549]),
+        ("t | cens(kind, end)", "lognormal",
+         [-0.30551, 1.62603, -0.83234, -2.17319, 1.01532, -0.40308, 0.85582, 0.5549]),
     ],
 )  # fmt: skip
 def test_censored_deviance_residuals_are_those_of_survreg(left, family, in_r):
