@@ -13,7 +13,9 @@ from bayesreg.bayes.pymc_model import build_model
 from bayesreg.bayes.request import read_request
 from bayesreg.classical.bootstrap import run_bootstrap
 from bayesreg.classical.clusters import read_clusters
+from bayesreg.classical.counting import has_other_formulas
 from bayesreg.classical.estimates import ALTERNATIVES
+from bayesreg.classical.least_squares import beyond_least_squares
 from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
 from bayesreg.classical.permutation import permutation_null
 from bayesreg.classical.resampling import METHODS, Plan
@@ -41,7 +43,8 @@ class Model(Printable):
     ``priors`` is a ``br.Priors``, the path of a prior file, or a dict such as ``{"x": "normal(0, 1)"}``;
     parameters left out get weak defaults.
     ``weights`` is a column of precision weights, as in R's ``lm``, by name or as values; for the binomial, of trials.
-    Rows of weight zero are left out.
+    Rows of weight zero are left out. For rows that each stand for several, write ``"y | weights(w) ~ x"``; the left
+    side also takes ``Surv``, ``cens``, ``trunc``, ``se`` and ``trials``.
     """
 
     def __init__(
@@ -93,15 +96,13 @@ class Model(Printable):
 
         Clustered errors are CR2, with Satterthwaite's degrees of freedom, unless ``cov`` is "HC0" or "HC1".
         """
-        if self._spec.several_formulas:
+        if has_other_formulas(self._spec):
             raise BayesregError(
                 f"ols() takes one formula, and this model also has one for {self._spec.predictors[1].parameter}. "
                 "Fit it by maximum likelihood with glm()."
             )
         if not self._spec.least_squares:
-            raise BayesregError(
-                f"ols() is for the gaussian family; fit the {self._spec.family.name} family with glm()."
-            )
+            raise BayesregError(f"ols() is for least squares; fit {beyond_least_squares(self._spec)} with glm().")
         return self.glm(cov, cluster=cluster)
 
     def glm(self, cov: str = "classical", *, cluster: str | Sequence[str] | None = None) -> ClassicalFit:
@@ -149,7 +150,8 @@ class Model(Printable):
     ) -> PermutationTest:  # fmt: skip
         """Test that a term has no effect, given the other predictors. ``alternative`` may be "less" or "greater".
 
-        The term may be in any one formula, as ``"sigma_x"`` is.
+        The term may be in any one formula, as ``"sigma_x"`` is. Under the categorical family ``"x"`` is the term in
+        every category, and ``"bus_x"`` in one.
         """
         columns, seed = self._spec.names.select(term), choose_seed(seed)
         if check_choice("alternative", alternative, ALTERNATIVES) != "two-sided" and len(columns) > 1:

@@ -33,6 +33,8 @@ def _open_directions(fit: Estimates) -> Array:
     if fit not in _FOUND:
         problem = likelihood_of(fit.spec)
         curvature = curvature_at(problem, maximize(problem, point_of(fit.spec, fit.values)[None]))
+        if curvature.separating is not None:
+            return _FOUND.setdefault(fit, curvature.separating)
         blocks, (of_mean, *of_others) = [], curvature.running
         if of_mean.any():  # One step need not move every row that is already predicted perfectly.
             of_mean = of_mean | (fit.distribution.information() < _NO_INFORMATION)

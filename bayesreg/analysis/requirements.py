@@ -55,6 +55,11 @@ LEAST_SQUARES = Requirement(
     "it needs a fit by least squares",
     "glance() gives the deviance, and br.anova(fit) divides it among the terms",
 )
+ONE_FITTED_VALUE = Requirement(
+    lambda inference: not inference.spec.family.predictor_for_each_category,
+    "it fits several values to each row, so it has no hat matrix of rows by rows",
+    "influence() gives each row's leverage",
+)
 DRAWS = Requirement(
     lambda inference: inference.has_draws,
     "it needs draws, and this uncertainty comes from theory",

@@ -20,9 +20,8 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.errors import BayesregError
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.log_location import LogLocationFamily
 from bayesreg.families.response import Response
-from bayesreg.families.weibull import SHAPE, WeibullFamily
+from bayesreg.families.weibull import SHAPE
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 
@@ -31,11 +30,11 @@ _LEAST_HAZARD, _GREATEST_HAZARD = 1e-300, 800.0
 
 
 def is_time_to_event(spec: Spec) -> bool:
-    return spec.design.additions.is_censored or isinstance(without_limits(spec.family), LogLocationFamily)
+    return spec.design.additions.is_censored or without_limits(spec.family).is_for_times
 
 
 def is_weibull(spec: Spec) -> bool:
-    return isinstance(without_limits(spec.family), WeibullFamily)
+    return without_limits(spec.family).has_proportional_hazards
 
 
 def has_one_shape(spec: Spec) -> bool:

@@ -69,10 +69,9 @@ def merged_rows(spec: Spec) -> ReducedRows:
     key = np.zeros(len(spec), dtype=np.uint64)
     for column in columns:
         key = (key ^ key >> np.uint64(31)) * _GOLDEN_RATIO + column.view(np.uint64)
-    _, first, inverse, counts = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
+    _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
     kept: Any = first
-    if spec.frequencies is not None:
-        counts = np.bincount(inverse, spec.frequencies)
+    counts: Array = np.bincount(inverse, spec.frequencies) * 1.0
     few_repeats = len(first) > _WORTH_MERGING * len(spec)
     if few_repeats or not all(np.array_equal(column[first][inverse], column) for column in columns):
         # Neighbours in one group would each wait for the other's update of its gradient, so scatter them.

@@ -42,11 +42,6 @@ def _weights(fit: Estimates) -> Array:
 def hat_matrix(fit: Estimates) -> Array:
     """H, such that H y is the fitted y (less the offset; for a GLM, on the working scale)."""
     spec = fit.spec
-    if spec.family.predictor_for_each_category:
-        raise BayesregError(
-            f"The {spec.family.name} family fits several values to each row, so it has no hat matrix of rows by rows. "
-            "influence() gives each row's leverage."
-        )
     check_memory("The hat matrix", len(spec), len(spec), 1, "influence() gives its diagonal.")
     basis, root = _weighted_basis(fit), np.sqrt(_weights(fit))[:, None]
     return (basis / root) @ (basis * root * np.reshape(spec.response.frequencies, (-1, 1))).T

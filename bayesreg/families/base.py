@@ -94,6 +94,8 @@ class Family:
     takes_trials = False
     takes_known_errors = False
     has_tails = False  # Whether its distribution has ``log_tails``, which censoring and truncation need.
+    is_for_times = False
+    has_proportional_hazards = False
     has_categories = False  # Then an outcome is the number of one of the ``categories``.
     categories: tuple[str, ...] = ()
     thresholds_replace_intercept = False

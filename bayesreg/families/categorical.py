@@ -92,7 +92,7 @@ class CategoricalFamily(CategoryFamily):
 
     def default_center(self, response: Response, offset: Array) -> float | None:
         """No category is favoured, so that prior predictions do not lean on the outcome."""
-        return -response.average(offset)
+        return 0.0 - response.average(offset)
 
     def neutral_parameters(self) -> list[float]:
         return [0.0] * len(self.parameters)

@@ -17,6 +17,7 @@ class LogOfTime(Log):
 class LogLocationFamily(Family):
     links = (LogOfTime(),)
     has_tails = True
+    is_for_times = True
     mean_is_linked = False
 
     @property

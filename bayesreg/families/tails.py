@@ -13,6 +13,7 @@ from bayesreg.arguments import Array
 
 NEVER = -1e300  # Stands for the log of zero, whose gradient would be NaN.
 _UNDERFLOWS = 1e-290
+_LOST_BESIDE_ONE = 1e-4  # Of a smaller x, 1 - x keeps too few digits.
 
 
 class Tails(NamedTuple):
@@ -54,8 +55,10 @@ def beta_log_odds(a: Array, b: Array, logit_x: Array) -> Array:
     with np.errstate(all="ignore"):
         mirrored = logit_x > 0
         a, b, logit_x = np.where(mirrored, b, a), np.where(mirrored, a, b), -np.abs(logit_x)
-        x = special.expit(logit_x)
+        a, b, x = np.broadcast_arrays(a, b, special.expit(logit_x))
+        rest, is_tiny = np.array(special.betainc(b, a, 1 - x)), x < _LOST_BESIDE_ONE
+        rest[is_tiny] = special.betaincc(a[is_tiny], b[is_tiny], x[is_tiny])  # It is many times slower.
         front = a * special.log_expit(logit_x) + b * special.log_expit(-logit_x) - special.betaln(a, b)
         below = _log_or(special.betainc(a, b, x), front - np.log(a) - np.log1p(-x * (a + b) / (a + 1)))
-        above = _log_or(special.betaincc(a, b, x), front - np.log(b) - np.log1p(-(1 - x) * (a + b) / (b + 1)))
+        above = _log_or(rest, front - np.log(b) - np.log1p(-(1 - x) * (a + b) / (b + 1)))
         return np.asarray(np.where(mirrored, above - below, below - above))

@@ -85,7 +85,7 @@ class TruncatedOutcome(WrappedOutcome):
 
     def _unless_pinned(self, values: Array, log_mass: Array, at_point: Callable[[Array], Any]) -> Array:
         """Under a wild prior the outcome can be squeezed to a point. The ``values`` are then those ``at_point``."""
-        pinned = np.isnan(values) | ~(log_mass > _OUT_OF_REACH)
+        pinned = np.isnan(values) | ~np.greater(log_mass, _OUT_OF_REACH)
         if not pinned.any():
             return values
         return np.where(pinned, at_point(np.clip(self.inner.expected(), *self._ends)), values)

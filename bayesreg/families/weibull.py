@@ -72,6 +72,7 @@ class WeibullOutcome(OutcomeDistribution):
 
 class WeibullFamily(LogLocationFamily):
     name = "weibull"
+    has_proportional_hazards = True
     distribution = WeibullOutcome
     parameters = (SHAPE,)
     parameters_in_mean = ("shape",)

@@ -6,7 +6,7 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "influence": [needs.CLASSICAL_FIT],
     "vif": [needs.CLASSICAL_FIT],
     "design_matrix": [needs.CLASSICAL_FIT],
-    "hat_matrix": [needs.CLASSICAL_FIT],
+    "hat_matrix": [needs.CLASSICAL_FIT, needs.ONE_FITTED_VALUE],
     "covariance": [needs.CLASSICAL_FIT],
     "sums_of_squares": [needs.CLASSICAL_FIT, needs.LEAST_SQUARES],
     "predictive_check": [needs.NOT_RESAMPLED],

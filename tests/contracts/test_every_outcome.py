@@ -76,7 +76,11 @@ def test_the_shared_verbs_keep_their_contract(number, tmp_path):
         pd.testing.assert_frame_equal(result.predict(NEW[1:], what), found.loc[["second"]], rtol=1e-6)
     if kind.family in ("ordinal", "categorical"):
         assert_allclose(result.predict(NEW).estimate.groupby(level=0).sum(), 1)
-        assert_allclose(result.marginal_effects().estimate.groupby(level=[0, 1]).sum(), 0, atol=1e-6)
+        assert_allclose(
+            result.marginal_effects(point="mean" if method == "prior" else None).estimate.groupby(level=[0, 1]).sum(),
+            0,
+            atol=1e-6,
+        )
     loaded = br.load(result.save(tmp_path / "result"))
     assert repr(loaded) == repr(result)
     pd.testing.assert_frame_equal(loaded.predict(NEW), result.predict(NEW))
@@ -93,6 +97,10 @@ def test_the_shared_verbs_keep_their_contract(number, tmp_path):
 def test_every_verb_a_result_offers_answers(number):
     (kind, method, _), (data, result) = CASES[number], fit_of(number)
     for name in sorted(set(public(result)) - ELSEWHERE - {"predict", "check_residuals", "predict_draws"}):
+        if (name, method, kind.link) == ("marginal_effects", "prior", "inverse"):  # Some prior means are infinite.
+            with pytest.raises(br.BayesregError, match="overflow"):
+                result.marginal_effects()
+            continue
         found = getattr(result, name)(*ARGUMENTS.get(name, ()))
         if isinstance(found, pd.DataFrame) and "lower" in found:
             assert (found.lower <= found.upper).all(), name

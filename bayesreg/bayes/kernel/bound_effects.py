@@ -40,7 +40,7 @@ class Quadratic:
     """
 
     values: Array
-    rows: int
+    rows: float
     dispersion: int = NO_PLACE
     reference: float = 1.0
     power: float = 0.0
