@@ -70,6 +70,8 @@ def sorted_by_outcome(spec: Spec, succession: Succession) -> bool:
     """
     if succession.time is not None:
         return False
+    if spec.design.additions.status is not None and _comes_in_runs(spec.response.censoring, succession, _FEW_EDGES):
+        return True  # Those with the event were listed together.
     steps = _predictor_steps(spec, succession)
     confinements = _confinements(succession, steps)
     if spec.family.discrete and _comes_in_runs(spec.y, succession):
@@ -83,10 +85,10 @@ def sorted_by_outcome(spec: Spec, succession: Succession) -> bool:
     return False
 
 
-def _comes_in_runs(y: Array, succession: Succession) -> bool:
+def _comes_in_runs(y: Array, succession: Succession, few: float = _FEW_CHANGES) -> bool:
     """Runs of 0 and of 1 rise as often as they fall, so only the column that they were sorted within can tell."""
     shares = np.unique(y, return_counts=True)[1] / len(y)
-    return bool(np.mean(succession.steps(y) != 0) < _FEW_CHANGES * (1 - shares @ shares))
+    return bool(np.mean(succession.steps(y) != 0) < few * (1 - shares @ shares))
 
 
 def _other_columns(spec: Spec) -> Iterator[Array | Labels]:

@@ -10,10 +10,12 @@ from bayesreg.classical import resampling
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.points import likelihood_of, own_basis, point_of, reported_values
 from bayesreg.classical.resampling import JACKKNIFE_GROUPS, Plan
+from bayesreg.classical.trouble import escapes_its_bounds
 from bayesreg.families.explained import explained_share
 from bayesreg.likelihood.curvature import running_rows
 from bayesreg.likelihood.likelihoods import Likelihoods, Linear, weighted_gram
-from bayesreg.likelihood.newton import Maxima, maximize
+from bayesreg.likelihood.maxima import highest_of, starts_for_resamples
+from bayesreg.likelihood.newton import Maxima
 
 _SINGULAR = 1e-11  # An eigenvalue of a resample's cross-products, which for the data themselves are all 1.
 _LOG_OF_NOTHING = -10.0
@@ -24,7 +26,8 @@ class LikelihoodBootstrap:
 
     def __init__(self, fit: Estimates, plan: Plan) -> None:
         spec, self.fit, self.plan = fit.spec, fit, plan
-        self.problem, self.start = likelihood_of(spec), point_of(spec, fit.values)
+        self.problem = likelihood_of(spec)
+        self.starts = starts_for_resamples(self.problem, point_of(spec, fit.values))
         self.units = plan.clusters.count if plan.clusters else len(spec)
         self.unit_cases = None if plan.clusters else spec.frequencies
         self.anchor = resampling.anchor(fit)
@@ -75,7 +78,7 @@ class LikelihoodBootstrap:
 
     def _summary(self, problems: Likelihoods, size: int) -> Array:
         spec = self.fit.spec
-        found = maximize(problems, np.tile(self.start, (size, 1)), tolerance=1e-9)
+        found = highest_of(problems, self.starts, size, tolerance=1e-9)
         linear = problems.linear(found.points)
         usable = found.converged & ~found.separated & self._is_finite(problems, found, linear)
         with np.errstate(all="ignore"):
@@ -86,6 +89,8 @@ class LikelihoodBootstrap:
     def _is_finite(self, problems: Likelihoods, found: Maxima, linear: Linear) -> Mask:
         """Whether each resample leaves no coefficient or threshold open."""
         response, finite = self.fit.spec.response, np.ones(len(found.points), dtype=bool)
+        if self.fit.spec.design.additions.is_truncated:
+            finite &= ~escapes_its_bounds(problems, linear)
         if problems.counts.shape[1] > 1 or problems.silent.any():
             finite &= self._determines(
                 0, problems.counts * ~problems.silent, np.max(response.weights * response.trials)

@@ -58,6 +58,7 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
         raise trouble.no_maximum(spec, problem, found)
     maximum = found.only(int(np.argmax(heights)))
     trouble.check_within_range(spec, problem, maximum)
+    trouble.check_truncation_holds_mass(spec, problem, maximum.points)
     trouble.check_noise_ratio(spec, problem, maximum.points)
     values, curvature = reported_values(spec, maximum.points)[0], curvature_at(problem, maximum)
     unbounded, causes = trouble.unbounded_parameters(spec, problem, curvature)

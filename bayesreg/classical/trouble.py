@@ -10,13 +10,14 @@ from bayesreg.errors import FitError, listing
 from bayesreg.families.base import FamilyParameter
 from bayesreg.families.response import EXACT, RIGHT
 from bayesreg.likelihood.curvature import Curvature
-from bayesreg.likelihood.likelihoods import Likelihoods
+from bayesreg.likelihood.likelihoods import Likelihoods, Linear
 from bayesreg.likelihood.maxima import no_convergence
 from bayesreg.likelihood.newton import DRIFTING, Maxima
 from bayesreg.spec import Spec
 
 _MOVED_SHARE = 1e-4  # A coefficient that a direction moves by less, beside the one it moves most, is not part of it.
 _TAKEN_ALONG = 0.5  # The change in the mean's linear predictor, as a scalar's log changes by 1.
+_LOG_OF_NO_MASS = -12.0
 _CLOSE_HEIGHT = 3.0  # A second peak this close in log likelihood lies inside a 95% region for two parameters.
 _DISTINCT_PEAKS = 2.0  # In standard errors.
 _EXACT = 1e-12  # Residuals below this share of the outcome's size are rounding error.
@@ -262,6 +263,23 @@ def no_maximum(spec: Spec, problem: Likelihoods, found: Maxima) -> FitError:
             "sample()."
         )
     return no_convergence(spec.family)
+
+
+def escapes_its_bounds(problems: Likelihoods, linear: Linear) -> Mask:
+    """For each problem: whether every row's truncation holds next to none of the fitted distribution."""
+    with np.errstate(all="ignore"):
+        log_mass = problems.at(linear).log_mass()
+    return np.all((np.broadcast_to(log_mass, linear[0].shape) < _LOG_OF_NO_MASS) | (problems.counts == 0), axis=1)
+
+
+def check_truncation_holds_mass(spec: Spec, problem: Likelihoods, point: Array) -> None:
+    """Far tails all look alike, so a likelihood that prefers one rises without end, too gently for a climb to tell."""
+    if spec.design.additions.is_truncated and escapes_its_bounds(problem, problem.linear(point))[0]:
+        raise FitError(
+            f"The likelihood has no maximum: within its truncation, {spec.design.outcome_name} falls off more slowly "
+            f"than the {spec.family.name} family can, and the fit runs off into an ever farther tail. Try a family "
+            "with a longer tail or the log of the outcome, or use sample() with priors that you can defend."
+        )
 
 
 def check_noise_ratio(spec: Spec, problem: Likelihoods, point: Array) -> None:

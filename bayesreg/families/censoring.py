@@ -77,6 +77,9 @@ class CensoredOutcome(WrappedOutcome):
         best = np.where(is_one_sided, 0.0, self.at(self.perfect_eta(y)).log_density(y))
         return np.maximum(2 * (best - self.log_density(y)), 0)
 
+    def log_mass(self) -> Any:
+        return self.inner.log_mass()
+
     def log_tails(self, y: Any) -> Tails:
         return self.inner.log_tails(y)
 

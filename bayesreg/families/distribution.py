@@ -92,6 +92,10 @@ class OutcomeDistribution:
 
         return custom, {"inputs": [self.eta, *self.parameters, *columns.values()]}
 
+    def log_mass(self) -> Any:
+        """The log of the chance that an outcome is within its truncation."""
+        return 0.0
+
     def rank_range(self, y: Array) -> tuple[Array, Array]:
         """The chances of an outcome below what each row shows, and of one that is not above it."""
         reached = self.cdf(y)

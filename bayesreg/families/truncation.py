@@ -53,7 +53,6 @@ class TruncatedOutcome(WrappedOutcome):
         return low.above if high.above is NEVER else log_between(low, high, self.math)
 
     def log_mass(self) -> Any:
-        """The log of the chance that an outcome is within the bounds."""
         return self._log_between(self._floor, self._ceiling)
 
     def log_density(self, y: Any) -> Any:

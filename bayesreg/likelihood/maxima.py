@@ -1,6 +1,6 @@
 """The highest maximum of one likelihood, climbing from starts that outliers cannot all mislead."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,7 +42,40 @@ def _starts(problem: Likelihoods) -> Array:
     ]
     if problem.several_formulas and not family.has_one_peak:
         starts += list(tilted_starts(problem, starts[0], linked))
+    starts += list(_with_other_scatters(problem, starts[0]))
     return np.array([*starts, *(point_near(problem, side.coefficients, side.parameters) for side in sides)])
+
+
+def _with_other_scatters(problem: Likelihoods, point: Array) -> Iterator[Array]:
+    """Beside known errors that differ widely, the likelihood can peak at sigma = 0, and where any rows disagree."""
+    for number, basis in enumerate(problem.bases):
+        parameter = basis.parameter
+        if parameter is not None and basis.columns is None and parameter.in_outcome_units and parameter.levels_off:
+            residuals = problem.y[0] - problem.at(problem.linear(point[None])).expected()[0]
+            least = float(np.min(problem.response.errors))
+            for log_sigma in (problem.edges[number][0], np.log(least), np.log(least + np.abs(residuals).max())):
+                moved = point.copy()
+                moved[problem.places[number]] = log_sigma
+                yield moved
+
+
+def starts_for_resamples(problem: Likelihoods, maximum: Array) -> list[Array]:
+    """The data's own ``maximum``; and a start well inside if that is at an edge, from which no climb comes back."""
+    starts, linear = [maximum, *_with_other_scatters(problem, maximum)], problem.linear(maximum[None])
+    scalars = range(len(problem.formulas), len(problem.bases))
+    if any(problem.at_edge(linear, number).any() for number in scalars):
+        starts.append(_starts(problem)[0])
+    return starts
+
+
+def highest_of(problems: Likelihoods, starts: Sequence[Array], count: int, tolerance: float) -> Maxima:
+    """For each of ``count`` problems, the highest end of a climb from these ``starts``."""
+    found = [maximize(problems, np.tile(start, (count, 1)), tolerance) for start in starts]
+    if len(found) == 1:
+        return found[0]
+    best = np.argmax([np.where(each.converged, problems.heights(each.points), -np.inf) for each in found], axis=0)
+    parts = zip(*(vars(each).values() for each in found), strict=True)
+    return Maxima(*(np.array(part)[best, np.arange(count)] for part in parts))
 
 
 def point_near(problem: Likelihoods, of_mean: Array, parameters: Sequence[float] | Array) -> Array:

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from bayesreg.design.design import describe_missing
 from bayesreg.errors import DataWarning, counted, warn
+from bayesreg.families.response import LEFT, RIGHT
 from bayesreg.priors.shared_groups import check_groups_are_new
 from bayesreg.review.carrying import carry_priors, derived_parameters, priors_in_force
 from bayesreg.review.groupings import groups_in_rows
@@ -31,7 +34,20 @@ def review(spec: Spec) -> Spec:
     if not spec.design.has_outcome:
         priors_in_force(spec)
     warn_of_dropped_rows(len(spec), *spec.dropped)
+    _warn_if_nothing_is_seen(spec)
     if given.source is not None and derived and spec.design.has_outcome:
         check_groups_are_new(given.source, groups_in_rows(spec, given.source.groups))
         warn_of_shared_rows(spec, given.source)
     return spec
+
+
+def _warn_if_nothing_is_seen(spec: Spec) -> None:
+    if not spec.design.additions.is_censored or not spec.design.has_outcome:
+        return
+    for kind, side in ((RIGHT, "above"), (LEFT, "below")):
+        if np.all(spec.response.censoring == kind):
+            warn(
+                f"Every row is censored, so only the priors can say how far {side} its limit "
+                f"{spec.design.outcome_name} lies. Check {spec.design.additions.observed[0].text}.",
+                DataWarning,
+            )

@@ -86,6 +86,10 @@ def build_spec(
 
 def _read_outcome(design: Design, table: Table, family: Family, known: Response, weights: str | None) -> Outcome:
     evaluator = design.evaluator(table)
+    if (from_zero := observation.intervals_from_zero(design.outcome, design.additions, evaluator, family)).any():
+        values = np.zeros(len(table))
+        values[~from_zero] = family.read_values(design.outcome, evaluator.on(table.window(~from_zero)))
+        return Outcome(values)
     if (trials := design.additions.trials) is None:
         as_weights = known.trials if weights is not None and family.takes_trials else None
         return family.read_outcome(design.outcome_parts, evaluator, as_weights)
@@ -101,9 +105,9 @@ def _with_observation(design: Design, table: Table, family: Family, response: Re
         censoring, status = observation.read_status(additions.status, evaluator)
         response = replace(response, censoring=censoring)
     if additions.censoring is not None:
-        response = observation.with_censoring(response, additions, evaluator, family)
+        response = observation.with_censoring(response, design.outcome, additions, evaluator, family)
     if additions.is_censored or additions.is_truncated:
-        observation.check_within_limits(response, design.outcome.text, evaluator, family)
+        observation.check_within_limits(response, design.outcome.text, additions, evaluator, family)
     family.check_response(response, design.outcome_parts[0].text)
     return response, status
 

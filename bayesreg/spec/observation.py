@@ -104,7 +104,7 @@ def read_status(node: Node, evaluator: Evaluator) -> tuple[Array, str]:
         present = value.present()
         raise DataError(
             f"The status {node.text} must be 0/1, 1/2 or True/False, but holds the labels {listing(present)}. Say "
-            f"which is the event, as in Surv(time, {node.text} == {present[-1]!r})."
+            f"which is the event, as in Surv(time, {node.text} == 'that label')."
         )
     status = evaluator.numeric(node)
     seen = np.unique(status).tolist()
@@ -112,7 +112,7 @@ def read_status(node: Node, evaluator: Evaluator) -> tuple[Array, str]:
         raise DataError(
             f"The status {node.text} must be 0/1 or 1/2, with the larger for an event, but it holds "
             f"{', '.join(f'{each:g}' for each in seen[:6])}{' and more' if len(seen) > 6 else ''}. Say which value is "
-            f"the event, as in Surv(time, {node.text} == {seen[-1]:g}); the others then count as censored."
+            f"the event, by writing {node.text} == that value; the others then count as censored."
         )
     event = 2 if 2 in seen else 1
     return np.where(status == event, EXACT, RIGHT), "True" if np.asarray(value).dtype == bool else str(event)
@@ -132,7 +132,17 @@ def _read_kinds(node: Node, evaluator: Evaluator) -> Array:
     return kinds + 0.0
 
 
-def with_censoring(response: Response, additions: Additions, evaluator: Evaluator, family: Family) -> Response:
+def intervals_from_zero(outcome: Node, additions: Additions, evaluator: Evaluator, family: Family) -> Mask:
+    """A positive outcome is never 0, but an interval may start there. Such a row is left-censored at its end."""
+    never_zero = family.support[0] == 0 and not family.discrete and all(p.governs != "zeros" for p in family.parameters)
+    if additions.censoring is None or additions.interval_end is None or not never_zero:
+        return np.zeros(len(evaluator.table), dtype=bool)
+    return np.asarray((_read_kinds(additions.censoring, evaluator) == INTERVAL) & (evaluator.numeric(outcome) == 0))
+
+
+def with_censoring(
+    response: Response, outcome: Node, additions: Additions, evaluator: Evaluator, family: Family
+) -> Response:
     """From ``cens``. An interval's end is read in the rows that have one, and may be missing in the others."""
     assert additions.censoring is not None
     kinds, node = _read_kinds(additions.censoring, evaluator), additions.interval_end
@@ -147,15 +157,27 @@ def with_censoring(response: Response, additions: Additions, evaluator: Evaluato
     of_intervals = evaluator.on(evaluator.table.window(in_interval))
     if (missing := of_intervals.gaps.of(node)).any():
         raise DataError(f"The interval's end {node.text} is missing in {of_intervals.table.locate(missing)}.")
-    ends = response.y + 1.0 if family.support[1] == math.inf else (response.y + family.support[1]) / 2
+    ends = _past(response.y, family)
     ends[in_interval] = family.read_values(node, of_intervals)
     rule = f"The interval's end {node.text} must be above the outcome, which is its start"
     _refuse(in_interval & (ends <= response.y), evaluator, rule, ends, "Mark a value that is exact as 'none'.")
+    if (from_zero := intervals_from_zero(outcome, additions, evaluator, family)).any():
+        y, kinds = np.where(from_zero, ends, response.y), np.where(from_zero, LEFT, kinds)
+        return replace(response, values=y, censoring=kinds, interval_end=np.where(from_zero, _past(y, family), ends))
     return replace(response, censoring=kinds, interval_end=ends)
 
 
-def check_within_limits(response: Response, name: str, evaluator: Evaluator, family: Family) -> None:
+def _past(y: Array, family: Family) -> Array:
+    """A harmless end for the rows that have no interval."""
+    return y + 1.0 if family.support[1] == math.inf else (y + family.support[1]) / 2
+
+
+def check_within_limits(
+    response: Response, name: str, additions: Additions, evaluator: Evaluator, family: Family
+) -> None:
     y, kinds = response.y, response.censoring
+    if additions.lower is not None and additions.lower_is_entry:
+        _refuse(y <= response.lower, evaluator, f"{name} must come after the entry, {additions.lower.text}", y)
     _refuse((y < response.lower) | (y > response.upper), evaluator, f"{name} must be within its truncation", y)
     upper = np.minimum(response.upper, response.trials if family.takes_trials else math.inf)
     impossible = (kinds >= RIGHT) & (y >= upper)

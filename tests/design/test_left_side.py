@@ -43,6 +43,17 @@ def test_every_spelling_of_right_censoring_is_one_model(left):
     assert_allclose(fitted(left), fitted("Surv(time, status)"), rtol=1e-6)
 
 
+def test_an_interval_from_zero_is_left_censoring():
+    early = LUNG.time < 100
+    data = LUNG.assign(start=LUNG.time * ~early, end=LUNG.time.where(~early, 100), kind=2 * early, left=-1 * early)
+    assert_allclose(fitted("start | cens(kind, end)", data=data), fitted("end | cens(left)", data=data))
+
+
+def test_a_status_that_is_never_the_event_is_warned_of():
+    with pytest.warns(br.DataWarning, match="Every row is censored.*Check word == 'Dead'"):
+        br.Model("Surv(time, word == 'Dead') ~ age", LUNG.assign(word=["Died", "Alive"] * 114), "weibull")
+
+
 def test_trials_are_cbinds_total():
     assert_allclose(fitted("three | trials(n)", "binomial"), fitted("cbind(three, n - three)", "binomial"))
 
@@ -85,7 +96,7 @@ def test_an_ordinal_model_has_no_intercept_to_remove():
         ("Surv(time, satus) ~ age", "weibull", "no column 'satus'"),
         ("Surv(time - 5, status) ~ age", "weibull", "time - 5 to be above 0.*where it is 0"),
         ("Surv(time - 6, status) ~ age", "lognormal", "above 0"),
-        ("Surv(time + 1, time, status) ~ age", "weibull", "time must be within its truncation"),
+        ("Surv(time, time, status) ~ age", "weibull", "time must come after the entry"),
         ("Surv(time, status, type = 'left') ~ age", "weibull", "Surv is for right censoring"),
         ("Surv(time, status) | cens(word) ~ age", "weibull", "already says"),
         ("time | cens(status) ~ age", "weibull", r"upper ends are needed.*Surv\(time, status\)"),
