@@ -27,6 +27,7 @@ from bayesreg.priors.distributions import (
     LogitNormal,
     LogNormal,
     Normal,
+    Spaced,
     StudentT,
     Uniform,
 )
@@ -41,6 +42,6 @@ __version__ = "0.1.0"
 __all__ = [
     "LKJ", "BayesregError", "BayesregWarning", "Beta", "Cauchy", "Constant", "ConvergenceWarning", "DataError",
     "DataWarning", "Exponential", "FisherZ", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal",
-    "LogitNormal", "Model", "Normal", "PriorError", "PriorWarning", "Priors", "StudentT", "Uniform",
+    "LogitNormal", "Model", "Normal", "PriorError", "PriorWarning", "Priors", "Spaced", "StudentT", "Uniform",
     "anova", "compare", "compare_loo", "correlation_test", "datasets", "load", "read_data", "teaching",
 ]  # fmt: skip

@@ -113,7 +113,7 @@ def _variable_name(spec: Spec, prior: PriorFactor) -> str:
     if parameter.role == "coefficient":
         return f"b_{spec.priors.marginal(first).distribution.kind}"
     if parameter.role == THRESHOLD:
-        return spec.priors.names[first].partition("[")[0]
+        return "threshold_steps" if prior.on_free_scale else spec.priors.names[first].partition("[")[0]
     if parameter.role == "cor":
         return f"{effects_name(spec.groups[parameter.group])}_shares"
     return _allowed(spec.priors.names[first])

@@ -81,8 +81,7 @@ class Resamples:
         if self.widening is not None and self.widening.clustered:
             return f"{count} The intervals are still no narrower than those of CR2 errors."
         return (
-            f"{count} If that is many, the intervals are too narrow: merge rare levels, or use method='parametric' or "
-            "sample()."
+            f"{count} If that is many, the intervals are too narrow: merge rare levels, or use {_instead(self.plan)}."
         )
 
     def first_data(self, count: int) -> tuple[Array, Array]:
@@ -139,9 +138,13 @@ def run_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> R
     if len(usable) < max(2, plan.resamples / 20):
         raise FitError(
             f"Only {len(usable):,} of {plan.resamples:,} resamples could be fitted: the others lost a level, were "
-            "singular or separated. Merge rare levels, or use method='parametric' or sample()."
+            f"singular or separated. Merge rare levels, or use {_instead(plan)}."
         )
     multipliers = None
     if plan.method == "wild" and (leading := len(leading_clusters(fit))):
         multipliers = np.vstack([plan.multipliers(*batch, leading) for batch in engine.batches()])[usable]
     return Resamples(fit, plan, table[usable], usable, multipliers)
+
+
+def _instead(plan: Plan) -> str:
+    return "sample()" if plan.method == "parametric" else "method='parametric' or sample()"

@@ -319,7 +319,7 @@ def check_estimable(spec: Spec) -> None:
     if aliases := spec.describe_aliases():
         raise FitError(f"The data cannot tell the coefficients apart: {aliases}. Drop a term, or use sample().")
     for kind, side in ((RIGHT, "right-censored, so none shows an event"), (LEFT, "left-censored")):
-        if np.all(spec.response.censoring == kind):
+        if spec.design.additions.is_censored and np.all(spec.response.censoring == kind):
             raise FitError(
                 f"Every row is {side}, and the likelihood has no maximum: the further off the outcomes are put, the "
                 "better the fit. Check which value of the status marks an event, or use sample() with your own priors."

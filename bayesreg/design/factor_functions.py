@@ -22,7 +22,9 @@ from bayesreg.errors import listing
 FACTOR_FUNCTIONS = ("factor", "as.factor", "relevel", "C")
 
 
-def _factor(learn: Learn, x: Any, levels: Any = None, labels: Any = None) -> Labels:
+def _factor(learn: Learn, x: Any, levels: Any = None, labels: Any = None, ordered: Any = None) -> Labels:
+    if ordered is not None and not isinstance(ordered, bool):
+        raise ValueError("ordered= is TRUE or FALSE")
     if not isinstance(x, Labels) and np.ndim(x) != 1:
         raise ValueError("it needs one column")
     column = replace(as_labels(x, learn.rules), origin="declared")
@@ -37,7 +39,9 @@ def _factor(learn: Learn, x: Any, levels: Any = None, labels: Any = None) -> Lab
         if levels is None or len(names) != len(column.levels):
             raise ValueError("labels= needs levels= of the same length")
         column = replace(column, levels=tuple(names)).recoded(dict.fromkeys(names))
-    return column
+    if ordered and levels is None and isinstance(x, Labels) and x.origin != "declared":
+        raise ValueError("text has no order of its own, so give levels= from lowest to highest")
+    return column if ordered is None else replace(column, ordered=ordered)
 
 
 def _with_baseline(learn: Learn, column: Labels, baseline: str | int, count: int | None = None) -> Labels:

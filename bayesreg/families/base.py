@@ -208,6 +208,10 @@ class Family:
         """The unit of the link's scale, for default priors; None if that cannot be said without the outcome."""
         return self.link.default_spread(response, offset)
 
+    def typical_weight(self, response: Response) -> float:
+        """What a typical row multiplies a precision by, for that precision's default prior."""
+        return response.average(response.weights)
+
     def noise_unit(self, response: Response, offset: Array) -> float | None:
         """Likewise, the unit of a parameter that is ``in_outcome_units``."""
         return self.default_spread(response, offset)

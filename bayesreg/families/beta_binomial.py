@@ -1,5 +1,6 @@
 """Successes out of trials, where each row's chance of success is a draw from a beta with mean mu and precision phi."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from bayesreg.families.response import Response
 
 PHI = FamilyParameter(
     "phi",
-    "lognormal(2, 2)",
+    lambda _spread, weight: f"lognormal({2 - math.log(weight)!r}, 2)",
     edge=(0.0, 1e6),
     at_edge="the successes vary no more than binomial ones do",
     governs="spread",
@@ -24,10 +25,9 @@ _MOST_TERMS = 2000  # Up to this many trials the CDF is a sum; beyond, the beta'
 _NODES = 200
 
 
-def _log_rising(x: Any, steps: Any, m: Math) -> Any:
-    """log gamma(x + steps) - log gamma(x), in a form that keeps its digits however large x is."""
-    remainders = m.gammaln_remainder(x + steps) - m.gammaln_remainder(x)
-    return remainders + steps * (m.log(x + steps + 8) - 1) + x * m.log1p(steps / (x + 8))
+def _of_factorial(count: Any, m: Math) -> Any:
+    """log(count!) - count log(count + 8) + count, which stays small."""
+    return m.gammaln_remainder(count + 1) + m.log(count + 9) + count * m.log1p(1 / (count + 8)) - 1
 
 
 class BetaBinomialOutcome(BinomialOutcome):
@@ -41,9 +41,23 @@ class BetaBinomialOutcome(BinomialOutcome):
         return self.math.exp(log_yes) * self.phi + 1e-300, self.math.exp(log_no) * self.phi + 1e-300
 
     def log_density(self, y: Any) -> Any:
-        (a, b), m, trials = self.shapes(), self.math, self.trials
-        orders = m.gammaln(trials + 1) - m.gammaln(y + 1) - m.gammaln(trials - y + 1)
-        return orders + _log_rising(a, y, m) + _log_rising(b, trials - y, m) - _log_rising(self.phi, trials, m)
+        """Nine log gammas, which with millions of trials would cancel all their digits.
+
+        In Stirling's form their large parts make the G statistic of the table [[y, a], [n - y, b]], with 8 added to
+        each cell and total. Each of its ratios is 1 plus a multiple of the table's determinant.
+        """
+        (a, b), m, trials, phi = self.shapes(), self.math, self.trials, self.phi
+        misses = trials - y
+        determinant, yes, no = y * b - misses * a, y + a + 8, misses + b + 8
+        misfit = (
+            y * m.log1p((8 * b + determinant) / (trials + 8) / yes)
+            + misses * m.log1p((8 * a - determinant) / (trials + 8) / no)
+            + a * m.log1p((8 * misses - determinant) / (phi + 8) / yes)
+            + b * m.log1p((8 * y + determinant) / (phi + 8) / no)
+        )
+        rest = m.gammaln_remainder
+        remainders = rest(y + a) + rest(misses + b) - rest(trials + phi) - rest(a) - rest(b) + rest(phi)
+        return remainders - misfit + (_of_factorial(trials, m) - _of_factorial(y, m) - _of_factorial(misses, m))
 
     def cdf(self, y: Array) -> Array:
         y = np.floor(y)
@@ -101,6 +115,14 @@ class BetaBinomialFamily(BinomialFamily):
     has_tails = False
     remedies = {}
 
+    def typical_weight(self, response: Response) -> float:
+        """How far a chance strays, for its size, goes by the smaller of mu phi and (1 - mu) phi."""
+        if response.values is None:
+            return 1.0
+        counts = np.broadcast_to(response.frequencies, len(response.y))
+        share = (counts @ response.y + 0.5) / (counts @ response.trials + 1)
+        return float(4 * share * (1 - share))
+
     def check_response(self, response: Response, name: str) -> None:
         if np.all(response.trials == 1):
             raise DataError(
@@ -112,4 +134,4 @@ class BetaBinomialFamily(BinomialFamily):
         binomial = BinomialOutcome(self.link, eta, (), response)
         excess = np.sum(counts * ((response.y - binomial.expected()) ** 2 - binomial.variance()))
         correlation = excess / (np.sum(counts * binomial.variance() * (response.trials - 1)) + 1e-300)
-        return [1 / float(np.clip(correlation, 1e-3, 0.8)) - 1]
+        return [1 / float(np.clip(correlation, min(1e-3, 0.1 / np.max(response.trials)), 0.8)) - 1]

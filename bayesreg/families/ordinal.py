@@ -93,8 +93,8 @@ class OrdinalFamily(CategoryFamily):
         if not value.ordered:
             raise DataError(
                 f"The ordinal family needs to know the order of {node.text}, which is {listing(present)}. Give it "
-                "from lowest to highest, with pd.Categorical(values, categories=[...], ordered=True). If there is no "
-                "order, use family='categorical'."
+                "from lowest to highest, as an ordered pd.Categorical or with factor(y, levels = c(...), "
+                "ordered = TRUE). If there is no order, use family='categorical'."
             )
         return value
 

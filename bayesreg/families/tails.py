@@ -11,7 +11,7 @@ from scipy import special
 
 from bayesreg.arguments import Array
 
-NEVER = -1e300  # Stands for the log of zero, whose gradient would be NaN.
+NEVER = np.float64(-1e300)  # Stands for the log of zero, whose gradient would be NaN.
 _UNDERFLOWS = 1e-290
 _LOST_BESIDE_ONE = 1e-4  # Of a smaller x, 1 - x keeps too few digits.
 

@@ -12,6 +12,7 @@ from bayesreg.likelihood.likelihoods import AnyDerivatives, Likelihoods, Linear
 from bayesreg.likelihood.newton import DRIFTING, UNSEEN, Maxima, drifting_rows, hold, inverse_root, units
 
 _FLAT = 1e-14  # An eigenvalue of the scaled information that is lost in rounding.
+_LOG_OF_NO_MEAN = -16.0
 _SEPARATED_ERROR = 1e6
 _NO_CASES = 1e-10  # A category that a row expects less often has no chance there.
 _NO_CURVATURE = 1e-12  # An eigenvalue of cross-products that are near 1 in the directions which the data settle.
@@ -40,7 +41,10 @@ def running_rows(problems: Likelihoods, found: Maxima, linear: Linear, number: i
     """Problems by rows: where one linear predictor is at an edge, or on its way to infinity."""
     family, parameter = problems.family, problems.bases[number].parameter
     if parameter is None:
-        return (drifting_rows(problems, found.points, found.drift, 0) & family.can_separate) | problems.silent
+        running = (drifting_rows(problems, found.points, found.drift, 0) & family.can_separate) | problems.silent
+        if family.discrete and problems.silent.any():  # This far down, rounding can hide that a climb would go on.
+            running |= linear[0] < _LOG_OF_NO_MEAN
+        return running
     running = problems.at_edge(linear, number)
     if number < len(problems.formulas):
         running = running | drifting_rows(problems, found.points, found.drift, number)

@@ -312,7 +312,9 @@ class Likelihoods:
                 low, high = parameter.link.forward(np.minimum(parameter.edge, parameter.upper) * unit)
                 if self.family.discrete:
                     # A negative binomial is only as good as a Poisson once theta is far above the counts.
-                    typical = self.y.mean() if basis.columns is None else self.y.max()
+                    # Likewise a beta-binomial and its trials.
+                    sizes = np.asarray(self.response.trials) if self.family.takes_trials else self.y
+                    typical = sizes.mean() if basis.columns is None else sizes.max()
                     high = max(high, math.log(1e3 * typical + 1))
                     if basis.columns is None and (self.family.takes_trials or not self.family.mean_is_linked):
                         low = low if parameter.edge[0] else math.log(_LEAST_SHAPE)

@@ -108,6 +108,7 @@ def _describe_at(layers: list[Layer], at: Any, back_transform: bool) -> str:
     for layer in layers:
         spec, quantity = layer.inference.spec, layer.inference.quantity("mean", back_transform)
         rows, filled = scenes.held_rows(spec, at)
+        theme.check_panels(len(rows))
         if filled and len(layers) > 1:
             sentences.append(" Other columns are held at typical values, or at a named group's own.")
         sentences += [scenes.describe_groups(spec, rows.iloc[[k]], quantity) for k in range(len(rows))]

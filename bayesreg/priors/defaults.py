@@ -20,12 +20,13 @@ from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.likelihood.resistant import resistant_changes, resistant_fits
 from bayesreg.parts.parameters import Parameter
 from bayesreg.parts.predictors import Parts
-from bayesreg.priors.distributions import LKJ, Distribution, Exponential, Normal, as_distribution
+from bayesreg.priors.distributions import LKJ, Distribution, Exponential, Normal, Spaced, as_distribution
 from bayesreg.priors.marginal import Marginal
 
 WIDTH = 2.5
 _STEPS_IN_OWN_PRIOR = 1.9  # At least, in one standard deviation. The defaults for theta, shape and phi hold two.
 _CENTRAL_68 = np.array([0.158655, 0.5, 0.841345])
+_FEW_CATEGORIES = 7
 _MOST_REPEATS = 20
 
 
@@ -81,7 +82,8 @@ class Defaults:
         link = self.family.link
         assert isinstance(link, ProbabilityLink)
         center = self.response.average(self.encoded.mean.offset) if self.family.thresholds_replace_intercept else 0.0
-        return Normal(center, WIDTH * math.sqrt(link.latent_variance / Logit.latent_variance))
+        kind = Normal if len(self.family.categories) <= _FEW_CATEGORIES else Spaced
+        return kind(center, WIDTH * math.sqrt(link.latent_variance / Logit.latent_variance))
 
     @property
     def case_count(self) -> float:
@@ -104,7 +106,7 @@ class Defaults:
             if scalar.in_outcome_units
             else 1.0
         )
-        return as_distribution(scalar.default(spread, self.response.average(self.response.weights)))
+        return as_distribution(scalar.default(spread, self.family.typical_weight(self.response)))
 
     def _link_scale(self, parameter: Parameter) -> _LinkScale:
         if parameter.describes == MEAN or parameter.category is not None:

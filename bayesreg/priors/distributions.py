@@ -561,11 +561,25 @@ class LKJ(Distribution):
         return type(self)(max(((2 * self.eta + 1) / factor / factor - 1) / 2, min(self.eta, 1.0)))
 
 
+@dataclass(frozen=True, repr=False)
+class Spaced(_Symmetric):
+    """``spaced(mu, sd)``, for a set of thresholds: they typically span mu ± 2 sd, with gaps that share one scale."""
+
+    mu: float
+    sd: float
+    kind = "spaced"
+    positive = ("sd",)
+
+    def scipy(self) -> tuple[str, tuple[float, ...]]:
+        """Roughly that of a threshold picked at random."""
+        return "norm", self.arguments
+
+
 KINDS: dict[str, type[Distribution]] = {
     kind.kind: kind
     for kind in (
         Normal, StudentT, Cauchy, Laplace, Uniform, Exponential, Gamma, LogNormal, Beta, LogitNormal, LKJ, FisherZ,
-        Flat, Constant,
+        Spaced, Flat, Constant,
     )
 }  # fmt: skip
 

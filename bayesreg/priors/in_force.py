@@ -14,13 +14,14 @@ from bayesreg.parts.blocks import Blocks
 from bayesreg.parts.parameters import CENTERED, Parameter
 from bayesreg.parts.predictors import Parts
 from bayesreg.parts.transforms import ORDERED, Bounds, CorrelationMatrix
-from bayesreg.priors.distributions import Constant, Distribution, FisherZ, LogitNormal
+from bayesreg.priors.distributions import Constant, Distribution, FisherZ, LogitNormal, Spaced
 from bayesreg.priors.factors import CorrelationFactor, FixedFactor, IndependentFactor, JointNormalFactor, PriorFactor
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.margins import margins
 from bayesreg.priors.prior_set import JointNormal, PriorSet, meanings_of
 from bayesreg.priors.resolve import Matched, cut_to_range
 from bayesreg.priors.scales import FISHER_Z
+from bayesreg.priors.spacing import spaced_normal
 from bayesreg.priors.thresholds import ThresholdFactor
 
 
@@ -83,6 +84,9 @@ class PriorsInForce:
             if first.role == "cor":
                 values = CorrelationMatrix(first.position).to_sampled(values)
             return FixedFactor(places, ORDERED.to_sampled(values) if first.role == THRESHOLD else values)
+        if isinstance(prior, Spaced):
+            normal = spaced_normal(prior, [self.names[index] for index in places])
+            return JointNormalFactor(places, normal, ORDERED.sampled_bounds(len(places)))
         if first.role == THRESHOLD:
             return ThresholdFactor(places, marginals)
         if isinstance(prior, FisherZ):

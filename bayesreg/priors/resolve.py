@@ -8,7 +8,7 @@ from bayesreg.errors import PriorError, listing, nearest, suggestion
 from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import CENTERED, CENTERED_INTERCEPT, Names, Parameter, squashed
 from bayesreg.priors.coding import DERIVE_AGAIN
-from bayesreg.priors.distributions import LKJ, Constant, Distribution, FisherZ
+from bayesreg.priors.distributions import LKJ, Constant, Distribution, FisherZ, Spaced
 from bayesreg.priors.marginal import FixedMarginal, Marginal
 from bayesreg.priors.prior_set import JointNormal, Meaning, PriorSet, uncentered
 from bayesreg.priors.scales import Scale, scale_of
@@ -244,6 +244,8 @@ def cut_to_range(distribution: Distribution, parameter: Parameter) -> Marginal:
             f"{parameter.name!r} cannot have the prior {distribution!r}: correlations take lkj(eta) or "
             "fisher_z(mu, sd), and only they do."
         )
+    if isinstance(distribution, Spaced) and parameter.role != THRESHOLD:
+        raise PriorError(f"{parameter.name!r} cannot have the prior {distribution!r}, which is for thresholds.")
     kind = FixedMarginal if isinstance(distribution, Constant) else Marginal
     marginal = kind(distribution, parameter.lower, parameter.upper, parameter.position if parameter.pair else 2)
     if distribution.proper and marginal.mass < _LEAST_MASS:

@@ -1,6 +1,7 @@
 """Each threshold's prior by itself, which is not the density that was stated for it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,11 +10,12 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import CENTERED
-from bayesreg.priors.distributions import Constant, Distribution, Normal
+from bayesreg.priors.distributions import Constant, Distribution, Normal, Spaced
 from bayesreg.priors.marginal import TABLE_SCORES, Marginal, TabulatedMarginal
 from bayesreg.priors.ordered import OrderedPriors
 from bayesreg.priors.prior_set import JointNormal, Meaning
 from bayesreg.priors.scales import IDENTITY, LOG_GAP
+from bayesreg.priors.spacing import spaced_normal
 
 _DRAWS, _POINTS = 4000, 60
 _LEAST_BLUR = 0.1  # Of a threshold's sd. With less, a mixture of so many normals would be lumpy.
@@ -42,6 +44,9 @@ def threshold_margins(
 def _of_ordered(names: Sequence[str], priors: Sequence[Distribution]) -> dict[str, Marginal]:
     if not all(prior.proper and not isinstance(prior, Constant) for prior in priors):
         return {}
+    if isinstance(priors[0], Spaced):
+        joint = spaced_normal(priors[0], names)
+        return {name: replace(_of_sum(joint, k), distribution=priors[0]) for k, name in enumerate(names)}
     ordered = OrderedPriors([Marginal(prior) for prior in priors])
     return {
         name: TabulatedMarginal(prior, table=partial(ordered.quantiles, k), order=ordered.moments(k), note="in order")
@@ -62,6 +67,8 @@ def _of_sum(joint: JointNormal, gaps: int) -> Marginal:
 
 def _quantiles_of_sum(joint: JointNormal, gaps: int) -> Array:
     """Given the gaps it is normal, so it is a mixture of normals over draws of those."""
+    if not gaps:
+        return np.asarray(joint.mean[0] + joint.sd[0] * TABLE_SCORES)
     first_last = joint.of([*joint.terms[1 : gaps + 1], joint.terms[0]])
     scores = np.random.default_rng(0).standard_normal((_DRAWS // 2, gaps))
     scores = np.vstack([scores, -scores])

@@ -1,7 +1,7 @@
 """The prior of a family's thresholds: each has its own density, and they are then held to their order.
 
-If all have the same, they are the sorted draws of it. The default is of that kind, and so gives the categories' chances
-a prior much like a flat Dirichlet.
+If all have the same, they are the sorted draws of it. The default for a few is of that kind, and so gives the
+categories' chances a prior much like a flat Dirichlet. For many, see ``spacing``.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -14,6 +14,7 @@ from bayesreg.arguments import Array
 from bayesreg.errors import PriorError, listing
 from bayesreg.parts.parameters import CENTERED, Parameter
 from bayesreg.parts.transforms import ORDERED, Bounds
+from bayesreg.priors.distributions import Spaced
 from bayesreg.priors.factors import IndependentFactor, KernelForm
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.ordered import OrderedPriors
@@ -42,7 +43,7 @@ def check_threshold_priors(parameters: Sequence[Parameter], marginals: Sequence[
     first = marginals[0].distribution
     for parameter, marginal in zip(parameters, marginals, strict=True):
         prior = marginal.distribution
-        if prior.kind != first.kind:
+        if prior.kind != first.kind or (isinstance(prior, Spaced) and prior != first):
             raise PriorError(
                 f"The thresholds need priors of one kind, but {parameters[0].name!r} has {first!r} and "
                 f"{parameter.name!r} has {prior!r}."

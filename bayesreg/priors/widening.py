@@ -14,8 +14,9 @@ from scipy.linalg import solve_triangular
 from bayesreg.arguments import Array, Mask
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.priors.defaults import Defaults
-from bayesreg.priors.distributions import Distribution, Exponential, LogNormal, Normal
+from bayesreg.priors.distributions import Distribution, Exponential, LogNormal, Normal, Spaced
 from bayesreg.priors.in_force import PriorsInForce
+from bayesreg.priors.spacing import REACH
 from bayesreg.priors.unaided import NEARLY_FLAT, UnaidedFit, fit_one_formula
 from bayesreg.priors.unaided_formulas import fit_several_formulas
 
@@ -73,7 +74,8 @@ def _reaching_thresholds(usual: list[Distribution], estimates: Array) -> list[Di
     if not usual:
         return usual
     center, sd = usual[0].arguments
-    return [Normal(center, float(np.fmax.reduce(np.abs(estimates - center), initial=sd)))] * len(usual)
+    distances = np.abs(estimates - center) / (REACH if isinstance(usual[0], Spaced) else 1.0)
+    return [usual[0].widen(float(np.fmax.reduce(distances, initial=sd)) / sd)] * len(usual)
 
 
 def _yielding_widths(alone: UnaidedFit, center: Array, is_default: Mask, allowed: float) -> Array:

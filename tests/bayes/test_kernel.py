@@ -63,6 +63,7 @@ def models():
             yield f"{kind}; {name} ~ z", kind.model(f"x; {name} ~ z", kind.data(120))
     ordinal = outcomes.FAMILIES[0]
     yield "given thresholds", ordinal.model(priors={"threshold": "student_t(3, 0, 2)", "1|2": "student_t(4, -1, 1)"})
+    yield "spaced thresholds", ordinal.model(priors={"threshold": "spaced(0, 2)"})
     yield "frequencies", br.Model("y | weights(w) ~ x", data, "student")
 
 

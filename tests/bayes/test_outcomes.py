@@ -49,7 +49,11 @@ def test_thresholds_alone_have_the_posterior_that_quadrature_gives():
     assert_draws_agree(posterior.draws(), means, sds)
 
 
-@pytest.mark.parametrize("priors", [None, {"threshold": "normal(0, 2)", "threshold[3|4]": "normal(2, 1)"}], ids=str)
+@pytest.mark.parametrize(
+    "priors",
+    [None, {"threshold": "normal(0, 2)", "threshold[3|4]": "normal(2, 1)"}, {"threshold": "spaced(1, 2)"}],
+    ids=str,
+)
 def test_exact_draws_of_the_thresholds_prior_are_those_of_nuts(priors):
     model = ORDINAL.model(priors=priors)
     exact = model.sample_prior(seed=1)
@@ -141,3 +145,36 @@ def test_a_level_and_a_group_with_no_events_leave_a_sound_posterior():
     posterior = br.Model("Surv(time, status) ~ spared + (1 | site)", data, "weibull").sample(seed=1)
     assert posterior.tidy().lower["spared"] > 0
     assert posterior.group_effects().estimate.argmax() == 0
+
+
+def test_the_default_prior_of_many_thresholds_leaves_the_slope_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=100)
+    model = br.Model("y ~ x", {"x": x, "y": np.round(10 * (x + rng.logistic(size=100)))}, "ordinal")
+    theory, posterior = model.glm().tidy().loc["x"], model.sample(seed=1)
+    slope = posterior.tidy().loc["x"]
+    assert abs(slope.estimate - theory.estimate) < theory.std_error / 2
+    assert slope.std_error == pytest.approx(theory.std_error, rel=0.1)
+    assert repr(br.load(posterior.save(tmp_path / "ratings")).priors) == repr(posterior.priors)
+    assert repr(model.with_priors(model.priors).priors) == repr(model.priors)
+
+
+def test_rare_events_in_large_populations_are_negative_binomial():
+    """With mu phi for theta. So are their posteriors, whatever the default for phi."""
+    rng = np.random.default_rng(0)
+    data = {"y": rng.negative_binomial(1.5, 1.5 / (1.5 + 2), 60), "n": np.full(60, 2e7)}
+    counts = br.Model("y ~ offset(log(n))", data, "negative_binomial").glm().tidy()
+    model = br.Model("y | trials(n) ~ 1", data, "beta_binomial")
+    theory, posterior = model.glm().tidy(), model.sample(seed=1).tidy()
+    assert_allclose(theory.loc["Intercept"][:2], counts.loc["Intercept"][:2], rtol=1e-3)
+    assert theory.estimate["phi"] * np.exp(theory.estimate["Intercept"]) == pytest.approx(
+        counts.estimate["theta"], rel=1e-3
+    )
+    assert abs(posterior.estimate["Intercept"] - theory.estimate["Intercept"]) < theory.std_error["Intercept"] / 2
+
+
+def test_a_billion_trials_give_the_beta_regression_of_the_shares():
+    shares = np.random.default_rng(0).beta(3, 5, 80)
+    data = {"y": np.round(1e9 * shares), "n": np.full(80, 1e9), "share": shares}
+    ours, limit = br.Model("y | trials(n) ~ 1", data, "beta_binomial"), br.Model("share ~ 1", data, "beta")
+    assert_allclose(ours.glm().tidy().iloc[:, :2], limit.glm().tidy().iloc[:, :2], rtol=1e-3)

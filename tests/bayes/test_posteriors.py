@@ -175,7 +175,7 @@ def test_more_columns_than_rows_match_the_marginal_likelihood(prior):
     means = np.column_stack([gains @ y, sigmas])
     squares = means**2 + np.pad(1 - np.einsum("sij,ji->si", gains, x), ((0, 0), (0, 1)))
     with pytest.warns(br.PriorWarning, match="15 coefficients for 8 rows"):
-        posterior = model.sample(seed=1)
+        posterior = model.sample(5000, seed=1)  # In a funnel, a short run understates its own Monte Carlo error.
     assert_draws_agree(posterior.draws(), mass @ means, np.sqrt(mass @ squares - (mass @ means) ** 2))
 
 

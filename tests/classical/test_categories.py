@@ -130,9 +130,9 @@ def test_refusals_speak_of_categories():
     fit = model.glm()
     assert fit.design_matrix().columns.tolist() == ["Intercept", "x"]
     assert fit.design_matrix("2").columns.tolist() == ["2_Intercept", "2_x"]
-    for verb in (fit.hat_matrix, lambda: model.bootstrap(10, "wild")):
-        with pytest.raises(br.BayesregError, match="categorical family"):
-            verb()
+    assert not hasattr(fit, "hat_matrix")
+    with pytest.raises(br.BayesregError, match="categorical family"):
+        model.bootstrap(10, "wild")
 
 
 @pytest.mark.parametrize("family", ["ordinal", "categorical"])

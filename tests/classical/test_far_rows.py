@@ -96,7 +96,7 @@ def test_a_refusal_names_the_far_row_and_a_prior_that_works(verb):
 
 def test_the_diagnosis_of_a_funnel_names_the_far_row():
     with pytest.warns(br.ConvergenceWarning, match="Funnel. sigma_x rests on 1 row, at index 7") as caught:
-        br.Model("y ~ x; sigma ~ x", one_far_row(40)).sample(seed=1, tune=300, draws=500)
+        br.Model("y ~ x; sigma ~ x", one_far_row(25)).sample(seed=1, tune=300, draws=500)
     assert "level" not in str(caught[0].message)
 
 

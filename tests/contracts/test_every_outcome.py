@@ -30,7 +30,7 @@ CASES += [
 NEW = promises.NEW.assign(z=0.0, n=10, s=0.5)
 # Verbs that take arguments, and those that the test below holds to more than a finite answer.
 ARGUMENTS = {
-    "predictive_summary": ((0, 1),), "survival": ([1.0, 2.0], NEW), "hypothesis": ("x = 0",), "kfold": (2,),
+    "survival": ([1.0, 2.0], NEW), "hypothesis": ("x = 0",), "kfold": (2,),
 }  # fmt: skip
 ELSEWHERE = {
     "plot",

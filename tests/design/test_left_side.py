@@ -73,6 +73,14 @@ def test_a_missing_status_drops_its_row():
     assert_allclose(found, fitted("Surv(time, status)", data=LUNG[2:]))
 
 
+def test_factor_can_give_an_order_as_in_r():
+    words = LUNG.assign(word=np.array(["low", "mid", "high"])[LUNG.three])
+    ordered = fitted("factor(word, levels = c('low', 'mid', 'high'), ordered = TRUE)", "ordinal", words)
+    assert_allclose(ordered, fitted("three", "ordinal"))
+    with pytest.raises(br.BayesregError, match="no order of its own"):
+        fitted("factor(word, ordered = TRUE)", "ordinal", words)
+
+
 def test_an_ordinal_model_has_no_intercept_to_remove():
     wine = br.datasets.load("wine")
     with_one, without = (
