@@ -1,4 +1,7 @@
-"""Simulation-based calibration of default fits: ``python benchmarks/calibration.py [NAME ...]``."""
+"""Simulation-based calibration of default fits: ``python benchmarks/calibration.py [NAME ...]``.
+
+With ``--quick`` first, each model is run on 60 rows alone, for 150 simulations.
+"""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -130,6 +133,12 @@ def models(rows):
         "known errors": lambda: model("y | se(w) ~ x + z", rows),
         "known errors and sigma": lambda: model("y | se(w, sigma = TRUE) ~ x + z", rows),
         "frequencies: poisson": lambda: model("y | weights(b + 1) ~ x + z", rows, "poisson"),
+        "ordinal, twelve categories": lambda: br.Model(
+            "y ~ x + z",
+            design(rows).assign(y=pd.Categorical(np.arange(rows) % 4, range(12), ordered=True)),
+            "ordinal",
+            priors={"*": WEAK["*"], "threshold": "spaced(0, 1.5)"},
+        ),
         "groups: ordinal (1 | a)": lambda: model("y ~ x + (1 | a)", rows, "ordinal", priors=spread),
         "groups: categorical (1 | a)": lambda: model("y ~ x + (1 | a)", rows, "categorical", priors=spread),
         "groups: censored weibull (1 | a)": lambda: model(
@@ -138,22 +147,22 @@ def models(rows):
     }
 
 
-def run(job, simulations=SIMULATIONS):
-    seed, name, rows = job
+def run(job):
+    seed, name, rows, simulations = job
     with hushed():
         found = models(rows)[name]().calibrate(simulations, seed=seed)
     return found.table.p_value.to_numpy(), found.ok, found.flagged, found.refused
 
 
 if __name__ == "__main__":
-    jobs = [(name, rows) for name in models(10) for rows in (10, 200)]
-    jobs = [
-        (number, *job) for number, job in enumerate(jobs) if not sys.argv[1:] or job[0].startswith(tuple(sys.argv[1:]))
-    ]
+    quick = sys.argv[1:2] == ["--quick"]
+    wanted, simulations = tuple(sys.argv[1 + quick :]), 150 if quick else SIMULATIONS
+    jobs = [(name, rows, simulations) for name in models(10) for rows in ((60,) if quick else (10, 200))]
+    jobs = [(number, *job) for number, job in enumerate(jobs) if not wanted or job[0].startswith(wanted)]
     header("model", "rows", "quantities", "smallest p", "verdict", "fits flagged", "refused")
     pooled, rejected = [], []
     with ProcessPoolExecutor() as pool:
-        for (_, name, rows), (p_values, ok, flagged, refused) in zip(jobs, pool.map(run, jobs), strict=True):
+        for (_, name, rows, _), (p_values, ok, flagged, refused) in zip(jobs, pool.map(run, jobs), strict=True):
             row(
                 name,
                 rows,
@@ -169,8 +178,8 @@ if __name__ == "__main__":
     chance = stats.binom.sf(len(rejected) - 1, len(jobs), 0.01)
     print(f"{len(rejected)} of {len(jobs)} models are rejected; chance gives as many {chance:.0%} of the time.")
     for name, rows in rejected:  # A real fault grows plainer with more simulations, and bad luck does not repeat.
-        p_values, ok, *_ = run((1000, name, rows), 4 * SIMULATIONS)
+        p_values, ok, *_ = run((1000, name, rows, 4 * simulations))
         verdict = "calibrated" if ok else "rejected"
         print(
-            f"{name}, {rows} rows, on {4 * SIMULATIONS:,} new simulations: {verdict}, smallest p {p_values.min():.2g}."
+            f"{name}, {rows} rows, on {4 * simulations:,} new simulations: {verdict}, smallest p {p_values.min():.2g}."
         )

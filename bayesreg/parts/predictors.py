@@ -67,7 +67,7 @@ class Parts:
     predictors: tuple[Predictor, ...]
     scalars: tuple[FamilyParameter, ...]
 
-    @property
+    @cached_property
     def scalar_bounds(self) -> Bounds:
         """For an array whose last axis holds the scalars alone. It leaves thresholds as they are."""
         return Bounds(*np.reshape([(scalar.lower, scalar.upper) for scalar in self.scalars], (-1, 2)).T)

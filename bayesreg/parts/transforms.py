@@ -35,7 +35,8 @@ class Bounds:
 
     def _parts(self, values: Array) -> tuple[Array, Array, Array, Array]:
         """The floors and the widths, and which values have only a floor and which an interval."""
-        lower, upper = (np.broadcast_to(bound, values.shape[-1:]) for bound in (self.lower, self.upper))
+        zeros = np.zeros(values.shape[-1])
+        lower, upper = self.lower + zeros, self.upper + zeros
         return lower, upper - lower, np.isfinite(lower) & np.isinf(upper), np.isfinite(upper)
 
     def to_free(self, values: Array) -> Array:
