@@ -47,7 +47,7 @@ class BetaBinomialOutcome(BinomialOutcome):
         each cell and total. Each of its ratios is 1 plus a multiple of the table's determinant.
         """
         (a, b), m, trials, phi = self.shapes(), self.math, self.trials, self.phi
-        misses = trials - y
+        misses = m.held_maximum(trials - y, 0.0)  # Or the compiler adds b to the trials first, and a small b is lost.
         determinant, yes, no = y * b - misses * a, y + a + 8, misses + b + 8
         misfit = (
             y * m.log1p((8 * b + determinant) / (trials + 8) / yes)

@@ -178,3 +178,14 @@ def test_a_billion_trials_give_the_beta_regression_of_the_shares():
     data = {"y": np.round(1e9 * shares), "n": np.full(80, 1e9), "share": shares}
     ours, limit = br.Model("y | trials(n) ~ 1", data, "beta_binomial"), br.Model("share ~ 1", data, "beta")
     assert_allclose(ours.glm().tidy().iloc[:, :2], limit.glm().tidy().iloc[:, :2], rtol=1e-3)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_beta_binomial_chance_may_be_within_rounding_of_an_end(side):
+    rng = np.random.default_rng(0)
+    x, trials = rng.normal(0, 2, 60), rng.integers(2, 20, 60)
+    data = {"y": rng.binomial(trials, special.ndtr(side * (4 + 1.5 * x))), "n": trials, "x": x}
+    priors = {"Intercept": f"normal({4 * side}, 1)", "x": "normal(0, 2)", "phi": "lognormal(3, 0.7)"}
+    posterior = br.Model("y | trials(n) ~ x", data, "beta_binomial", "probit", priors).sample(seed=1)
+    assert posterior.diagnose().ok
+    assert special.ndtr(side * posterior.predict(kind="link").estimate).max() == 1
