@@ -16,10 +16,9 @@ from bayesreg.analysis.cross_validation.k_fold import DEFAULT_FOLD_SEED, groupin
 from bayesreg.analysis.cross_validation.leave_one_out import leave_one_out
 from bayesreg.analysis.cross_validation.same_data import common_scale
 from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose, sample_and_diagnose
-from bayesreg.analysis.group_effects import effects_table, intraclass_correlation
 from bayesreg.analysis.inference import Inference, Method
 from bayesreg.analysis.sample import Sample
-from bayesreg.analysis.spread import EQUAL_TAILED, Spread, drawn_spread
+from bayesreg.analysis.spread import Spread, drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared, prior_moments
 from bayesreg.analysis.to_arviz import to_arviz
 from bayesreg.analysis.unconverged import plainly_unconverged
@@ -33,6 +32,7 @@ from bayesreg.progress import stage
 from bayesreg.report.document import Block
 from bayesreg.results.diagnosis import Diagnosis
 from bayesreg.results.drawn import DrawnResult
+from bayesreg.results.grouped import GroupVerbs
 from bayesreg.results.loo import CrossValidation, LeaveOneOut
 from bayesreg.results.priors import Priors
 from bayesreg.spec import Spec
@@ -177,7 +177,7 @@ class PriorDraws(BayesianResult):
         )
 
 
-class Posterior(BayesianResult):
+class Posterior(BayesianResult, GroupVerbs):
     """What ``Model.sample()`` gives: draws given the outcome.
 
     With ``sampler="laplace"`` they are independent draws from an approximation about the mode.
@@ -246,24 +246,6 @@ class Posterior(BayesianResult):
         table = prior_analysis.sensitivity(self._uncertainty)
         _warn_of(doubt)
         return table
-
-    def group_effects(
-        self, group: str | None = None, level: float = 0.95, *, total: bool = False, interval: str = EQUAL_TAILED
-    ) -> pd.DataFrame:
-        """With group terms: how each group differs from a typical one.
-
-        ``total`` gives each group's own coefficients instead, as ``predict`` has them. The effects in a formula for
-        another parameter are named like its terms, as ``sigma_Intercept``, and are on the scale of its link.
-        """
-        return effects_table(self._uncertainty, group, self._inference.summary(level, interval), total=total)
-
-    def icc(self, level: float = 0.95, *, interval: str = EQUAL_TAILED) -> pd.DataFrame:
-        """With group terms: each grouping's share of the variance that the predictors leave.
-
-        This is the intraclass correlation. Where sigma or another parameter has a formula, the noise is averaged over
-        the rows used. The group terms of that formula are part of the noise, and have no share of their own.
-        """
-        return intraclass_correlation(self._uncertainty, self._inference.summary(level, interval))
 
 
 def _warn_of(caution: str) -> None:
