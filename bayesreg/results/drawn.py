@@ -84,6 +84,10 @@ class DrawnResult(Result):
         return xarray.DataArray(values, coords, tuple(coords), name=name)
 
     def hypothesis(self, statement: str | list[str], level: float = 0.95, *, interval: str = EQUAL_TAILED) -> Any:
-        """The interval of the left side less the right; for ``<`` or ``>``, also its ``probability``."""
+        """The interval of the left side less the right; for ``<`` or ``>``, also its ``probability``.
+
+        The sides may be any arithmetic, as in ``"exp(x) < 0.8"``. A range, ``"-0.1 < x < 0.1"``, gives the interval of
+        what lies between its ends. Inequalities joined by ``&`` give only the probability that all of them hold.
+        """
         restrictions = read_restrictions(self._spec, statement)
         return summarize_restrictions(self._uncertainty, restrictions, self._inference.summary(level, interval))

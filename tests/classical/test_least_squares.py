@@ -68,7 +68,7 @@ def test_an_inequality_is_a_one_sided_t_test():
     ("statement", "words"),
     [
         ("X = 0", "Did you mean 'x'"),
-        ("x * z = 0", "linear"),
+        ("x ~ z = 0", "no term"),
         ("x = x", "names no term"),
         ("x > 0, z > 0", "one at a time"),
         ("sigma = 1", "of coefficients"),

@@ -1,0 +1,76 @@
+"""A hypothesis on a bootstrap, a prior or a posterior: an interval, and the share of draws in which it holds."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.heavy_tails import with_median_where_unstable
+from bayesreg.analysis.hypothesis.restrictions import Restrictions
+from bayesreg.analysis.sample import Sample, is_classical
+from bayesreg.analysis.spread import Summary
+from bayesreg.analysis.summaries import function_spread
+from bayesreg.arguments import Array, Mask, tails
+from bayesreg.errors import BayesregError, FitError
+
+
+def summarize_restrictions(sample: Sample, restrictions: Restrictions, summary: Summary) -> pd.Series | pd.DataFrame:
+    """Of a hypothesis about the parameters."""
+    moments = None
+    if sample.widening is not None and restrictions.used.min() >= sample.spec.coefficient_count:
+        sample = replace(sample, widening=None)  # The draws of the family's own parameters are already wide enough.
+    if sample.moments is not None and restrictions.linear is not None:
+        # A sum has only the moments that all of its terms have.
+        moments = np.where(restrictions.linear[:, :-1] != 0, sample.moments, np.inf).min(axis=1)
+        sample = replace(sample, moments=None)
+    return summarize_quantities(sample, lambda values: values, restrictions, summary, moments)
+
+
+def summarize_quantities(
+    sample: Sample,
+    function: Callable[[Array], Array],
+    restrictions: Restrictions,
+    summary: Summary,
+    moments: Array | None = None,
+) -> pd.Series | pd.DataFrame:
+    """The interval of each expression; for inequalities, also their ``probability``, which is all that several get."""
+    values = sample.values if sample.widening is None else sample.widening.resampled
+    quantities = function(values)
+
+    def expressions(at: Array) -> Array:
+        return restrictions.evaluate(quantities if at is values else function(at))
+
+    if sample.widening is not None:
+        fit = sample.widening.fit
+        gradients = fit.linearized(expressions)[2]
+        if gradients is not None and fit.is_decided(gradients).any():
+            raise FitError(f"This hypothesis cannot be tested. {fit.describe_decided()}")
+    if np.isnan(quantities[:, restrictions.used]).any():
+        raise BayesregError(f"{restrictions.name!r} cannot be tested: it names a quantity that has no estimate.")
+    if (poles := _crosses_pole(sample, quantities, restrictions, summary.level)).any():
+        moments = np.where(poles, 0, np.inf)
+    spread = function_spread(sample, expressions, moments)
+    evaluated = np.asarray(spread.draws).T
+    if restrictions.bounds and len(restrictions.expressions) > 1:
+        return pd.Series({"probability": restrictions.hold(evaluated).mean()}, name=restrictions.name)
+    spread = with_median_where_unstable(spread, sample, summary.point, unbounded=restrictions.linear is None)
+    table = spread.table(summary, pd.Index(restrictions.texts, name="hypothesis"))
+    if restrictions.bounds:
+        table["probability"] = restrictions.hold(evaluated).mean()
+    return table.iloc[0] if len(table) == 1 else table
+
+
+def _crosses_pole(sample: Sample, quantities: Array, restrictions: Restrictions, level: float) -> Mask:
+    """Which expressions divide by something that takes both signs, and so have a median but no mean or variance.
+
+    A posterior's quantiles are right even so. A bootstrap's are not, once zero is inside the denominator's interval.
+    """
+    crosses = np.zeros(len(restrictions.expressions), dtype=bool)
+    for row, expression in enumerate(restrictions.expressions):
+        for edge in (edge for edge in expression.edges() if edge.is_pole):
+            denominator = edge.argument.evaluate(quantities)
+            crosses[row] |= denominator.min() <= 0 <= denominator.max()
+            if crosses[row] and is_classical(sample) and np.prod(np.sign(np.quantile(denominator, tails(level)))) <= 0:
+                raise edge.refusal("The bootstrap", level)
+    return crosses
