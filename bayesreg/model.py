@@ -23,6 +23,9 @@ from bayesreg.design.columns import snapshot, with_weights
 from bayesreg.design.partitions import is_partitioned
 from bayesreg.errors import BayesregError, ConvergenceWarning, DataWarning, warn
 from bayesreg.families import make_family
+from bayesreg.mixed.checks import check_suits_reml
+from bayesreg.mixed.estimates import fit_with_groups
+from bayesreg.mixed.gaussian import has_normal_errors
 from bayesreg.report.audit import audit, priors_in_force
 from bayesreg.report.document import Block, Heading, Printable
 from bayesreg.results.bayesian import Posterior, PriorDraws, run_sampler
@@ -96,6 +99,12 @@ class Model(Printable):
 
         Clustered errors are CR2, with Satterthwaite's degrees of freedom, unless ``cov`` is "HC0" or "HC1".
         """
+        if self._spec.groups:
+            verbs = "reml(), or glm() for maximum likelihood" if has_normal_errors(self._spec) else "glm()"
+            raise BayesregError(
+                f"ols() takes no group terms. Use {verbs}; or leave them out, and allow for the groups with "
+                f"cluster={self._spec.design.grouping_columns[0]!r}."
+            )
         if has_other_formulas(self._spec):
             raise BayesregError(
                 f"ols() takes one formula, and this model also has one for {self._spec.predictors[1].parameter}. "
@@ -114,12 +123,39 @@ class Model(Printable):
 
         ``cov`` and ``cluster`` are as in ``ols()``, and cover the coefficients of every formula. With clusters the
         mean's errors are CR2, and the other formulas' come from refitting without each cluster, and include the bias.
+
+        Group terms are integrated out: exactly for the Gaussian, as by ``lmer(REML = FALSE)``, and otherwise by
+        Laplace's approximation, as by ``glmer``. Where that is far off, quadrature takes over or a warning says so.
         """
+        if self._spec.groups:
+            if cov != "classical" or cluster is not None:
+                raise BayesregError(
+                    "Group terms already allow for rows that depend on each other, and take no cov= or cluster=. For "
+                    "errors that do not lean on the model, use bootstrap(method='cases'), or leave the terms out."
+                )
+            return self._fit_with_groups(restricted=False)
         fit = fit_maximum_likelihood(self._spec, cov, read_clusters(self._spec, cluster))
         if fit.trouble:
             warn(fit.trouble, ConvergenceWarning if fit.unbounded else DataWarning)
         if fit.loses_intervals:
             warn(fit.describe_decided(), DataWarning)
+        return ClassicalFit(fit)
+
+    def reml(self) -> ClassicalFit:
+        """Restricted maximum likelihood, as in ``lmer``, with Satterthwaite's degrees of freedom, as in lmerTest.
+
+        It is for the Gaussian family with one formula, with or without known errors. Unlike ``glm()`` it does not
+        understate the variances when groups are few. Without group terms it is ``ols()``.
+        """
+        check_suits_reml(self._spec)
+        return self._fit_with_groups(restricted=True) if self._spec.groups else self.glm()
+
+    def _fit_with_groups(self, *, restricted: bool) -> ClassicalFit:
+        fit = fit_with_groups(self._spec, restricted=restricted)
+        if fit.trouble:
+            warn(fit.trouble, ConvergenceWarning)
+        if fit.summit.is_badly_off:
+            warn(fit.summit.describe_approximation(), ConvergenceWarning)
         return ClassicalFit(fit)
 
     def bootstrap(

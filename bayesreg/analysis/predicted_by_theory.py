@@ -23,6 +23,7 @@ from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
 from bayesreg.families.thresholds import THRESHOLD
+from bayesreg.mixed.estimates import GroupedEstimates
 from bayesreg.parts.predictors import Predictor
 
 _NODES = 256
@@ -54,9 +55,10 @@ def theory_spread(
 def cells_per_row(fit: Estimates, quantity: Quantity) -> int:
     """About how many numbers ``theory_spread`` holds at once for each row."""
     if quantity.is_of_categories:
-        return len(quantity.family.categories) * (len(fit.values) + len(quantity.family.categories))
+        return len(quantity.family.categories) * (len(fit.root) + len(quantity.family.categories))
     mixed = quantity.kind == "prediction" and not fit.spec.least_squares
-    return fit.spec.coefficient_count + (_node_count(fit) if mixed else 0)
+    columns = len(fit.root) * len(fit.spec.predictors) if fit.spec.groups else fit.spec.coefficient_count
+    return columns + (_node_count(fit) if mixed else 0)
 
 
 def _root(fit: Estimates, encoded: EncodedRows, parameter: str) -> Array:
@@ -66,7 +68,9 @@ def _root(fit: Estimates, encoded: EncodedRows, parameter: str) -> Array:
     """
     spec = fit.spec
     if any(scalar.name == parameter for scalar in spec.scalars):
-        return fit.root[[spec.scalar_index(parameter)]]
+        return fit.scalar_root(spec.scalar_index(parameter))
+    if isinstance(fit, GroupedEstimates):
+        return fit.row_roots(encoded)[spec.predictor(parameter).number]
     return fit.eta_root(encoded.predictors[spec.predictor(parameter).number].matrix, parameter)
 
 
@@ -78,6 +82,8 @@ def _reference(fit: Estimates, encoded: EncodedRows, slopes: dict[str, Array | f
     """For a sum of linear predictors, with these multipliers by parameter."""
     if fit.has_one_reference:
         return Reference(fit.df)
+    if isinstance(fit, GroupedEstimates):
+        return fit.row_reference(encoded)
     gradients = [
         np.reshape(slopes[each.parameter], (-1, 1)) * fit.eta_gradients(rows.matrix, each.parameter)
         for each, rows in zip(fit.spec.predictors, encoded.predictors, strict=True)
@@ -141,7 +147,7 @@ def _of_categories(fit: Estimates, encoded: EncodedRows, fitted: OutcomeDistribu
     names, rows = quantity.formulas.parameters, len(encoded)
     sides = ([line(moved(family, fitted, name, step))[chosen] for step in (_STEP, -_STEP)] for name in names)
     slopes = np.stack([(ahead - behind).T / (2 * _STEP) for ahead, behind in sides], axis=-1)
-    roots = np.stack([np.broadcast_to(_root(fit, encoded, name), (rows, fit.root.shape[1])) for name in names], axis=1)
+    roots = np.stack(np.broadcast_arrays(*(_root(fit, encoded, name) for name in names)), axis=1)
     errors, reference = np.linalg.norm(slopes @ roots, axis=-1), Reference(fit.df)
     if not fit.has_one_reference:
         each = [_reference(fit, encoded, dict(zip(names, part, strict=True))) for part in slopes.transpose(1, 2, 0)]
@@ -195,7 +201,10 @@ def _normal_observation(
 ) -> Spread:
     """Least squares has a closed form."""
     error, reference = _lengths(_root(fit, encoded, MEAN)), _reference(fit, encoded, {MEAN: 1.0})
-    spread = _plus_noise(fitted.eta, error, reference, fitted.spread(), Reference(fit.df))
+    noise_reference = Reference(fit.df)
+    if isinstance(fit, GroupedEstimates):
+        reference = noise_reference = fit.row_reference(encoded, fitted.variance())
+    spread = _plus_noise(fitted.eta, error, reference, fitted.spread(), noise_reference)
     if quantity.transform is None:
         return spread
     with np.errstate(over="ignore", invalid="ignore"):

@@ -22,7 +22,7 @@ def explain_absence(name: str, requirements: Iterable[Requirement], inference: I
     """Why ``name`` does not apply, by the first requirement that is not met; None if it does apply."""
     for requirement in requirements:
         if not requirement.is_met(inference):
-            title = inference.title.lower().replace("laplace", "Laplace")
+            title = inference.title.lower().replace("laplace", "Laplace").replace("reml", "REML")
             return f"This {title} has no {name}: {requirement.cause}. {requirement.remedy}."
     return None
 

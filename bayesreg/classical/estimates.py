@@ -200,6 +200,16 @@ class Estimates:
         widened, errors = (np.linalg.norm(gradients @ root, axis=1) for root in (self.widened_root, self.root))
         return Reference(self.df, np.divide(widened, errors, out=np.ones(len(errors)), where=errors > 0))
 
+    def error_root(self, gradients: Array) -> Array:
+        """A root of the covariance that tests use, for quantities with these gradients in the centred coefficients."""
+        return (
+            gradients @ (self.root if self.widened_root is None else self.widened_root)[: self.spec.coefficient_count]
+        )
+
+    def joint_df(self, root: Array) -> float:
+        """The denominator's degrees of freedom in an F test of quantities that have this ``error_root``."""
+        return self.df
+
     def eta_gradients(self, matrix: Array, parameter: str = MEAN) -> Array:
         """For each row of one predictor's ``matrix``, its linear predictor's gradient in the centred coefficients."""
         predictor = self.spec.predictor(parameter)
@@ -252,6 +262,10 @@ class Estimates:
         return (
             self.spec.factorizations[predictor.number].centered_rows(matrix) @ self.root[predictor.coefficients.places]
         )
+
+    def scalar_root(self, index: int) -> Array:
+        """Likewise one vector, for the parameter at this place on its free scale."""
+        return self.root[[index]]
 
     def quantiles(self, probabilities: Array) -> Array:
         """Confidence limits, parameters by probabilities: exact for least squares, and otherwise Wald's."""
@@ -306,15 +320,13 @@ def check_some_interval(fit: Estimates) -> None:
 def check_estimable(spec: Spec) -> None:
     """Theory and resampling need every coefficient to be pinned down by the data alone."""
     if spec.groups:
-        grouped = " and ".join(
-            "the mean" if each is spec.mean else each.parameter for each in spec.predictors if each.groups
-        )
-        where = f", here in the formula for {grouped}," if has_other_formulas(spec) else ""
-        verbs = "glm() or bootstrap()" if spec.several_formulas else "ols(), glm() or bootstrap()"
         raise BayesregError(
-            f"Group terms{where} need sample(). For a classical answer, leave them out and allow for the groups with "
-            f"cluster={spec.design.grouping_columns[0]!r} in {verbs}."
+            "This takes no group terms. reml(), glm(), bootstrap() and sample() do, and br.anova() tests their terms."
         )
+    check_determined(spec)
+
+
+def check_determined(spec: Spec) -> None:
     spec.require_outcome()
     if aliases := spec.describe_aliases():
         raise FitError(f"The data cannot tell the coefficients apart: {aliases}. Drop a term, or use sample().")

@@ -59,12 +59,12 @@ def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
         f"The {count} restrictions cannot be tested together: there are too few clusters or rows. "
         "Test fewer at a time with hypothesis()."
     )
-    root = gradients @ (fit.root if fit.widened_root is None else fit.widened_root)[: fit.spec.coefficient_count]
+    root = fit.error_root(gradients)
     sizes = np.maximum(np.linalg.norm(root, axis=1), 1e-300)
     axes, lengths, _ = np.linalg.svd(root / sizes[:, None], full_matrices=False)
     if len(lengths) < count or lengths[-1] <= 1e-12 * lengths[0]:
         raise too_few
-    statistic, df = float(np.sum((axes.T @ (gaps / sizes) / lengths) ** 2)), fit.df
+    statistic, df = float(np.sum((axes.T @ (gaps / sizes) / lengths) ** 2)), fit.joint_df(root)
     if df == math.inf:
         return WaldTest(statistic, count, df, float(special.chdtrc(count, statistic)))
     if sandwich is not None and sandwich.satterthwaite is not None and sandwich.shortfall is not None:

@@ -46,7 +46,7 @@ def unbounded_parameters(spec: Spec, problem: Likelihoods, curvature: Curvature)
         if basis.parameter is not None and basis.columns is None:
             unbounded.append(places.start)
             along = _taken_along(spec, problem, curvature, number)
-            causes.append(_describe_scalar(spec, basis.parameter, float(linear[number][0, 0]), along))
+            causes.append(describe_scalar(spec, basis.parameter, float(linear[number][0, 0]), along))
             unbounded += along
             continue
         directions = np.zeros((endless.shape[1], len(curvature.root)))
@@ -115,7 +115,7 @@ def _taken_along(spec: Spec, problem: Likelihoods, curvature: Curvature, number:
     return moved_coefficients(spec, direction[None], _TAKEN_ALONG / 10)
 
 
-def _describe_scalar(spec: Spec, parameter: FamilyParameter, linear: float, along: list[int]) -> str:
+def describe_scalar(spec: Spec, parameter: FamilyParameter, linear: float, along: list[int]) -> str:
     cause = f"{parameter.name} has no estimate inside its range: "
     if not parameter.levels_off:
         return f"{cause}the mean can meet every row's limits, and the noise then shrinks to nothing."

@@ -232,13 +232,18 @@ class Likelihoods:
             return CategoricalDerivatives(fit.probabilities(), self.y)
         if len(self.formulas) == len(linear) and (in_closed_form := fit.predictor_derivatives(self.y)):
             return Derivatives(*in_closed_form)
-        scores, curvature, axes = {}, {}, range(len(linear))
-        steps: list[Array | float] = [_DIFFERENCE] * len(linear)
         if family.exponential and not self.several_formulas and not self.barrier:
-            scores[0], curvature[0, 0] = _exponential_scores(fit, self.y)
-            axes = axes[1:]
-        else:
-            steps[0] = _DIFFERENCE * eta_unit(family, fit)
+            (score, information), others = _exponential_scores(fit, self.y), range(1, len(linear))
+            found = self.differences(linear, rows, others)
+            return Derivatives([score, *found.scores], {(0, 0): information} | found.curvature)
+        return self.differences(linear, rows, range(len(linear)))
+
+    def differences(self, linear: Linear, rows: Array, axes: Sequence[int]) -> Derivatives:
+        """In these linear predictors alone, which have the ``scores`` in their order."""
+        scores, curvature = {}, {}
+        steps: list[Array | float] = [_DIFFERENCE] * len(linear)
+        if 0 in axes and self.family.eta_has_own_unit:
+            steps[0] = _DIFFERENCE * self.at(linear).eta_unit()
 
         directions = [*((axis,) for axis in axes), *itertools.combinations(axes, 2)]
         points = (

@@ -18,21 +18,26 @@ from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import sums_of_squares
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError
-from bayesreg.results.result import Result
+from bayesreg.mixed import fit_quality
+from bayesreg.mixed.estimates import GroupedEstimates
+from bayesreg.results.grouped import GroupVerbs
 from bayesreg.storage.classical import pack_theory
 
 _R_SQUARED_DRAWS = 2000
 _NO_WIDTH = 1e-6
 
 
-class ClassicalFit(Result):
-    """What ``Model.ols()`` and ``Model.glm()`` give: estimates whose uncertainty comes from theory."""
+class ClassicalFit(GroupVerbs):
+    """What ``Model.ols()``, ``reml()`` and ``glm()`` give: estimates whose uncertainty comes from theory."""
 
     def __init__(self, fit: Estimates) -> None:
         self._fit, self._spec = fit, fit.spec
 
     @property
     def _inference(self) -> Inference:
+        if isinstance(self._fit, GroupedEstimates):
+            title = "REML fit" if self._fit.restricted else "Maximum-likelihood fit"
+            return Inference("theory", title, self._fit.describe_method(), self._fit)
         title = "Least-squares fit" if self._spec.least_squares else "Maximum-likelihood fit"
         errors = self._fit.errors
         # Format 1 kept no clusters, so only the errors' name is sure to tell.
@@ -43,6 +48,8 @@ class ClassicalFit(Result):
         return {"kind": "theory", **pack_theory(self._fit)}
 
     def _cautions(self) -> list[str]:
+        if isinstance(fit := self._fit, GroupedEstimates):
+            return [fit.trouble, fit.describe_boundary(), fit.summit.describe_approximation()]
         return [self._fit.trouble, self._fit.describe_decided()]
 
     def _facts(self) -> dict[str, str]:
@@ -56,10 +63,12 @@ class ClassicalFit(Result):
         reference, columns = fit.coefficient_reference, {"statistic": statistic}
         if fit.sandwich is not None and fit.sandwich.cov == "CR2":
             columns["df"] = np.asarray(reference.df)
+        if self._spec.groups and not fit.has_one_reference:
+            columns["df"] = np.asarray(reference.df)
         if np.any(reference.widening > 1):
             columns["widening"] = np.asarray(reference.widening)
         columns["p_value"] = reference.p_value(statistic)
-        return {name: np.append(column, np.full(len(fit.values) - count, np.nan)) for name, column in columns.items()}
+        return {name: np.append(column, np.full(len(fit.root) - count, np.nan)) for name, column in columns.items()}
 
     def r_squared(self, level: float = 0.95, *, seed: int | None = None) -> pd.Series:
         """R², the share of variance that the fitted means explain, with limits for the population's.
@@ -72,14 +81,15 @@ class ClassicalFit(Result):
         fit, level = self._fit, check_level(level)
         if fit.clusters is not None:
             lower, upper = r_squared_quantiles(fit, np.array(tails(level)))
-        elif self._spec.least_squares:
+        elif self._spec.least_squares and not self._spec.groups:
             lower, upper = quality.r_squared_interval(fit, level)
         else:
             draws = bayesian_r_squared(as_sample(fit, _R_SQUARED_DRAWS, self._inference.seed(seed)))
             lower, upper = drawn_spread(draws[None]).limits(level, EQUAL_TAILED)[0]
         if fit.separated and upper - lower < _NO_WIDTH:  # Every row has run off, so nothing was left to vary.
             lower = upper = np.nan
-        return pd.Series({"estimate": quality.r_squared(fit), "lower": lower, "upper": upper}, name="r_squared")
+        estimate = fit_quality.r_squared(fit) if isinstance(fit, GroupedEstimates) else quality.r_squared(fit)
+        return pd.Series({"estimate": estimate, "lower": lower, "upper": upper}, name="r_squared")
 
     def glance(self) -> pd.Series:
         """Rows, degrees of freedom, R², the overall F test, deviance, log likelihood, AIC and BIC, as apply.
@@ -88,6 +98,8 @@ class ClassicalFit(Result):
         deviance or F test, since those need one dispersion. Thresholds count too. The deviance of categories is minus
         twice the log likelihood. With ``weights()`` in the formula, ``n`` is the number of cases.
         """
+        if isinstance(self._fit, GroupedEstimates):
+            return pd.Series(fit_quality.fit_statistics(self._fit), dtype=float)
         return pd.Series(quality.fit_statistics(self._fit), dtype=float)
 
     def hypothesis(self, statement: str | list[str], level: float = 0.95) -> pd.Series:

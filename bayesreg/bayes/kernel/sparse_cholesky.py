@@ -1,7 +1,8 @@
 """A sparse Cholesky factorisation in place, and its reverse-mode derivative (Smith, 1995).
 
 Column j's entries are ``starts[j]`` up to ``starts[j + 1]``, diagonal first, in the rows that ``rows`` lists.
-The pattern already holds all fill. Only the first ``count`` columns are eliminated.
+The pattern already holds all fill. Only the first ``count`` columns are eliminated. Any later ones before ``reach``
+are left holding what remains to be factorised, which is the Schur complement.
 """
 
 from bayesreg.bayes.kernel.pointers import add_multiple, dot
@@ -23,7 +24,7 @@ def _seek(starts: Integers, rows: Integers, column: int, place: int, row: int) -
 
 
 @inlined
-def factorize(starts: Integers, rows: Integers, count: int, values: Doubles) -> float:
+def factorize(starts: Integers, rows: Integers, count: int, values: Doubles, reach: int = 0) -> float:
     """Returns the sum of the logs of the factor's diagonal."""
     total, product = 0.0, 1.0
     for j in range(count):
@@ -37,7 +38,7 @@ def factorize(starts: Integers, rows: Integers, count: int, values: Doubles) -> 
             values[a] *= inverse
         for a in range(first + 1, end):
             column = rows[a]
-            if column >= count:
+            if column >= max(count, reach):
                 break
             place = starts[column]
             if starts[column + 1] - place == end - a:  # Both columns have the same rows from here on.
@@ -50,13 +51,13 @@ def factorize(starts: Integers, rows: Integers, count: int, values: Doubles) -> 
 
 
 @inlined
-def pull_back(starts: Integers, rows: Integers, count: int, factor: Doubles, slopes: Doubles) -> None:
+def pull_back(starts: Integers, rows: Integers, count: int, factor: Doubles, slopes: Doubles, reach: int = 0) -> None:
     """Turn slopes with respect to the factor's entries into slopes with respect to the matrix's."""
     for j in range(count - 1, -1, -1):
         first, end = starts[j], starts[j + 1]
         for a in range(first + 1, end):
             column = rows[a]
-            if column >= count:
+            if column >= max(count, reach):
                 break
             place = starts[column]
             if starts[column + 1] - place == end - a:
@@ -74,6 +75,15 @@ def pull_back(starts: Integers, rows: Integers, count: int, factor: Doubles, slo
             slopes[a] *= inverse
             pivot_slope -= slopes[a] * factor[a]
         slopes[first] = 0.5 * pivot_slope * inverse
+
+
+@inlined
+def solve(starts: Integers, rows: Integers, count: int, factor: Doubles, x: Doubles) -> None:
+    """Replace the first ``count`` entries of x by the factor's inverse times x, and the others by what remains."""
+    for j in range(count):
+        x[j] /= factor[starts[j]]
+        for a in range(starts[j] + 1, starts[j + 1]):
+            x[rows[a]] -= factor[a] * x[j]
 
 
 @inlined

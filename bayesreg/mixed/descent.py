@@ -1,0 +1,74 @@
+"""Minimise many smooth functions at once, given their gradients."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.arguments import Array, Indices, Mask
+
+# From some points, and the numbers of the problems that they belong to, to the values and gradients there.
+Objective = Callable[[Array, Indices], tuple[Array, Array]]
+
+_MOST_STEPS = 400
+_FAIR_SHARE = 1e-4  # Of the fall that the slope promises, which a step must achieve.
+_ROUNDING = 1e-13
+_SHORTEST = 1e-7  # As a share of the full step.
+_NEARLY_THERE = 1e-4
+_DIFFERENCE = 2e-3  # In standard errors.
+
+
+class Minima(NamedTuple):
+    points: Array
+    values: Array
+    converged: Mask
+
+
+def descend(objective: Objective, starts: Array, inverse_hessian: Array, tolerance: float) -> Minima:
+    """By BFGS, from a guess at the inverse Hessian. ``tolerance`` bounds the squared last step, in standard errors.
+
+    Each round evaluates one trial point for every problem still going. One that falls short is tried again nearer.
+    """
+    count, size = starts.shape
+    points, active = starts.copy(), np.arange(count)
+    inverses = np.array(np.broadcast_to(inverse_hessian, (count, size, size)))
+    lengths, converged = np.ones(count), np.zeros(count, dtype=bool)
+    with np.errstate(all="ignore"):
+        values, gradients = objective(points, active)
+        for _ in range(_MOST_STEPS):
+            steps = -(inverses[active] @ gradients[active, :, None])[..., 0]
+            promised, stuck = -(steps * gradients[active]).sum(axis=1), lengths[active] < _SHORTEST
+            converged[active] = promised < np.where(stuck, max(tolerance, _NEARLY_THERE), tolerance)
+            going = np.isfinite(promised) & ~converged[active] & ~stuck
+            if not going.any():
+                break
+            active = active[going]
+            steps, promised = steps[going] * lengths[active, None], promised[going] * lengths[active]
+            tried, slopes = objective(points[active] + steps, active)
+            fall = values[active] - tried
+            good = (fall > _FAIR_SHARE * promised - _ROUNDING * np.abs(tried)) & np.isfinite(slopes).all(axis=1)
+            # The lowest point of the parabola that has the two values and the first slope.
+            nearer = np.fmin(np.fmax(promised / (2 * (promised - fall)), 0.1), 0.5)
+            lengths[active] = np.where(good, 1.0, lengths[active] * nearer)
+            moved = active[good]
+            inverses[moved] = _updated(inverses[moved], steps[good], slopes[good] - gradients[moved])
+            points[moved], values[moved], gradients[moved] = points[moved] + steps[good], tried[good], slopes[good]
+    return Minima(points, np.where(np.isfinite(values), values, np.inf), converged & np.isfinite(values))
+
+
+def _updated(inverses: Array, steps: Array, changes: Array) -> Array:
+    """BFGS's update. Where the function bent downwards there is none, and the next step along it is longer."""
+    s, y = steps[:, :, None], changes[:, :, None]
+    bend, pulled = s.mT @ y, inverses @ y
+    update = ((1 + y.mT @ pulled / bend) * s * s.mT - pulled * s.mT - s * pulled.mT) / bend
+    return np.where(bend > 0, inverses + update, 3 * inverses)
+
+
+def hessian(objective: Objective, point: Array, axes: Array) -> tuple[float, Array, Array]:
+    """The value, the gradient and the Hessian, in coordinates along ``axes``: columns about a standard error long."""
+    steps = _DIFFERENCE * axes.T
+    points = point + np.vstack([np.zeros(len(point)), steps, -steps])
+    with np.errstate(all="ignore"):
+        values, gradients = objective(points, np.arange(len(points)))
+    found = np.subtract(*np.split(gradients[1:], 2)) @ axes / (2 * _DIFFERENCE)
+    return float(values[0]), gradients[0] @ axes, (found + found.T) / 2
