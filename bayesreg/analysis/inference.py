@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.heavy_tails import with_median_where_unstable
+from bayesreg.analysis.heavy_tails import with_median_where_unstable, with_medians
 from bayesreg.analysis.negation import negated_table
 from bayesreg.analysis.new_rows import NewRows, read_new_rows
 from bayesreg.analysis.prediction import in_portions, prediction_table
@@ -119,7 +119,9 @@ class Inference:
     def parameter_spread(self, indices: list[int], point: str | None = None, *, exponentiate: bool = False) -> Spread:
         spread = parameter_spread(self.uncertainty, indices, exponentiate=exponentiate)
         ratios = log_ratios(self.spec)[indices] & exponentiate
-        return with_median_where_unstable(spread, self.uncertainty, point, ratios)
+        spread = with_median_where_unstable(spread, self.uncertainty, point, ratios)
+        # The exponential of the median is the median of the exponential, so the two tables agree.
+        return with_medians(spread, ratios, unbounded=False) if self.is_bayesian and point is None else spread
 
     def quantity(self, kind: object, back_transform: bool, parameter: object = None) -> Quantity:
         noise = self.sample.noise if self.has_draws else self.spec.family

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.formulas_read import FormulasRead
+from bayesreg.analysis.group_choice import GroupChoice, choose_groups
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.slopes import reads
 from bayesreg.arguments import Array, Mask, blocks
@@ -15,7 +16,7 @@ from bayesreg.design.design import zero_weights
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.design.matrix import MEAN
 from bayesreg.design.usable_rows import RowReader
-from bayesreg.errors import BayesregError, DataError, listing, suggestion
+from bayesreg.errors import DataError, listing
 from bayesreg.families.response import Response
 from bayesreg.spec import Spec
 from bayesreg.spec.building import read_known_columns, unit_response
@@ -43,40 +44,53 @@ class NewRows:
 
 def read_new_rows(quantity: Quantity, new: object, groups: object = True, seed: int = 0) -> NewRows:
     """Only the columns that the quantity reads are needed. ``groups`` says whose effects count."""
-    spec, formulas = quantity.spec, quantity.formulas
-    included = _groupings(spec, groups)
+    spec, choice = quantity.spec, choose_groups(quantity, groups)
     if new is None:
         response = spec.response if quantity.additions.lower else replace(spec.response, lower=-np.inf)
-        return NewRows(spec.table.index, spec.table, _with_groupings(spec, included), response)
-    design, frame = replace(spec.design, additions=quantity.additions), snapshot(new, copy=False)
-    if not frame.shape[1] and not len(frame):
-        frame = pd.DataFrame(index=[0])  # predict({}) of a model with no predictors
-    _check_columns(formulas, included, frame)
+        return NewRows(spec.table.index, spec.table, _with_groupings(spec, choice), response)
+    frame = as_frame(new)
+    table = read_new_table(quantity, frame, choice)
+    return NewRows(frame.index, table, choice.encode(quantity.formulas, table, seed), response_at(quantity, table))
+
+
+def as_frame(new: object) -> pd.DataFrame:
+    frame = snapshot(new, copy=False)
+    return frame if frame.shape[1] or len(frame) else pd.DataFrame(index=[0])  # {} is one row with no predictors.
+
+
+def read_new_table(quantity: Quantity, frame: pd.DataFrame, choice: GroupChoice) -> Table:
+    spec, formulas = quantity.spec, quantity.formulas
+    _check_columns(formulas, choice, frame)
     known = _known_columns(quantity, frame) if quantity.needs_weights_or_trials else []
-    reader = RowReader.of(formulas.input_nodes(included), [*formulas.inputs(included), *known], known, design.rules)
-    table = reader.read(frame, design.state)
-    response = unit_response(len(table))
-    if quantity.needs_weights_or_trials:
-        if not spec.family.takes_trials:  # With a weight of zero, a new observation could be anything.
-            table = table.without_weightless(zero_weights(table, spec.weights))
-        response = read_known_columns(design, table, spec.family, spec.weights)
-    return NewRows(frame.index, table, formulas.encode(table, included, seed), response)
+    reader = RowReader.of(choice.nodes(formulas), [*choice.inputs(formulas), *known], known, spec.design.rules)
+    table = reader.read(frame, spec.design.state)
+    if quantity.needs_weights_or_trials and not spec.family.takes_trials:
+        return table.without_weightless(zero_weights(table, spec.weights))  # Such an observation could be anything.
+    return table
 
 
-def _check_columns(formulas: FormulasRead, included: list[str], frame: pd.DataFrame) -> None:
+def response_at(quantity: Quantity, table: Table) -> Response:
+    """The weights, trials, known errors and bounds of new rows, if the quantity depends on them."""
+    if not quantity.needs_weights_or_trials:
+        return unit_response(len(table))
+    spec = quantity.spec
+    return read_known_columns(replace(spec.design, additions=quantity.additions), table, spec.family, spec.weights)
+
+
+def _check_columns(formulas: FormulasRead, choice: GroupChoice, frame: pd.DataFrame) -> None:
     design = formulas.design
-    absent = [name for name in formulas.inputs(included) if name not in frame.columns]
+    absent = [name for name in choice.inputs(formulas) if name not in frame.columns]
     if not absent:
         return
     needing = [
         each.parameter
         for each in formulas.predictors
-        if not set(absent).isdisjoint(FormulasRead(design, (each.parameter,)).inputs(included))
+        if not set(absent).isdisjoint(choice.inputs(FormulasRead(design, (each.parameter,))))
     ]
     formula = "the formula" if MEAN in needing else f"the formula for {needing[0]}"
     message = f"The new rows lack {listing(absent)}, which {formula} needs; they have {listing(frame.columns)}."
     if not set(absent).isdisjoint(design.grouping_columns):
-        message += " Pass groups=False to leave the group effects out."
+        message += " Pass groups=False to leave the group effects out, or groups='average' to average over them."
     raise DataError(message)
 
 
@@ -100,26 +114,15 @@ def _known_columns(quantity: Quantity, frame: pd.DataFrame) -> list[str]:
     return names
 
 
-def _with_groupings(spec: Spec, included: list[str]) -> EncodedRows:
+def _with_groupings(spec: Spec, choice: GroupChoice) -> EncodedRows:
     """The training rows, without the group terms of other groupings."""
     predictors = []
     for design, rows in zip(spec.design.predictors, spec.encoded.predictors, strict=True):
         terms = zip(design.groups, rows.groups, strict=True)
-        predictors.append(replace(rows, groups=tuple(part if term.name in included else None for term, part in terms)))
+        groups = tuple(part if term.name in choice.included else None for term, part in terms)
+        integrated = tuple(None if part is None else part.values for part in rows.groups if choice.averaged)
+        predictors.append(replace(rows, groups=groups, integrated=integrated))
     return EncodedRows(tuple(predictors))
-
-
-def _groupings(spec: Spec, groups: object) -> list[str]:
-    known = spec.design.groupings
-    if isinstance(groups, bool | np.bool_):
-        return known if groups else []
-    names = list(groups) if isinstance(groups, list | tuple) else [groups]
-    for name in names:
-        if name not in known:
-            raise BayesregError(
-                f"groups= takes True, False or groupings' names; got {name!r}. {suggestion(str(name), known)}"
-            )
-    return list(map(str, names))
 
 
 def extrapolates(quantity: Quantity, rows: NewRows) -> Mask:

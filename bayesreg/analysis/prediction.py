@@ -11,10 +11,12 @@ from bayesreg.analysis.heavy_tails import with_median_where_unstable, with_media
 from bayesreg.analysis.mixture import Mixture
 from bayesreg.analysis.new_observation import new_category, new_observation
 from bayesreg.analysis.new_rows import NewRows, extrapolates
-from bayesreg.analysis.predicted_by_theory import cells_per_row, theory_spread
+from bayesreg.analysis.over_groups import averaged_quantity, in_new_groups, integrates
+from bayesreg.analysis.predicted_by_theory import cells_per_row, rows_run_off, theory_spread
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample, Uncertainty, decided_rows, theory_behind
 from bayesreg.analysis.spread import COLUMNS, Spread, Summary, drawn_spread
+from bayesreg.analysis.spread_on_line import evaluations, spread_within_range, stretch_of
 from bayesreg.arguments import Array, blocks, check_cells, generator
 from bayesreg.design.columns import snapshot
 from bayesreg.design.encoded import EncodedRows
@@ -46,6 +48,8 @@ def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity
     if isinstance(uncertainty, Sample):
         width = len(uncertainty) + len(spec) * (summary.interval == "bca")
         width *= max(quantity.width, len(quantity.predictors))
+    elif integrates(rows.encoded):
+        width = max(cells_per_row(uncertainty, quantity), evaluations(uncertainty) * quantity.width)
     else:
         width = cells_per_row(uncertainty, quantity)
 
@@ -67,8 +71,14 @@ def predictive_spread(
     """Unless ``point`` is "mean", the median stands in for a mean that would mislead. Categories go row by row."""
     if quantity.is_of_categories and quantity.kind == "prediction":
         return new_category(predictive_spread(uncertainty, encoded, response, replace(quantity, kind="mean"), "mean"))
+    if quantity.kind == "prediction":
+        encoded = in_new_groups(encoded, np.zeros(len(encoded), dtype=np.intp))
     if isinstance(uncertainty, Sample):
         spread = _from_draws(uncertainty, encoded, response, quantity, point)
+    elif _differs_from_typical(quantity, encoded):
+        spread = _of_population(uncertainty, encoded, response, quantity)
+        for predictor in quantity.predictors:
+            spread = spread.blanked(np.repeat(rows_run_off(uncertainty, encoded, quantity, predictor), quantity.width))
     else:
         spread = theory_spread(uncertainty, encoded, response, quantity, point)
     fit = theory_behind(uncertainty)
@@ -78,6 +88,20 @@ def predictive_spread(
         spread = _holding_the_mean(spread, uncertainty, encoded, response, quantity)
     decided = decided_rows(uncertainty, encoded, quantity.predictors)
     return spread.blanked((decided[:, None] | quantity.at_edge(uncertainty)).ravel())
+
+
+def _differs_from_typical(quantity: Quantity, encoded: EncodedRows) -> bool:
+    return quantity.kind == "mean" and not quantity.is_linear and bool(quantity.predictors) and integrates(encoded)
+
+
+def _of_population(uncertainty: Uncertainty, encoded: EncodedRows, response: Response, quantity: Quantity) -> Spread:
+    """With group effects integrated out, the mean depends on their standard deviations too."""
+
+    def means(values: Array) -> Array:
+        found = averaged_quantity(quantity, values, encoded, response)
+        return row_by_row(found) if quantity.by_category else found
+
+    return spread_within_range(uncertainty, means, stretch_of(quantity, response))
 
 
 def _holding_theory(resampled: Spread, theory: Spread) -> Spread:
@@ -121,24 +145,37 @@ def _from_draws(
     # Priors are often too wide for a mean to say much; but only the means of probabilities add up to 1.
     if sample.moments is not None and point is None and not (quantity.is_of_categories and quantity.is_of_outcome):
         point = "median"
-    drawn = quantity.drawn_distribution(sample, encoded, response)
-    original = None if sample.original is None else quantity.distribution(sample.original, encoded, response)
     if quantity.kind == "prediction":
+        drawn, original = _distributions(sample, encoded, response, quantity)
         return new_observation(Mixture(drawn), quantity, original, point)
+    if _differs_from_typical(quantity, encoded):
+        spread = _of_population(replace(sample, moments=None), encoded, response, quantity)
+    else:
+        spread = _of_rows(sample, encoded, response, quantity)
+    if not quantity.is_linear:
+        spread = with_median_where_unstable(spread, sample, point, quantity.is_unbounded)
+    return with_medians(spread, np.full(len(spread.estimate), point == "median"), unbounded=False)
 
+
+def _distributions(
+    sample: Sample, encoded: EncodedRows, response: Response, quantity: Quantity
+) -> tuple[OutcomeDistribution, OutcomeDistribution | None]:
+    """Under the draws, and under the fit that a bootstrap resampled."""
+    original = None if sample.original is None else quantity.distribution(sample.original, encoded, response)
+    return quantity.drawn_distribution(sample, encoded, response), original
+
+
+def _of_rows(sample: Sample, encoded: EncodedRows, response: Response, quantity: Quantity) -> Spread:
     def values(outcome: OutcomeDistribution) -> Array:
         return row_by_row(quantity(outcome)) if quantity.by_category else quantity(outcome)
 
-    leave_one_out = sample.jackknife
-    spread = drawn_spread(
+    (drawn, original), leave_one_out = _distributions(sample, encoded, response, quantity), sample.jackknife
+    return drawn_spread(
         values(drawn),
         original=None if original is None else values(original),
         jackknife=leave_one_out and (lambda: values(quantity.distribution(leave_one_out(), encoded, response))),
         widened=sample.widened,
     )
-    if not quantity.is_linear:
-        spread = with_median_where_unstable(spread, sample, point, quantity.is_unbounded)
-    return with_medians(spread, np.full(len(spread.estimate), point == "median"), unbounded=False)
 
 
 def prediction_draws(sample: Sample, rows: NewRows, quantity: Quantity, seed: int) -> Array:
@@ -150,11 +187,17 @@ def prediction_draws(sample: Sample, rows: NewRows, quantity: Quantity, seed: in
 
     def fill(batch: tuple[int, slice]) -> None:
         number, block = batch
-        outcome = quantity.drawn_distribution(sample, rows.encoded[block], rows.response[block])
+        encoded, response = rows.encoded[block], rows.response[block]
         if quantity.kind == "prediction":
+            encoded = in_new_groups(encoded, np.arange(block.start, block.stop))
+            outcome = quantity.drawn_distribution(sample, encoded, response)
             drawn[block] = quantity.back(outcome.simulate(generator(seed, "predict", number)))
+            return
+        if _differs_from_typical(quantity, encoded):
+            means = averaged_quantity(quantity, sample.values, encoded, response)
         else:
-            drawn[block] = quantity(outcome).swapaxes(0, 1) if categories else quantity(outcome)
+            means = quantity(quantity.drawn_distribution(sample, encoded, response))
+        drawn[block] = means.swapaxes(0, 1) if categories else means
 
     run_batches("Predicting", fill, list(enumerate(blocks(len(drawn), len(sample) * quantity.width))))
     return np.moveaxis(rows.spread_out(drawn), -1, 0)

@@ -290,19 +290,20 @@ class Quantity:
                 return np.where(capped, self(outcome), slope)
             return slope
         step = _DIFFERENCE * (1 + np.abs(outcome.eta)) if parameter == self.subject else _DIFFERENCE
-        ahead, behind = (self(self._moved(outcome, parameter, move)) for move in (step, -step))
+        ahead, behind = (self(self.moved(outcome, parameter, move)) for move in (step, -step))
         return (ahead - behind) / (2 * step)
 
-    def _moved(self, outcome: OutcomeDistribution, parameter: str, step: Array | float) -> OutcomeDistribution:
+    def moved(self, outcome: OutcomeDistribution, parameter: str, step: Array | float) -> OutcomeDistribution:
+        """With ``step`` added to one parameter, on its link's scale."""
         if parameter == self.subject:
             return outcome.at(outcome.eta + step)
         return moved(self.family, outcome, parameter, step)
 
     # The line is the scale on which its estimate is nearest to normal: the link's, or the modelled outcome's.
 
-    def range_line(self, outcome: OutcomeDistribution) -> Line:
+    def range_line(self, rows: OutcomeDistribution | Response) -> Line:
         """For a mean that does not follow the link, the line is its own range stretched out."""
-        (low, high), response = self.family.support, outcome.response
+        (low, high), response = self.family.support, rows if isinstance(rows, Response) else rows.response
         low, high = np.maximum(low, response.lower), np.minimum(high, response.upper)
         if self.family.takes_trials:
             low, high = low / response.trials, np.minimum(high / response.trials, 1.0)

@@ -6,7 +6,7 @@ and 0 + 2x = 4 at x = 2. At a kink, such as ``abs(x)`` has at 0, a row has the m
 """
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,9 @@ import numpy as np
 from scipy import special
 
 from bayesreg.analysis.formulas_read import FormulasRead, unread
+from bayesreg.analysis.group_choice import GroupChoice
 from bayesreg.arguments import Array
+from bayesreg.design.columns import Table
 from bayesreg.design.design import PredictorDesign
 from bayesreg.design.encoded import EncodedRows, PredictorRows
 from bayesreg.design.expressions import Evaluator
@@ -59,31 +61,39 @@ def reads(node: Node, name: str) -> bool:
     return any(part.kind == "name" and part.value == name for part in node.walk())
 
 
-def design_slopes(spec: Spec, formulas: FormulasRead, name: str, groupings: Collection[str]) -> EncodedRows:
-    """The derivative of the encoded training rows, with these groupings; and so of their linear predictors."""
-    evaluator = spec.design.evaluator(spec.table)
+def design_slopes(spec: Spec, formulas: FormulasRead, name: str, choice: GroupChoice, table: Table) -> EncodedRows:
+    """The derivative of the encoded rows of ``table``; and so of their linear predictors."""
+    evaluator = spec.design.evaluator(table)
 
-    def of_predictor(design: PredictorDesign, rows: PredictorRows) -> PredictorRows:
+    def of_predictor(design: PredictorDesign) -> PredictorRows:
         if design.parameter not in formulas.parameters:
-            return unread(design, len(spec))
-        offset = np.zeros(len(spec))
+            return unread(design, len(table))
+        offset = np.zeros(len(table))
         for node in design.layout.terms.offsets:
             if reads(node, name):
-                offset += _slope(spec, node.children[0], name)
+                offset += _slope(spec, evaluator, node.children[0], name)
         groups = tuple(
-            GroupRows(part.levels, _layout_slopes(spec, term.layout, evaluator, name))
-            if part is not None and term.name in groupings
+            GroupRows(term.encode(evaluator).levels, _layout_slopes(spec, term.layout, evaluator, name))
+            if term.name in choice.included
             else None
-            for term, part in zip(design.groups, rows.groups, strict=True)
+            for term in design.groups
         )
-        return PredictorRows(_layout_slopes(spec, design.layout, evaluator, name), offset, groups)
+        averaged = tuple(
+            _layout_slopes(spec, term.layout, evaluator, name) for term in design.groups if choice.averaged
+        )
+        return PredictorRows(_layout_slopes(spec, design.layout, evaluator, name), offset, groups, averaged)
 
-    return EncodedRows(tuple(map(of_predictor, spec.design.predictors, spec.encoded.predictors)))
+    return EncodedRows(tuple(map(of_predictor, spec.design.predictors)))
+
+
+def moves(slopes: PredictorRows) -> bool:
+    groups = [rows.values for rows in slopes.groups if rows is not None]
+    return any(part is not None and part.any() for part in (slopes.matrix, slopes.offset, *groups, *slopes.integrated))
 
 
 def _layout_slopes(spec: Spec, layout: Layout, evaluator: Evaluator, name: str) -> Array:
     """The product rule: a column is a product of atoms, and each in turn is replaced by its slope."""
-    slopes = np.zeros((len(spec), len(layout.columns)), order="F")
+    slopes = np.zeros((len(evaluator.table), len(layout.columns)), order="F")
     atoms = layout.terms.atoms
     for atom in layout.terms.used:
         if layout.factor(atom) or not reads(atoms[atom], name):
@@ -92,28 +102,29 @@ def _layout_slopes(spec: Spec, layout: Layout, evaluator: Evaluator, name: str) 
         columns = tuple(layout.columns[k] for k in places)
         others = {part.atom for column in columns for part in column.parts} - {atom}
         values = {other: evaluator.predictor(atoms[other]) for other in others}
-        values[atom] = _slope(spec, atoms[atom], name)
-        slopes[:, places] += replace(layout, columns=columns).fill(values, len(spec))
+        values[atom] = _slope(spec, evaluator, atoms[atom], name)
+        slopes[:, places] += replace(layout, columns=columns).fill(values, len(evaluator.table))
     return slopes
 
 
-def _slope(spec: Spec, node: Node, name: str) -> Array:
+def _slope(spec: Spec, evaluator: Evaluator, node: Node, name: str) -> Array:
     """The derivative of a numeric piece in each row."""
-    column, evaluator = spec.table.columns[name], spec.design.evaluator(spec.table)
+    column, training = evaluator.table.columns[name], spec.design.evaluator(spec.table)
     if node.kind == "name":
         return np.ones(len(column))
     sides = [np.ones(len(column))]
     if any(part.kind == "call" and part.value in _KINKED for part in node.walk()):
         # At either end of the data, only the side that has data counts.
-        sides = [np.where(column == column.max(), -1.0, 1.0), np.where(column == column.min(), 1.0, -1.0)]
+        low, high = spec.table.columns[name].min(), spec.table.columns[name].max()
+        sides = [np.where(column == high, -1.0, 1.0), np.where(column == low, 1.0, -1.0)]
     total = np.zeros(np.shape(evaluator.value(node)) or len(column))
     with np.errstate(all="ignore"):
         for side in sides:
-            rate = np.broadcast_to(_Movement(evaluator, name, side).rate(node), total.shape)
+            rate = np.broadcast_to(_Movement(evaluator, name, side, training).rate(node), total.shape)
             total += (side * rate.T).T
     if (faulty := ~np.isfinite(total).reshape(len(column), -1).all(axis=1)).any():
         raise BayesregError(
-            f"The slope of {node.text} is infinite in {spec.table.locate(faulty)}. {compare_values_instead(name)}"
+            f"The slope of {node.text} is infinite in {evaluator.table.locate(faulty)}. {compare_values_instead(name)}"
         )
     return total / len(sides)
 
@@ -129,11 +140,12 @@ def _times(first: Any, second: Any) -> Array:
 
 @dataclass(frozen=True)
 class _Movement:
-    """The column ``name`` moves up or down in each row, as ``side`` is 1 or -1."""
+    """The column ``name`` moves up or down in each row, as ``side`` is 1 or -1. ``training`` has the data's rows."""
 
     evaluator: Evaluator
     name: str
     side: Array
+    training: Evaluator
 
     def rate(self, node: Node) -> Any:
         """How fast a piece moves in each row; plain 0 if it stands still in all."""
@@ -201,7 +213,9 @@ class _Movement:
             return 0.0
         values = {parameter: self.evaluator.value(argument) for parameter, argument in arguments.items()}
         x, learnt = numbers(values.pop("x")), self.evaluator.state.get(call.key, {})
-        breaks = np.unique([*learnt.get("knots", ()), *learnt.get("boundary", (x.min(), x.max()))])
+        seen = numbers(self.training.unchecked(arguments["x"]))
+        seen = seen[np.isfinite(seen)]
+        breaks = np.unique([*learnt.get("knots", ()), *learnt.get("boundary", (seen.min(), seen.max()))])
         shortest = np.diff(breaks).min() if len(breaks) > 1 else 1.0
         reach = np.maximum(_DIFFERENCE * shortest, 1e3 * np.spacing(np.abs(x)))
         learn = Learn(self.evaluator.state, call.key, self.evaluator.rules)

@@ -31,7 +31,8 @@ class Spread:
     ``quantile`` takes probabilities, shared or a row of them for each quantity, and gives quantities by
     probabilities. ``draws`` and ``jackknife`` are quantities by draws, where they exist. A quantity that is a
     count has ``count_cdf``, which takes its position and some counts. Draws that were ``widened`` to allow for
-    few clusters no longer show the resamples' ``bias``, so it is kept beside them.
+    few clusters no longer show the resamples' ``bias``, so it is kept beside them. Theory's limits come from a
+    ``reference`` distribution.
     """
 
     estimate: Array
@@ -42,6 +43,7 @@ class Spread:
     count_cdf: Callable[[int, Array], Array] | None = None
     widened: bool = False
     bias: Array | None = None
+    reference: Reference | None = None
 
     def limits(self, level: float, interval: str) -> Array:
         """Quantities by 2."""
@@ -93,7 +95,7 @@ class Spread:
 def t_spread(estimate: Array, std_error: Array, df: Reference | float) -> Spread:
     reference = df if isinstance(df, Reference) else Reference(df)
     spread = Spread(estimate, std_error, lambda p: estimate[:, None] + std_error[:, None] * reference.quantile(p))
-    return spread.blanked(reference.decided)
+    return replace(spread, reference=reference).blanked(reference.decided)
 
 
 def drawn_spread(

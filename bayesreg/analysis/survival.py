@@ -1,18 +1,19 @@
 """Times to an event: the chance of lasting beyond a time, and the Weibull's hazard ratios."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.heavy_tails import with_median_where_unstable
 from bayesreg.analysis.inference import Inference
-from bayesreg.analysis.open_directions import holding_open_directions, open_rows
+from bayesreg.analysis.open_directions import open_rows
+from bayesreg.analysis.over_groups import group_sds, over_groups
 from bayesreg.analysis.prediction import in_portions
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample, Uncertainty, theory_behind
 from bayesreg.analysis.spread import COLUMNS, Spread, Summary
+from bayesreg.analysis.spread_on_line import by_way_of, evaluations
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.analysis.unobserved import unlimited_outcome, without_limits
 from bayesreg.arguments import Array, Mask, blocks, check_cells
@@ -65,6 +66,25 @@ def log_survival(outcome: OutcomeDistribution, time: float) -> Array:
     return np.broadcast_to(above, outcome.eta.shape)
 
 
+def _log_survival_over_groups(
+    quantity: Quantity, typical: OutcomeDistribution, sds: dict[str, Array], time: float
+) -> Array:
+    if not sds:
+        return log_survival(typical, time)
+
+    def chances(outcome: OutcomeDistribution, _: object) -> Array:
+        logs = log_survival(outcome, time)
+        return np.array([np.exp(logs), -np.expm1(logs)])
+
+    return _log_lasted(*over_groups(chances, quantity, typical, sds))
+
+
+def _log_lasted(lasted: Array, ended: Array) -> Array:
+    """The two chances add up to 1, and the smaller has the more digits."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(lasted < ended, np.log(lasted), np.log1p(-ended))
+
+
 def survival_table(inference: Inference, times: object, new: object, summary: Summary, groups: object) -> pd.DataFrame:
     """A row for each row and time."""
     at, quantity = read_times(times), unlimited_outcome(inference.spec)
@@ -82,13 +102,14 @@ def _table_of_rows(
         encoded, response = rows.encoded[block], rows.response[block]
 
         def logs(values: Array) -> Array:
-            outcome = quantity.distribution(values, encoded, response)
-            return np.stack([log_survival(outcome, time) for time in times], axis=1).reshape(-1, len(values)).T
+            outcome, sds = quantity.distribution(values, encoded, response), group_sds(quantity, values, encoded)
+            by_time = [_log_survival_over_groups(quantity, outcome, sds, time) for time in times]
+            return np.stack(by_time, axis=1).reshape(-1, len(values)).T
 
         spread = _survival_spread(uncertainty, logs).blanked(np.repeat(_run_off(uncertainty, encoded), len(times)))
         return spread.numbers(summary).reshape(len(encoded), len(times), len(COLUMNS))
 
-    width = len(times) * (_evaluations(uncertainty) + len(inference.spec) * (summary.interval == "bca"))
+    width = len(times) * (evaluations(uncertainty) + len(inference.spec) * (summary.interval == "bca"))
     parts = run_batches("Working out survival", summarize, blocks(len(rows.table), width))
     numbers = rows.spread_out(np.concatenate([np.empty((0, len(times), len(COLUMNS))), *parts]))
     labels = rows.index.repeat(len(times))
@@ -121,15 +142,9 @@ def average_survival(
                 of_rows = np.minimum(log_survival(outcome, time) - at_start, 0)
                 lasted[:, place] += shares[block] @ np.exp(of_rows)
                 ended[:, place] -= shares[block] @ np.expm1(of_rows)
-        with np.errstate(divide="ignore", invalid="ignore"):  # The smaller of the two has the more digits.
-            return np.where(lasted < ended, np.log(lasted), np.log1p(-ended))
+        return _log_lasted(lasted, ended)
 
     return _survival_spread(uncertainty, logs).blanked(np.full(len(times), _run_off(uncertainty, encoded).any()))
-
-
-def _evaluations(uncertainty: Uncertainty) -> int:
-    """At how many values of the parameters a spread evaluates its function."""
-    return len(uncertainty) if isinstance(uncertainty, Sample) else 2 * len(uncertainty.values) + 1
 
 
 def _run_off(uncertainty: Uncertainty, encoded: EncodedRows) -> Mask:
@@ -152,24 +167,7 @@ def _survival_spread(uncertainty: Uncertainty, logs: Callable[[Array], Array]) -
     def from_line(values: Array) -> Array:
         return np.exp(-np.exp(-values))
 
-    return _by_way_of(uncertainty, line, from_line, lambda values: from_line(values) * np.exp(-values))
-
-
-def _by_way_of(
-    uncertainty: Uncertainty, line: Callable[[Array], Array], rising: Callable[[Array], Array],
-    slope: Callable[[Array], Array],
-) -> Spread:  # fmt: skip
-    """The spread of ``rising(line(values))``, with the delta method or a bootstrap's widening done on the line."""
-
-    def back(values: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return rising(values)
-
-    held = holding_open_directions(uncertainty) if isinstance(uncertainty, Estimates) else uncertainty
-    spread = function_spread(held, line)
-    with np.errstate(over="ignore", invalid="ignore"):
-        mapped = spread.mapped(back, slope(spread.estimate))
-    return mapped if spread.draws is None else replace(mapped, draws=back(spread.draws))
+    return by_way_of(uncertainty, line, from_line, lambda values: from_line(values) * np.exp(-values))
 
 
 def hazard_ratios(uncertainty: Uncertainty, summary: Summary) -> pd.DataFrame:
@@ -192,7 +190,7 @@ def hazard_ratios(uncertainty: Uncertainty, summary: Summary) -> pd.DataFrame:
             spread = function_spread(uncertainty, lambda values: np.exp(logs(values)), moments)
         spread = with_median_where_unstable(spread, uncertainty, summary.point, unbounded=True)
     else:
-        spread = _by_way_of(uncertainty, logs, np.exp, np.exp)
+        spread = by_way_of(uncertainty, logs, np.exp, np.exp)
     if isinstance(uncertainty, Estimates):
         spread = spread.blanked(np.isin(indices, uncertainty.unbounded))
     return spread.table(summary, pd.Index([spec.labels[index] for index in indices], name="term"))

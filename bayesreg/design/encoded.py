@@ -9,17 +9,25 @@ from bayesreg.design.groups import GroupRows
 
 @dataclass(frozen=True)
 class PredictorRows:
-    """X, the offset and Z of one linear predictor. ``groups`` has an entry for each term, None where it is left out."""
+    """X, the offset and Z of one linear predictor. ``groups`` has an entry for each term, None where it is left out.
+
+    A term that is left out may be averaged over instead. ``integrated`` then has an entry for each term too: the
+    values that would multiply its effects.
+    """
 
     matrix: Array
     offset: Array
     groups: tuple[GroupRows | None, ...] = ()
+    integrated: tuple[Array | None, ...] = ()
 
     def __len__(self) -> int:
         return len(self.offset)
 
     def __getitem__(self, rows: Any) -> "PredictorRows":
-        return PredictorRows(self.matrix[rows], self.offset[rows], tuple(g and g[rows] for g in self.groups))
+        integrated = tuple(None if values is None else values[rows] for values in self.integrated)
+        return PredictorRows(
+            self.matrix[rows], self.offset[rows], tuple(g and g[rows] for g in self.groups), integrated
+        )
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayesreg.analysis import requirements as needs
+from bayesreg.analysis.answers import Answers
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import EQUAL_TAILED
-from bayesreg.plots import checks, estimates, fitted_curves, group_effects, priors, studies, survival
+from bayesreg.errors import BayesregError
+from bayesreg.plots import checks, estimates, fitted_curves, forest, group_effects, priors, studies, survival
 from bayesreg.plots import draws as draw_plots
 from bayesreg.plots.shares import Category
 from bayesreg.plots.terms import Terms
 
 _CHAINS = [needs.BAYESIAN, needs.MARKOV_CHAINS]
 _RESIDUALS = [needs.NOT_RESAMPLED, needs.FITTED_TO_OUTCOME]
-_GROUPS = [needs.GROUP_TERMS, needs.POSTERIOR]
+_NOT_A_PRIOR = needs.Requirement(
+    lambda inference: inference.method != "prior",
+    "under the priors alone, every group is like every other",
+    "Use the model's reml(), glm() or sample()",
+)
+_GROUPS = [needs.GROUP_TERMS, _NOT_A_PRIOR]
 REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "halfeye": [],
     "histogram": [needs.DRAWS],
@@ -24,7 +31,7 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "lines": [needs.DRAWS],
     "resamples": [needs.RESAMPLES, needs.RESAMPLES_KEEP_ROWS],
     "survival": [needs.TIME_TO_EVENT],
-    "forest": [needs.KNOWN_ERRORS],
+    "forest": [],
     "trace": _CHAINS,
     "rank": _CHAINS,
     "autocorrelation": _CHAINS,
@@ -37,7 +44,7 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "caterpillar": _GROUPS,
     "shrinkage": _GROUPS,
 }
-_FOR_COMPARISONS = ("halfeye", "fit", "lines")
+_FOR_COMPARISONS = ("halfeye", "forest", "fit", "lines")
 
 
 @needs.hide_absent_verbs
@@ -147,18 +154,27 @@ class Plots:
         return survival.survival(self._inference, by, level, interval, ax)
 
     def forest(
-        self, *, label: str | None = None, at: Any = None, level: float = 0.95, interval: str = EQUAL_TAILED,
-        exponentiate: bool = False, ax: Any = None,
+        self, terms: Terms = None, *, label: str | None = None, at: Any = None, level: float = 0.95,
+        interval: str = EQUAL_TAILED, exponentiate: bool = False, ax: Any = None,
     ) -> Any:  # fmt: skip
-        """For a model with ``se()``: draw each study's estimate, the pooled one, and the interval for a new study.
+        """Draw the terms' intervals on one axis, with their numbers and a line at no effect.
 
-        The last is for a new study's true effect, and needs group terms or ``sigma = TRUE``. ``label`` is the column
-        that names the studies. ``exponentiate`` shows log ratios as ratios.
+        By default the terms are the mean's coefficients, without the intercept. ``exponentiate`` shows log ratios as
+        ratios, as in ``tidy``.
 
-        With moderators, a factor sorts the studies into subgroups that are each pooled, and numbers are held at their
-        means. ``at``, such as ``{"latitude": [20, 50]}``, pools at those values instead.
+        Without ``terms``, one model with ``se()`` draws each study's estimate, the pooled one, and the interval for a
+        new study's true effect, which needs group terms or ``sigma = TRUE``. ``label`` is the column that names the
+        studies. With moderators, a factor sorts the studies into subgroups that are each pooled, and numbers are held
+        at their means. ``at``, such as ``{"latitude": [20, 50]}``, pools at those values instead.
         """
-        return studies.forest(self._inference, label, at, level, interval, exponentiate, ax)
+        if terms is None and not self._is_comparison and needs.KNOWN_ERRORS.is_met(self._inference):
+            return studies.forest(self._inference, label, at, level, interval, exponentiate, ax)
+        if label is not None or at is not None:
+            raise BayesregError(
+                "label= and at= are for the studies of one model with se(), drawn without terms=. For predictions at "
+                "chosen values, use means(..., at=...).plot.forest()."
+            )
+        return forest.terms_forest(self._by_name, terms, level, interval, exponentiate, ax)
 
     def trace(self, terms: Terms = None, *, warmup: bool = False, ax: Any = None) -> Any:
         """Draw the path of each NUTS chain, from the start of the ``warmup`` if asked."""
@@ -218,7 +234,7 @@ class Plots:
         self, group: str | None = None, *, level: float = 0.95, total: bool = False, interval: str = EQUAL_TAILED,
         ax: Any = None,
     ) -> Any:  # fmt: skip
-        """Draw a posterior's ``group_effects(group, total=total)``, in order of size."""
+        """Draw ``group_effects(group, total=total)``, in order of size."""
         return group_effects.caterpillar(self._inference, group, level, total, interval, ax)
 
     def shrinkage(self, group: str | None = None, *, parameter: str | None = None, ax: Any = None) -> Any:
@@ -230,3 +246,24 @@ class Plots:
         the categorical family it is a category's label.
         """
         return group_effects.shrinkage(self._inference, group, parameter, ax)
+
+
+class MeansPlots:
+    """The plots of some means or contrasts. ``level``, ``interval`` and ``ax`` are as in a result's plots."""
+
+    def __init__(self, by_name: Mapping[str, Answers]) -> None:
+        self._by_name = by_name
+
+    def forest(
+        self, *, level: float = 0.95, interval: str = EQUAL_TAILED, exponentiate: bool = False, ax: Any = None
+    ) -> Any:
+        """Draw each row's interval on one axis, with its numbers. Contrasts have a line at no effect.
+
+        Ratios are on a log axis. ``exponentiate`` shows the means of a log outcome as geometric means, and their
+        differences as ratios.
+        """
+        return forest.answers_forest(self._by_name, level, interval, exponentiate, ax)
+
+    def halfeye(self, *, level: float = 0.95, interval: str = EQUAL_TAILED, ax: Any = None) -> Any:
+        """Draw each row's density, above its estimate and two intervals, with a panel for each level of ``by``."""
+        return forest.answers_halfeye(self._by_name, level, interval, ax)

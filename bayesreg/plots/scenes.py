@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.formulas_read import FormulasRead
+from bayesreg.analysis.column_values import is_factor, level_values, typical
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.arguments import Mask
-from bayesreg.design.columns import Labels, as_labels, gaps_in, label, snapshot
+from bayesreg.design.columns import Labels, label, snapshot
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError, listing, suggestion
 from bayesreg.plots.figures import theme
@@ -38,53 +38,11 @@ def _known_columns(spec: Spec) -> list[str]:
     return [name for name in spec.design.known_columns if name in needed]
 
 
-def is_factor(spec: Spec, name: str) -> bool:
-    """Whether the model knows only the values that the column has, and none between them."""
-    column, design = spec.table.columns[name], spec.design
-    if isinstance(column, Labels) or column.dtype == bool:
-        return True
-    if name in spec.numeric_ranges:  # One formula may have x, and another factor(x).
-        return spec.several_formulas and FormulasRead.every(design).has_level_for_each_value(name, column)
-    return name in (*design.predictor_columns, *design.grouping_columns)
-
-
-def level_values(spec: Spec, name: str) -> list[Any]:
-    """A value of the column for each of its levels, in their order."""
-    column = spec.table.columns[name]
-    return column.present() if isinstance(column, Labels) else np.unique(np.ma.compressed(column)).tolist()
-
-
-def has_two_values(spec: Spec, name: str) -> bool:
-    """Of a column of numbers; or only one."""
-    column = np.ma.compressed(spec.table.columns[name])
-    return bool(len(column) and np.all((column == column.min()) | (column == column.max())))
-
-
 def rows_with(spec: Spec, name: str, value: Any) -> Mask:
     column = spec.table.columns[name]
     if isinstance(column, Labels):
         return np.asarray(column.recoded([label(value)]).codes == 0)
     return np.ma.filled(column == value, False)
-
-
-def typical(spec: Spec, name: str, among: Mask | bool = True) -> Any:
-    """Over the cases: the mean; or the commonest value of a factor, or of a column with only two.
-
-    Trials, bounds and known errors take their median, which is whole or finite wherever most of them are.
-    """
-    column = spec.table.columns[name]
-    present = ~gaps_in(column)
-    counts = (present & among) * spec.response.frequencies
-    column, counts = column[present], counts[present]
-    if not counts.any():
-        return None
-    if is_factor(spec, name) or has_two_values(spec, name):
-        labels = as_labels(column if isinstance(column, Labels) else np.asarray(column))
-        totals = np.bincount(labels.codes, counts, len(labels.levels))
-        return level_values(spec, name)[int(np.argmax(totals[labels.counts() > 0]))]
-    if name in spec.design.known_columns and name not in spec.design.inputs(spec.design.groupings):
-        return float(np.quantile(np.asarray(column), 0.5, weights=counts, method="inverted_cdf"))
-    return float(np.average(column, weights=counts))
 
 
 def _given_rows(spec: Spec, at: Any) -> pd.DataFrame:

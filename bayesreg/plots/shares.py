@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayesreg.analysis.column_values import has_two_values, is_factor
 from bayesreg.arguments import Array, Mask
 from bayesreg.design.columns import label
 from bayesreg.errors import BayesregError, suggestion
@@ -49,7 +50,7 @@ def comparable_rows(spec: Spec, sweep: scenes.Sweep, by: str | None) -> tuple[li
     scene, everyone = sweep.scene, np.ones(len(spec), dtype=bool)
     members = [everyone if scene.groups is None else scene.groups == k for k in range(len(sweep.frames))]
     others = [name for name in spec.design.predictor_columns if name not in (sweep.x, by)]
-    held = [name for name in others if scenes.is_factor(spec, name) or scenes.has_two_values(spec, name)]
+    held = [name for name in others if is_factor(spec, name) or has_two_values(spec, name)]
     alike = [
         np.all([rows, *(scenes.rows_with(spec, name, frame[name].iloc[0]) for name in held)], axis=0)
         for rows, frame in zip(members, sweep.frames, strict=True)

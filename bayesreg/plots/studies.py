@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesreg.analysis.column_values import is_factor, level_values, typical
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.pooling import studies_can_differ, true_effects
 from bayesreg.analysis.spread import EQUAL_TAILED, Summary
@@ -61,10 +62,10 @@ def _in_subgroups(
 ) -> tuple[list[forests.Section], str]:
     """Each is pooled at its own means, since the overall ones may lie outside all of its studies."""
     spec = inference.spec
-    labels, at = spec.labels_of(column), {column: scenes.level_values(spec, column)}
+    labels, at = spec.labels_of(column), {column: level_values(spec, column)}
     members = [labels.codes == code for code in range(len(labels.levels))]
-    numeric = [name for name in spec.design.predictor_columns if not scenes.is_factor(spec, name)]
-    at |= {name: [scenes.typical(spec, name, among=rows) for rows in members] for name in numeric}
+    numeric = [name for name in spec.design.predictor_columns if not is_factor(spec, name)]
+    at |= {name: [typical(spec, name, among=rows) for rows in members] for name in numeric}
     rows, filled = scenes.held_rows(spec, at)
     parts = zip(labels.levels, members, _pooled(inference, rows, summary), strict=True)
     sections = [forests.Section(f"{column} = {level}", studies[among], pooled) for level, among, pooled in parts]
@@ -110,7 +111,7 @@ def _distinct_text(spec: Spec) -> list[str]:
 def _subgroup_column(spec: Spec) -> str | None:
     """The first moderator that sorts the studies into a few kinds."""
     for name in spec.design.predictor_columns:
-        if scenes.is_factor(spec, name) and len(scenes.level_values(spec, name)) <= _MOST_SUBGROUPS:
+        if is_factor(spec, name) and len(level_values(spec, name)) <= _MOST_SUBGROUPS:
             return name
     return None
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis import observed_survival as observed
+from bayesreg.analysis.column_values import level_values
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.sample import Sample, Uncertainty
 from bayesreg.analysis.spread import Summary
@@ -61,7 +62,7 @@ def survival(inference: Inference, by: str | None, level: float, interval: str, 
 
 def columns_to_split_by(spec: Spec) -> list[str]:
     """The predictors that have only a few values."""
-    return [name for name in spec.design.predictor_columns if len(scenes.level_values(spec, name)) <= _FEW_LEVELS]
+    return [name for name in spec.design.predictor_columns if len(level_values(spec, name)) <= _FEW_LEVELS]
 
 
 def _members(spec: Spec, by: str | None) -> dict[str, Indices]:

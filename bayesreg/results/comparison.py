@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesreg.analysis.by_category import CATEGORY, with_category_level
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED
 from bayesreg.errors import BayesregError
@@ -14,6 +13,7 @@ from bayesreg.files import PathLike
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Note
 from bayesreg.report.side_by_side import side_by_side
+from bayesreg.results.means import Means, stack_methods
 from bayesreg.results.result import Result, Storable
 
 if TYPE_CHECKING:
@@ -42,13 +42,7 @@ class Comparison(Storable):
             name: verb(result, inferences[name].interval_among(inferences.values(), interval))
             for name, result in self._results.items()
         }
-        if len({table.index.nlevels for table in tables.values()}) > 1:  # Only some results have categories.
-            tables = {name: _with_blank_category(table) for name, table in tables.items()}
-        stacked = pd.concat(tables, names=["method"])
-        units = {name: table.columns.name for name, table in tables.items()}
-        if len(set(units.values())) == 1:
-            return stacked
-        return stacked.rename_axis(columns="; ".join(f"{name} {words}" for name, words in units.items() if words))
+        return stack_methods(tables)
 
     def tidy(self, level: float = 0.95, *, interval: str = EQUAL_TAILED, **options: Any) -> pd.DataFrame:
         """Every result's ``tidy``. A result that lacks the ``interval`` asked for gives its equal-tailed one."""
@@ -59,6 +53,11 @@ class Comparison(Storable):
     ) -> pd.DataFrame:
         """Every result's ``predict``."""
         return self._stacked(lambda result, ends: result.predict(new, kind, level, interval=ends, **options), interval)
+
+    def means(self, columns: str | list[str] | None = None, *arguments: Any, **options: Any) -> Means:
+        """Every result's ``means``, with one table, one set of contrasts and one plot."""
+        each = {name: result.means(columns, *arguments, **options)._first for name, result in self._results.items()}
+        return Means(each, {name: result._cautions() for name, result in self._results.items()}, compared=True)
 
     def marginal_effects(
         self,
@@ -105,10 +104,6 @@ class Comparison(Storable):
             f"{name}: {words}" for name, result in self._results.items() for words in result._cautions() if words
         ]
         return [*side_by_side(self._results), *(Note(caution, warning=True) for caution in cautions)]
-
-
-def _with_blank_category(table: pd.DataFrame) -> pd.DataFrame:
-    return table if table.index.names[-1] == CATEGORY else table.set_axis(with_category_level(table.index, [""]))
 
 
 def compare(**results: Result) -> Comparison:

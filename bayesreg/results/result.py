@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayesreg.analysis.answers import means
+from bayesreg.analysis.averaged_over import DATA, GRID, Averaging
+from bayesreg.analysis.contrasts import DIFFERENCE
 from bayesreg.analysis.derived_priors import derive_priors
 from bayesreg.analysis.inference import MAX_SIMULATIONS, Inference
 from bayesreg.analysis.marginal_effects import marginal_effects
@@ -28,6 +31,7 @@ from bayesreg.report.document import Block, Document, Facts, Heading, Note, Prin
 from bayesreg.report.numbers import number, p_value
 from bayesreg.report.outcome import describe_size, outcome_setting
 from bayesreg.results.checking import PredictiveCheck, ResidualChecks
+from bayesreg.results.means import Means
 from bayesreg.results.priors import Priors
 from bayesreg.results.verbs import REQUIREMENTS
 from bayesreg.spec import Spec
@@ -77,7 +81,7 @@ class Result(Storable):
         says which were changed.
 
         The estimate from draws is their mean, or their median where a few draws would decide the mean; ``point`` may
-        insist on "mean" or "median".
+        insist on "mean" or "median". That of a ratio is the median, whose log is the coefficient's median.
         """
         spec, inference = self._spec, self._inference
         heading = describe_ratios(spec) if exponentiate else None
@@ -124,6 +128,7 @@ class Result(Storable):
 
         A label that the data lacked gets a new effect of its own. ``groups=False`` predicts for a typical group,
         whose effects are zero; unless the link is the identity, that is not the average over the groups.
+        ``groups="average"`` is that average, over the whole population of groups.
 
         The estimate from draws is their mean. Where a few draws would decide it, it is their median, and the
         ``std_error`` of an unbounded outcome is then infinite. ``point`` may insist on "mean" or "median".
@@ -132,12 +137,47 @@ class Result(Storable):
         summary = inference.summary(level, interval, point)
         return inference.predict(new, inference.quantity(kind, back_transform, parameter), summary, groups)
 
+    def means(
+        self,
+        columns: str | list[str] | None = None,
+        by: str | list[str] | None = None,
+        over: Any = GRID,
+        at: dict[str, Any] | None = None,
+        weights: Any = None,
+        groups: bool | str | list[str] = True,
+        *,
+        back_transform: bool = False,
+        parameter: str | None = None,
+    ) -> Means:
+        """The average prediction, on the outcome's scale, for each value of the ``columns``; with none, overall.
+
+        ``by`` gives them within each level of other columns, and their contrasts then stay within it too.
+
+        ``over="grid"`` weighs the other factors' levels equally and holds numbers at their means, as emmeans does.
+        ``over="data"`` sets the ``columns`` to each value in every row of the data, and ``by`` splits those rows.
+        ``over=frame`` averages over a population's rows, with their counts in the column ``weights``. A named column
+        that the frame has splits it, and one that it lacks is set in every row.
+        ``at``, such as ``{"age": 40}`` or ``{"dose": [0, 10]}``, gives the values of any columns.
+
+        Over a grid, group effects are zero unless their grouping is named; other rows stay in their own groups.
+        ``groups``, ``back_transform`` and ``parameter`` are as in ``predict``.
+        """
+        inference = self._inference
+        quantity = inference.quantity("mean", back_transform, parameter)
+        answers = means(inference, quantity, columns, Averaging(by, over, at, weights, groups))
+        return Means({inference.method: answers}, {inference.method: self._cautions()}, compared=False)
+
     def marginal_effects(
         self,
         columns: str | list[str] | None = None,
         level: float = 0.95,
         *,
         values: list[Any] | None = None,
+        by: str | list[str] | None = None,
+        over: Any = DATA,
+        at: dict[str, Any] | None = None,
+        weights: Any = None,
+        comparison: str = DIFFERENCE,
         interval: str = EQUAL_TAILED,
         point: str | None = None,
         back_transform: bool = False,
@@ -150,18 +190,24 @@ class Result(Storable):
         ``values`` asks for contrasts between particular values of one column, jumps included. ``point``,
         ``back_transform`` and ``parameter`` are as in ``predict``.
 
+        ``by`` gives the effect within each subgroup, and ``over`` at the rows of a frame; these, ``at`` and ``weights``
+        are as in ``means``. ``comparison`` may be "ratio" or "odds_ratio". A slope is then the factor by which the
+        mean, or its odds, grows for each unit.
+
         A column that is in several formulas acts through all that the mean depends on. One that moves only another
         parameter, such as sigma, has no row, and the table's heading says so.
 
         With group terms each row stays in its own groups, so the answer is the effect in these very groups. Its
         interval leaves out that other groups might have been sampled, and can be much narrower than the coefficient's.
         ``groups=False`` gives the effect in a typical group of the population, whose effects are zero: use it to
-        generalise beyond these groups. ``groups="school"`` keeps only the groupings named.
+        generalise beyond these groups. ``groups="average"`` gives the effect on the population's mean, and
+        ``groups="school"`` keeps only the groupings named.
         """
         inference = self._inference
         summary = inference.summary(level, interval, point)
         quantity = inference.quantity("mean", back_transform, parameter)
-        return marginal_effects(inference.uncertainty, columns, values, quantity, summary, groups)
+        asked = Averaging(by, over, at, weights, groups)
+        return marginal_effects(inference, quantity, columns, values, asked, comparison, summary)
 
     def survival(
         self,

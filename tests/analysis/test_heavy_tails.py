@@ -55,7 +55,7 @@ def test_far_predictions_contrasts_and_ratios_get_the_median():
     assert posterior.marginal_effects("x", values=[0, 1], point="mean").estimate.item() == pytest.approx(
         np.mean(far - near)
     )
-    assert_allclose(posterior.tidy(exponentiate=True).estimate, [near.mean(), np.median(np.exp(slope))])
+    assert_allclose(posterior.tidy(exponentiate=True).estimate, [np.median(near), np.median(np.exp(slope))])
     beyond = posterior.predict({"x": 1000}).iloc[0]
     assert (beyond.lower, beyond.upper) == (0, np.inf)
 

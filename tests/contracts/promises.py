@@ -243,6 +243,20 @@ def marginal_effects(fit):
         assert list(np.sign(table.estimate)) == list(np.sign(fit.result.tidy().estimate[COEFFICIENTS[1:]]))
 
 
+def means(fit):
+    found = fit.result.means("g")
+    table, pairs = found.tidy(), found.contrasts("pairwise").tidy()
+    summarises(table, ["a", "b", "c"], heavy_tails=fit.is_prior)
+    within(table[["estimate", "lower", "upper"]], *fit.support)
+    assert list(pairs.index) == ["b - a", "c - a", "c - b"]
+    assert "Held at x = " in repr(found)
+    typical = fit.result.predict({"g": list("abc"), "x": fit.data.x.mean()}, groups=False)
+    assert_allclose(table[SUMMARY], typical[SUMMARY], rtol=1e-4)
+    over_data = fit.result.means("g", over="data").contrasts("reference").tidy()
+    assert_allclose(over_data[SUMMARY], fit.result.marginal_effects("g"))
+    assert hasattr(found, "draws") != fit.is_classical
+
+
 def hypothesis(fit):
     found, row = fit.result.hypothesis("x > 0"), fit.result.tidy().loc["x"]
     same = SUMMARY[1:] if fit.is_prior else SUMMARY  # A prior's tidy() has medians.

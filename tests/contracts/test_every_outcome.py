@@ -74,7 +74,13 @@ def test_the_shared_verbs_keep_their_contract(number, tmp_path):
         assert list(found.columns) == [*SUMMARY, "extrapolates"]
         assert (found.lower <= found.upper).all()
         pd.testing.assert_frame_equal(result.predict(NEW[1:], what), found.loc[["second"]], rtol=1e-6)
+    means = result.means("g").tidy()
+    at_means = result.predict(NEW[:1].assign(x=data.x.mean(), z=data.z.mean()), groups=False)
+    assert (means.lower <= means.upper).all()
+    if not (kind.family in ("binomial", "beta_binomial") and "trunc" in result.formula):  # The trials then matter.
+        assert_allclose(means.estimate[: len(at_means)], at_means.estimate, rtol=1e-6)
     if kind.family in ("ordinal", "categorical"):
+        assert_allclose(means.estimate.groupby(level=0).sum(), 1)
         assert_allclose(result.predict(NEW).estimate.groupby(level=0).sum(), 1)
         assert_allclose(
             result.marginal_effects(point="mean" if method == "prior" else None).estimate.groupby(level=[0, 1]).sum(),

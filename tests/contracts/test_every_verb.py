@@ -152,6 +152,7 @@ def public_classes():
     things = [result_of(*case) for case in CASES if case[0] in ("gaussian", "poisson")]
     model, posterior = br.Model("y ~ x", simulated()), result_of("gaussian", None, "posterior", PLAIN)
     things += [br.compare(posterior=posterior)]
+    things += [posterior.means("g")]
     things += [thing.plot for thing in things]
     things += [posterior.loo(), posterior.kfold(2), posterior.diagnose(), posterior.check_residuals()]
     things += [posterior.predictive_check("sd"), posterior.summary(), model.permutation_test("x", 9)]

@@ -159,8 +159,8 @@ def test_moderators_give_subgroups_or_chosen_points():
     assert forest_lines(fit.plot.forest(at=at, exponentiate=True))[-1][1] == pytest.approx(
         np.exp(expected).tolist(), rel=5e-3
     )
-    with pytest.raises(br.BayesregError, match=r"no plot\.forest: it draws estimates with known standard errors"):
-        br.Model("yi ~ 1", BCG).ols().plot.forest()
+    with pytest.raises(br.BayesregError, match=r"for the studies of one model with se\(\)"):
+        br.Model("yi ~ 1", BCG).ols().plot.forest(label="study")
 
 
 @pytest.mark.parametrize(

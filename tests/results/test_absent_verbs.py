@@ -27,6 +27,7 @@ POSTERIORS, NUTS = {"laplace", "posterior", "grouped"}, {"prior by NUTS", "poste
 # As the manual's table of verbs has it.
 VERBS = {
     "formula tidy glance r_squared summary predict hypothesis marginal_effects to_priors save report plot": set(MAKERS),
+    "means": set(MAKERS),
     "seed draws predict_draws": set(MAKERS) - CLASSICAL,
     "failed": {"bootstrap"},
     "influence vif design_matrix hat_matrix covariance": CLASSICAL,
@@ -40,7 +41,7 @@ VERBS = {
     "group_effects icc": {"grouped"},
 }
 PLOTS = {
-    "halfeye fit": set(MAKERS),
+    "halfeye forest fit": set(MAKERS),
     "histogram density pairs lines": set(MAKERS) - CLASSICAL,
     "resamples": {"bootstrap"},
     "update": POSTERIORS,
@@ -93,7 +94,7 @@ def test_the_refusal_gives_the_cause_and_the_remedy(kind, ask, words):
 
 
 def test_a_comparison_offers_the_plots_that_hold_several_results():
-    assert public(br.compare(ols=result_of("ols")).plot) == {"halfeye", "fit", "lines"}
+    assert public(br.compare(ols=result_of("ols")).plot) == {"halfeye", "forest", "fit", "lines"}
 
 
 def test_there_is_one_class_for_each_method():

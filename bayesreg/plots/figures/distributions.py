@@ -38,15 +38,16 @@ class Eye:
 
 
 def halfeyes(
-    by_panel: Mapping[str, Sequence[Eye]], words: str, ax: Axes | None, x_label: str = "", *, named: bool = False
-) -> Any:
-    """A panel for each quantity, with a row in it for each eye. Panels have their own scales.
+    by_panel: Mapping[str, Sequence[Eye]], words: str, ax: Axes | None, x_label: str = "", *, named: bool = False,
+    one_scale: bool = False, no_effect: float | None = None,
+) -> Any:  # fmt: skip
+    """A panel for each quantity, with a row in it for each eye. Panels have their own scales, unless ``one_scale``.
 
     Several eyes have their names beside them, and a single one only if ``named``.
     """
     rows = max(map(len, by_panel.values()))
     size = (3.8 if rows > 1 else 3.3, 0.85 + 0.5 * rows)
-    figure, axes = theme.panels(len(by_panel), ax, size=size)
+    figure, axes = theme.panels(len(by_panel), ax, size=size, sharex=one_scale)
     for panel, (title, eyes) in zip(axes, by_panel.items(), strict=True):
         for row, eye in enumerate(eyes):
             curve = eye.curve
@@ -59,6 +60,9 @@ def halfeyes(
                     theme.drawable(panel, ends), [-row, -row], color=curve.color, lw=width, solid_capstyle="butt"
                 )
             panel.plot(theme.drawable(panel, np.array([eye.estimate])), -row, "o", color=theme.INK, mec="white", ms=6)
+        if no_effect is not None:
+            panel.axvline(no_effect, color=theme.GREY, lw=1, ls="--")
+        panel.tick_params(labelbottom=True)
         theme.hide_heights(panel)
         if rows > 1 or named:
             panel.set_yticks(0.2 - np.arange(len(eyes)), [theme.literal(eye.curve.name, 22) for eye in eyes])

@@ -1,0 +1,343 @@
+"""Means, contrasts or effects under one method, with their labels: all that their tables and plots are made from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.analysis.averaged_over import AveragedOver, Averaging, averaged_over, column_names
+from bayesreg.analysis.averages import MOST_KEPT, Averages
+from bayesreg.analysis.by_category import CATEGORY
+from bayesreg.analysis.combined import Contrasted, Evaluated, RatioPerUnit, on_averages
+from bayesreg.analysis.contrasts import COMPARISONS, DIFFERENCE, ODDS_RATIO, RATIO, contrast_weights
+from bayesreg.analysis.heavy_tails import with_median_where_unstable, with_medians
+from bayesreg.analysis.hypothesis import answer_hypothesis
+from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.multiplicity import ADJUSTMENTS, Multiplicity
+from bayesreg.analysis.population import OVERALL, Key, combination_codes
+from bayesreg.analysis.quantities import Quantity
+from bayesreg.analysis.run_off import Blanks, run_off
+from bayesreg.analysis.sample import Sample, is_classical
+from bayesreg.analysis.spread import COLUMNS, Spread, Summary
+from bayesreg.analysis.spread_on_line import (
+    LOG_STRETCH,
+    Stretch,
+    evaluations,
+    held_still,
+    spread_within_range,
+    stretch_of,
+)
+from bayesreg.arguments import Array, Indices, blocks, check_choice
+from bayesreg.classical.estimates import Estimates
+from bayesreg.design.columns import label
+from bayesreg.errors import BayesregError, suggestion
+from bayesreg.families.response import Response
+from bayesreg.memory import check_memory
+
+CONTRAST = "contrast"
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """``keys`` label each quantity. ``compared`` are the keys whose values the next contrasts would compare.
+
+    ``comparison`` is None for means. ``contrasted`` names what the key "contrast" compares, where there is one.
+    """
+
+    inference: Inference
+    quantity: Quantity
+    evaluated: Evaluated
+    keys: Mapping[str, Key]
+    compared: list[str]
+    words: str
+    comparison: str | None = None
+    contrasted: str | None = None
+    adjustment: Multiplicity | None = None
+    steps: list[str] = field(default_factory=list)  # What each round of contrasts compared, in words.
+
+    def __len__(self) -> int:
+        return len(self.evaluated)
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.comparison in (RATIO, ODDS_RATIO)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return index_of(self.keys) if self.keys else pd.Index([OVERALL], name="mean")
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """One text for each quantity."""
+        spelt = [
+            np.array([label(value) for value in key.values], dtype=object)[key.codes] for key in self.keys.values()
+        ]
+        return [", ".join(parts) for parts in zip(*spelt, strict=True)] or [OVERALL]
+
+    # Uncertainty.
+
+    def parts(self, interval: str = "") -> list[Indices]:
+        """Runs of quantities whose draws are few enough to hold."""
+        spec = self.inference.spec
+        width = max(evaluations(self.inference.uncertainty), spec.coefficient_count, len(spec) * (interval == "bca"))
+        return [np.arange(part.start, part.stop) for part in blocks(len(self), width, MOST_KEPT // 2)]
+
+    @property
+    def _stretch(self) -> Stretch | None:
+        if self.comparison is not None:
+            return LOG_STRETCH if self.is_ratio else None
+        assert isinstance(self.evaluated, Averages)
+        return stretch_of(self.quantity, self.evaluated.widest_bounds)
+
+    def spread(self, which: Indices, point: str | None = None) -> Spread:
+        """Every table, plot and draw of these quantities starts here."""
+        uncertainty, quantity = self.inference.uncertainty, self.quantity
+        if isinstance(uncertainty, Sample) and quantity.is_of_categories and self.comparison is None:
+            uncertainty = replace(uncertainty, moments=None)  # Only the means of a prior's probabilities add up to 1.
+        spread = spread_within_range(uncertainty, lambda values: self.evaluated(values, which), self._stretch)
+        infinite, unknown = self._blanks(which)
+        spread = replace(spread, estimate=np.where(infinite, np.nan, spread.estimate)).blanked(unknown)
+        if quantity.is_unbounded and self.comparison is not None:
+            # Infinity less infinity is undefined. A classical fit or a bootstrap has a fit of its own to judge by.
+            judged = spread.estimate[~infinite] if is_classical(uncertainty) else spread.draws
+            if np.isnan(np.asarray(judged)).any():
+                raise BayesregError(
+                    f"The effect of {self.contrasted!r} cannot be worked out: the predictions on both sides of it "
+                    "overflow. Narrow the priors, or compare values nearer to the data."
+                )
+        if self.is_ratio or not quantity.is_linear:
+            spread = with_median_where_unstable(spread, uncertainty, point, self.is_ratio or quantity.is_unbounded)
+        if self.is_ratio and point is None and not is_classical(uncertainty):  # So that B / A is 1 over A / B.
+            spread = with_medians(spread, np.ones(len(which), dtype=bool), unbounded=False)
+        return spread
+
+    def _blanks(self, which: Indices) -> Blanks:
+        uncertainty = self.inference.uncertainty
+        infinite = unknown = np.zeros(len(which), dtype=bool)
+        if isinstance(uncertainty, Estimates) and uncertainty.separated:
+            infinite, unknown = run_off(uncertainty, *on_averages(self.evaluated, which))
+        if (at_edge := self.quantity.at_edge(uncertainty)).any():
+            averages, weights = on_averages(self.evaluated, which)
+            unknown = unknown | (np.abs(weights) @ np.tile(1.0 * at_edge, len(averages.population)) > 0)
+        return Blanks(infinite, unknown | infinite)
+
+    def summarized(self, which: Indices, summary: Summary) -> Array:
+        """``COLUMNS``; and from theory the statistic, its degrees of freedom and its unadjusted p-value."""
+        spread = self.spread(which, summary.point)
+        numbers = spread.numbers(summary)
+        if spread.reference is None:
+            return numbers
+        df = np.where(np.isnan(spread.std_error), np.nan, spread.reference.df)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = spread.estimate / spread.std_error
+            if self.is_ratio:
+                statistic = statistic * np.log(spread.estimate)
+        numbers[:, 2:] = self.limits(spread, which, summary.level, summary.interval)
+        return np.column_stack([numbers, statistic, df, spread.reference.p_value(statistic)])
+
+    def limits(self, spread: Spread, which: Indices, level: float, interval: str) -> Array:
+        if self.adjustment is None or spread.reference is None:
+            return spread.limits(level, interval)
+        missed = self.adjustment.single_tails(level, np.broadcast_to(spread.reference.df, len(which)), which)
+        return spread.quantile(np.column_stack([missed / 2, 1 - missed / 2]))
+
+    def numbers(self, summary: Summary, first: int | None = None) -> dict[str, Array]:
+        """By name, the columns of the table, or of its ``first`` rows."""
+        parts = self.parts(summary.interval) if first is None else [np.arange(first)]
+        numbers = np.vstack([self.summarized(which, summary) for which in parts])
+        columns = dict(zip([*COLUMNS, "statistic", "df", "p_value"], numbers.T, strict=False))
+        if "df" not in columns:
+            return columns
+        if self.adjustment is not None:
+            columns["p_value"] = self.adjustment.p_values(columns["p_value"], columns["df"])
+        if not np.isfinite(columns["df"]).any():
+            del columns["df"]
+        if self.comparison is None:  # That a mean is zero is seldom a question.
+            del columns["statistic"], columns["p_value"]
+        return columns
+
+    def head(self, count: int) -> pd.DataFrame:
+        """The first rows of the table. Only adjusted p-values need the others."""
+        return self.table(Summary(), min(count, len(self)) if self.adjustment is None else None).head(count)
+
+    def table(self, summary: Summary, first: int | None = None) -> pd.DataFrame:
+        table = pd.DataFrame(self.numbers(summary, first), self.index[:first])
+        table.columns.name = "; ".join(self.remarks(table)) or None
+        return table
+
+    def remarks(self, table: pd.DataFrame) -> list[str]:
+        """For a table's heading."""
+        uncertainty, remarks = self.inference.uncertainty, []
+        if self.quantity.units is not None and not self.is_ratio:
+            remarks.append(self.quantity.units)
+        if self.quantity.at_edge(uncertainty).any():
+            remarks.append("NaN for a category with no rows")
+        if isinstance(uncertainty, Estimates) and uncertainty.separated and table["std_error"].isna().any():
+            remarks.append("NaN where a coefficient has no finite estimate")
+        return remarks
+
+    def hypothesis(self, statements: object, summary: Summary) -> pd.Series | pd.DataFrame:
+        uncertainty = self.inference.uncertainty
+        check_memory("This hypothesis", evaluations(uncertainty), len(self), 3, "Ask for fewer means, with at=.")
+        unknown = np.concatenate([self._blanks(which).unknown for which in self.parts()])
+
+        def quantities(values: Array) -> Array:
+            return np.where(unknown, np.nan, self.evaluated(values, np.arange(len(self))).T)
+
+        return answer_hypothesis(statements, self.labels, held_still(uncertainty), quantities, summary)
+
+    # Contrasts.
+
+    def describe_contrasts(self) -> str:
+        if not self.steps:
+            return ""
+        words = ", of ".join(self.steps[::-1])
+        on_log_scale = self.is_ratio and not self.inference.has_draws
+        return f"{words[0].upper()}{words[1:]}{', tested and bounded on the log scale' if on_log_scale else ''}."
+
+    def contrasts(self, kind: Any, comparison: object = DIFFERENCE, adjust: object = None, by: Any = None) -> "Answers":
+        comparison = self._checked_comparison(comparison)
+        keys = dict(self.keys)
+        if self.contrasted is not None:  # The earlier contrasts go on under the name of what they compared.
+            keys = {self.contrasted if name == CONTRAST else name: key for name, key in keys.items()}
+        compared = self._compared(list(keys), by)
+        held = [name for name in keys if name not in compared]
+        if CONTRAST in held:
+            raise BayesregError(f"Contrasts are listed under the name {CONTRAST!r}. Rename that column of the data.")
+        symbol, of_contrasts = "-" if comparison == DIFFERENCE else "/", self.contrasted in compared
+        weights = contrast_weights(
+            kind, [keys[name] for name in compared], [keys[name] for name in held], symbol, bracketed=of_contrasts
+        )
+        new = {name: Key(keys[name].codes[weights.examples], keys[name].values) for name in held}
+        new[CONTRAST] = weights.names
+        order = np.arange(len(weights.examples))
+        if CATEGORY in held and self.quantity.by_category:  # It stays the last level, and varies fastest.
+            others = [new[name].codes for name in held if name != CATEGORY]
+            new[CATEGORY] = new.pop(CATEGORY)
+            runs = combination_codes(others, len(order))
+            place_in_family = order - np.searchsorted(weights.families, weights.families)
+            order = np.lexsort([new[CATEGORY].codes, place_in_family, runs])
+        adjustment = None
+        if adjust is not None:
+            adjustment = Multiplicity(
+                self._checked_adjustment(adjust, kind), weights.families[order], weights.sizes[order]
+            )
+        return replace(
+            self,
+            evaluated=Contrasted(self.evaluated, weights.matrix[order], comparison),
+            keys={name: Key(key.codes[order], key.values) for name, key in new.items()},
+            compared=[name for name in held if name in self._uncompared(keys)],
+            comparison=comparison,
+            contrasted=", ".join(compared),
+            adjustment=adjustment,
+            steps=[*self.steps, f"{comparison.replace('_', ' ')}s between the levels of {' and '.join(compared)}"],
+        )
+
+    def _uncompared(self, names: Any) -> list[str]:
+        """The keys that are still columns of the data."""
+        earlier = set() if self.comparison is None else set(names) - set(self.compared)
+        return [name for name in names if name not in earlier and not (name == CATEGORY and self.quantity.by_category)]
+
+    def _compared(self, names: list[str], by: Any) -> list[str]:
+        held = column_names(by, "by=")
+        for name in held:
+            if name not in names:
+                raise BayesregError(f"by= names {name!r}, which does not label these rows. {suggestion(name, names)}")
+        columns = self._uncompared(names)
+        if by is not None:
+            compared = [name for name in columns if name not in held]
+        else:
+            compared = self.compared or columns or ([] if self.contrasted is None else [self.contrasted])
+        if not compared:
+            raise BayesregError("There is nothing to contrast. Name a column with levels, as in means('g').")
+        return compared
+
+    def _checked_comparison(self, given: object) -> str:
+        comparison = check_choice("comparison", given, COMPARISONS)
+        if comparison == DIFFERENCE:
+            return comparison
+        if self.comparison is None:
+            assert isinstance(self.evaluated, Averages)
+            check_has_ratios(self.inference, self.evaluated, comparison)
+        elif not self.is_ratio or comparison == ODDS_RATIO:
+            raise BayesregError(
+                "Differences are contrasted by their differences, and ratios or odds ratios by comparison='ratio'."
+            )
+        return comparison
+
+    def _checked_adjustment(self, given: object, kind: Any) -> str:
+        method = check_choice("adjust", given, ADJUSTMENTS)
+        if self.inference.has_draws:
+            raise BayesregError(
+                f"adjust= changes the p-values and intervals of a classical fit, and this "
+                f"{self.inference.title.lower()} has no p-values. Leave it out, or use the model's ols() or glm()."
+            )
+        if method == "tukey" and not (isinstance(kind, str) and kind == "pairwise"):
+            raise BayesregError("Tukey's adjustment is for all pairs. Use contrasts('pairwise'), or adjust='holm'.")
+        return method
+
+
+def index_of(keys: Mapping[str, Key]) -> pd.Index:
+    """Levels keep their order when the table is unstacked."""
+    if len(keys) == 1:
+        ((name, key),) = keys.items()
+        return pd.Index(key.values, name=name, tupleize_cols=False)[key.codes]
+    levels, codes = [key.values for key in keys.values()], [key.codes for key in keys.values()]
+    return pd.MultiIndex(levels, codes, names=list(keys), verify_integrity=False)
+
+
+def check_has_ratios(inference: Inference, means: Averages, comparison: str) -> None:
+    quantity, uncertainty = means.quantity, inference.uncertainty
+    if quantity.is_of_categories and quantity.is_of_outcome:
+        return
+    line = quantity.range_line(Response())
+    is_probability = (
+        quantity.transform is None and quantity.is_of_outcome and (line.low.item(), line.high.item()) == (0, 1)
+    )
+    if not quantity.is_of_outcome:
+        is_probability = not quantity.is_linear and quantity.link.name in ("logit", "probit", "cloglog")
+    if comparison == ODDS_RATIO and not is_probability:
+        raise BayesregError(
+            f"Only probabilities have odds, and {quantity.name} is not one here. Use comparison='ratio'."
+        )
+    if not quantity.is_linear and quantity.transform is None and not quantity.is_truncated:
+        return
+    center = uncertainty.values
+    if isinstance(uncertainty, Sample):
+        center = uncertainty.values.mean(axis=0) if uncertainty.original is None else uncertainty.original
+    for part in blocks(len(means), quantity.spec.coefficient_count, MOST_KEPT):
+        if (least := means(center[None], np.arange(part.start, part.stop)).min()) <= 0:
+            raise BayesregError(
+                f"A ratio needs means above zero, and one of these is {least:.4g}. Use comparison='difference'."
+            )
+
+
+def answers_over(inference: Inference, quantity: Quantity, rows: AveragedOver, compared: list[str]) -> Answers:
+    width = quantity.width
+    keys = {name: Key(key.codes.repeat(width), key.values) for name, key in rows.population.keys.items()}
+    if quantity.by_category:
+        keys[CATEGORY] = Key(np.tile(np.arange(width), len(rows.population)), list(quantity.categories))
+    averages = Averages(quantity, rows.population, rows.choice, inference.seed(), evaluations(inference.uncertainty))
+    return Answers(inference, quantity, averages, keys, compared, rows.words)
+
+
+def means(inference: Inference, quantity: Quantity, columns: Any, asked: Averaging) -> Answers:
+    names = column_names(columns, "means()")
+    answers = answers_over(inference, quantity, averaged_over(quantity, names, asked), names)
+    assert isinstance(answers.evaluated, Averages)
+    answers.evaluated.encode(next(answers.evaluated.portions()))  # A fault in at= is then raised by this very call.
+    return answers
+
+
+def slopes(means: Answers, name: str, comparison: str) -> Answers:
+    """The slopes of ``means`` in one column."""
+    averages = means.evaluated
+    assert isinstance(averages, Averages)
+    evaluated: Evaluated = replace(averages, slope_of=name)
+    if comparison != DIFFERENCE:
+        check_has_ratios(means.inference, averages, comparison)
+        evaluated = RatioPerUnit(replace(averages, slope_of=name), averages, comparison)
+    return replace(means, evaluated=evaluated, comparison=comparison, contrasted=name)

@@ -1,0 +1,135 @@
+"""The values that a column is set to, or split by, when means are taken: in the model's order, and with their names."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesreg.analysis.formulas_read import FormulasRead
+from bayesreg.analysis.population import Key, Margin, combination_codes, first_rows, table_of
+from bayesreg.arguments import Indices
+from bayesreg.design.columns import EXACT_INTEGERS, Labels, gaps_in, label, read_column, read_table, with_stand_ins
+from bayesreg.design.expressions import columns_in
+from bayesreg.design.spelling import in_known_precision
+from bayesreg.errors import BayesregError
+from bayesreg.spec import Spec
+
+_MOST_NUMBERS = 20  # A number with more values than this has no levels to speak of.
+
+
+def key_of(formulas: FormulasRead, name: str, column: Any) -> Key:
+    """The values that occur: in the order of the factor that the model makes of them, or else in their own."""
+    if isinstance(column, Labels):
+        values: list[Any] = column.present()
+        codes = column.recoded(values).codes
+    else:
+        codes, distinct = pd.factorize(with_stand_ins(column), sort=True)
+        values = _plain(distinct.tolist())
+    spelt = [label(value) for value in values]
+    for levels in formulas.factor_levels(name):
+        places = {level: place for place, level in enumerate(levels)}
+        if places.keys() >= set(spelt):
+            order = np.argsort([places[each] for each in spelt], kind="stable")
+            return Key(np.argsort(order)[codes], [values[place] for place in order])
+    return Key(codes, values)
+
+
+def _plain(values: list[Any]) -> list[Any]:
+    """Whole numbers are shown as such."""
+    if all(isinstance(value, float) and value.is_integer() and abs(value) < EXACT_INTEGERS for value in values):
+        return [int(value) for value in values]
+    return [float(label(value)) if isinstance(value, float) else value for value in values]
+
+
+def is_discrete(spec: Spec, formulas: FormulasRead, name: str) -> bool:
+    """Whether it has levels: labels, a number with two values, or one that the model makes a level of each value of."""
+    column = spec.table.columns[name]
+    if isinstance(column, Labels) or column.dtype == bool:
+        return True
+    values = np.ma.compressed(column)
+    if not len(values):
+        return False
+    low, high = values.min(), values.max()
+    return bool(low < high and np.all((values == low) | (values == high))) or formulas.has_level_for_each_value(
+        name, values
+    )
+
+
+def _setting(spec: Spec, name: str, column: Any, values: list[Any]) -> Margin:
+    count, bits = len(values), {key: width for key, width in spec.table.bits.items() if key == name}
+    return Margin(table_of({name: column}, count, bits), np.ones(count), {name: Key(np.arange(count), values)})
+
+
+def _present_rows(column: Any) -> Indices:
+    return np.flatnonzero(~gaps_in(column))
+
+
+def every_value(spec: Spec, formulas: FormulasRead, name: str) -> Margin:
+    column = spec.table.columns[name]
+    column = with_stand_ins(column[_present_rows(column)]) if gaps_in(column).any() else column
+    key = key_of(formulas, name, column)
+    return _setting(spec, name, column[first_rows(key.codes)], key.values)
+
+
+def given_values(spec: Spec, name: str, given: Any, argument: str = "at") -> Margin:
+    """In the order given."""
+    values = list(given) if types.is_list_like(given) and not isinstance(given, dict | set) else [given]
+    frame = pd.DataFrame({name: pd.Series(values, dtype=None if values else float)})
+    column, missing = read_column(frame, name)
+    if missing.any() or not values:
+        raise BayesregError(f"{argument}= cannot hold a missing value, or none at all; got {given!r:.80} for {name!r}.")
+    shown = [column.levels[code] for code in column.codes] if isinstance(column, Labels) else _plain(column.tolist())
+    if len(set(shown)) < len(shown):
+        raise BayesregError(f"{argument}= repeats a value of {name!r}; got {given!r:.80}. Give each once.")
+    return Margin(read_table(frame, [name]), np.ones(len(values)), {name: Key(np.arange(len(values)), shown)})
+
+
+def steps_of(spec: Spec, formulas: FormulasRead, name: str) -> Margin | None:
+    """For a number that the model reads only through factors, as in ``factor(x > 0)``: a value in each level."""
+    design, column = spec.design, spec.table.columns[name]
+    nodes = {node.key: node for layout in formulas.layouts for node in layout.terms.nodes}
+    reading = [node for node in nodes.values() if name in columns_in([node], design.columns)]
+    if not reading or any(columns_in([node], design.columns) != [name] for node in reading):
+        return None
+    if any(f"levels:{node.key}" not in design.state for node in reading) or gaps_in(column).any():
+        return None
+    evaluator = design.evaluator(spec.table)
+    if not all(isinstance(evaluator.value(node), Labels) for node in reading):  # A comparison is no factor, as in R.
+        return None
+    factors = [factor for node in reading if isinstance(factor := evaluator.predictor(node), Labels)]
+    examples = first_rows(combination_codes([factor.codes for factor in factors], len(spec)))
+    examples = examples[np.lexsort([factor.codes[examples] for factor in factors[::-1]])]
+    names = [", ".join(factor.levels[factor.codes[row]] for factor in factors) for row in examples]
+    return _setting(spec, name, column[examples], names)
+
+
+def levels_of(spec: Spec, formulas: FormulasRead, name: str) -> Margin | None:
+    """None for a column that varies continuously."""
+    return every_value(spec, formulas, name) if is_discrete(spec, formulas, name) else steps_of(spec, formulas, name)
+
+
+def values_to_compare(spec: Spec, formulas: FormulasRead, name: str) -> Margin:
+    """For a column that the user named: its levels, or a number's few values."""
+    if (levels := levels_of(spec, formulas, name)) is not None:
+        return levels
+    count = len(pd.unique(np.ma.compressed(spec.table.columns[name])))
+    if count > _MOST_NUMBERS and name not in spec.design.grouping_columns:
+        raise BayesregError(
+            f"{name!r} is a number with {count:,} values. Choose some with at={{{name!r}: [a, b]}}, or use "
+            f"marginal_effects({name!r}) for its slope."
+        )
+    return every_value(spec, formulas, name)
+
+
+def places_among(setting: Margin, name: str, column: Any) -> Indices:
+    """For each row of a column of the data, the row of the ``setting`` that has its value; -1 if none has."""
+    values = setting.table.columns[name]
+    if isinstance(values, Labels):
+        wanted = [values.levels[code] for code in values.codes]
+    else:
+        wanted = [label(value) for value in values.tolist()]
+    if not isinstance(column, Labels):
+        codes, distinct = pd.factorize(with_stand_ins(column))
+        column = Labels(np.where(gaps_in(column), -1, codes), tuple(label(value) for value in distinct.tolist()))
+    return in_known_precision(column, wanted).recoded(wanted).codes

@@ -1,0 +1,68 @@
+# Writes emmeans.json. Run it in this folder.
+suppressMessages({library(emmeans); library(lmerTest); library(sandwich); library(ordinal); library(survival); library(pscl)})
+emm_options(lmer.df = "satterthwaite", msg.interaction = FALSE, msg.nesting = FALSE)
+data <- function(name) read.csv(sprintf("../../bayesreg/datasets/%s.csv", name))
+quine <- data("quine"); chicks <- data("chickweight"); wine <- data("wine"); housing <- data("housing"); lung <- data("lung")
+
+set.seed(14)
+plots <- expand.grid(sub = c("n0", "n1", "n2", "n3"), main = c("a", "b", "c"), block = paste0("B", 1:5), stringsAsFactors = FALSE)
+plots$x <- round(runif(60, 1, 9), 2)
+plots$exposure <- round(runif(60, 1, 6), 1)
+plots$y <- round(20 + 3 * rnorm(5)[factor(plots$block)] + 2 * rnorm(15)[factor(paste(plots$block, plots$main))] +
+  as.integer(factor(plots$sub)) * (1 + (plots$main == "b")) + log(plots$x) + rnorm(60), 2)
+plots$count <- rpois(60, plots$exposure * exp(plots$y / 15))
+plots$n <- 30L; plots$k <- rbinom(60, 30, plogis((plots$y - 25) / 5))
+plots <- plots[-c(2, 7, 8, 21, 33, 34, 47, 58), ]
+plots$class <- paste0(plots$main, ifelse(plots$main == "a", pmin(as.integer(factor(plots$sub)), 2), as.integer(factor(plots$sub))))
+
+out <- list(plots = as.list(plots))
+keep <- function(name, grid, adjust = "none", ...) {
+  s <- as.data.frame(summary(grid, infer = TRUE, adjust = adjust, ...)); at <- match("SE", names(s))
+  out[[name]] <<- list(estimate = s[[at - 1]], std_error = s$SE, df = pmin(s$df, 1e9), lower = s[[at + 2]], upper = s[[at + 3]], p_value = s$p.value)
+}
+means <- function(fit, ...) emmeans(regrid(ref_grid(fit)), ...)
+later <- function(grid) contrast(grid, "revpairwise")
+
+fit <- lm(Days ~ Eth * Age + Sex + Lrn, quine)
+keep("unbalanced", means(fit, "Age"))
+keep("unbalanced, tukey", later(means(fit, "Age", by = "Eth")), "tukey")
+keep("unbalanced, holm", later(means(fit, "Age", by = "Eth")), "holm")
+keep("unbalanced, consecutive", contrast(means(fit, "Age"), "consec"), "bonferroni")
+keep("unbalanced, interaction", contrast(means(fit, c("Eth", "Age")), interaction = c("revpairwise", "trt.vs.ctrl")))
+keep("unbalanced, weights", contrast(means(fit, "Age"), list(trend = c(-3, -1, 1, 3), first = c(1, 0, 0, 0))))
+keep("robust", later(emmeans(fit, "Age", vcov. = vcovHC(fit, "HC3"))), "tukey")
+
+fit <- lm(weight ~ factor(Diet) * poly(Time, 2), chicks)
+keep("polynomial", means(fit, "Diet"))
+keep("polynomial, at", later(emmeans(fit, "Diet", by = "Time", at = list(Time = c(4, 20)))))
+keep("log covariate", means(lm(y ~ main * log(x) + sub, plots), "main"))
+keep("nested", emmeans(lm(y ~ main + class + x, plots), "main"))
+
+fit <- glm(Days ~ Eth * Sex + Age, poisson, quine, epsilon = 1e-12)
+keep("poisson", means(fit, "Age"))
+keep("poisson, differences", later(means(fit, "Age")), "tukey")
+keep("poisson, ratios", later(regrid(means(fit, "Age"), "log")), "tukey", type = "response")
+fit <- glm(count ~ main + sub + offset(log(exposure)), poisson, plots, epsilon = 1e-12)
+keep("rates", emmeans(regrid(emmeans(fit, c("main", "sub"), offset = 0)), "main"))
+fit <- glm(cbind(k, n - k) ~ main * sub + x, binomial, plots, epsilon = 1e-12)
+keep("binomial", means(fit, "main"))
+keep("binomial, odds ratios", later(regrid(means(fit, "main"), "logit")), "holm", type = "response")
+fit <- glm(y ~ main + sub + x, Gamma("log"), plots, epsilon = 1e-12)
+keep("gamma", later(means(fit, "sub")))
+keep("ordinal", emmeans(clm(rating ~ temp + contact, data = transform(wine, rating = factor(rating))), c("rating", "temp"), mode = "prob"))
+keep("frequencies", emmeans(glm(Sat == "High" ~ Infl + Type + Cont, binomial, housing[rep(1:72, housing$Freq), ]), "Infl", regrid = "response"))
+keep("hurdle", emmeans(hurdle(Days ~ Eth + Age | Sex, quine, reltol = 1e-14), "Eth"))
+keep("two values", emmeans(survreg(Surv(time, status) ~ age + sex, lung), "age", regrid = "response"))
+
+fit <- lmer(y ~ main * sub + (1 | block / main), plots, control = lmerControl(optimizer = "bobyqa"))
+keep("split plot", emmeans(fit, "main"))
+keep("split plot, whole plots", later(emmeans(fit, "main")), "tukey")
+keep("split plot, within", later(emmeans(fit, "sub", by = "main")), "tukey")
+keep("split plot, across", later(emmeans(fit, "main", by = "sub")), "holm")
+fit <- lmer(weight ~ Time * factor(Diet) + (Time | Chick), chicks, control = lmerControl(optimizer = "bobyqa"))
+keep("growth", emmeans(fit, "Diet", at = list(Time = 18)))
+keep("growth, slopes", emtrends(fit, "Diet", var = "Time"))
+fit <- glmer(count ~ main + sub + offset(log(exposure)) + (1 | block), plots, poisson, control = glmerControl(optimizer = "bobyqa"))
+keep("grouped counts", emmeans(regrid(emmeans(fit, c("main", "sub"), offset = 0)), "main"))
+
+writeLines(jsonlite::toJSON(out, digits = I(8), auto_unbox = FALSE), "emmeans.json")
