@@ -14,7 +14,7 @@ from bayesreg.analysis.new_rows import as_frame, read_new_table
 from bayesreg.analysis.population import Margin, Population
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.reference_grid import nesting, reference_grid
-from bayesreg.analysis.settings import given_values, is_discrete, key_of, values_to_compare
+from bayesreg.analysis.settings import given_values, is_labelled, key_of, values_to_compare
 from bayesreg.arguments import Array
 from bayesreg.design.columns import Labels, Table, as_series, read_column, with_weights
 from bayesreg.design.expressions import columns_in
@@ -217,7 +217,7 @@ def _cannot_be_set(quantity: Quantity) -> set[str]:
     """A row cannot be moved to another group or nest alone, since its other columns would no longer fit."""
     spec, formulas = quantity.spec, quantity.formulas
     parents = nesting(
-        spec, formulas, [name for name in formulas.predictor_columns if is_discrete(spec, formulas, name)]
+        spec, formulas, [name for name in formulas.predictor_columns if is_labelled(spec, formulas, name)]
     )
     labelling = set(spec.design.grouping_columns) - set(formulas.predictor_columns)
     return {*labelling, *parents, *(outer for outers in parents.values() for outer in outers)}

@@ -16,7 +16,7 @@ from bayesreg.analysis.column_values import typical
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.population import Key, Margin, table_of
 from bayesreg.analysis.quantities import Quantity
-from bayesreg.analysis.settings import every_value, levels_of, places_among
+from bayesreg.analysis.settings import every_value, is_discrete, is_labelled, levels_of, places_among
 from bayesreg.arguments import Indices
 from bayesreg.design.columns import Labels, as_labels, gaps_in, with_stand_ins
 from bayesreg.design.expressions import columns_in
@@ -59,7 +59,9 @@ def reference_grid(
         else:
             levels[name] = found
     averaged = [name for name in levels if name not in settings]
-    factors = [n for n in levels if n != moved and (n in labelling or levels_of(spec, formulas, n) is not None)]
+    factors = [name for name in levels if name != moved and (name in labelling or is_labelled(spec, formulas, name))]
+    if labelling:  # A number with two values may describe whole groups.
+        factors += [name for name in averaged if name not in factors and is_discrete(spec, formulas, name)]
     parents = nesting(spec, formulas, factors, labelling)
     for name in [name for name in numbers if name in predictors]:
         # A group keeps its own value of a number that is constant within groups.

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesreg.analysis.column_values import has_two_values
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.population import Key, Margin, combination_codes, first_rows, table_of
 from bayesreg.arguments import Indices
@@ -42,18 +43,20 @@ def _plain(values: list[Any]) -> list[Any]:
     return [float(label(value)) if isinstance(value, float) else value for value in values]
 
 
-def is_discrete(spec: Spec, formulas: FormulasRead, name: str) -> bool:
-    """Whether it has levels: labels, a number with two values, or one that the model makes a level of each value of."""
+def is_labelled(spec: Spec, formulas: FormulasRead, name: str) -> bool:
+    """Whether the model takes each of its values for a level."""
     column = spec.table.columns[name]
     if isinstance(column, Labels) or column.dtype == bool:
         return True
-    values = np.ma.compressed(column)
-    if not len(values):
-        return False
-    low, high = values.min(), values.max()
-    return bool(low < high and np.all((values == low) | (values == high))) or formulas.has_level_for_each_value(
-        name, values
-    )
+    return formulas.has_level_for_each_value(name, np.ma.compressed(column))
+
+
+def is_discrete(spec: Spec, formulas: FormulasRead, name: str) -> bool:
+    """A number with two values counts too, as in emmeans."""
+    if is_labelled(spec, formulas, name):
+        return True
+    column = spec.table.columns[name]
+    return has_two_values(spec, name) and bool(column.min() < column.max())
 
 
 def _setting(spec: Spec, name: str, column: Any, values: list[Any]) -> Margin:
