@@ -32,7 +32,7 @@ from bayesreg.priors.distributions import (
     Uniform,
 )
 from bayesreg.reading.files import read_data
-from bayesreg.results.bayesian import compare_loo
+from bayesreg.results.bayesian import bayes_factor, compare_loo
 from bayesreg.results.classical import anova
 from bayesreg.results.comparison import compare
 from bayesreg.results.loading import load
@@ -43,5 +43,6 @@ __all__ = [
     "LKJ", "BayesregError", "BayesregWarning", "Beta", "Cauchy", "Constant", "ConvergenceWarning", "DataError",
     "DataWarning", "Exponential", "FisherZ", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal",
     "LogitNormal", "Model", "Normal", "PriorError", "PriorWarning", "Priors", "Spaced", "StudentT", "Uniform",
-    "anova", "compare", "compare_loo", "correlation_test", "datasets", "load", "read_data", "teaching",
+    "anova", "bayes_factor", "compare", "compare_loo", "correlation_test", "datasets", "load", "read_data",
+    "teaching",
 ]  # fmt: skip

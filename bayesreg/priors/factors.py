@@ -48,6 +48,10 @@ class PriorFactor:
         """Up to a constant, on the scale on which the prior was stated."""
         raise NotImplementedError
 
+    def normalized_log_density(self, values: Array) -> Array:
+        """Of the values as they are given here, with every constant, so that it integrates to 1."""
+        return self.log_density(values)
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         raise NotImplementedError
 
@@ -159,8 +163,15 @@ class CorrelationFactor(PriorFactor):
     def log_density(self, values: Array) -> Array:
         return (self.eta - 1) * np.log(4 * values * (1 - values)).sum(axis=-1)
 
+    @property
+    def _of_shares(self) -> IndependentFactor:
+        return IndependentFactor(self.places, [Marginal(Beta(b, b)) for b in self.shapes])
+
+    def normalized_log_density(self, values: Array) -> Array:
+        return self._of_shares.log_density(values)
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return IndependentFactor(self.places, [Marginal(Beta(b, b)) for b in self.shapes]).draw(rng, shape)
+        return self._of_shares.draw(rng, shape)
 
     def kernel_form(self) -> KernelForm:
         return KernelForm(Beta, np.array([self.shapes, self.shapes]))
@@ -190,6 +201,10 @@ class JointNormalFactor(PriorFactor):
 
     def log_density(self, values: Array) -> Array:
         return -np.sum(((self.ranges.to_free(values) - self.normal.mean) @ self.whitener.T) ** 2, axis=-1) / 2
+
+    def normalized_log_density(self, values: Array) -> Array:
+        log_volume = np.log(math.sqrt(2 * math.pi) * np.abs(self.normal.root.diagonal())).sum()
+        return self.log_density(values) - log_volume - np.log(self.ranges.slope(values)).sum(axis=-1)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         scores = rng.standard_normal((*shape, len(self.places)))

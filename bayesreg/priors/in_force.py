@@ -125,6 +125,11 @@ class PriorsInForce:
         sampled = self.blocks.to_sampled(self.centered(values[..., : len(self.names)]))
         return np.sum([factor.log_density(sampled[..., factor.places]) for factor in self.factors], axis=0)
 
+    def normalized_log_density(self, centered: Array) -> Array:
+        """Of the parameters as samplers hold them, with every constant. The values are in the priors' coordinates."""
+        sampled = self.blocks.to_sampled(centered[..., : len(self.names)])
+        return np.sum([each.normalized_log_density(sampled[..., each.places]) for each in self.factors], axis=0)
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """Independent draws of the parameters, in the priors' coordinates and with shares."""
         sampled = np.empty((*shape, len(self.names)))

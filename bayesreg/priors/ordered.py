@@ -36,6 +36,12 @@ class OrderedPriors:
     def are_alike(self) -> bool:
         return len({marginal.distribution for marginal in self.marginals}) == 1
 
+    def log_chance(self) -> float:
+        """That independent draws of the priors would be in rising order."""
+        if self.are_alike:
+            return -float(special.gammaln(len(self.marginals) + 1))
+        return float(special.logsumexp(self._log_rising[-1]))
+
     def moments(self, position: int) -> float:
         """For it to be far out, all those beyond it must be."""
         return min(each.moments for each in self.marginals) * min(position + 1, len(self.marginals) - position)

@@ -6,6 +6,7 @@ categories' chances a prior much like a flat Dirichlet. For many, see ``spacing`
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,13 @@ class ThresholdFactor(IndependentFactor):
 
     def log_density(self, values: Array) -> Array:
         return super().log_density(ORDERED.from_sampled(values))
+
+    def normalized_log_density(self, values: Array) -> Array:
+        return self.log_density(values) - self._log_chance_of_order
+
+    @cached_property
+    def _log_chance_of_order(self) -> float:
+        return OrderedPriors(self.marginals).log_chance() if self.kind.proper else 0.0
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         ordered = OrderedPriors(self.marginals)

@@ -1,4 +1,4 @@
-"""Draws from a prior or a posterior, and ``br.compare_loo``."""
+"""Draws from a prior or a posterior, ``br.compare_loo`` and ``br.bayes_factor``."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -16,6 +16,12 @@ from bayesreg.analysis.cross_validation.k_fold import DEFAULT_FOLD_SEED, groupin
 from bayesreg.analysis.cross_validation.leave_one_out import leave_one_out
 from bayesreg.analysis.cross_validation.same_data import common_scale
 from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose, sample_and_diagnose
+from bayesreg.analysis.evidence.fair_priors import check_proper
+from bayesreg.analysis.evidence.models import weigh_model, weigh_models
+from bayesreg.analysis.evidence.nulls import weigh_null
+from bayesreg.analysis.evidence.odds import weigh_inequalities
+from bayesreg.analysis.evidence.refitting import Refits
+from bayesreg.analysis.hypothesis import read_restrictions
 from bayesreg.analysis.inference import Inference, Method
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import Spread, drawn_spread
@@ -32,6 +38,7 @@ from bayesreg.progress import stage
 from bayesreg.report.document import Block
 from bayesreg.results.diagnosis import Diagnosis
 from bayesreg.results.drawn import DrawnResult
+from bayesreg.results.evidence import BayesFactor, Evidence
 from bayesreg.results.grouped import GroupVerbs
 from bayesreg.results.loo import CrossValidation, LeaveOneOut
 from bayesreg.results.priors import Priors
@@ -40,6 +47,7 @@ from bayesreg.storage.bayesian import pack_draws
 
 # R² visits every row for every draw, unless the QR stands in for them. Past this many visits, printing leaves it out.
 _MOST_VISITS_TO_PRINT = 20_000_000
+_LONGEST_HYPOTHESIS = 60  # Characters, for one to be quoted within a sentence.
 
 
 class Caution(NamedTuple):
@@ -240,6 +248,44 @@ class Posterior(BayesianResult, GroupVerbs):
         _warn_of(result._caution())
         return result
 
+    def _refits(self, seed: int | None) -> Refits:
+        return Refits(Fit(self._uncertainty, self._inference.chain_count, converged=True), self._inference.seed(seed))
+
+    @property
+    def _model_words(self) -> str:
+        return f"{self._spec.design.formula}, {self._spec.family.name}"
+
+    def log_evidence(self, *, seed: int | None = None) -> Evidence:
+        """The log marginal likelihood, by bridge sampling, as ``estimate`` with its Monte Carlo ``std_error``.
+
+        It is of the outcome as the formula has it. Every prior must be proper and your own, since each moves it.
+        """
+        doubt = self._doubt("log_evidence()")
+        result = Evidence(weigh_model(self._refits(seed)), self._model_words, {}, doubt)
+        _warn_of(result._doubt)
+        return result
+
+    def bayes_factor(self, statement: str | list[str], *, seed: int | None = None) -> BayesFactor:
+        """The log Bayes factor for a hypothesis, as ``estimate`` with its Monte Carlo ``std_error``.
+
+        Equalities, such as ``"x = 0"``, ``"a = b"`` or a whole term, are weighed against the model as it was fitted.
+        Inequalities and ranges are weighed against their not holding. What is tested needs a prior of your own.
+        """
+        restrictions = read_restrictions(self._spec, statement)
+        doubt = self._doubt("bayes_factor()")
+        check_proper(self._spec, "bayes_factor()")
+        if restrictions.bounds:
+            weighing, rival = weigh_inequalities(self._refits(seed), restrictions), "its opposite"
+        else:
+            weighing, rival = weigh_null(self._refits(seed), restrictions), "the full model"
+        title = statement if isinstance(statement, str) else ", ".join(statement)
+        stated = restrictions.name if len(restrictions.name) <= _LONGEST_HYPOTHESIS else "the hypothesis"
+        if not restrictions.bounds and "=" not in stated and stated == restrictions.name:
+            stated += " = 0"
+        result = BayesFactor(weighing, title, {"model": self._model_words}, doubt, (stated, rival))
+        _warn_of(result._doubt)
+        return result
+
     def sensitivity(self) -> pd.DataFrame:
         """How far each parameter moves when the prior, or the likelihood, is given a little more weight."""
         doubt = self._doubt("sensitivity()")
@@ -285,3 +331,24 @@ def compare_loo(**models: Posterior | CrossValidation) -> pd.DataFrame:
             _warn_of(f"{name!r}: {caution}")
         scores[name] = result._scores
     return compare_scores(scores, log_jacobians)
+
+
+def bayes_factor(a: Posterior, b: Posterior, *, seed: int | None = None) -> BayesFactor:
+    """The log Bayes factor of ``a`` over ``b``, as ``estimate`` with its Monte Carlo ``std_error``.
+
+    They are posteriors of the same rows. A parameter needs a prior of your own, unless both give it the same one.
+    """
+    if not isinstance(a, Posterior) or not isinstance(b, Posterior):
+        raise BayesregError(
+            f"br.bayes_factor takes two posteriors, from sample(); got {type(a).__name__} and {type(b).__name__}. "
+            "For a hypothesis about one, use posterior.bayes_factor('x = 0')."
+        )
+    doubts = [model._doubt(f"The Bayes factor for {model._spec.design.formula!r}") for model in (a, b)]
+    weighing, facts = (
+        weigh_models(a._refits(seed), b._refits(seed)),
+        {"first": a._model_words, "second": b._model_words},
+    )
+    sides = "the first model", "the second model"
+    result = BayesFactor(weighing, " against ".join(sides), facts, " ".join(filter(None, doubts)), sides)
+    _warn_of(result._doubt)
+    return result

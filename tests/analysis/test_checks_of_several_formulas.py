@@ -110,8 +110,7 @@ def test_the_evidence_under_a_joint_prior_is_the_mean_likelihood_over_that_prior
     likelihood = np.exp(total_log_likelihood(spec, draw_from_priors(spec, (100_000,), rng)))
     error = np.hypot(found.error, likelihood.std() / likelihood.mean() / np.sqrt(len(likelihood)))
     assert error < 0.03
-    # The prior's density leaves out the determinant of its root.
-    assert abs(found.value - np.log(np.linalg.det(root) * likelihood.mean())) < ERRORS * error
+    assert abs(found.value - np.log(likelihood.mean())) < ERRORS * error
 
 
 def test_folds_by_a_list_keep_each_combination_together():

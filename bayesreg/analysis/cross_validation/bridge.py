@@ -30,6 +30,9 @@ def bridge(at_lower: Array, at_upper: Array) -> Estimate:
     overlap = float(chances @ (1 - chances))
     if overlap < 1:
         return UNKNOWN
-    parts = zip(np.split(chances, [at_lower.size]), (len(at_lower), len(at_upper)), strict=True)
-    variance = max(1 / overlap - 1 / at_lower.size - 1 / at_upper.size, 0) / min(efficiency(*part) for part in parts)
+    # That is for independent draws. Each set's share of it grows by its own autocorrelation.
+    parts = list(zip(np.split(chances, [at_lower.size]), (len(at_lower), len(at_upper)), strict=True))
+    shares = [part.size * part.var() + np.finfo(float).tiny for part, _ in parts]
+    inflation = np.average([1 / efficiency(*part) for part in parts], weights=shares)
+    variance = max(1 / overlap - 1 / at_lower.size - 1 / at_upper.size, 0) * inflation
     return Estimate(float(np.sinh(middle)), float(np.sqrt(variance)))

@@ -1,4 +1,4 @@
-"""A fit's evidence, by bridge sampling between its posterior and a likeness whose integral is 1.
+"""A fit's evidence without the kernel, by bridge sampling between its posterior and a likeness whose integral is 1.
 
 Two fits' evidences give their ratio however far apart the posteriors lie. The likeness is a product: a normal in
 the free values of the variances and of the other parameters that are not solved for; a ``ConditionalNormal`` in the
@@ -19,16 +19,16 @@ from bayesreg.analysis.cross_validation.conditional_normal import (
     solved_coefficients,
 )
 from bayesreg.analysis.cross_validation.draws import Estimate, Fit
+from bayesreg.analysis.joint_density import LOG_ROOT_TWO_PI, log_prior
 from bayesreg.arguments import Array, Indices
 from bayesreg.design.factorization import upper_triangle
-from bayesreg.priors.factors import CorrelationFactor
 from bayesreg.spec import Spec
 
 BRIDGE_DRAWS = 1000
 
 
 def log_evidence(fit: Fit, log_likelihood: Callable[[Array], Array], rng: np.random.Generator) -> Estimate:
-    """Up to a constant that depends only on the priors and the model's shape. ``log_likelihood`` takes draws."""
+    """``log_likelihood`` takes draws; any constant that it leaves out, the evidence does too."""
     spec, priors = fit.sample.spec, fit.sample.spec.priors
     # Each is conditional on those before it.
     predictors = [*(predictor for predictor in spec.predictors[1:] if predictor.groups), spec.mean]
@@ -43,12 +43,13 @@ def log_evidence(fit: Fit, log_likelihood: Callable[[Array], Array], rng: np.ran
     free = free_parameters(spec, priors.centered(shaping.values))[:, places]
     center = free.mean(axis=0)
     root = upper_triangle(free - center) / np.sqrt(len(free))
+    dimension = spec.blocks.size - np.count_nonzero(priors.bounds.lower == priors.bounds.upper)
 
     def log_ratio(centered: Array, scores: Array, log_conditionals: list[Array]) -> Array:
-        values = priors.reported(centered)
-        joint = log_likelihood(values) + _log_free_prior(spec, centered) + _log_effects_prior(spec, values)
+        slopes = priors.bounds.slope(spec.blocks.to_sampled(centered[:, : len(spec.parameters)]))
+        joint = log_likelihood(priors.reported(centered)) + log_prior(spec, centered) + np.log(slopes).sum(axis=1)
         likeness = np.sum(log_conditionals, axis=0) - np.sum(scores**2, axis=1) / 2 - np.linalg.slogdet(root)[1]
-        return np.asarray(joint - likeness)
+        return np.asarray(joint - likeness + dimension * LOG_ROOT_TWO_PI)
 
     try:
         with np.errstate(all="ignore"):
@@ -64,15 +65,6 @@ def log_evidence(fit: Fit, log_likelihood: Callable[[Array], Array], rng: np.ran
     return bridge(at_likeness[None], at_posterior.reshape(bridged.shape))
 
 
-def _log_effects_prior(spec: Spec, values: Array) -> Array:
-    total = np.zeros(len(values))
-    for group in spec.groups:
-        root = group.covariance_root(values)
-        standard = group.of(values) @ np.linalg.inv(root).mT
-        total -= np.sum(standard**2, axis=(1, 2)) / 2 + len(group.term.levels) * np.linalg.slogdet(root)[1]
-    return total
-
-
 def _from_free(spec: Spec, places: Indices, free: Array) -> Array:
     """All values, from the free ones at ``places``. Fixed ones take their constants, and the rest wait at zero."""
     centered, count = np.zeros((len(free), spec.blocks.size)), len(spec.parameters)
@@ -80,18 +72,3 @@ def _from_free(spec: Spec, places: Indices, free: Array) -> Array:
     centered[:, :count] = spec.priors.bounds.from_free(centered[:, :count])
     spec.blocks.from_sampled_in_place(centered)
     return centered
-
-
-def _log_free_prior(spec: Spec, centered: Array) -> Array:
-    """The prior density of the free values, up to a constant."""
-    parameters, total = spec.blocks.to_sampled(centered[:, : len(spec.parameters)]), np.zeros(len(centered))
-    for factor in spec.priors.factors:
-        values = parameters[:, factor.places]
-        total += factor.log_density(values)
-        if not factor.on_free_scale:
-            total += np.log(factor.bounds.slope(values)).sum(axis=1)
-        if isinstance(factor, CorrelationFactor):
-            # Its density is of the correlations. Uniform ones are lkj(1), so the shares' density under that is the
-            # Jacobian.
-            total += np.log(values * (1 - values)) @ (factor.matrix.share_shapes(1.0) - 1)
-    return total

@@ -33,7 +33,7 @@ class _Observed:
     log_jacobian: Array
 
 
-def common_scale(specs: dict[str, Spec]) -> list[Array]:
+def common_scale(specs: dict[str, Spec], verb: str = "compare_loo") -> list[Array]:
     """What to add to each model's log score in each row, so that all are of one outcome; or a refusal.
 
     Precision weights and known errors may differ. They are part of a model of the outcome, where trials, censoring and
@@ -41,19 +41,19 @@ def common_scale(specs: dict[str, Spec]) -> list[Array]:
     """
     for (name, spec), (other_name, other) in itertools.combinations(specs.items(), 2):
         pair = f"{name!r} and {other_name!r}"
-        _check_rows(pair, spec, other)
+        _check_rows(verb, pair, spec, other)
         _check_censoring(pair, spec, _is_censored(spec) != _is_censored(other))
-        _check_measure(pair, spec, other)
+        _check_measure(verb, pair, spec, other)
     numbers = [spec.y for spec in specs.values() if not spec.family.has_categories]
     own_units = not all(np.array_equal(y, numbers[0]) for y in numbers)
     observed = {name: _observed(spec, own_units=own_units) for name, spec in specs.items()}
     for (name, first), (other_name, second) in itertools.combinations(observed.items(), 2):
-        _check_events(f"{name!r} and {other_name!r}", first, second)
+        _check_events(verb, f"{name!r} and {other_name!r}", first, second)
     return [each.log_jacobian for each in observed.values()]
 
 
-def _check_rows(pair: str, spec: Spec, other: Spec) -> None:
-    check_same_rows(spec, other, "compare_loo")
+def _check_rows(verb: str, pair: str, spec: Spec, other: Spec) -> None:
+    check_same_rows(spec, other, verb)
     if reordered := _reordered_columns(spec, other):
         raise BayesregError(
             f"{pair} have their rows in different orders, as the column {reordered[0]!r} "
@@ -107,15 +107,15 @@ def _check_censoring(pair: str, spec: Spec, differs: Mask) -> None:
         )
 
 
-def _check_measure(pair: str, spec: Spec, other: Spec) -> None:
+def _check_measure(verb: str, pair: str, spec: Spec, other: Spec) -> None:
     if not (differs := _has_probability(spec) != _has_probability(other)).any():
         return
     where = ""
     if spec.family.discrete == other.family.discrete:
         where = f" in {spec.table.locate(differs)}, where the outcome is at an end of its range,"
     raise BayesregError(
-        f"{pair}, of the {spec.family.name} and {other.family.name} families, cannot be compared by LOO:{where} one "
-        "gives probabilities and the other densities, which change with the outcome's units. Compare their "
+        f"{pair}, of the {spec.family.name} and {other.family.name} families, cannot be compared by {verb}:{where} "
+        "one gives probabilities and the other densities, which change with the outcome's units. Compare their "
         "predictive checks instead."
     )
 
@@ -143,7 +143,7 @@ def _observed(spec: Spec, *, own_units: bool) -> _Observed:
     return _Observed(spec, converted(y), np.sort([start, end], axis=0), bounds, support, log_jacobian)
 
 
-def _check_events(pair: str, first: _Observed, second: _Observed) -> None:
+def _check_events(verb: str, pair: str, first: _Observed, second: _Observed) -> None:
     if first.spec.family.has_categories:
         first, second = second, first
     spec, rounding = first.spec, _ROUNDING * np.abs(first.values).mean()
@@ -155,7 +155,7 @@ def _check_events(pair: str, first: _Observed, second: _Observed) -> None:
     if second.spec.family.has_categories:
         if not _is_one_to_one(first.values, second.values):
             raise BayesregError(
-                f"compare_loo needs one outcome, and {pair} do not sort the rows into the same categories of "
+                f"{verb} needs one outcome, and {pair} do not sort the rows into the same categories of "
                 f"{outcomes}. The categories may differ only in their names and their order."
             )
         # The categories reach as far as the other model's values do.
@@ -165,8 +165,7 @@ def _check_events(pair: str, first: _Observed, second: _Observed) -> None:
             _check_censoring(pair, spec, differ(first.limits, second.limits).any(axis=0))
         if differ(first.limits, second.limits).any() or not np.isfinite(first.log_jacobian + second.log_jacobian).all():
             raise BayesregError(
-                f"compare_loo needs one outcome, or its log or (if never zero) its square root; {outcomes} "
-                "differ otherwise."
+                f"{verb} needs one outcome, or its log or (if never zero) its square root; {outcomes} differ otherwise."
             )
         bounds, support = second.bounds, second.support
 
