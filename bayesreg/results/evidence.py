@@ -11,6 +11,7 @@ import pandas as pd
 from bayesreg.analysis.cross_validation.bridge import UNKNOWN
 from bayesreg.analysis.cross_validation.draws import Estimate
 from bayesreg.analysis.evidence.refitting import Weighing
+from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, counted, listing
 from bayesreg.parallel import single_threaded_blas
 from bayesreg.progress import stage
@@ -28,12 +29,13 @@ class Evidence(Printable):
     It reads like a Series, with the entries ``estimate`` and ``std_error``.
     """
 
-    _name = "log evidence"
+    _name, _heading = "log evidence", "Evidence"
 
     def __init__(self, weighing: Weighing, title: str, facts: dict[str, str], doubt: str) -> None:
         self._weighing, self._title, self._facts = weighing, title, facts
         with stage("Working out the evidence"), single_threaded_blas():
             self._found = weighing.at(1.0)
+        warn_of_fallback(*(model.kernel_fault for model in weighing.models))
         if failed := self._failed_refits():
             doubt = f"{doubt} {counted(failed, 'refit')} failed the sampler's diagnostics.".strip()
         self._doubt = doubt
@@ -98,7 +100,7 @@ class Evidence(Printable):
         from bayesreg.plots.figures import prior_widths
 
         table = self.sensitivity()
-        words = f"{self._name[0].upper()}{self._name[1:]} as the prior of {listing(self._weighing.varied, 4)} changes."
+        words = f"{self._heading} as the prior of {listing(self._weighing.varied, 4)} changes."
         if failed := self._failed_refits():
             words += f" {counted(failed, 'refit')} failed the sampler's diagnostics."
         return prior_widths.curve(table, self._sides(), words, ax)
@@ -111,7 +113,7 @@ class Evidence(Printable):
     def _blocks(self) -> list[Block]:
         digits = 2 if self.std_error > 0.02 else 3
         numbers = {self._name: f"{self.estimate:,.{digits}f}", "Monte Carlo error": f"{self.std_error:.{digits}f}"}
-        heading = f"{self._name.removeprefix('log ')[0].upper()}{self._name.removeprefix('log ')[1:]}: {self._title}"
+        heading = f"{self._heading}: {self._title}"
         blocks: list[Block] = [Heading(heading), Facts(self._facts | numbers), Note(self._reading())]
         if self._doubt:
             blocks.append(Note(self._doubt, warning=True))
@@ -124,7 +126,7 @@ class BayesFactor(Evidence):
     ``estimate`` is the log of that, and is positive where the data favour the first model, or the hypothesis.
     """
 
-    _name = "log Bayes factor"
+    _name, _heading = "log Bayes factor", "Bayes factor"
 
     def __init__(
         self, weighing: Weighing, title: str, facts: dict[str, str], doubt: str, sides: tuple[str, str]

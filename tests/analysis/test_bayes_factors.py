@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
+from support import ERRORS, simulated, unwarned
 
 import bayesreg as br
-from tests.support import ERRORS, simulated, unwarned
 
 DATA = simulated(rows=200, group_sd=0.4)
 COLUMNS = np.column_stack([np.ones(200), DATA.x, DATA.z, DATA.g == "b", DATA.g == "c"])
@@ -233,3 +233,12 @@ def test_default_priors_may_not_decide():
 def test_what_cannot_be_weighed_is_refused(known, statement, words):
     with pytest.raises(br.BayesregError, match=words):
         known.bayes_factor(statement)
+
+
+def test_defaults_that_differ_only_slightly_count_as_shared():
+    data = DATA[:20].assign(y=lambda rows: rows.y - rows.z * np.polyfit(rows.z, rows.y, 1)[0])
+    small, large = br.Model("y ~ 1", data), br.Model("y ~ z", data, priors={"z": "normal(0, 1)"})
+    assert small.priors["sigma"] != large.priors["sigma"]
+    posterior = large.sample(seed=1)
+    found, expected = br.bayes_factor(small.sample(seed=1), posterior), posterior.bayes_factor("z = 0")
+    assert abs(found.estimate - expected.estimate) < ERRORS * np.hypot(found.std_error, expected.std_error)

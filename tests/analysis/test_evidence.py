@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from support import ERRORS, simulated, unwarned
 
 import bayesreg as br
 from bayesreg.analysis.evidence import bridging
+from bayesreg.bayes import search
+from bayesreg.bayes.grouped import system
 from bayesreg.bayes.kernel.native import KernelUnavailable
-from tests.support import ERRORS, simulated, unwarned
 
 TOLERANCE = 0.03
 DATA = simulated(rows=30, group_sd=0.5).assign(w=lambda d: 1.0 + np.arange(30) % 3, site=np.arange(30) % 6)
@@ -154,7 +156,7 @@ FAMILIES = [
     ("gamma", "gamma", ["shape"], lambda y, eta, shape: stats.gamma.logpdf(y, shape, scale=np.exp(eta) / shape)),
     ("lognormal", "gamma", ["sigma"], lambda y, eta, sigma: stats.lognorm.logpdf(y, sigma, scale=np.exp(eta))),
     ("weibull", "gamma", ["shape"], lambda y, eta, shape: stats.weibull_min.logpdf(y, shape, scale=np.exp(eta))),
-    ("beta", "beta", ["phi"], lambda y, eta, phi: stats.beta.logpdf(y, phi * special.expit(eta), phi * special.expit(-eta))),
+    ("beta", "beta", ["phi"], lambda y, eta, phi: stats.beta.logpdf(y, *phi * special.expit([eta, -eta]))),
     (
         "zero_inflated_poisson", "zero_inflated_poisson", ["zero_prob"],
         lambda y, eta, share: with_zeros(y, stats.poisson.logpmf(y, np.exp(eta)), share),
@@ -166,7 +168,8 @@ FAMILIES = [
     (
         "hurdle_poisson", "zero_inflated_poisson", ["zero_prob"],
         lambda y, eta, share: np.where(
-            y == 0, np.log(share), np.log1p(-share) + stats.poisson.logpmf(y, np.exp(eta)) - stats.poisson.logsf(0, np.exp(eta))
+            y == 0, np.log(share),
+            np.log1p(-share) + stats.poisson.logpmf(y, np.exp(eta)) - stats.poisson.logsf(0, np.exp(eta)),
         ),
     ),
 ]  # fmt: skip
@@ -285,3 +288,30 @@ def test_grouped_models_agree_with_bridgesampling():
         found, expected = model.sample(seed=1).log_evidence(), in_r[name]
         limit = min(0.1, ERRORS * np.hypot(found.std_error, expected["error"]))
         assert abs(found.estimate - expected["log_evidence"]) < limit
+
+
+def test_crossed_terms_too_large_to_integrate_out(monkeypatch):
+    monkeypatch.setattr(system, "_LEAST_BUDGET", -1e9)
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 40, (2, 200))
+    data = pd.DataFrame({"a": a, "b": b, "y": rng.normal(size=40)[a] + rng.normal(size=40)[b] + rng.normal(size=200)})
+    priors = {"Intercept": "normal(0, 2)", "sigma": "normal(0, 2)", "sd(a)": "constant(1)", "sd(b)": "constant(1)"}
+    found = br.Model("y ~ (1 | a) + (1 | b)", data, priors=priors).sample(seed=1).log_evidence()
+    among = 1.0 * np.equal.outer(a, a) + np.equal.outer(b, b)
+    assert_close(found, regression_evidence(data.y, np.ones((200, 1)), np.zeros(1), np.array([2]), extra=among))
+
+
+def test_the_general_engine_gives_a_bayes_factor_without_the_kernel(monkeypatch):
+    def unavailable(*_):
+        raise KernelUnavailable("No kernel.")
+
+    monkeypatch.setattr(bridging, "KernelCoordinates", unavailable)
+    monkeypatch.setattr(search, "problems_for", unavailable)
+    posterior = br.Model("y ~ x", DATA, priors=PRIORS).sample(seed=1, sampler="general")
+    with pytest.warns(br.BayesregWarning, match="general engine took its place"):
+        found = posterior.bayes_factor("x = Intercept")
+    variance = 1 / np.sum(1 / SDS**2)
+    null = regression_evidence(
+        columns=COLUMNS.sum(axis=1)[:, None], means=np.array([variance / 4]), sds=np.sqrt([variance])
+    )
+    assert_close(found, null - regression_evidence())

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from bayesreg.analysis.cross_validation import evidence as without_kernel
 from bayesreg.analysis.cross_validation.bridge import UNKNOWN, bridge
@@ -24,6 +25,8 @@ MOST_ERROR = 0.5  # Past this the stated error cannot itself be trusted.
 LEAST_DRAWS, _DRAWS_PER_PARAMETER = 200, 4
 _LEAST_LIKENESS_DRAWS, _CONSTANT_DRAWS = 4000, 5
 _MOST_CELLS = 40_000_000  # Of the points that are held at once.
+# Above this error, the likeness takes on the correlations of up to so many effects, from differences of this step.
+_FINE_ERROR, _MOST_TIED_EFFECTS, _STEP = 0.03, 5000, 0.5
 
 
 def log_evidence(fit: Fit, rng: np.random.Generator) -> Estimate:
@@ -71,32 +74,58 @@ def _on_kernel(fit: Fit, coordinates: KernelCoordinates, rng: np.random.Generato
     shaping, bridged = (
         coordinates.points(spec.priors.centered(values[half.ravel()])) for half in np.array_split(numbers, 2, axis=1)
     )
-    likeness = _Likeness.of(shaping, coordinates)
+    by_chain = bridged.reshape(fit.chain_count, -1, dimension)
+    found = _bridged(_Likeness.of(shaping, coordinates), by_chain, coordinates, rng)
+    effect_count = dimension - coordinates.parameter_count
+    if not found.error <= _FINE_ERROR and len(spec.groups) > 1 and 0 < effect_count <= _MOST_TIED_EFFECTS:
+        ties = _ties(shaping.mean(axis=0), coordinates)
+        found = _bridged(_Likeness.of(shaping, coordinates, ties), by_chain, coordinates, rng)
+    return Estimate(found.value + constant, float(np.hypot(found.error, rounding)))
+
+
+def _bridged(
+    likeness: "_Likeness", by_chain: Array, coordinates: KernelCoordinates, rng: np.random.Generator
+) -> Estimate:
+    """The log integral of the kernel's density. ``by_chain`` is chains by draws by coordinates."""
 
     def log_ratio(points: Array, scores: Array) -> Array:
         return coordinates.evaluate(points)[0] + np.sum(scores**2, axis=1) / 2 + likeness.log_volume
 
-    at_likeness = []
-    for part in blocks(max(numbers.size, _LEAST_LIKENESS_DRAWS), dimension, _MOST_CELLS // 10):
-        scores = rng.standard_normal((part.stop - part.start, dimension))
+    drawn, at_likeness = by_chain.reshape(-1, coordinates.dimension), []
+    for part in blocks(max(2 * len(drawn), _LEAST_LIKENESS_DRAWS), coordinates.dimension, _MOST_CELLS // 10):
+        scores = rng.standard_normal((part.stop - part.start, coordinates.dimension))
         at_likeness.append(log_ratio(likeness.points(scores), scores))
-    at_posterior = log_ratio(bridged, likeness.scores(bridged)).reshape(fit.chain_count, -1)
+    at_posterior = log_ratio(drawn, likeness.scores(drawn)).reshape(len(by_chain), -1)
     middle = float(np.median(at_posterior))
     found = bridge(np.concatenate(at_likeness)[None] - middle, at_posterior - middle)
-    return Estimate(found.value + middle + constant, float(np.hypot(found.error, rounding)))
+    return Estimate(found.value + middle, found.error)
+
+
+def _ties(point: Array, coordinates: KernelCoordinates) -> Array:
+    """The Cholesky factor of z's precision at a point. With large crossed terms the kernel leaves z correlated."""
+    count = coordinates.parameter_count
+    steps = _STEP * np.eye(coordinates.dimension)[count:]
+    precision = (coordinates.evaluate(point - steps)[1] - coordinates.evaluate(point + steps)[1])[:, count:] / (
+        2 * _STEP
+    )
+    return np.linalg.cholesky((precision + precision.T) / 2)
 
 
 @dataclass(frozen=True)
 class _Likeness:
-    """With standard normal scores s and t: parameters = center + s @ root, and z = (1, s) @ slopes + t * spreads."""
+    """With standard normal scores s and t: parameters = center + s @ root, and z = (1, s) @ slopes + t * spreads.
+
+    If there are ``ties``, that is true of z @ ties.
+    """
 
     center: Array
     root: Array
     slopes: Array
     spreads: Array
+    ties: Array | None = None
 
     @classmethod
-    def of(cls, points: Array, coordinates: KernelCoordinates) -> "_Likeness":
+    def of(cls, points: Array, coordinates: KernelCoordinates, ties: Array | None = None) -> "_Likeness":
         """In many dimensions the noise in the draws' own moments would add up, so their gradients g correct it.
 
         For a normal with variance v, sd(x) / sd(g) is v and x + v g is the mean, whichever points were drawn.
@@ -113,21 +142,28 @@ class _Likeness:
                 center, root = center + gradients.mean(axis=0) @ half @ half @ root, half @ root
             return cls(center, root, np.empty((count + 1, 0)), np.empty(0))
         gradients = coordinates.evaluate(points)[1][:, count:]
+        if ties is not None:
+            z, gradients = z @ ties, solve_triangular(ties, gradients.T, lower=True, check_finite=False).T
         scores = np.column_stack([np.ones(draws), np.linalg.solve(root.T, (parameters - center).T).T])
         of_z, of_gradients = scores.T @ z / draws, scores.T @ gradients / draws  # The scores are orthonormal.
         variances = (z - scores @ of_z).std(axis=0) / (gradients - scores @ of_gradients).std(axis=0)
-        return cls(center, root, of_z + variances * of_gradients, np.sqrt(variances))
+        return cls(center, root, of_z + variances * of_gradients, np.sqrt(variances), ties)
 
     @property
     def log_volume(self) -> float:
         dimension = len(self.center) + len(self.spreads)
-        return float(np.linalg.slogdet(self.root)[1] + np.log(self.spreads).sum() + dimension * LOG_ROOT_TWO_PI)
+        spreads = self.spreads if self.ties is None else self.spreads / self.ties.diagonal()
+        return float(np.linalg.slogdet(self.root)[1] + np.log(spreads).sum() + dimension * LOG_ROOT_TWO_PI)
 
     def points(self, scores: Array) -> Array:
         s, t = np.hsplit(scores, [len(self.center)])
-        return np.hstack([self.center + s @ self.root, self.slopes[0] + s @ self.slopes[1:] + t * self.spreads])
+        z = self.slopes[0] + s @ self.slopes[1:] + t * self.spreads
+        if self.ties is not None:
+            z = solve_triangular(self.ties, z.T, lower=True, trans="T", check_finite=False).T
+        return np.hstack([self.center + s @ self.root, z])
 
     def scores(self, points: Array) -> Array:
         parameters, z = np.hsplit(points, [len(self.center)])
         s = np.linalg.solve(self.root.T, (parameters - self.center).T).T
+        z = z if self.ties is None else z @ self.ties
         return np.hstack([s, (z - self.slopes[0] - s @ self.slopes[1:]) / self.spreads])

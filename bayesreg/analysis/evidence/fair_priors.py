@@ -6,9 +6,11 @@ that width. It cancels only between models that give the same prior to the same 
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
+from bayesreg.analysis.evidence.refitting import WeighedFit
 from bayesreg.arguments import Array
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import PriorError, listing
@@ -16,6 +18,7 @@ from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.spec import Spec
 
 _ROUNDING = 1e-9
+_HARMLESS_CHANGE = 0.1  # In the log evidence.
 
 
 def check_proper(spec: Spec, verb: str) -> None:
@@ -36,32 +39,38 @@ def check_chosen(spec: Spec, indices: Collection[int], verb: str, why: str) -> N
     """``why`` says why the priors of these parameters matter."""
     if defaults := sorted(spec.priors.defaults & set(indices)):
         priors = spec.priors
-        example = "lkj(2)" if spec.parameters[defaults[0]].role == "cor" else "normal(0, 1)"
-        name = priors.names[defaults[0]]
-        if spec.parameters[defaults[0]].role in (THRESHOLD, "cor"):
-            name = spec.parameters[defaults[0]].term
+        first, prior = spec.parameters[defaults[0]], priors.marginals[defaults[0]].distribution
+        name = first.term if first.role in (THRESHOLD, "cor") else priors.names[defaults[0]]
         raise PriorError(
             f"{verb} would be decided by the default prior of {listing(priors.names[k] for k in defaults)} in "
-            f"{spec.design.formula!r}: {why}, and a default is only meant to be wide. Say what sizes are plausible, "
-            f"as in priors={{{name!r}: {example!r}}}, and sample again."
+            f"{spec.design.formula!r}: {why}. A default, such as {{{name!r}: {prior.rounded()!r}}} here, is only meant "
+            "to be wide. Say in priors= what sizes are plausible, and sample again."
         )
 
 
-def unshared(spec: Spec, other: Spec) -> list[int]:
-    """The parameters that are not fixed, and that the ``other`` model lacks or has with another prior or meaning."""
-    theirs = {name: index for index, name in enumerate(other.priors.names)}
-    same_outcome = np.array_equal(spec.y, other.y) and spec.family.categories == other.family.categories
+def unshared(fit: WeighedFit, other: Spec) -> list[int]:
+    """The parameters that are not fixed, and that the ``other`` model lacks or has with another prior or meaning.
 
-    def is_shared(index: int) -> bool:
-        match = theirs.get(spec.priors.names[index])
-        return (
-            same_outcome
-            and match is not None
-            and _same_prior(spec, index, other, match)
-            and _same_meaning(spec, index, other, match)
-        )
-
-    return [index for index in varying(spec) if not is_shared(index)]
+    Each model widens its defaults to reach its own estimates, so two may differ a little. They count as the same if
+    taking the other's would hardly move this one's evidence.
+    """
+    spec, priors = fit.fit.sample.spec, fit.priors
+    if not np.array_equal(spec.y, other.y) or spec.family.categories != other.family.categories:
+        return varying(spec)
+    places = {name: index for index, name in enumerate(other.priors.names)}
+    named = {index: places[priors.names[index]] for index in varying(spec) if priors.names[index] in places}
+    matches = {index: match for index, match in named.items() if _same_meaning(spec, index, other, match)}
+    shared = {index for index, match in matches.items() if _same_prior(spec, index, other, match)}
+    theirs = {
+        index: other.priors.marginals[match]
+        for index, match in matches.items()
+        if index in priors.defaults - shared and match in other.priors.defaults
+    }
+    if theirs:
+        change = fit.log_mean(fit.log_weights(replace(priors, marginals={**priors.marginals, **theirs})))
+        if abs(change.value) < _HARMLESS_CHANGE:
+            shared |= set(theirs)
+    return [index for index in varying(spec) if index not in shared]
 
 
 def varying(spec: Spec) -> list[int]:

@@ -40,7 +40,7 @@ def weigh_models(first: Refits, second: Refits) -> Weighing:
     shift = float(np.sum(cases_in_rows(specs[0]) * (log_jacobians[0] - log_jacobians[1])))
     for spec in specs:
         check_proper(spec, "bayes_factor")
-    own = [unshared(*specs), unshared(*specs[::-1])]
+    own = [unshared(first.original, specs[1]), unshared(second.original, specs[0])]
     for spec, indices in zip(specs, own, strict=True):
         check_chosen(
             spec, indices, "The Bayes factor", "the other model lacks it, or gives it another prior or meaning"

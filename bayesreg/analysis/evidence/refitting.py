@@ -1,4 +1,4 @@
-"""One model's evidence under other priors: by reweighting draws where that is sound, and otherwise by sampling again."""
+"""One model's evidence under other priors: by reweighting draws where that is sound, or else by sampling again."""
 
 import math
 from collections.abc import Callable
@@ -85,12 +85,13 @@ class Refits:
 
     def __init__(self, fit: Fit, seed: int) -> None:
         self.original, self.rng, self.failed = WeighedFit(fit, seed), generator(seed, "refit"), 0
+        self.kernel_fault = ""  # Why a refit fell back on the general engine, if one did.
 
     def under(self, priors: PriorsInForce) -> WeighedFit:
         sample, seed = self.original.fit.sample, int(self.rng.integers(2**62))
         spec = sample.spec.with_priors_frozen(priors)
         request = Request("nutpie", max(_LEAST_DRAWS, len(sample) // _CHAINS), _CHAINS, seed)
-        chains, _, diagnostics = sample_and_diagnose(spec, request, likelihood=True)
+        chains, record, diagnostics = sample_and_diagnose(spec, request, likelihood=True)
         assert diagnostics is not None
         if plainly_unconverged(diagnostics, None):
             raise FitError(
@@ -98,6 +99,7 @@ class Refits:
                 "converge. Fit the two models yourself, and use br.bayes_factor(a, b)."
             )
         self.failed += not diagnostics.ok
+        self.kernel_fault = self.kernel_fault or record.kernel_fault
         return WeighedFit(Fit(Sample(spec, chains.pooled(), spec.family, seed), _CHAINS, diagnostics.ok), seed)
 
 

@@ -15,7 +15,7 @@ _MOST_PLAIN_POWER = 4
 
 
 def curve(table: pd.DataFrame, sides: tuple[str, str] | None, words: str, ax: Any) -> Any:
-    """``table`` has log values by width. A Bayes factor has ``sides``: what high values favour, and what low ones do."""
+    """``table`` has log values by width. A Bayes factor has ``sides``: what high and low values favour."""
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 3.4))
     widths, estimate, reach = table.index.to_numpy(), table["estimate"].to_numpy(), 2 * table["std_error"].to_numpy()
     panel.fill_between(widths, estimate - reach, estimate + reach, color=theme.BLUE, alpha=0.25, linewidth=0)
