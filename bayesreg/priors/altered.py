@@ -9,6 +9,7 @@ from scipy.linalg import block_diag, solve_triangular
 from bayesreg.arguments import Array
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.priors.distributions import Constant, Normal
+from bayesreg.priors.factors import FixedFactor
 from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.marginal import FixedMarginal, Marginal
 from bayesreg.priors.prior_set import JointNormal
@@ -44,8 +45,8 @@ def given_values(priors: PriorsInForce, values: Mapping[int, float]) -> PriorsIn
         return fixed
     sampled = np.zeros(len(parameters))
     for factor in fixed.factors:
-        if factor.places[0] in values:
-            sampled[list(factor.places)] = factor.bounds.lower
+        if isinstance(factor, FixedFactor):
+            sampled[list(factor.places)] = factor.values
     free = joint.ranges.to_free(sampled[list(joint.places)])
     rows = np.column_stack([joint.whitener[:, ~known], joint.whitener @ (joint.normal.mean - np.where(known, free, 0))])
     return _with_joint(fixed, np.array(joint.places)[~known].tolist(), rows)
@@ -84,7 +85,7 @@ def is_normal(marginal: Marginal) -> bool:
 def normal_prior_of(priors: PriorsInForce, weights: Array) -> tuple[Array, Array] | None:
     """The prior mean of ``weights @ parameters`` and a root of its covariance, if that is exactly normal."""
     used = np.flatnonzero(weights.any(axis=0))
-    alone = [index for index in used if index not in priors.joint_indices]
+    alone = [index for index in used.tolist() if index not in priors.joint_indices]
     if used.max() >= priors.blocks.coefficients.stop or not all(is_normal(priors.marginals[k]) for k in alone):
         return None
     means, sds = np.reshape([priors.marginals[index].distribution.arguments for index in alone], (-1, 2)).T

@@ -242,3 +242,15 @@ def test_defaults_that_differ_only_slightly_count_as_shared():
     posterior = large.sample(seed=1)
     found, expected = br.bayes_factor(small.sample(seed=1), posterior), posterior.bayes_factor("z = 0")
     assert abs(found.estimate - expected.estimate) < ERRORS * np.hypot(found.std_error, expected.std_error)
+
+
+def test_a_joint_prior_beside_a_constant_is_conditioned_on_the_nulls_value():
+    earlier = br.Model("y ~ x + z + g", simulated(rows=30, seed=4)).ols().to_priors()
+    priors = earlier | {"Intercept": "constant(1.5)", "sigma": "constant(0.9)"}
+    posterior = br.Model("y ~ x + z + g", DATA, priors=priors).sample(seed=1)
+    joint = posterior._spec.priors.joint
+    prior = np.diag([1e-12, 0, 0, 0, 0])
+    prior[1:, 1:] = joint.root @ joint.root.T
+    assert_close(
+        posterior.bayes_factor("g[T.c] = 0.6"), savage_dickey(C, 0.6, prior, center=np.append(1.5, joint.mean))
+    )

@@ -129,7 +129,7 @@ def _log_prior_density(priors: PriorsInForce, weights: Array, aim: Array, rng: n
     if (normal := normal_prior_of(priors, weights)) is not None:
         return Estimate(float(_log_normal((aim - normal[0])[None], normal[1])[0]), 0.0)
     used = np.flatnonzero(weights.any(axis=0))
-    scales = [priors.marginals[index].location_and_scale[1] for index in used]
+    scales = [priors.marginals[index].location_and_scale[1] for index in used.tolist()]
     solved, drawn = np.split(used[linalg.qr(weights[:, used] * scales, mode="r", pivoting=True)[1]], [len(weights)])
     ranks = (np.arange(_PRIOR_DRAWS) + 0.5) / _PRIOR_DRAWS
     draws = np.array([priors.marginals[index].quantile(rng.permutation(ranks)) for index in drawn])

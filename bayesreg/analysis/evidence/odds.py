@@ -70,7 +70,7 @@ def _is_centered_on_zero(priors: PriorsInForce, row: Array) -> bool:
     used = np.flatnonzero(row[:-1])
     if used.max() >= priors.blocks.coefficients.stop:
         return False
-    symmetric = [priors.marginal(index).distribution for index in used]
+    symmetric = [priors.marginal(index).distribution for index in used.tolist()]
     if not all(isinstance(prior, Normal | StudentT | Cauchy | Laplace) for prior in symmetric):
         return False
     return bool(row[used] @ [prior.arguments[-2] for prior in symmetric] + row[-1] == 0)
@@ -130,7 +130,7 @@ def _log_prior_mass(priors: PriorsInForce, row: Array, interval: Interval) -> fl
         scores = (ends - normal[0]) / np.abs(normal[1][0])
         low, high = special.log_ndtr(-scores[::-1] if scores[0] > 0 else scores)
         return float(high + np.log1p(-np.exp(low - high)))
-    (index,) = np.flatnonzero(row[:-1])
+    (index,) = np.flatnonzero(row[:-1]).tolist()
     mass = abs(np.diff(priors.marginal(index).cdf(ends / row[index]))[0])
     return math.log(mass) if mass else -math.inf
 

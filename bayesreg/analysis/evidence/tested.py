@@ -19,7 +19,7 @@ def centered_rows(priors: PriorsInForce, table: Array) -> Array:
     mixing = priors.reported(np.eye(len(priors.names))).T
     weights, constants = table[:, :-1] @ mixing, table[:, -1].copy()
     weights[np.abs(weights) < _ROUNDING * (np.abs(table[:, :-1]) @ np.abs(mixing))] = 0.0
-    for index in np.flatnonzero(priors.bounds.lower == priors.bounds.upper):
+    for index in np.flatnonzero(priors.bounds.lower == priors.bounds.upper).tolist():
         constants += weights[:, index] * priors.marginals[index].bounds[0]
         weights[:, index] = 0.0
     return np.column_stack([weights, constants])
