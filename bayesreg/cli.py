@@ -19,11 +19,14 @@ from bayesreg.design.syntax import Node, parse_several
 from bayesreg.errors import BayesregError, BayesregWarning, DataError, FitError, listing, warn
 from bayesreg.families import FAMILIES, make_family
 from bayesreg.files import as_path, output_target
+from bayesreg.mixed.gaussian import has_normal_errors
 from bayesreg.model import Model
 from bayesreg.reading.files import read_data
 from bayesreg.results.comparison import Comparison, compare
 from bayesreg.results.priors import Priors
 from bayesreg.results.result import Result
+
+_MOST_GROUPED_ROWS = 2_000
 
 
 class _CommandParser(argparse.ArgumentParser):
@@ -142,9 +145,17 @@ def _analyse(options: argparse.Namespace) -> Comparison:
         return compare(prior=model.sample_prior(seed=seed))
     results: dict[str, Result] = {}
     try:
-        if not model._spec.groups:
+        if model._spec.groups and has_normal_errors(model._spec):
+            results["reml"] = model.reml()
+        else:
             results["ols" if model._spec.least_squares else "glm"] = model.glm()
+        if not model._spec.groups or len(model._spec) <= _MOST_GROUPED_ROWS:
             results["bootstrap"] = model.bootstrap(2000, seed=seed)
+        else:
+            warn(
+                f"The bootstrap is left out: with group terms it is slow past {_MOST_GROUPED_ROWS:,} rows.",
+                BayesregWarning,
+            )
     except (FitError, DataError) as error:
         warn(f"The {'bootstrap' if results else 'classical fit'} is left out. {error}", BayesregWarning)
     if model.priors.tidy()["lower"].notna().all():

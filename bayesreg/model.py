@@ -23,6 +23,7 @@ from bayesreg.design.columns import snapshot, with_weights
 from bayesreg.design.partitions import is_partitioned
 from bayesreg.errors import BayesregError, ConvergenceWarning, DataWarning, warn
 from bayesreg.families import make_family
+from bayesreg.mixed.bootstrap import run_grouped_bootstrap
 from bayesreg.mixed.checks import check_suits_reml
 from bayesreg.mixed.estimates import fit_with_groups
 from bayesreg.mixed.gaussian import has_normal_errors
@@ -161,7 +162,7 @@ class Model(Printable):
     def bootstrap(
         self,
         resamples: int = 5000,
-        method: str = "cases",
+        method: str | None = None,
         seed: int | None = None,
         *,
         cluster: str | Sequence[str] | None = None,
@@ -171,10 +172,15 @@ class Model(Printable):
 
         With ``cluster``, "cases" and "wild" resample whole clusters, and the draws are widened to allow for few.
         "residual" and "wild" need least squares: the Gaussian family, with one formula.
+
+        The default is "cases"; but with group terms it is "parametric", which draws new effects and new noise. There
+        "cases" resamples whole clusters of the outermost grouping, and the Gaussian is refitted by REML.
         """
+        if method is None:
+            method = "parametric" if self._spec.groups and cluster is None else "cases"
         method, count = check_choice("method", method, METHODS), check_count("resamples", resamples, 2)
         plan = Plan(method, count, choose_seed(seed), read_clusters(self._spec, cluster))
-        found = run_bootstrap(self._spec, plan, executor)
+        found = (run_grouped_bootstrap if self._spec.groups else run_bootstrap)(self._spec, plan, executor)
         lost = found.fit.describe_decided() if found.fit.loses_intervals else ""
         for caution in filter(None, (found.fit.trouble, lost, found.describe_failures())):
             warn(caution, DataWarning)

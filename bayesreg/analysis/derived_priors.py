@@ -14,12 +14,13 @@ from bayesreg.analysis.free_normal import (
     with_log_gaps,
 )
 from bayesreg.analysis.leaning_on_zero import leaning_margins
-from bayesreg.analysis.sample import Sample, Uncertainty, theory_behind
+from bayesreg.analysis.sample import Sample, Uncertainty, is_classical, theory_behind
 from bayesreg.analysis.spread import EQUAL_TAILED
 from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import Array, Mask, tails
 from bayesreg.classical.estimates import Estimates
 from bayesreg.errors import FitError
+from bayesreg.mixed.estimates import GroupedEstimates
 from bayesreg.priors.absent_levels import with_absent_levels
 from bayesreg.priors.added_terms import column_moments
 from bayesreg.priors.distributions import Constant, Distribution
@@ -32,6 +33,7 @@ from bayesreg.review.shared_rows import case_fingerprint, identifying_columns
 from bayesreg.spec import Spec
 
 _MATCHED_LEVEL = 0.95
+_DRAWS = 4000
 _SINGULAR = 1e-13  # The share of a standard deviation that is left, given the other parameters.
 _SLACK = 1e-6  # What is left to an intercept that is fixed at the predictors' means, in the same sense.
 _CLUSTERS_FOR_CORRELATIONS = 10  # For each parameter. With fewer, a sandwich's correlations are largely noise.
@@ -47,6 +49,8 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
         raise FitError(f"Priors cannot be made from this {method}. {fit.describe_decided()}")
     if isinstance(uncertainty, Estimates) and uncertainty.trouble:
         raise FitError(f"Priors cannot be made from this fit. {uncertainty.trouble}")
+    if spec.groups and is_classical(uncertainty):
+        uncertainty = _off_the_boundary(uncertainty)
     fixed = spec.priors.fixed if _used_priors(uncertainty) else np.zeros(len(spec.parameters), dtype=bool)
     free = _free_normal(uncertainty, fixed)
     entries = _constants(spec) if fixed.any() else {}
@@ -67,6 +71,23 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
         name: prior for name, prior in priors.joint.margins().items() if not together or name not in together.terms
     }
     return replace(priors, entries={**apart, **priors.entries}, joint=together)
+
+
+def _off_the_boundary(uncertainty: Uncertainty) -> Sample:
+    """Draws of a classical fit with group terms, or of its bootstrap, in which no sd is exactly zero.
+
+    A prior can have no mass at one point. Those draws only say that the sd is too small for the data to show, so they
+    are spread evenly up to the median of the others.
+    """
+    spec = uncertainty.spec
+    if isinstance(uncertainty, GroupedEstimates):
+        uncertainty = Sample(spec, uncertainty.parameter_draws(_DRAWS, 0), spec.family, 0, uncertainty.values)
+    assert isinstance(uncertainty, Sample)
+    values = uncertainty.values[:, : len(spec.parameters)].copy()
+    for parameter, draws in zip(spec.parameters, values.T, strict=True):
+        if parameter.role == "sd" and 0 < (count := np.count_nonzero(draws == 0)) < len(draws):
+            draws[draws == 0] = (np.arange(count) + 0.5) / count * np.median(draws[draws > 0])
+    return replace(uncertainty, values=values)
 
 
 def _thresholds_alone(spec: Spec, normal: JointNormal) -> JointNormal | None:

@@ -6,22 +6,30 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.by_category import row_by_row, with_category_level
-from bayesreg.analysis.group_totals import add_up, effects_alone, group_totals
+from bayesreg.analysis.formulas_read import unread
+from bayesreg.analysis.group_totals import Totals, add_up, effects_alone, group_totals
 from bayesreg.analysis.quantities import check_parameter, moved
-from bayesreg.analysis.sample import Sample
-from bayesreg.analysis.spread import COLUMNS, Summary, drawn_spread
+from bayesreg.analysis.sample import Sample, Uncertainty, as_sample
+from bayesreg.analysis.spread import COLUMNS, Spread, Summary, t_spread
+from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array, blocks
+from bayesreg.classical.counting import has_other_formulas
+from bayesreg.classical.estimates import Estimates
+from bayesreg.design.encoded import EncodedRows, PredictorRows
+from bayesreg.design.groups import GroupRows
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError, suggestion
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
 from bayesreg.likelihood.likelihoods import row_scores
+from bayesreg.mixed.estimates import GroupedEstimates
 from bayesreg.parallel import sum_over_rows
 from bayesreg.parts.predictors import Predictor
 from bayesreg.parts.terms import GroupEffects
 from bayesreg.spec import Spec
 
+_CONFIDENCE_DRAWS = 4000
 _NEWTON_STEPS = 30
 _CONVERGED, _SETTLED = 1e-6, 1e-2  # Sizes of the last step: to stop at, and to accept.
 _DIFFERENCE = 1e-3  # On a link's scale; large enough for a second derivative.
@@ -46,45 +54,98 @@ def chosen_groups(spec: Spec, name: str | None, parameter: str | None = None) ->
     return chosen
 
 
-def effects_table(sample: Sample, name: str | None, summary: Summary, *, total: bool) -> pd.DataFrame:
+def effects_table(uncertainty: Uncertainty, name: str | None, summary: Summary, *, total: bool) -> pd.DataFrame:
     """With ``total``, each group's own coefficients in place of its effects."""
-    spec, tables = sample.spec, []
+    spec, tables = uncertainty.spec, []
     for group in chosen_groups(spec, name):
         term = group.term
         totals = group_totals(spec, group) if total else effects_alone(group)
-        numbers = [
-            drawn_spread(add_up(totals.contributions, sample.values, levels).reshape(-1, len(sample))).numbers(summary)
-            for levels in blocks(len(term.levels), len(totals.columns) * len(sample))
-        ]
         index = pd.MultiIndex.from_product(
             [[term.name], term.level_names, totals.columns], names=["group", "level", "term"]
         )
-        tables.append(pd.DataFrame(np.vstack(numbers), index, COLUMNS))
+        if isinstance(uncertainty, Sample):
+            parts = blocks(len(term.levels), len(totals.columns) * len(uncertainty))
+            numbers = [_drawn_totals(uncertainty, totals, levels).numbers(summary) for levels in parts]
+            tables.append(pd.DataFrame(np.vstack(numbers), index, COLUMNS))
+        else:
+            assert isinstance(uncertainty, GroupedEstimates)
+            spread, conditional_sd = _totals_by_theory(uncertainty, group, totals)
+            tables.append(spread.table(summary, index).assign(conditional_sd=conditional_sd))
     return pd.concat(tables)
 
 
-def intraclass_correlation(sample: Sample, summary: Summary) -> pd.DataFrame:
+def _drawn_totals(sample: Sample, totals: Totals, levels: slice) -> Spread:
+    def added(values: Array) -> Array:
+        return add_up(totals.contributions, values, levels).reshape(-1, len(values)).T
+
+    return function_spread(sample, added)
+
+
+def _totals_by_theory(fit: GroupedEstimates, group: GroupEffects, totals: Totals) -> tuple[Spread, Array]:
+    """Each total is a sum of coefficients and effects, as a row's linear predictor is. So it is made into a row."""
+    spec, own = fit.spec, fit.spec.predictor(group.term.parameter)
+    count = len(group.term.levels) * len(totals.columns)
+    matrix, rows = np.zeros((count, own.coefficients.count)), dict[GroupEffects, GroupRows]()
+    for each in totals.contributions:
+        weights, place = np.outer(each.multipliers, each.weights).ravel(), int(each.places[0])
+        if place < spec.coefficient_count:
+            matrix[:, place - own.coefficients.places.start] += weights
+            continue
+        owner = next(other for other in own.groups if other.effects.start <= place < other.effects.stop)
+        levels, columns = np.divmod(each.places - owner.effects.start, owner.term.width)
+        empty = GroupRows(np.repeat(levels, len(totals.columns)), np.zeros((count, owner.term.width)))
+        rows.setdefault(owner, empty).values[:, columns[0]] += weights
+    predictors = [unread(design, count) for design in spec.design.predictors]
+    predictors[own.number] = PredictorRows(matrix, np.zeros(count), tuple(map(rows.get, own.groups)))
+    encoded = EncodedRows(tuple(predictors))
+    root = fit.row_roots(encoded)[own.number]
+    estimates = add_up(totals.contributions, fit.values[None], slice(None)).ravel()
+    spread = t_spread(estimates, np.linalg.norm(root, axis=1), fit.row_reference(encoded))
+    return spread, np.linalg.norm(root[:, fit.parameter_count :], axis=1)
+
+
+def intraclass_correlation(uncertainty: Uncertainty, summary: Summary) -> pd.DataFrame:
     """Each grouping's share of the variance on the link scale, given the predictors.
 
     With varying slopes a grouping's variance is averaged over the rows (Johnson, 2014), and so is the noise. Only the
     mean's group terms have a share: any others move the noise, and the table's heading names their parameter.
     Where each category has a predictor, each has its own shares.
     """
-    spec = sample.spec
-    of_categories = spec.family.predictor_for_each_category
-    by_predictor = []
-    for predictor in spec.predictors if of_categories else [spec.mean]:
-        between = _variances_between(sample, predictor)
-        whole = np.sum(list(between.values()), axis=0)
-        if len(between) > 1:
-            between["all groups"] = whole
-        by_predictor.append(np.array(list(between.values())) / (whole + _noise_on_link_scale(sample, whole)))
-    index, spread = pd.Index(list(between), name="group"), drawn_spread(row_by_row(np.array(by_predictor)))
-    if of_categories:
+    spec = uncertainty.spec
+    sample = uncertainty if isinstance(uncertainty, Sample) else _confidence_draws(uncertainty)
+
+    def shares(values: Array) -> Array:
+        return _shares(Sample(spec, values, spec.family, sample.seed)).T
+
+    names = list(dict.fromkeys(group.term.name for group in spec.mean.groups))
+    index = pd.Index([*names, "all groups"] if len(names) > 1 else names, name="group")
+    spread = function_spread(sample, shares)
+    if spec.family.predictor_for_each_category:
         return spread.table(summary, with_category_level(index, spec.family.categories[1:]))
     table = spread.table(summary, index)
     others = " and ".join(predictor.parameter for predictor in spec.predictors[1:] if predictor.groups)
     return table.rename_axis(columns=f"without the groups of {others}") if others else table
+
+
+def _confidence_draws(fit: Estimates) -> Sample:
+    """The delta method would fail near a share of zero. The effects matter only where they move the noise."""
+    assert isinstance(fit, GroupedEstimates)
+    spec, values = fit.spec, fit.parameter_draws(_CONFIDENCE_DRAWS, 0)
+    if has_other_formulas(spec):
+        values = np.hstack([values, as_sample(fit, len(values), 0).values[:, fit.parameter_count :]])
+    return Sample(spec, values, spec.family, 0, original=fit.values)
+
+
+def _shares(sample: Sample) -> Array:
+    """Groupings, each with any categories, by draws."""
+    spec, by_predictor = sample.spec, []
+    for predictor in spec.predictors if spec.family.predictor_for_each_category else [spec.mean]:
+        between = list(_variances_between(sample, predictor).values())
+        whole = np.sum(between, axis=0)
+        if len(between) > 1:
+            between.append(whole)
+        by_predictor.append(np.array(between) / (whole + _noise_on_link_scale(sample, whole)))
+    return row_by_row(np.array(by_predictor))
 
 
 def _case_shares(spec: Spec) -> Array:

@@ -93,7 +93,22 @@ MARKOV_CHAINS = Requirement(
 GROUP_TERMS = Requirement(
     lambda inference: bool(inference.spec.groups),
     "the formula has no group terms",
-    "Add one, such as (1 | school), and use the model's sample()",
+    "Add one, such as (1 | school)",
+)
+NO_GROUP_TERMS = Requirement(
+    lambda inference: not inference.spec.groups,
+    "with group terms the fit is no projection onto the predictors",
+    "influence() gives each row's leverage, br.anova(fit) tests the terms, and icc() divides the variance",
+)
+ONE_LEVERAGE_IN_GROUPS = Requirement(
+    lambda inference: not (inference.spec.groups and inference.spec.family.predictor_for_each_category),
+    "it has effects for every category in each group, which share no one leverage",
+    "Use the model's sample(), whose loo() shows the rows that matter most",
+)
+SEEN_THE_GROUPS = Requirement(
+    lambda inference: inference.method != "prior",
+    "the priors have not seen the groups",
+    "Use the model's reml(), glm() or sample()",
 )
 GROUPS_IN_THE_MEAN = Requirement(
     lambda inference: bool(inference.spec.mean.groups),

@@ -120,7 +120,7 @@ def _heterogeneity(model: PlugIn, scores: Array, errors: str) -> Finding:
         scores = model.residuals("pearson", 0)
     total, df = float(scores @ scores), model.spare_rows
     words = f"the variance is {total / df:.3g} times what the known errors explain (Q = {total:,.4g} on {df:,} df)"
-    remedy = f"write se({errors}, sigma = TRUE), or give each row an effect, as in (1 | study), and use sample()"
+    remedy = f"write se({errors}, sigma = TRUE), or give each row an effect, as in (1 | study)"
     return Finding(HETEROGENEITY, total / df, 1.0, float(special.chdtrc(df, total)), words, remedy)
 
 

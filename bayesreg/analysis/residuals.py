@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bayesreg.analysis.sample import Sample, Uncertainty
+from bayesreg.analysis.sample import Sample, Uncertainty, as_sample
 from bayesreg.arguments import Array, Mask, check_choice, generator
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError
@@ -185,11 +185,14 @@ def plug_in(uncertainty: Uncertainty, seed: int | None = None) -> PlugIn:
 
     Group effects are fitted to few rows each, so residuals about their means are too small and seem to rise with
     the prediction. Given a ``seed``, one posterior draw is used instead: under a true model it is distributed as
-    the true values are, so its residuals are exactly uniform and unrelated to its predictions.
+    the true values are, so its residuals are exactly uniform and unrelated to its predictions. A classical fit
+    has a draw from its normal approximation.
     """
-    if not isinstance(uncertainty, Sample):
-        return PlugIn(uncertainty.spec, uncertainty.values)
     spec = uncertainty.spec
+    if not isinstance(uncertainty, Sample):
+        if spec.groups and seed is not None:
+            return PlugIn(spec, as_sample(uncertainty, 1, seed).values[0], is_one_draw=True)
+        return PlugIn(spec, uncertainty.values)
     if spec.groups and seed is not None:
         drawn = uncertainty.values[generator(seed, "one draw").integers(len(uncertainty))]
         return PlugIn(spec, drawn.copy(), uncertainty, is_one_draw=True)

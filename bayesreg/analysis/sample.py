@@ -15,6 +15,7 @@ from bayesreg.design.matrix import MEAN
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import Response
+from bayesreg.mixed.estimates import GroupedEstimates
 from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
 
@@ -99,6 +100,9 @@ def as_sample(uncertainty: Uncertainty, draws: int, seed: int) -> Sample:
     """Draws for a simulation; from a classical fit, those of its normal approximation."""
     if isinstance(uncertainty, Sample):
         return uncertainty.thinned(draws)
+    if isinstance(uncertainty, GroupedEstimates):
+        values = uncertainty.sampled(draws, generator(seed, "parameters"))
+        return Sample(uncertainty.spec, values, uncertainty.spec.family, seed)
     scores = generator(seed, "parameters").standard_normal((draws, uncertainty.root.shape[1]))
     return Sample(uncertainty.spec, holding_open_directions(uncertainty).drawn(scores), uncertainty.spec.family, seed)
 

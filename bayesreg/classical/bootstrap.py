@@ -64,6 +64,11 @@ class Resamples:
             return ResampledErrorsFamily(self.engine.error_pool)
         return self.fit.spec.family
 
+    def describe(self) -> str:
+        plan = self.plan
+        clusters = f" by {plan.clusters.name} ({plan.clusters.count:,} clusters)" if plan.clusters else ""
+        return f"{plan.resamples:,} {plan.method.removesuffix('s')} resamples{clusters}, seed {plan.seed}"
+
     def describe_failures(self) -> str:
         if not self.failed:
             return ""
@@ -95,9 +100,9 @@ class Resamples:
             return np.broadcast_to(spec.y, drawn.shape), drawn
         if spec.frequencies is not None:
             drawn = drawn[:, np.searchsorted(spec.case_rows("The bootstrap"), np.arange(len(spec)))]
-        return (self.fit.eta + drawn / np.sqrt(spec.response.weights) if spec.least_squares else drawn), np.ones_like(
-            drawn
-        )
+        if isinstance(self.engine, LinearBootstrap):  # It draws errors.
+            drawn = self.fit.eta + drawn / np.sqrt(spec.response.weights)
+        return drawn, np.ones_like(drawn)
 
 
 def engine_for(fit: Estimates, plan: Plan) -> LinearBootstrap | LikelihoodBootstrap:

@@ -263,6 +263,10 @@ class Estimates:
             self.spec.factorizations[predictor.number].centered_rows(matrix) @ self.root[predictor.coefficients.places]
         )
 
+    def own_leverage(self) -> Array | None:
+        """Each row's, if it is not that of the weighted design."""
+        return None
+
     def scalar_root(self, index: int) -> Array:
         """Likewise one vector, for the parameter at this place on its free scale."""
         return self.root[[index]]

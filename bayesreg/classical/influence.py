@@ -52,8 +52,11 @@ def influence_table(fit: Estimates) -> pd.DataFrame:
     spec, fitted = fit.spec, fit.distribution.as_in_glm()
     if spec.family.predictor_for_each_category:
         return _of_categories(fit)
-    basis, about_mean = _weighted_basis(fit), _has_residuals_about_its_mean(fit)
-    leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), 1.0)
+    about_mean, leverage = _has_residuals_about_its_mean(fit), fit.own_leverage()
+    if leverage is None:
+        basis = _weighted_basis(fit)
+        leverage = np.einsum("ij,ij->i", basis, basis)
+    leverage = np.minimum(leverage, 1.0)
     room = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         if about_mean:
@@ -65,7 +68,12 @@ def influence_table(fit: Estimates) -> pd.DataFrame:
             squared, pearson = _searched_deviance(fit), np.nan_to_num(gap**2 / _weights(fit))
             gap = -gap if spec.family.link.falls else gap
         dispersion, without_row = 1.0, np.ones(1)
-        if has_pearson_dispersion(spec):
+        if spec.groups:  # The effects take an unknown share of the residuals, so the family's own estimate is used.
+            dispersion = float(np.mean(fit.distribution.variance() / fitted.variance())) if about_mean else 1.0
+            without_row = dispersion * without_row
+            if spec.least_squares:
+                without_row = (fit.df_residual * dispersion - squared / room) / (fit.df_residual - 1)
+        elif has_pearson_dispersion(spec):
             dispersion = pearson_dispersion(spec, fit.eta)
             without_row = (case_total(spec, squared) - squared / room) / (fit.df_residual - 1)
         columns = {
@@ -74,7 +82,7 @@ def influence_table(fit: Estimates) -> pd.DataFrame:
             "studentized": np.sign(gap) * np.sqrt((squared + leverage * pearson / room) / without_row),
             "cooks_distance": pearson * leverage / room**2 / (dispersion * spec.coefficient_count),
         }
-    if spec.several_formulas or not about_mean:
+    if (spec.several_formulas or not about_mean) and not spec.groups:
         columns["cooks_distance"] = _cooks_distance_in_all_parameters(fit)
     return pd.DataFrame(columns, index=spec.table.index)
 
@@ -180,7 +188,11 @@ def variance_inflation(fit: Estimates) -> pd.Series:
 def _inflation(fit: Estimates, predictor: Predictor) -> dict[str, float]:
     spec, qr = fit.spec, fit.spec.factorizations[predictor.number]
     triangle, terms = qr.triangle[1:-1, 1:-1], np.array(coefficient_terms(spec)[predictor.coefficients.places])
-    if predictor is spec.mean and not spec.least_squares and predictor.category is None:
+    if spec.groups:  # Only the covariance knows what the effects leave of each column.
+        slopes = fit.root[predictor.coefficients.places][int(not qr.implied_constant) :]
+        triangle = np.linalg.inv(upper_triangle(slopes.T).T)
+        terms = np.append("", terms) if qr.implied_constant else terms
+    elif predictor is spec.mean and not spec.least_squares and predictor.category is None:
         matrix = spec.encoded.mean.matrix - qr.shift
         if qr.implied_constant:
             matrix, terms = np.column_stack([np.ones(len(spec)), matrix]), np.append("", terms)

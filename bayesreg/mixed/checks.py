@@ -39,12 +39,12 @@ def check_can_integrate(spec: Spec) -> None:
     """Before any fitting."""
     family = spec.family
     if family.resists_outliers:
-        raise BayesregError(
+        raise FitError(
             f"Under the {family.name} family a group's effect can have several peaks, which Laplace's approximation "
             "cannot follow. For group terms, use sample()."
         )
     if family.link.is_bounded:
-        raise BayesregError(
+        raise FitError(
             f"Under the {family.link.name} link of the {family.name} family, a normal group effect can give an "
             f"impossible mean, so glm() takes no group terms. Use the {family.links[0].name} link, or sample()."
         )

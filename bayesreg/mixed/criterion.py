@@ -73,6 +73,11 @@ class Criterion:
         return slice(self.spec.blocks.scalars.stop, None)
 
     @property
+    def location_count(self) -> int:
+        """The coefficients, and any thresholds, since those stand for the intercept."""
+        return self.theta.start if self.spec.family.thresholds_replace_intercept else self.spec.coefficient_count
+
+    @property
     def cells(self) -> int:
         """About how many numbers one problem takes."""
         return len(self.precision.shape.pattern.rows) + self.precision.size
@@ -104,7 +109,7 @@ class Criterion:
         raise NotImplementedError
 
     def coefficient_information(self, points: Array) -> Array:
-        """The inverse of the coefficients' covariance, were all else known."""
+        """The inverse of the covariance of the coefficients and any thresholds, were all else known."""
         raise NotImplementedError
 
     def resampled(self, response: Response | None, copies: Copies | None) -> Self:
@@ -120,6 +125,16 @@ class Criterion:
 
         steps = DIFFERENCE * directions
         return (effects(point + steps) - effects(point - steps)) / (2 * DIFFERENCE)
+
+    def theta_errors(self, point: Array) -> Array:
+        return np.diag(self.rough_root(point[None])[0])[-self.groupings.theta_size :]
+
+    def off_boundary(self, point: Array) -> Array:
+        """A start near the point. A search that starts at a variance of zero has no slope to leave it by."""
+        moved, places = point.copy(), self.theta.start + self.groupings.diagonal
+        least = self.theta_errors(point)[self.groupings.diagonal]
+        moved[places] = np.where(np.abs(point[places]) < least, least, point[places])
+        return moved
 
     def rough_theta_errors(self, theta: Array, noise: Array) -> Array:
         """As if each level's effects were seen with the error of a mean, given one row's variance, ``noise``."""

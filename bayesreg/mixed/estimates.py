@@ -7,21 +7,21 @@ from functools import cached_property
 
 import numpy as np
 from scipy import special
+from scipy.linalg import null_space
 
 from bayesreg.arguments import Array, blocks, generator
-from bayesreg.classical.centering import from_bases
 from bayesreg.classical.estimates import Estimates, Reference
-from bayesreg.classical.points import reported_values, with_thresholds_moved
 from bayesreg.classical.trouble import describe_scalar
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.mixed import checks, row_errors
-from bayesreg.mixed.criterion import DIFFERENCE, Conditional
-from bayesreg.mixed.fitting import Summit, find_summit
+from bayesreg.mixed.criterion import DIFFERENCE, Conditional, Criterion
+from bayesreg.mixed.fitting import find_summit
 from bayesreg.mixed.gaussian import REML, GaussianCriterion
 from bayesreg.mixed.groupings import centered
 from bayesreg.mixed.laplace import LAPLACE
-from bayesreg.mixed.profiles import profile_limits
+from bayesreg.mixed.profiles import group_quantiles, scaled_chi
 from bayesreg.mixed.quadrature import QUADRATURE
+from bayesreg.mixed.summit import Findings, Summit
 from bayesreg.spec import Spec
 
 # The effects' own errors take a column of the root each. Past this many, random mixtures of them stand in.
@@ -30,9 +30,7 @@ _NEW_GROUP_DRAWS = 400
 _STEP = 1e-4  # Of the delta method, in standard errors.
 _UNMOVED = 1e-6  # A share of a quantity's standard error that is only rounding.
 _MOST_DF = 1e7
-_WELL_KNOWN = 0.08  # With a smaller error in the log of an sd, or in Fisher's z, a profile adds nothing.
 _DESCRIPTIONS = {LAPLACE: "Laplace's approximation", QUADRATURE: "adaptive quadrature"}
-_PROFILE_KNOTS = np.array([-4.0, -3.0, -1.96, -1.0, 1.0, 1.96, 3.0, 4.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,29 +41,33 @@ class GroupedEstimates(Estimates):
     by their conditional errors. Gradients are either in the centred coefficients, or along all the root's columns.
     """
 
+    findings: Findings = field(kw_only=True)
     summit: Summit = field(kw_only=True)
+    conditional: Conditional = field(kw_only=True)
 
     @classmethod
-    def at(cls, summit: Summit) -> "GroupedEstimates":
-        criterion, point = summit.criterion, summit.point
-        spec, groupings, first = criterion.spec, criterion.groupings, criterion.theta.start
-        conditional = criterion.conditional(point[None])
-        parts = reported_values(spec, point[None, :first])[0], groupings.reported(summit.theta)
-        values = np.concatenate([*parts, groupings.unscaled(conditional.effects()[0])])
-        root = with_thresholds_moved(spec, from_bases(spec, summit.root.T)).T
+    def of(cls, findings: Findings, criterion: Criterion) -> "GroupedEstimates":
+        """A new fit and a loaded one are both made so, and have the very same digits."""
+        summit, spec, groupings = findings.on(criterion), criterion.spec, criterion.groupings
+        conditional, first = criterion.conditional(summit.point[None]), criterion.theta.start
+        effects = groupings.unscaled(conditional.effects()[0])
+        values = np.concatenate([findings.values[:first], groupings.reported(summit.theta), effects])
         columns = min(groupings.size, _EFFECT_COLUMNS, max(_EFFECT_CELLS // groupings.size, _FEWEST_COLUMNS))
-        held = tuple(np.flatnonzero(~summit.root[:first].any(axis=1)).tolist())
-        causes = [describe_scalar(spec, spec.scalars[k - spec.coefficient_count], point[k], []) for k in held]
+        held = tuple(np.flatnonzero(~findings.root[:first].any(axis=1)).tolist())
+        causes = [describe_scalar(spec, spec.scalars[k - spec.coefficient_count], summit.point[k], []) for k in held]
         df = max(spec.case_count - spec.coefficient_count, 1) if isinstance(criterion, GaussianCriterion) else math.inf
-        fit = cls(
-            spec, values, np.pad(root, [(0, 0), (0, columns)]), df, "classical", held, " ".join(causes), summit=summit
+        root = np.pad(findings.root, [(0, 0), (0, columns)])
+        return cls(
+            spec,
+            values,
+            root,
+            df,
+            unbounded=held,
+            trouble=" ".join(causes),
+            findings=findings,
+            summit=summit,
+            conditional=conditional,
         )
-        vars(fit)["conditional"] = conditional
-        return fit
-
-    @cached_property
-    def conditional(self) -> Conditional:
-        return self.summit.criterion.conditional(self.summit.point[None])
 
     @property
     def method(self) -> str:
@@ -90,16 +92,14 @@ class GroupedEstimates(Estimates):
     def _group_parameters(self, scores: Array) -> Array:
         """The sds and correlations. Moving theta keeps them possible, however far it goes."""
         criterion = self.summit.criterion
-        return criterion.groupings.reported(
-            self.summit.theta + scores @ self.root[criterion.theta, : scores.shape[1]].T
-        )
+        return criterion.groupings.reported(self.summit.theta + scores @ self.summit.root[criterion.theta].T)
 
     @cached_property
     def reported_root(self) -> Array:
         steps = _STEP * np.eye(self.parameter_count)
         slopes = (self._group_parameters(steps) - self._group_parameters(-steps)).T / (2 * _STEP)
         slopes[self.at_boundary[self.summit.criterion.theta]] = 0.0
-        return np.vstack([super().reported_root, np.pad(slopes, [(0, 0), (0, self.root.shape[1] - len(steps))])])
+        return np.vstack([super().reported_root, self._padded(slopes)])
 
     @cached_property
     def at_boundary(self) -> Array:
@@ -124,9 +124,9 @@ class GroupedEstimates(Estimates):
         errors = np.linalg.norm(self.root[count:first], axis=1)
         limits[count:first] = self._scalars_moved_by(scores[:, None] * errors).T
         if self.spec.least_squares:
-            limits[count] = _scaled_chi(self.values[count], errors[0], probabilities)
+            limits[count] = scaled_chi(self.values[count], errors[0], probabilities)
         if (key := probabilities.tobytes()) not in self._group_limits:
-            self._group_limits[key] = self._group_quantiles(probabilities)
+            self._group_limits[key] = group_quantiles(self.summit, self.std_errors[first:], probabilities)
         limits[first:] = self._group_limits[key]
         limits[list(self.unbounded)] = np.nan
         return limits
@@ -135,39 +135,19 @@ class GroupedEstimates(Estimates):
     def _group_limits(self) -> dict[bytes, Array]:
         return {}
 
-    def _group_quantiles(self, probabilities: Array) -> Array:
-        places, scores = slice(self.summit.criterion.theta.start, self.parameter_count), special.ndtri(probabilities)
-        values = self.values[places, None]
-        is_sd = np.array([each.role == "sd" for each in self.spec.parameters[places]])[:, None]
-        with np.errstate(all="ignore"):
-            errors = self.std_errors[places, None] / np.where(is_sd, values, 1 - values**2)
-            by_fisher = np.tanh(np.arctanh(values) + errors * scores)
-            limits = np.where(is_sd, _scaled_chi(values, errors, probabilities), by_fisher)
-        if not len(profiled := np.flatnonzero(~(errors[:, 0] < _WELL_KNOWN))):
-            return limits
-        knots = np.unique(scores[scores != 0])
-        if len(knots) > len(_PROFILE_KNOTS) or np.any(np.abs(knots) < 0.1):
-            knots = _PROFILE_KNOTS
-        found = np.zeros((len(profiled), len(knots)))
-        if len(knots):
-            pairs = np.repeat(profiled, len(knots)), np.tile(knots, len(profiled))
-            found = profile_limits(self.summit, *pairs).reshape(found.shape)
-        middle = np.searchsorted(knots, 0)
-        found = np.where(knots < 0, np.fmin(found, values[profiled]), np.fmax(found, values[profiled]))
-        knots, found = np.insert(knots, middle, 0.0), np.insert(found, middle, values[profiled, 0], axis=1)
-        if np.isin(scores, knots).all():
-            limits[profiled] = found[:, np.searchsorted(knots, scores)]
-        else:
-            from scipy.interpolate import PchipInterpolator  # It is slow to import.
+    def parameter_draws(self, count: int, seed: int) -> Array:
+        """Draws by parameters whose sds have the profile's quantiles. Those of ``drawn`` are too symmetric."""
+        scores = generator(seed, "parameters").standard_normal((count, self.parameter_count))
+        if count > 2 * self.parameter_count:  # Then they can have exactly the means and covariances that they should.
+            scores = np.linalg.qr(scores - scores.mean(axis=0))[0] * math.sqrt(count - 1)
+        draws = np.hstack([super().drawn(self._padded(scores)), self._group_parameters(scores)])
+        limits = self.quantiles((np.arange(count) + 0.5) / count)
+        for index in (k for k, each in enumerate(self.spec.parameters) if each.role == "sd"):
+            draws[np.argsort(draws[:, index]), index] = limits[index]
+        return draws
 
-            curve = PchipInterpolator(knots, np.minimum(np.maximum.accumulate(found, axis=1), 1e100), axis=1)
-            limits[profiled] = curve(np.clip(scores, knots[0], knots[-1]))
-        for group in self.spec.groups:  # Where an sd may be zero, its correlations may be anything.
-            may_vanish = limits[group.sds.start - places.start :][: group.term.width] == 0
-            for k, (i, j) in enumerate(group.term.pairs, start=group.correlations.start - places.start):
-                vanishing = np.isin(np.abs(scores).round(9), np.abs(scores[may_vanish[i] | may_vanish[j]]).round(9))
-                limits[k] = np.where(vanishing & (scores != 0), np.sign(scores), limits[k])
-        return limits
+    def _padded(self, by_parameter_columns: Array) -> Array:
+        return np.pad(by_parameter_columns, [(0, 0), (0, self.root.shape[1] - self.parameter_count)])
 
     # The effects.
 
@@ -194,6 +174,15 @@ class GroupedEstimates(Estimates):
             effects += of_effects @ self.effect_errors
         return np.hstack([super().drawn(scores), self._group_parameters(of_parameters), effects])
 
+    def sampled(self, count: int, rng: np.random.Generator) -> Array:
+        """As ``drawn`` at random scores, but with an error for each effect however many there are."""
+        groupings, size = self.conditional.groupings, self.parameter_count
+        values = self.drawn(self._padded(rng.standard_normal((count, size))))
+        for part in blocks(count, groupings.size):
+            scores = rng.standard_normal((1, part.stop - part.start, groupings.size))
+            values[part, size:] += groupings.unscaled(self.conditional.deviations(scores)[0])
+        return values
+
     def linearized(self, function: Callable[[Array], Array]) -> tuple[Array, Array, Array]:
         count, size, width = self.spec.coefficient_count, self.parameter_count, self.root.shape[1]
         probe = np.append(np.zeros(size), generator(0, "probe").standard_normal(width - size))
@@ -208,7 +197,7 @@ class GroupedEstimates(Estimates):
             steps = _STEP * np.eye(len(columns), width, columns.start)
             return np.subtract(*np.split(evaluate(self.drawn(np.vstack([steps, -steps]))), 2)).T / (2 * _STEP)
 
-        along = np.pad(slopes(range(size)), [(0, 0), (0, width - size)])
+        along = self._padded(slopes(range(size)))
         if np.any(np.abs(probed - estimates) > _UNMOVED * _STEP * np.linalg.norm(along, axis=1)):
             for part in blocks(width - size, 1, size):  # No more draws at once than the parameters took.
                 along[:, size:][:, part] = slopes(range(size + part.start, size + part.stop))
@@ -217,10 +206,11 @@ class GroupedEstimates(Estimates):
             along = np.hstack([along, (draws - draws.mean(axis=0)).T / math.sqrt(len(draws))])
         errors = np.linalg.norm(along, axis=1)
         if count and along.shape[1] == width:
-            gradients = along[:, :size] @ np.linalg.pinv(self.summit.root[:count])
-            missed = along - np.pad(gradients @ self.summit.root[:count], [(0, 0), (0, width - size)])
+            sizes = np.linalg.norm(self.root[:count], axis=1)
+            gradients = along[:, :size] @ np.linalg.pinv(self.root[:count, :size] / sizes[:, None]) / sizes
+            missed = along - gradients @ self.root[:count]
             if np.all(np.linalg.norm(missed, axis=1) <= 100 * _UNMOVED * errors):
-                return estimates, errors, gradients @ np.linalg.inv(from_bases(self.spec, np.eye(count)).T)
+                return estimates, errors, gradients
         return estimates, errors, along
 
     def row_roots(self, encoded: EncodedRows) -> Array:
@@ -245,6 +235,13 @@ class GroupedEstimates(Estimates):
             new = np.sqrt(row_errors.new_variance(self.conditional, self.summit.theta[None], encoded)[0])
             roots[..., size:] = np.concatenate([known, new[..., None] * np.eye(len(roots))], axis=2).swapaxes(0, 1)
         return roots
+
+    def own_leverage(self) -> Array:
+        """Each row's pull on its own fitted value, through the coefficients and the effects, as in lme4."""
+        size, root = self.parameter_count, self.row_roots(self.spec.encoded)[0]
+        variances_still = null_space(self.summit.root[self.summit.criterion.location_count :])
+        variances = np.sum((root[:, :size] @ variances_still) ** 2, axis=1) + np.sum(root[:, size:] ** 2, axis=1)
+        return variances * self.distribution.information()
 
     def scalar_root(self, index: int) -> Array:
         """On the columns of ``row_roots``."""
@@ -315,15 +312,10 @@ class GroupedEstimates(Estimates):
         return float(2 * mean / (mean - len(each)))
 
 
-def _scaled_chi(sd: Array | float, log_error: Array | float, probabilities: Array) -> Array:
-    """Limits for an sd whose square is a multiple of a chi-squared, given the standard error of its log."""
-    df = 1 / (2 * log_error**2)
-    return sd * np.sqrt(df / special.chdtri(df, probabilities))
-
-
 def _one_at_a_time(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda values: np.vstack([function(each[None]) for each in values])
 
 
 def fit_with_groups(spec: Spec, *, restricted: bool) -> GroupedEstimates:
-    return GroupedEstimates.at(find_summit(spec, restricted=restricted))
+    summit = find_summit(spec, restricted=restricted)
+    return GroupedEstimates.of(summit.findings(), summit.criterion)

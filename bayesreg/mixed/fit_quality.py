@@ -29,7 +29,6 @@ def explained_with_effects(spec: Spec, fit: OutcomeDistribution, y: Array, varia
         parameters=[twice(each) for each in fit.parameters],
         response=fit.response.mapped(twice),
     )
-    # Counts with no dispersion take their noise from the residuals, and those must grow with the spread too.
     return explained_share(spec.family, twice(y), doubled, twice(counts))
 
 

@@ -1,6 +1,6 @@
 """Find the highest peak of a likelihood with group terms, and its curvature."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -13,7 +13,8 @@ from bayesreg.mixed.criterion import Criterion, inverse_cholesky
 from bayesreg.mixed.descent import hessian
 from bayesreg.mixed.gaussian import EXACT, REML, GaussianCriterion, has_normal_errors
 from bayesreg.mixed.laplace import LaplaceCriterion
-from bayesreg.mixed.quadrature import QUADRATURE, QuadratureCriterion
+from bayesreg.mixed.quadrature import QuadratureCriterion
+from bayesreg.mixed.summit import NOTICED, Summit
 from bayesreg.spec import Spec
 
 # Squares of the step still to take, in standard errors: to search for, to stop at, and to accept in the end.
@@ -25,60 +26,8 @@ _MOVES = 0.1  # A direction of that length moves a variance if by more of the va
 _SMALL, _LARGE = 0.2, 8.0  # Other starts for theta, in units of the noise.
 _MANY_LEVELS = 20
 _CHEAP_CELLS = 10_000
-_NOTICED, _BADLY_OFF = 0.5, 1.0  # How far quadrature would move an estimate, in standard errors.
 _NO_CORRECTION = 0.1  # In the log likelihood, summed without signs over the levels.
 _VANISHING_NOISE = 1e4  # Effects this many times the noise leave the sums of squares few digits.
-
-
-@dataclass(frozen=True, eq=False)
-class Summit:
-    """``root`` times its transpose is the covariance of the ``point``. It has no variance in a scalar at its edge.
-
-    ``laplace_error`` is how many standard errors Laplace's approximation is off by, if that was measured.
-    """
-
-    criterion: Criterion
-    point: Array
-    log_likelihood: float
-    root: Array
-    laplace_error: float = 0.0
-
-    @property
-    def theta(self) -> Array:
-        return self.point[self.criterion.theta]
-
-    @property
-    def searched_root(self) -> Array:
-        return self.root[self.criterion.searched, self.criterion.searched]
-
-    def describe_approximation(self) -> str:
-        off = f"{self.laplace_error:.1f} standard errors"
-        if self.criterion.method == QUADRATURE:
-            return (
-                "The groups say too little for Laplace's approximation, which glmer uses by default, so the effects "
-                "were integrated out by adaptive quadrature."
-            )
-        if self.laplace_error < _NOTICED:
-            return ""
-        return (
-            f"The groups say little, and Laplace's approximation is off: quadrature would move an estimate by about "
-            f"{off}. It usually makes the groups seem too alike. sample() needs no approximation."
-        )
-
-    @property
-    def is_badly_off(self) -> bool:
-        return self.criterion.method != QUADRATURE and self.laplace_error > _BADLY_OFF
-
-
-def make_criterion(spec: Spec, method: str, axes: Array | None = None, *, many_fits: bool = False) -> Criterion:
-    """Quadrature needs ``axes``, whose columns are about a standard error long."""
-    if method in (REML, EXACT):
-        return GaussianCriterion(spec, method, many_fits=many_fits)
-    criterion = LaplaceCriterion(spec, many_fits=many_fits)
-    if method != QUADRATURE:
-        return criterion
-    assert axes is not None
-    return QuadratureCriterion(criterion, axes + np.diag(~axes.any(axis=1)))
 
 
 def find_summit(spec: Spec, *, restricted: bool, by_quadrature: bool = False) -> Summit:
@@ -236,6 +185,6 @@ def _checked(criterion: LaplaceCriterion, summit: Summit, by_quadrature: bool) -
         found = _climb(exact, start)
     except FitError:
         raise too_far from None
-    if _error_of(exact, found, quadrature.MOST_NODES, quadrature.MANY_NODES) > _NOTICED:
+    if _error_of(exact, found, quadrature.MOST_NODES, quadrature.MANY_NODES) > NOTICED:
         raise too_far
     return replace(found, laplace_error=summit.laplace_error)

@@ -43,6 +43,14 @@ def has_normal_errors(spec: Spec) -> bool:
     return spec.least_squares
 
 
+def restricted_without_groups(spec: Spec, root: Array, log_likelihood: float) -> float:
+    """From a fit with no group terms, by integrating its coefficients out. Any sigma is that of least squares."""
+    count, cases = spec.coefficient_count, spec.case_count
+    if spec.scalars:  # The log likelihood was at the smaller sigma of maximum likelihood.
+        log_likelihood += (count + cases * math.log(1 - count / cases)) / 2
+    return log_likelihood + count * math.log(2 * math.pi) / 2 + float(np.linalg.slogdet(root[:count, :count])[1])
+
+
 @dataclass(frozen=True, eq=False)
 class _Solved:
     """``solutions`` is K^-1 Lambda' M. The rows of ``whitener`` are those of the inverse of S's Cholesky factor."""

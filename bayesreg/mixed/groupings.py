@@ -1,5 +1,6 @@
 """Z, in columns that are all of one size, and the places of theta in each grouping's Lambda."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,17 +38,18 @@ class ScaledTerm:
     def width(self) -> int:
         return self.group.term.width
 
-    @property
-    def _length(self) -> float:
-        return self.unit * np.sqrt(self.qr.total_weight)
+    @cached_property
+    def _inverse(self) -> Array:
+        """A QR's signs depend on the order of the rows, and theta must not."""
+        return self.qr.inverse * np.sign(np.diag(self.qr.inverse)) * self.unit * np.sqrt(self.qr.total_weight)
 
     def scaled(self, columns: Array) -> Array:
-        return centered(self.qr, columns) @ self.qr.inverse * self._length
+        return centered(self.qr, columns) @ self._inverse
 
     @cached_property
     def unscaling(self) -> Array:
         """Effects of the scaled columns (last axis), times this, are effects of the term's own."""
-        return self.qr.uncenter(self.qr.inverse.T) * self._length
+        return self.qr.uncenter(self._inverse.T)
 
     @cached_property
     def entries(self) -> tuple[Indices, ...]:
@@ -166,6 +168,10 @@ class Groupings:
         """Z u, as problems by rows."""
         return np.ascontiguousarray((self.z[axis] @ effects.T).T)
 
+    def added_to(self, linear: Sequence[Array], effects: Array) -> list[Array]:
+        """Each linear predictor, with its Z u."""
+        return [part + self.in_rows(k, effects) if k in self.axes else part for k, part in enumerate(linear)]
+
     def roots(self, theta: Array) -> list[Array]:
         """Each grouping's Lambda, for each problem."""
         roots = [np.zeros((len(theta), each.width, each.width)) for each in self.all]
@@ -195,6 +201,11 @@ class Groupings:
     def diagonal(self) -> Indices:
         """The places in theta of the diagonal of every Lambda."""
         return np.flatnonzero(np.concatenate([np.equal(*each.entries) for each in self.all]))
+
+    @cached_property
+    def theta_places(self) -> Indices:
+        """For each entry of theta, a place of its own among its term's sds and correlations in the model."""
+        return np.concatenate([np.arange(term.group.sds.start, term.group.correlations.stop) for term in self.terms])
 
     def reported(self, theta: Array) -> Array:
         """The standard deviations and correlations, in the model's order."""

@@ -107,10 +107,6 @@ class LaplaceCriterion(Criterion):
         first, *others = (self.groupings.totals(axis, rows) for axis, rows in by_axis.items())
         return sum(others, first)
 
-    def _with_effects(self, fixed: Linear, roots: list[Array], v: Array) -> list[Array]:
-        effects, axes = self.groupings.times(roots, v), self.groupings.axes
-        return [part + self.groupings.in_rows(k, effects) if k in axes else part for k, part in enumerate(fixed)]
-
     def mode(self, points: Array, problems: Indices | None = None, *, keep: bool = True) -> Mode:
         """By Newton's method, with step halving. Where it fails, v is NaN. Without ``problems`` it starts afresh."""
         numbers = np.arange(len(points)) if problems is None else problems
@@ -118,7 +114,7 @@ class LaplaceCriterion(Criterion):
         fixed, zeros = likelihoods.linear(np.clip(points, *self.bounds)), np.zeros(self.groupings.size)
 
         def at(v: Array) -> tuple[list[Array], Array, Array]:
-            linear = self._with_effects(fixed, roots, v)
+            linear = self.groupings.added_to(fixed, self.groupings.times(roots, v))
             rows = likelihoods.rows(linear)
             return linear, rows, likelihoods.total(rows) - (v**2).sum(axis=1) / 2
 
@@ -227,6 +223,7 @@ class LaplaceCriterion(Criterion):
             mode = self.mode(points)
             likelihoods, every_axis = mode.likelihoods, range(len(mode.linear))
             found: Derivatives = likelihoods.differences(mode.linear, mode.rows, every_axis)
+        of_rows, of_effects = self._copies(np.arange(len(points)))
         shared = np.zeros((len(points), self.theta.start, self.groupings.size))
         for k, (basis, places) in enumerate(zip(likelihoods.bases, likelihoods.places, strict=True)):
             for axis in self.groupings.axes:
@@ -234,12 +231,11 @@ class LaplaceCriterion(Criterion):
                 by_row = weights if basis.columns is None else weights * basis.columns.T
                 shared[:, places] += self.groupings.totals(axis, by_row)
         shared = self.groupings.times(mode.roots, shared, transposed=True)
-        return likelihoods.gradient_and_information(found)[1] - shared @ mode.factors.solve(shared).mT
+        own = replace(likelihoods, counts=likelihoods.counts * of_rows).gradient_and_information(found)[1]
+        return own - (shared * np.atleast_2d(of_effects)[:, None]) @ mode.factors.solve(shared).mT
 
     def coefficient_information(self, points: Array) -> Array:
-        """Thresholds count, since they stand for the intercept."""
-        count = self.theta.start if self.spec.family.thresholds_replace_intercept else self.spec.coefficient_count
-        return self._information(points)[:, :count, :count]
+        return self._information(points)[:, : self.location_count, : self.location_count]
 
     def starts(self, theta: Array) -> Array:
         points = np.hstack([np.tile(self.ungrouped, (len(theta), 1)), theta])

@@ -6,11 +6,15 @@ the profile curve, a little past q, where h has the slope stiffness (z - q) in z
 """
 
 import numpy as np
+from scipy import special
 
 from bayesreg.arguments import Array, Indices
 from bayesreg.mixed.descent import descend
-from bayesreg.mixed.fitting import Summit
+from bayesreg.mixed.summit import Summit
 
+_WELL_KNOWN = 0.08  # With a smaller error in the log of an sd, or in Fisher's z, a profile adds nothing.
+_KNOTS, _NEAREST_KNOT = np.array([-4.0, -3.0, -1.96, -1.0, 1.0, 1.96, 3.0, 4.0]), 0.1
+_VAST = 1e100
 _STIFFNESS = 10.0  # Where h is in its standard errors.
 _TOLERANCE = 2e-5
 _DIFFERENCE = 1e-5
@@ -18,9 +22,53 @@ _AT_END = 2e-3  # A limit this close to the end of its range, in standard errors
 _NO_LIMIT = 14.0  # The log of a variance, beside that at the peak.
 
 
-def profile_limits(summit: Summit, parameters: Indices, scores: Array) -> Array:
+def scaled_chi(sd: Array | float, log_error: Array | float, probabilities: Array) -> Array:
+    """Limits for an sd whose square is a multiple of a chi-squared, given the standard error of its log."""
+    df = 1 / (2 * log_error**2)
+    return sd * np.sqrt(df / special.chdtri(df, probabilities))
+
+
+def group_quantiles(summit: Summit, std_errors: Array, probabilities: Array) -> Array:
+    """The sds and correlations, by probabilities. One that is well known needs no profile."""
+    spec, first, scores = summit.criterion.spec, summit.criterion.theta.start, special.ndtri(probabilities)
+    values = summit.criterion.groupings.reported(summit.theta)[:, None]
+    is_sd = np.array([each.role == "sd" for each in spec.parameters[first:]])[:, None]
+    with np.errstate(all="ignore"):
+        errors = std_errors[:, None] / np.where(is_sd, values, 1 - values**2)
+        by_fisher = np.tanh(np.arctanh(values) + errors * scores)
+        limits = np.where(is_sd, scaled_chi(values, errors, probabilities), by_fisher)
+    if len(profiled := np.flatnonzero(~(errors[:, 0] < _WELL_KNOWN))):
+        limits[profiled] = _profile_curves(summit, profiled, values[profiled], scores)
+    for group in spec.groups:  # Where an sd may be zero, its correlations may be anything.
+        is_zero = limits[group.sds.start - first : group.sds.stop - first] == 0
+        for k, (i, j) in enumerate(group.term.pairs, start=group.correlations.start - first):
+            reach = np.abs(scores[(is_zero[i] | is_zero[j]) & (scores < 0)]).min(initial=np.inf)
+            limits[k] = np.where(np.abs(scores) > reach - 1e-9, np.sign(scores), limits[k])
+    return limits
+
+
+def _profile_curves(summit: Summit, parameters: Indices, estimates: Array, scores: Array) -> Array:
+    """At a few scores each limit is searched for. Many are read off a curve through some knots."""
+    knots, found = np.unique(scores[scores != 0]), np.zeros((len(parameters), 0))
+    if len(knots) > len(_KNOTS) or np.any(np.abs(knots) < _NEAREST_KNOT):
+        knots = _KNOTS
+    if len(knots):
+        found = _limits(summit, np.repeat(parameters, len(knots)), np.tile(knots, len(parameters)))
+        found = found.reshape(len(parameters), -1)
+    found, middle = np.where(knots < 0, np.fmin(found, estimates), np.fmax(found, estimates)), np.searchsorted(knots, 0)
+    knots, found = np.insert(knots, middle, 0.0), np.insert(found, middle, estimates[:, 0], axis=1)
+    if np.isin(scores, knots).all():
+        return found[:, np.searchsorted(knots, scores)]
+    from scipy.interpolate import PchipInterpolator  # It is slow to import.
+
+    rising = np.minimum(np.maximum.accumulate(found, axis=1), _VAST)
+    curves = PchipInterpolator(knots, rising, axis=1)(np.clip(scores, knots[0], knots[-1]))
+    return np.clip(curves, rising[:, :1], rising[:, -1:])
+
+
+def _limits(summit: Summit, parameters: Indices, scores: Array) -> Array:
     """For each pair of a parameter, numbered among the sds and correlations, and a standard normal score."""
-    criterion, root = summit.criterion, summit.searched_root
+    criterion, root = summit.criterion.resampled(None, None), summit.searched_root
     groupings, peak, size = criterion.groupings, summit.point[criterion.searched], len(root)
     theta_root, labels = root[-groupings.theta_size :], criterion.spec.parameters[criterion.theta]
     is_sd = np.array([labels[k].role == "sd" for k in parameters])

@@ -5,7 +5,6 @@ from the mode. Laplace takes h = -|z|^2 / 2, so the log likelihood lacks log E e
 With one grouping that is exact. With several, each is corrected with the others held at their modes.
 """
 
-import copy
 import functools
 import itertools
 
@@ -85,11 +84,12 @@ class QuadratureCriterion(LaplaceCriterion):
     method = QUADRATURE
 
     def __init__(self, laplace: LaplaceCriterion, axes: Array) -> None:
-        vars(self).update(vars(copy.copy(laplace)))
-        self.axes = axes
+        vars(self).update(vars(laplace.resampled(None, None)))
+        unmoved = ~axes.any(axis=0)  # A scalar at its edge has no column.
+        self.axes = axes[:, ~unmoved]
 
     def evaluate(self, searched: Array, problems: Indices) -> tuple[Array, Array]:
         values, gradients = super().evaluate(searched, problems)
         values -= corrections(self, self.mode(searched, problems), problems, MANY_NODES).sum(axis=1)
         slopes = correction_slopes(self, searched, problems, self.axes, MANY_NODES)
-        return values, gradients - slopes @ np.linalg.inv(self.axes)
+        return values, gradients - slopes @ np.linalg.pinv(self.axes)

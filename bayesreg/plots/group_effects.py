@@ -1,4 +1,4 @@
-"""Plots of a posterior's group effects."""
+"""Plots of group effects."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def caterpillar(inference: Inference, group: str | None, level: float, total: bo
     spec, shown = inference.spec, chosen_groups(inference.spec, group)
     varying = {(each.term.name, name) for each in shown for name in each.term.columns}
     theme.check_panels(len(varying))
-    table = effects_table(inference.sample, group, inference.summary(level, interval), total=total)
+    table = effects_table(inference.uncertainty, group, inference.summary(level, interval), total=total)
     by_panel = {
         f"{term} by {name}": rows.droplevel(["group", "term"]).sort_values("estimate")
         for (name, term), rows in table.groupby(["group", "term"], sort=False)
@@ -49,6 +49,8 @@ def caterpillar(inference: Inference, group: str | None, level: float, total: bo
 
 def shrinkage(inference: Inference, group: str | None, parameter: str | None, ax: Any) -> Any:
     spec, values = inference.spec, plug_in(inference.uncertainty).values
+    if inference.resamples is not None:
+        values = inference.resamples.fit.values
     effects = chosen_groups(spec, group, parameter)[0]
     term, pooled, labels = effects.term, effects.of(values), effects.term.columns[:2]
     try:

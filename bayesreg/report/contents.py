@@ -141,9 +141,10 @@ def _estimates(results: Mapping[str, Reportable]) -> list[Block]:
         blocks += _named(results[name]._blocks(), name)
         if inference.method != "prior":
             blocks += _hazard_ratios(inference, name)
-        if inference.method != "posterior":
+        if inference.method == "posterior":
+            blocks.append(_picture(_plots(inference).update, f"From prior to posterior ({name})."))
+        elif inference.method != "theory":
             continue
-        blocks.append(_picture(_plots(inference).update, f"From prior to posterior ({name})."))
         if inference.spec.mean.groups:
             blocks += _intraclass_correlation(inference, name)
         if inference.spec.groups:
@@ -161,7 +162,7 @@ def _hazard_ratios(inference: Inference, name: str) -> list[Block]:
 
 def _intraclass_correlation(inference: Inference, name: str) -> list[Block]:
     try:
-        correlations = intraclass_correlation(inference.sample, inference.summary(0.95))
+        correlations = intraclass_correlation(inference.uncertainty, inference.summary(0.95))
     except BayesregError as error:
         return [Note(f"No intraclass correlation ({name}). {error}")]
     blocks = _named([Heading("Intraclass correlation"), TableBlock(correlations)], name)

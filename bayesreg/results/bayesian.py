@@ -39,7 +39,7 @@ from bayesreg.report.document import Block
 from bayesreg.results.diagnosis import Diagnosis
 from bayesreg.results.drawn import DrawnResult
 from bayesreg.results.evidence import BayesFactor, Evidence
-from bayesreg.results.grouped import GroupVerbs
+from bayesreg.results.grouped import GroupedDraws
 from bayesreg.results.loo import CrossValidation, LeaveOneOut
 from bayesreg.results.priors import Priors
 from bayesreg.spec import Spec
@@ -185,7 +185,7 @@ class PriorDraws(BayesianResult):
         )
 
 
-class Posterior(BayesianResult, GroupVerbs):
+class Posterior(BayesianResult, GroupedDraws):
     """What ``Model.sample()`` gives: draws given the outcome.
 
     With ``sampler="laplace"`` they are independent draws from an approximation about the mode.

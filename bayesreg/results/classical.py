@@ -19,12 +19,15 @@ from bayesreg.classical.least_squares import sums_of_squares
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError
 from bayesreg.mixed import fit_quality
+from bayesreg.mixed.anova import grouped_anova
 from bayesreg.mixed.estimates import GroupedEstimates
 from bayesreg.results.grouped import GroupVerbs
 from bayesreg.storage.classical import pack_theory
+from bayesreg.storage.grouped import pack_grouped_theory
 
-_R_SQUARED_DRAWS = 2000
+_R_SQUARED_DRAWS, _R_SQUARED_CELLS = 2000, 50_000_000
 _NO_WIDTH = 1e-6
+_OF_LIKELIHOOD = ("log_lik", "aic", "bic")
 
 
 class ClassicalFit(GroupVerbs):
@@ -45,6 +48,8 @@ class ClassicalFit(GroupVerbs):
         return Inference("theory", title, description, self._fit)
 
     def _pack(self) -> dict[str, Any]:
+        if isinstance(self._fit, GroupedEstimates):
+            return {"kind": "theory", **pack_grouped_theory(self._fit)}
         return {"kind": "theory", **pack_theory(self._fit)}
 
     def _cautions(self) -> list[str]:
@@ -53,7 +58,10 @@ class ClassicalFit(GroupVerbs):
         return [self._fit.trouble, self._fit.describe_decided()]
 
     def _facts(self) -> dict[str, str]:
-        return {name: text for name, text in super()._facts().items() if text}
+        facts = {name: text for name, text in super()._facts().items() if text}
+        if facts.pop("reml_criterion", None):
+            return {f"{name} (REML)" if name in _OF_LIKELIHOOD else name: text for name, text in facts.items()}
+        return facts
 
     def _method_columns(self, spread: Spread) -> dict[str, Any]:
         fit, count = self._fit, self._spec.coefficient_count
@@ -77,6 +85,7 @@ class ClassicalFit(GroupVerbs):
         simulated from the estimates' normal approximation, with ``seed``. With clusters they come from a jackknife.
         Under several formulas the limits are simulated too, and the noise is the mean of the rows' fitted variances.
         Rows whose fit has no finite estimate are held at their edge; if all are, there are no limits.
+        Any group effects count as explained, and the limits are then simulated.
         """
         fit, level = self._fit, check_level(level)
         if fit.clusters is not None:
@@ -84,12 +93,18 @@ class ClassicalFit(GroupVerbs):
         elif self._spec.least_squares and not self._spec.groups:
             lower, upper = quality.r_squared_interval(fit, level)
         else:
-            draws = bayesian_r_squared(as_sample(fit, _R_SQUARED_DRAWS, self._inference.seed(seed)))
+            count = min(_R_SQUARED_DRAWS, _R_SQUARED_CELLS // len(fit.values))
+            draws = bayesian_r_squared(as_sample(fit, count, self._inference.seed(seed)))
             lower, upper = drawn_spread(draws[None]).limits(level, EQUAL_TAILED)[0]
         if fit.separated and upper - lower < _NO_WIDTH:  # Every row has run off, so nothing was left to vary.
             lower = upper = np.nan
-        estimate = fit_quality.r_squared(fit) if isinstance(fit, GroupedEstimates) else quality.r_squared(fit)
-        return pd.Series({"estimate": estimate, "lower": lower, "upper": upper}, name="r_squared")
+        entries = {"estimate": self._r_squared, "lower": lower, "upper": upper}
+        return self._saying_what_counts(pd.Series(entries, name="r_squared"))
+
+    @property
+    def _r_squared(self) -> float:
+        fit = self._fit
+        return fit_quality.r_squared(fit) if isinstance(fit, GroupedEstimates) else quality.r_squared(fit)
 
     def glance(self) -> pd.Series:
         """Rows, degrees of freedom, R², the overall F test, deviance, log likelihood, AIC and BIC, as apply.
@@ -97,9 +112,12 @@ class ClassicalFit(GroupVerbs):
         Under several formulas every formula's coefficients count in ``df_residual``, AIC and BIC, and there is no
         deviance or F test, since those need one dispersion. Thresholds count too. The deviance of categories is minus
         twice the log likelihood. With ``weights()`` in the formula, ``n`` is the number of cases.
+
+        A REML fit has ``reml_criterion``, and its ``log_lik``, AIC and BIC are the restricted ones, as in lme4. They
+        compare only fits with the same coefficients.
         """
         if isinstance(self._fit, GroupedEstimates):
-            return pd.Series(fit_quality.fit_statistics(self._fit), dtype=float)
+            return self._saying_what_counts(pd.Series(fit_quality.fit_statistics(self._fit), dtype=float))
         return pd.Series(quality.fit_statistics(self._fit), dtype=float)
 
     def hypothesis(self, statement: str | list[str], level: float = 0.95) -> pd.Series:
@@ -182,4 +200,4 @@ def anova(*fits: ClassicalFit) -> pd.DataFrame:
     if not fits or not all(isinstance(fit, ClassicalFit) for fit in fits):
         got = ", ".join(type(fit).__name__ for fit in fits) or "nothing"
         raise BayesregError(f"anova takes the results of ols() or glm(); got {got}. For posteriors, use compare_loo.")
-    return anova_table([fit._fit for fit in fits])
+    return (grouped_anova if any(fit._spec.groups for fit in fits) else anova_table)([fit._fit for fit in fits])

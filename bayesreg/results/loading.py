@@ -14,6 +14,7 @@ from bayesreg.spec import Spec
 from bayesreg.storage.archive import read_archive
 from bayesreg.storage.bayesian import unpack_draws
 from bayesreg.storage.classical import unpack_bootstrap, unpack_theory
+from bayesreg.storage.grouped import unpack_grouped_bootstrap, unpack_grouped_theory
 from bayesreg.storage.migration import migrate_model, migrate_result
 from bayesreg.storage.spec import unpack_spec
 
@@ -26,6 +27,10 @@ _WITH_MODEL: dict[str, Callable[[Spec, dict[str, Any]], Any]] = {
     "permutation": lambda spec, content: PermutationTest(
         spec, *(content[key] for key in ("term", "name", "statistic", "null", "alternative", "seed"))
     ),
+}
+_WITH_GROUPS: dict[str, Callable[[Spec, dict[str, Any]], Any]] = {
+    "theory": lambda spec, content: ClassicalFit(unpack_grouped_theory(spec, content)),
+    "bootstrap": lambda spec, content: Bootstrap(unpack_grouped_bootstrap(spec, content)),
 }
 
 
@@ -43,4 +48,5 @@ def _unpack(content: dict[str, Any], saved_format: int) -> Any:
     if kind not in _WITH_MODEL:
         raise BayesregError(f"It holds a kind of result, {kind!r}, that this bayesreg lacks; upgrade bayesreg.")
     spec = unpack_spec(migrate_model(content["model"], saved_format))
-    return _WITH_MODEL[kind](spec, migrate_result(content, spec, saved_format))
+    unpack = (_WITH_MODEL | _WITH_GROUPS if spec.groups else _WITH_MODEL)[kind]
+    return unpack(spec, migrate_result(content, spec, saved_format))

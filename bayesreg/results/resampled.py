@@ -14,17 +14,19 @@ from bayesreg.classical.bootstrap import Resamples
 from bayesreg.classical.clustered_r_squared import r_squared_quantiles
 from bayesreg.classical.permutation import permutation_p_value
 from bayesreg.classical.widening import rank_probabilities
+from bayesreg.mixed.bootstrap import GroupedResamples
 from bayesreg.report.document import Block, Facts, Heading
 from bayesreg.report.numbers import number, p_value
 from bayesreg.results.classical import ClassicalFit
-from bayesreg.results.drawn import DrawnResult
+from bayesreg.results.grouped import GroupedDraws
 from bayesreg.results.result import Storable
 from bayesreg.spec import Spec
 from bayesreg.storage.classical import pack_bootstrap
+from bayesreg.storage.grouped import pack_grouped_bootstrap
 from bayesreg.storage.spec import pack_spec
 
 
-class Bootstrap(DrawnResult):
+class Bootstrap(GroupedDraws):
     """What ``Model.bootstrap()`` gives. Its estimates are those of the original fit."""
 
     def __init__(self, resamples: Resamples) -> None:
@@ -45,14 +47,14 @@ class Bootstrap(DrawnResult):
 
     @property
     def _inference(self) -> Inference:
-        plan = self._resamples.plan
-        clusters = f" by {plan.clusters.name} ({plan.clusters.count:,} clusters)" if plan.clusters else ""
-        description = f"{plan.resamples:,} {plan.method.removesuffix('s')} resamples{clusters}, seed {plan.seed}"
+        description = self._resamples.describe()
         return Inference(
             "bootstrap", "Bootstrap", description, self._uncertainty, self._r_squared_spread, resamples=self._resamples
         )
 
     def _pack(self) -> dict[str, Any]:
+        if isinstance(self._resamples, GroupedResamples):
+            return {"kind": "bootstrap", **pack_grouped_bootstrap(self._resamples)}
         return {"kind": "bootstrap", **pack_bootstrap(self._resamples)}
 
     @property
@@ -64,8 +66,7 @@ class Bootstrap(DrawnResult):
         return ClassicalFit(self._resamples.fit)
 
     def _cautions(self) -> list[str]:
-        fit = self._resamples.fit
-        return [fit.trouble, fit.describe_decided(), self._resamples.describe_failures()]
+        return [*self._fit_with_residuals()._cautions(), self._resamples.describe_failures()]
 
     def _method_columns(self, spread: Any) -> dict[str, Any]:
         return {"bias": spread.draws.mean(axis=1) - spread.estimate if spread.bias is None else spread.bias}
@@ -86,7 +87,7 @@ class Bootstrap(DrawnResult):
         resamples = self._resamples
         return drawn_spread(
             self._r_squared_draws[None],
-            original=np.array([quality.r_squared(resamples.fit)]),
+            original=np.array([self._fit_with_residuals()._r_squared]),
             jackknife=lambda: resamples.jackknife[:, -1:].T,
             widened=resamples.fit.clusters is not None,
         )

@@ -3,12 +3,12 @@
 from bayesreg.analysis import requirements as needs
 
 REQUIREMENTS: dict[str, list[needs.Requirement]] = {
-    "influence": [needs.CLASSICAL_FIT],
+    "influence": [needs.CLASSICAL_FIT, needs.ONE_LEVERAGE_IN_GROUPS],
     "vif": [needs.CLASSICAL_FIT],
     "design_matrix": [needs.CLASSICAL_FIT],
-    "hat_matrix": [needs.CLASSICAL_FIT, needs.ONE_FITTED_VALUE],
+    "hat_matrix": [needs.CLASSICAL_FIT, needs.ONE_FITTED_VALUE, needs.NO_GROUP_TERMS],
     "covariance": [needs.CLASSICAL_FIT],
-    "sums_of_squares": [needs.CLASSICAL_FIT, needs.LEAST_SQUARES],
+    "sums_of_squares": [needs.CLASSICAL_FIT, needs.NO_GROUP_TERMS, needs.LEAST_SQUARES],
     "predictive_check": [needs.NOT_RESAMPLED],
     "residuals": [needs.NOT_RESAMPLED, needs.FITTED_TO_OUTCOME],
     "check_residuals": [needs.NOT_RESAMPLED, needs.FITTED_TO_OUTCOME],
@@ -23,8 +23,8 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "loo": [needs.POSTERIOR],
     "kfold": [needs.POSTERIOR],
     "sensitivity": [needs.POSTERIOR],
-    "group_effects": [needs.GROUP_TERMS, needs.POSTERIOR],
+    "group_effects": [needs.GROUP_TERMS, needs.SEEN_THE_GROUPS],
     "survival": [needs.TIME_TO_EVENT],
     "hazard_ratios": [needs.WEIBULL, needs.ONE_SHAPE],
-    "icc": [needs.GROUP_TERMS, needs.GROUPS_IN_THE_MEAN, needs.POSTERIOR],
+    "icc": [needs.GROUP_TERMS, needs.GROUPS_IN_THE_MEAN, needs.SEEN_THE_GROUPS],
 }

@@ -33,10 +33,17 @@ def pack_bootstrap(resamples: Resamples) -> dict[str, Any]:
     return {
         "model": pack_spec(resamples.fit.spec, cluster),
         "fit": _pack_fit(resamples.fit),
+        **pack_resamples(resamples),
+    }
+
+
+def pack_resamples(resamples: Resamples) -> dict[str, Any]:
+    plan = resamples.plan
+    return {
         "method": plan.method,
         "resamples": plan.resamples,
         "seed": plan.seed,
-        "cluster": cluster,
+        "cluster": plan.clusters.name if plan.clusters else None,
         "draws": pack_blocks(resamples.fit.spec.blocks, resamples.table[:, :-1]),
         "r_squared": resamples.table[:, -1],
         "numbers": resamples.numbers,

@@ -1,0 +1,227 @@
+"""Bootstraps of a model with group terms: of new effects and noise, or of whole clusters. Never of rows within groups.
+
+A resample's coefficients vary as if the variances were known, so with few groups their percentiles are too narrow. They
+are studentised: with I the coefficients' information under the resample's own variances, in coordinates where the
+data's is the identity, each departure from the estimate is multiplied by I^(1/2). In a balanced design that gives t.
+
+A resample's groups are not the data's. So each draw's effects come from their distribution given the real data and that
+draw's parameters (Laird and Louis, 1987).
+"""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.arguments import Array, Indices, blocks
+from bayesreg.classical.bootstrap import Resamples
+from bayesreg.classical.clusters import Clusters
+from bayesreg.classical.points import likelihood_of, reported_values
+from bayesreg.classical.resampling import JACKKNIFE_GROUPS, Plan, case_counts
+from bayesreg.errors import BayesregError, FitError, counted, listing
+from bayesreg.families.explained import explained_share
+from bayesreg.families.response import Response
+from bayesreg.memory import check_memory
+from bayesreg.mixed.criterion import Copies, inverse_cholesky
+from bayesreg.mixed.estimates import GroupedEstimates, fit_with_groups
+from bayesreg.mixed.fitting import on_boundary
+from bayesreg.mixed.gaussian import has_normal_errors
+from bayesreg.mixed.summit import Summit, make_criterion
+from bayesreg.parallel import run_batches
+from bayesreg.spec import Spec
+
+_TOLERANCE = 1e-6
+_NO_INFORMATION = 1e-4  # Of the data's own. A resample with less in some direction has lost a level, or separated.
+_FEWEST_CLUSTERS = 5
+_MOST_IN_A_BATCH = 250
+_COPIES = 3
+_WELL_INSIDE = 3.0  # On a scalar's free scale.
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedResamples(Resamples):
+    """The rows of its ``table`` have the effects too, before R²."""
+
+    fit: GroupedEstimates
+
+    @cached_property
+    def engine(self) -> "GroupedBootstrap":  # type: ignore[override]
+        return GroupedBootstrap(self.fit, self.plan)
+
+    def describe(self) -> str:
+        what = "resamples of new effects and noise (parametric)"
+        if clusters := self.plan.clusters:
+            what = f"resamples of whole clusters of {clusters.name} ({clusters.count:,} clusters)"
+        method = "REML" if self.fit.restricted else "maximum likelihood"
+        return f"{self.plan.resamples:,} {what}, refitted by {method} and studentised, seed {self.plan.seed}"
+
+    def describe_failures(self) -> str:
+        if not self.failed:
+            return ""
+        return (
+            f"{self.failed:,} of {self.plan.resamples:,} resamples lost a level, separated or did not converge, and "
+            "are left out. If that is many, the intervals are too narrow: merge rare levels, or use sample()."
+        )
+
+
+class GroupedBootstrap:
+    """Each batch gives a row a resample: the values, then R². It is NaN where the resample has no fit."""
+
+    def __init__(self, fit: GroupedEstimates, plan: Plan) -> None:
+        # In a parametric bootstrap each case gets an outcome of its own.
+        self.spec = fit.spec if plan.clusters else fit.spec.as_cases("The parametric bootstrap")
+        self.plan, self.summit = plan, fit.findings.on(make_criterion(self.spec, fit.method, many_fits=True))
+        self.criterion, self.likelihoods = self.summit.criterion, likelihood_of(self.spec)
+        self.start, self.root = _start_inside(self.summit)
+        self.theta_errors = self.criterion.theta_errors(self.start)
+        information = self.criterion.coefficient_information(self.summit.point[None])
+        self.whitener = inverse_cholesky(information)[0]
+
+    def batches(self) -> list[tuple[int, int]]:
+        size = min(self.criterion.batches(_MOST_IN_A_BATCH)[0].stop, _MOST_IN_A_BATCH)
+        parts = blocks(self.plan.resamples, 1, size)
+        return [(number, part.stop - part.start) for number, part in enumerate(parts)]
+
+    def _outcomes(self, rng: np.random.Generator, size: int) -> Response:
+        groupings, points = self.criterion.groupings, np.tile(self.summit.point, (size, 1))
+        roots = groupings.roots(points[:, self.criterion.theta])
+        effects = groupings.times(roots, rng.standard_normal((size, groupings.size)))
+        linear = groupings.added_to(self.likelihoods.linear(points), effects)
+        return self.spec.family.observe(self.likelihoods.at(linear).simulate(rng), self.likelihoods.response, rng)
+
+    def _copies(self, counts: Array) -> Copies:
+        """From resamples by clusters. The effects of a cluster that is taken twice are integrated out twice."""
+        assert self.plan.clusters is not None
+        codes, of_effects = self.plan.clusters.codes, np.empty(self.criterion.groupings.size, dtype=np.intp)
+        for each in self.criterion.groupings.all:
+            of_effects[each.indices(each.codes)] = codes[:, None]
+        return Copies(counts[:, codes], counts[:, of_effects])
+
+    def _drawn(self, rng: np.random.Generator, size: int) -> tuple[Response | None, Copies | None]:
+        if self.plan.clusters is None:
+            return self._outcomes(rng, size), None
+        return None, self._copies(case_counts(rng, size, self.plan.clusters.count))
+
+    def first_resamples(self, count: int) -> Array:
+        """Resamples by rows: how often each row was taken, or else its new outcome."""
+        batches, found = self.batches(), []
+        for number, size in batches[: -(-count // batches[0][1])]:
+            response, copies = self._drawn(self.plan.rng(number), size)
+            found.append(copies.rows if copies else (response or self.spec.response).y)
+        return np.vstack(found)[:count]
+
+    def _refitted(self, response: Response | None, copies: Copies | None, size: int) -> tuple[Array, Indices]:
+        """The points of the resamples that have a fit, and which those are."""
+        criterion = self.criterion.resampled(response, copies)
+        found = criterion.minimize(np.tile(self.start, (size, 1)), self.root[None], _TOLERANCE)
+        points = np.where(found.converged[:, None], found.points, self.start)
+        information = self.whitener @ criterion.coefficient_information(points) @ self.whitener.T
+        least = np.linalg.eigvalsh(np.nan_to_num(information)).min(axis=1, initial=np.inf)
+        usable = np.flatnonzero(found.converged & (least > _NO_INFORMATION))
+        return on_boundary(criterion, points[usable], self.theta_errors), usable
+
+    def _studentised(self, points: Array) -> Array:
+        count, estimate = len(self.whitener), self.summit.point
+        at_estimate = np.hstack([np.tile(estimate[:count], (len(points), 1)), points[:, count:]])
+        information = self.whitener @ self.criterion.coefficient_information(at_estimate) @ self.whitener.T
+        sizes, axes = np.linalg.eigh(np.nan_to_num(information))
+        departures = np.linalg.solve(self.whitener.T, (points - estimate)[:, :count].T).T
+        scaled = departures[:, None] @ (axes * np.sqrt(sizes)[:, None]) @ axes.mT
+        found = np.hstack([estimate[:count] + scaled[:, 0] @ self.whitener, points[:, count:]])
+        found[:, self.spec.blocks.thresholds].sort()
+        return found
+
+    def _table(self, points: Array, usable: Indices, size: int, rng: np.random.Generator | None) -> Array:
+        spec, groupings = self.spec, self.criterion.groupings
+        table = np.full((size, spec.blocks.size + 1), np.nan)
+        if not len(usable):
+            return table
+        conditional = self.criterion.conditional(points)
+        effects = conditional.effects()
+        if rng is not None:
+            effects += conditional.deviations(rng.standard_normal((len(points), 1, groupings.size)))[:, 0]
+        theta = points[:, self.criterion.theta]
+        values = np.hstack([reported_values(spec, points[:, : -theta.shape[1]]), groupings.reported(theta)])
+        values = np.hstack([values, groupings.unscaled(effects)])
+        table[usable, :-1] = values
+        table[usable, -1] = explained_share(spec.family, spec.y, spec.distribution(values).draws_first())
+        return table
+
+    def __call__(self, batch: tuple[int, int]) -> Array:
+        rng, size = self.plan.rng(batch[0]), batch[1]
+        with np.errstate(all="ignore"):
+            points, usable = self._refitted(*self._drawn(rng, size), size)
+            return self._table(self._studentised(points) if len(points) else points, usable, size, rng)
+
+    def jackknife(self) -> Array:
+        """Each cluster left out in turn; beyond a few hundred, random groups of them."""
+        assert self.plan.clusters is not None
+        groups, tables = min(self.plan.clusters.count, JACKKNIFE_GROUPS), []
+        member = np.random.default_rng(self.plan.seed).permutation(self.plan.clusters.count) % groups
+        with np.errstate(all="ignore"):
+            for part in self.criterion.batches(groups):
+                kept = 1.0 * (member != np.arange(groups)[part, None])
+                tables.append(self._table(*self._refitted(None, self._copies(kept), len(kept)), len(kept), None))
+        return np.vstack(tables)
+
+
+def _start_inside(summit: Summit) -> tuple[Array, Array]:
+    """A point and a root for each resample's search. Nothing would pull it off a boundary or an edge."""
+    criterion, start = summit.criterion, summit.point.copy()
+    held = ~summit.root.any(axis=1)
+    if start[criterion.theta][criterion.groupings.diagonal].all() and not held.any():
+        return start, summit.searched_root
+    start[held] = np.clip(start[held], -_WELL_INSIDE, _WELL_INSIDE)
+    start = criterion.off_boundary(start)
+    return start, criterion.rough_root(start[None])[0]
+
+
+def _is_within(codes: Indices, clusters: Clusters) -> bool:
+    """Whether each group lies in one cluster."""
+    cluster_of = np.empty(codes.max() + 1, dtype=np.intp)
+    cluster_of[codes] = clusters.codes
+    return np.array_equal(cluster_of[codes], clusters.codes)
+
+
+def _whole_clusters(spec: Spec, given: Clusters | None) -> Clusters:
+    """Those given, or the outermost grouping. Every group must lie within one of them."""
+    codes = {group.term.name: spec.group_rows(group).levels for group in spec.groups}
+    fewest = min(spec.groups, key=lambda group: len(group.term.levels)).term
+    clusters = given or Clusters(fewest.name, codes[fewest.name], len(fewest.levels), spec.frequencies)
+    if crossing := [name for name, each in codes.items() if not _is_within(each, clusters)]:
+        raise BayesregError(
+            f"The groups of {listing(crossing)} cross those of {clusters.name!r}, so whole clusters cannot be "
+            "resampled. Use method='parametric', which draws new effects for every grouping."
+        )
+    if clusters.count < _FEWEST_CLUSTERS:
+        raise BayesregError(
+            f"{clusters.name!r} has {counted(clusters.count, 'cluster')}, and resampling them needs at least "
+            f"{_FEWEST_CLUSTERS}. Use method='parametric'."
+        )
+    return clusters
+
+
+def checked_plan(spec: Spec, plan: Plan) -> Plan:
+    if plan.method in ("residual", "wild"):
+        raise BayesregError(
+            f"The {plan.method} bootstrap takes no group terms. Use method='parametric', or 'cases' for whole clusters."
+        )
+    if plan.method == "parametric" and plan.clusters is not None:
+        raise BayesregError("The parametric bootstrap draws new effects for every grouping; cluster= needs 'cases'.")
+    return replace(plan, clusters=_whole_clusters(spec, plan.clusters)) if plan.method == "cases" else plan
+
+
+def run_grouped_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = None) -> GroupedResamples:
+    plan = checked_plan(spec, plan)
+    check_memory("The bootstrap", plan.resamples, spec.blocks.size, _COPIES, "Ask for fewer resamples.")
+    fit = fit_with_groups(spec, restricted=has_normal_errors(spec))
+    engine = GroupedBootstrap(fit, plan)
+    table = np.vstack(run_batches("Resampling", engine, engine.batches(), executor))
+    usable = np.flatnonzero(np.isfinite(table).all(axis=1))
+    if len(usable) < max(2, plan.resamples / 20):
+        raise FitError(
+            f"Only {len(usable):,} of {plan.resamples:,} resamples could be fitted: the others lost a level, separated "
+            "or did not converge. Merge rare levels, or use sample()."
+        )
+    return GroupedResamples(fit, plan, table[usable], usable)
