@@ -154,6 +154,7 @@ def widened(width, *places):
     [
         ("x = 0", lambda width: savage_dickey(X, 0, widened(width, 1))),
         ("g[T.b] = g[T.c]", lambda width: savage_dickey(B - C, 0, widened(width, 3, 4))),
+        ("x > 0", lambda width: log_odds(X, 0, np.inf, widened(width, 1))),
         ("abs(z) < 0.05", lambda width: log_odds(Z, -0.05, 0.05, widened(width, 2))),
     ],
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from outcomes import KINDS
 from scipy import special, stats
 from support import ERRORS, simulated, unwarned
 
@@ -187,6 +188,31 @@ def test_each_family_by_quadrature(family, like, scalars, density):
         return density(data.y.to_numpy()[:, None], eta, *others).sum(axis=0) + stats.t.logpdf(eta, 4, 0, 2) + of_priors
 
     assert_close(posterior.log_evidence(), on_grid(log_joint, posterior, scalars))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.family not in ("ordinal", "categorical")], ids=str)
+def test_each_other_outcome_by_quadrature_over_its_intercept(kind):
+    data, prior = kind.data(40), br.Normal(kind.level, kind.unit)
+    priors = {name: br.Constant(value) for name, value in kind.scalars.items()} | {"Intercept": prior}
+    with unwarned():
+        posterior = kind.model("1", data, priors=priors).sample(seed=1)
+    draws = posterior.draws().Intercept
+    grid = np.linspace(draws.min() - 2 * draws.std(), draws.max() + 2 * draws.std(), 40)
+    with np.errstate(all="ignore"):
+        heights = [np.sum(kind.score(data, np.full(40, eta))) for eta in grid] + stats.norm.logpdf(
+            grid, *prior.arguments
+        )
+    assert_close(posterior.log_evidence(), special.logsumexp(heights[np.isfinite(heights)]) + np.log(grid[1] - grid[0]))
+
+
+def test_choices_by_quadrature():
+    data = pd.DataFrame({"y": np.repeat(list("abc"), [8, 15, 9])})
+    posterior = br.Model("y ~ 1", data, "categorical", priors={"Intercept": "normal(0, 2)"}).sample(seed=1)
+
+    def log_joint(*etas):
+        return [8, 15, 9] @ special.log_softmax([0 * etas[0], *etas], axis=0) + stats.norm.logpdf(etas, 0, 2).sum(0)
+
+    assert_close(posterior.log_evidence(), on_grid(log_joint, posterior, []))
 
 
 @pytest.mark.parametrize("centers", [(0, 0), (1, -0.5)])

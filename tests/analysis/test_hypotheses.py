@@ -1,10 +1,15 @@
 """Hypotheses on expressions and ranges, against the delta method and the tests of equivalence worked by hand."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from support import unwarned
 
 import bayesreg as br
 from bayesreg.analysis.hypothesis import answer_hypothesis
@@ -144,3 +149,32 @@ def test_any_named_quantities_give_what_their_terms_give(posterior, ours, of_ter
         expected = result.hypothesis(of_terms)
         numbers = [np.array(each.drop("test", errors="ignore"), dtype=float) for each in (found, expected)]
         assert_allclose(*numbers, rtol=1e-6)
+
+
+def test_a_variance_on_its_boundary_is_refused():
+    level = DATA.assign(y=DATA.y - DATA.groupby("site").y.transform("mean"))
+    with unwarned():
+        fit = br.Model("y ~ (1 | site)", level).reml()
+    with pytest.raises(br.FitError, match="end of its range"):
+        fit.hypothesis("sd(Intercept|site) < sigma / 10")
+
+
+EXPRESSIONS = st.recursive(
+    st.sampled_from(["a", "b", "idle", "sigma", "0", "2", "0.5", "1e90"]),
+    lambda inner: st.one_of(
+        st.builds("({} {} {})".format, inner, st.sampled_from("+-*/^"), inner),
+        st.builds("{}({})".format, st.sampled_from(["-", "abs", "exp", "log", "sqrt", "plogis", "qlogis"]), inner),
+        st.builds("max({}, {})".format, inner, inner),
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=250)
+@given(st.sampled_from(["{} = {}", "{} < {}", "0 < {} < {}", "{} > 0 & {} > 1", "{}, {}"]), EXPRESSIONS, EXPRESSIONS)
+def test_any_expression_gives_a_probability_or_our_error(posterior, form, left, right):
+    statement = form.format(left, right)
+    with contextlib.suppress(br.BayesregError):
+        assert 0 <= FIT.hypothesis(statement).p_value <= 1
+    with contextlib.suppress(br.BayesregError):
+        assert 0 <= posterior.hypothesis(statement).get("probability", 0) <= 1

@@ -10,6 +10,8 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.errors import BayesregError
 
+LARGEST = 1e100  # Its square, over that of any standard error, still fits in a float.
+
 
 @dataclass(frozen=True)
 class Function:
@@ -148,8 +150,8 @@ class Edge:
 
 
 def number(value: float, text: str) -> Expression:
-    if not np.isfinite(value):
-        raise BayesregError(f"In the hypothesis, {text} is not a finite number.")
+    if not abs(value) <= LARGEST:
+        raise BayesregError(f"In the hypothesis, {text} is not a finite number below {LARGEST:g}.")
     return Expression("number", text, value=value)
 
 

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesreg.analysis.hypothesis.arithmetic import LARGEST
 from bayesreg.analysis.hypothesis.restrictions import Restrictions
 from bayesreg.analysis.spread import COLUMNS, Summary, t_spread
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array, tails
 from bayesreg.classical.estimates import Estimates, Reference
 from bayesreg.classical.quality import WaldTest, wald_test
-from bayesreg.errors import BayesregError, FitError
+from bayesreg.errors import BayesregError, FitError, listing
 from bayesreg.families.thresholds import THRESHOLD
 
 _STEP = 1e-4  # For slopes, in standard errors.
@@ -52,12 +53,18 @@ def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> 
         raise BayesregError(f"Theory tests are of coefficients; for {others[-1]} see its interval in tidy().")
     if set(used) & set(fit.unbounded):
         raise FitError(f"This hypothesis cannot be tested by Wald's method. {fit.trouble}")
+    if at_edge := [spec.labels[k] for k in used if spec.parameters[k].grouping and np.isnan(fit.std_errors[k])]:
+        raise FitError(
+            f"The estimate of {listing(at_edge)} is at the end of its range, where the delta method fails. See its "
+            "interval in tidy(), or use sample()."
+        )
     if others or restrictions.linear is None:
         return delta_test(fit, lambda values: values, restrictions, level)
     weights, gaps = restrictions.linear[:, :-1], restrictions.evaluate(fit.values)
     gradients = weights[:, : spec.coefficient_count] @ fit.gradients
     root = weights[:, used] @ fit.reported_root[used]
     _check_not_decided(fit, gradients)
+    _check_finite(restrictions, gaps, root)
     if scalars:  # Against the distribution that the thresholds' own intervals use.
         df = np.inf if fit.sandwich is None else float(np.min(fit.sandwich.scalars_df))
         linearized = _Linearized(gaps, root, Reference(df), lambda: _plain_wald_test(gaps, root, df))
@@ -66,6 +73,7 @@ def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> 
     return _tested(linearized, restrictions, level)
 
 
+@np.errstate(all="ignore")  # What overflows is refused.
 def delta_test(
     fit: Estimates, function: Callable[[Array], Array], restrictions: Restrictions, level: float
 ) -> pd.Series:
@@ -79,8 +87,7 @@ def delta_test(
     _check_smooth(fit, function, nearby[0], restrictions, level)
     gaps, _, gradients = fit.linearized(lambda values: restrictions.evaluate(function(values)))
     root = _slopes(restrictions.evaluate(nearby))
-    if not np.isfinite(root).all():
-        raise FitError(f"{restrictions.name!r} cannot be tested: its value at the estimates is not finite.")
+    _check_finite(restrictions, gaps, root)
     if restrictions.linear is None:
         _check_nearly_linear(nearby, restrictions, root)
     if gradients is not None:
@@ -103,8 +110,12 @@ def delta_test(
 
 def _slopes(nearby: Array) -> Array:
     """Quantities by directions, from their values at the estimate and then a step up and down each direction."""
-    with np.errstate(invalid="ignore"):
-        return np.subtract(*np.split(nearby[1:], 2)).T / (2 * _STEP)
+    return np.subtract(*np.split(nearby[1:], 2)).T / (2 * _STEP)
+
+
+def _check_finite(restrictions: Restrictions, gaps: Array, root: Array) -> None:
+    if not np.all(np.abs(np.append(gaps, root)) <= LARGEST):
+        raise FitError(f"{restrictions.name!r} cannot be tested: its estimate or error is not below {LARGEST:g}.")
 
 
 def _check_not_decided(fit: Estimates, gradients: Array) -> None:
