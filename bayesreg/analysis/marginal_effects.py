@@ -1,12 +1,13 @@
 """Average slopes and contrasts on the outcome's scale: move one column in every row, and compare the means."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.answers import CONTRAST, Answers, answers_over, index_of, slopes
-from bayesreg.analysis.averaged_over import Averaging, averaged_over, parameters_moved
+from bayesreg.analysis.averaged_over import Averaging, averaged_over, column_names, parameters_moved
 from bayesreg.analysis.averages import Averages
 from bayesreg.analysis.contrasts import COMPARISONS, DIFFERENCE
 from bayesreg.analysis.formulas_read import FormulasRead
@@ -31,11 +32,10 @@ def marginal_effects(
         raise BayesregError(
             "values= takes two or more values of one column, such as marginal_effects('x', values=[0, 10])."
         )
-    if columns is None:  # A factor has no effect within its own levels.
-        by = asked.by if isinstance(asked.by, list | tuple) else [asked.by]
-        names = [
-            name for name in names if name not in by or not is_discrete(quantity.spec, quantity.formulas, name)
-        ] or names
+    if columns is None:  # A factor has no effect within its own levels, or where it is held at one.
+        held = [*column_names(asked.by, "by="), *(asked.at if isinstance(asked.at, Mapping) else ())]
+        factors = [name for name in names if name in held and is_discrete(quantity.spec, quantity.formulas, name)]
+        names = [name for name in names if name not in factors] or names
     keys, numbers = [], []
     for name in dict.fromkeys(names):
         effects = _effects(inference, quantity, name, values, asked, comparison)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesreg.arguments import Array, Indices
+from bayesreg.arguments import Array, Indices, generator
 from bayesreg.design.columns import Labels, Table, gaps_in, with_stand_ins
 from bayesreg.errors import BayesregError
 
@@ -48,9 +48,12 @@ class Margin:
             columns += [column.codes] if isinstance(column, Labels) else [with_stand_ins(column)]
             if np.ma.isMaskedArray(column):
                 columns.append(gaps_in(column))
-        codes = combination_codes(columns, len(self.table))
-        if codes.max() + 1 == len(codes):
+        count = len(self.table)
+        # If merging would halve the rows, so many of them would hold about 10 equal pairs.
+        some = generator(0, "merging").choice(count, min(count, math.isqrt(20 * count)), replace=False)
+        if combination_codes([column[some] for column in columns], len(some)).max() + 1 == len(some):
             return self
+        codes = combination_codes(columns, count)
         return replace(self.rows(first_rows(codes)), weights=np.bincount(codes, self.weights))
 
 
