@@ -21,7 +21,7 @@ from bayesreg.analysis.population import OVERALL, Key, combination_codes
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.run_off import Blanks, run_off
 from bayesreg.analysis.sample import Sample, is_classical
-from bayesreg.analysis.spread import COLUMNS, Spread, Summary
+from bayesreg.analysis.spread import COLUMNS, Spread, Summary, t_spread
 from bayesreg.analysis.spread_on_line import (
     LOG_STRETCH,
     Stretch,
@@ -97,7 +97,9 @@ class Answers:
         uncertainty, quantity = self.inference.uncertainty, self.quantity
         if isinstance(uncertainty, Sample) and quantity.is_of_categories and self.comparison is None:
             uncertainty = replace(uncertainty, moments=None)  # Only the means of a prior's probabilities add up to 1.
-        spread = spread_within_range(uncertainty, lambda values: self.evaluated(values, which), self._stretch)
+        spread = self._exact_spread(which)
+        if spread is None:
+            spread = spread_within_range(uncertainty, lambda values: self.evaluated(values, which), self._stretch)
         infinite, unknown = self._blanks(which)
         spread = replace(spread, estimate=np.where(infinite, np.nan, spread.estimate)).blanked(unknown)
         if quantity.is_unbounded and self.comparison is not None:
@@ -113,6 +115,18 @@ class Answers:
         if self.is_ratio and point is None and not is_classical(uncertainty):  # So that B / A is 1 over A / B.
             spread = with_medians(spread, np.ones(len(which), dtype=bool), unbounded=False)
         return spread
+
+    def _exact_spread(self, which: Indices) -> Spread | None:
+        """For a classical fit's sums of coefficients. The delta method's small steps lose digits beside 1e9."""
+        fit, count = held_still(self.inference.uncertainty), self.inference.spec.coefficient_count
+        if not isinstance(fit, Estimates) or (form := self.evaluated.linear_form(which)) is None:
+            return None
+        if np.any(form.multipliers.indices >= count):
+            return None
+        weights = form.multipliers[:, :count].toarray()
+        errors = np.linalg.norm(weights @ fit.reported_root[:count], axis=1)
+        reference = fit.df if fit.has_one_reference else fit.reference(weights @ fit.gradients)
+        return t_spread(weights @ fit.values[:count] + form.constants, errors, reference)
 
     def _blanks(self, which: Indices) -> Blanks:
         uncertainty = self.inference.uncertainty
@@ -326,6 +340,11 @@ def answers_over(inference: Inference, quantity: Quantity, rows: AveragedOver, c
 
 def means(inference: Inference, quantity: Quantity, columns: Any, asked: Averaging) -> Answers:
     names = column_names(columns, "means()")
+    if not quantity.predictors:
+        raise BayesregError(
+            f"{quantity.name} has no formula, so it is the same in every row, and tidy() gives it. For it to vary, "
+            f"write '{quantity.spec.design.formula}; {quantity.name} ~ x'."
+        )
     answers = answers_over(inference, quantity, averaged_over(quantity, names, asked), names)
     assert isinstance(answers.evaluated, Averages)
     answers.evaluated.encode(next(answers.evaluated.portions()))  # A fault in at= is then raised by this very call.

@@ -127,7 +127,7 @@ class Averages:
 
     def linear_form(self, which: Indices) -> LinearForm | None:
         """None unless the quantity is linear, and every row's effects are among the values."""
-        if not self.quantity.is_linear or not self.quantity.predictors:
+        if not self.quantity.is_linear:
             return None
         cells, places = (None, which) if self._is_small else np.unique(which, return_inverse=True)
         form = self._whole_linear_form if cells is None else self._linear_form(cells)

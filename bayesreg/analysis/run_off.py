@@ -57,7 +57,7 @@ def run_off(fit: Estimates, averages: Averages, weights: sparse.csr_array) -> Bl
 
 def _infinite(fit: Estimates, quantity: Quantity, encoded: EncodedRows) -> Array:
     """1 in the rows where the quantity itself has run to infinity, as theta does for Poisson counts."""
-    if not quantity.is_unbounded or not quantity.predictors:
+    if not quantity.is_unbounded:
         return np.zeros(len(encoded))
     predictor = fit.spec.predictor(quantity.subject)
     # A mean count runs only downwards in the data, but a row that was changed may go the other way.

@@ -200,19 +200,26 @@ def answers_forest(by_name: Mapping[str, Answers], level: float, interval: str, 
 def answers_halfeye(by_name: Mapping[str, Answers], level: float, interval: str, ax: Any) -> Any:
     layers = make_layers({name: answers.inference for name, answers in by_name.items()}, level, interval)
     most, axis = max(1, _MOST_EYES // len(layers)), _axis(by_name)
-    by_row: dict[RowName, list[distributions.Eye]] = {}
+    by_panel: dict[str, list[distributions.Eye]] = {}
+    reach: list[Array] = []
     for layer, answers in zip(layers, by_name.values(), strict=True):
         which = np.arange(min(len(answers), most))
         spread, ends = answers.spread(which), layer.summary.interval
         eyes = curves.eyes(spread, layer.name, layer.color, level, ends)
         rows = zip(_row_names(answers, len(which)), eyes, answers.limits(spread, which, level, ends), strict=True)
         for row, eye, outer in rows:
-            name = row.name if len(layers) == 1 else f"{row.name}: {layer.name}"
-            by_row.setdefault(row, []).append(replace(eye, curve=replace(eye.curve, name=name), outer=outer))
-    by_panel: dict[str, list[distributions.Eye]] = {}
-    for row, eyes in by_row.items():
-        by_panel.setdefault(row.heading, []).extend(eyes)
+            # Several methods get a panel for each row, and one method a panel for each heading.
+            title, name = (row.heading, row.name) if len(layers) == 1 else ("; ".join(filter(None, row)), layer.name)
+            by_panel.setdefault(title, []).append(replace(eye, curve=replace(eye.curve, name=name), outer=outer))
+            if layer.inference.method != "prior":
+                reach += [eye.curve.x, outer]
     levels = f"{theme.percent(curves.inner_level(level))} and {theme.percent(level)}"
     words = _describe_intervals(layers, interval, levels) + _describe(by_name, most)
     no_effect = _no_effect(next(iter(by_name.values())))
-    return distributions.halfeyes(by_panel, words, ax, axis, named=True, one_scale=True, no_effect=no_effect)
+    window = None
+    if reach and any(layer.inference.method == "prior" for layer in layers):  # It would squeeze the others to points.
+        window = forests.axis_range(np.concatenate(reach), no_effect, log_axis=False)
+        words += " The axis spans the other results, and a prior may go on beyond it."
+    return distributions.halfeyes(
+        by_panel, words, ax, axis, named=True, one_scale=True, no_effect=no_effect, window=window
+    )

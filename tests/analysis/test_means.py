@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from support import simulated, unwarned
+from support import ERRORS, simulated, unwarned
 
 import bayesreg as br
 from bayesreg.analysis import answers, averages
@@ -177,6 +177,31 @@ def test_means_in_the_outcomes_own_units_have_predicts_intervals(left):
     assert_allclose(fit.means("g", back_transform=True).tidy()[SUMMARY], expected[SUMMARY], rtol=1e-5)
 
 
+def test_a_mean_near_a_billion_keeps_its_digits():
+    data = data_of()
+    near, far = (
+        br.Model("y ~ g + x", data.assign(x=data.x + k, y=data.y + k)).ols().means("g").tidy() for k in (0, 1e9)
+    )
+    assert_allclose(far.std_error, near.std_error, rtol=1e-6)
+
+
+def test_four_methods_agree_on_a_split_plot():
+    data = data_of(rows=240, group_sd=1)
+    model = br.Model("y ~ g * h + (1 | site/g)", data)
+    with unwarned():
+        results = {
+            "reml": model.reml(),
+            "bootstrap": model.bootstrap(200, "parametric", seed=1),
+            "posterior": model.sample(seed=1),
+        }
+    compared = br.compare(**results, prior=model.sample_prior(50, seed=1))
+    for table in (compared.means("g").contrasts("pairwise").tidy(), compared.means("site", over="data").tidy()):
+        fit = table.loc["reml"]
+        for method in ("bootstrap", "posterior"):
+            assert_allclose((table.loc[method].estimate - fit.estimate) / fit.std_error, 0, atol=0.3)
+            assert_allclose(table.loc[method].std_error / fit.std_error, 1, atol=ERRORS / np.sqrt(2 * 200))
+
+
 def test_an_interval_stays_inside_the_range():
     data = pd.DataFrame({"g": np.repeat(["a", "b"], 20), "h": np.resize(["u", "v"], 40)})
     table = (
@@ -281,6 +306,7 @@ def test_a_comparison_gives_one_table():
         (lambda fit: fit.means("site"), "by='site' with over='data'"),
         (lambda fit: fit.means("x"), r"200 values.*at="),
         (lambda fit: fit.means("g", by="g"), "named twice"),
+        (lambda fit: fit.means(parameter="sigma"), "has no formula"),
         (lambda fit: fit.means(3), "a column's name"),
         (lambda fit: fit.means("g", over="rows"), "'grid', 'data' or a frame"),
         (lambda fit: fit.means("g", weights="n"), "grid weighs all levels equally"),

@@ -39,7 +39,7 @@ class Eye:
 
 def halfeyes(
     by_panel: Mapping[str, Sequence[Eye]], words: str, ax: Axes | None, x_label: str = "", *, named: bool = False,
-    one_scale: bool = False, no_effect: float | None = None,
+    one_scale: bool = False, no_effect: float | None = None, window: tuple[float, float] | None = None,
 ) -> Any:  # fmt: skip
     """A panel for each quantity, with a row in it for each eye. Panels have their own scales, unless ``one_scale``.
 
@@ -62,6 +62,8 @@ def halfeyes(
             panel.plot(theme.drawable(panel, np.array([eye.estimate])), -row, "o", color=theme.INK, mec="white", ms=6)
         if no_effect is not None:
             panel.axvline(no_effect, color=theme.GREY, lw=1, ls="--")
+        if window is not None:
+            panel.set_xlim(window)
         panel.tick_params(labelbottom=True)
         theme.hide_heights(panel)
         if rows > 1 or named:

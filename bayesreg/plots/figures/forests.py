@@ -135,7 +135,9 @@ def intervals(
     figure, (panel,) = theme.panels(1, ax, size=(6.6, 1.0 + _LINE * place))
     if ax is None:
         figure.set_size_inches(8.0, 1.3 + _LINE * place + (0.3 if len(methods) > 1 else 0))
-    low, high = _axis_range(methods, no_effect, log_axis)
+    deciding = [method for method in methods if not method.vague] or methods
+    every_end = np.concatenate([ends for method in deciding for ends in method.by_row.values()])
+    low, high = axis_range(every_end, no_effect, log_axis=log_axis)
     for method in methods:
         at = np.array([places[method.name, row] for row in method.by_row])
         _draw_intervals(panel, at, np.array(list(method.by_row.values())), method.color, low, high)
@@ -155,10 +157,8 @@ def _widths(methods: Sequence[Intervals], row: RowName) -> Array:
         return np.array([each.by_row[row][2] - each.by_row[row][1] for each in methods if row in each.by_row])
 
 
-def _axis_range(methods: Sequence[Intervals], no_effect: float | None, log_axis: bool) -> tuple[float, float]:
-    """A prior's intervals, or one that is infinite, would squeeze all the others to points."""
-    deciding = [method for method in methods if not method.vague] or methods
-    ends = np.concatenate([ends for method in deciding for ends in method.by_row.values()])
+def axis_range(ends: Array, no_effect: float | None, *, log_axis: bool) -> tuple[float, float]:
+    """With a margin, and without the ``ends`` that are infinite or undefined."""
     ends = ends if no_effect is None else np.append(ends, no_effect)
     with np.errstate(divide="ignore", invalid="ignore"):
         ends = np.log(ends) if log_axis else ends
