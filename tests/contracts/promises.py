@@ -455,6 +455,16 @@ def sensitivity(fit):
     assert ((table.reading == "the data decide") == (table.prior < 0.05)).all()
 
 
+def log_evidence(fit):
+    with pytest.raises(br.BayesregError, match=r"default|did not converge"):  # These models have default priors.
+        fit.result.log_evidence()
+
+
+def bayes_factor(fit):
+    with pytest.raises(br.BayesregError, match=r"default|did not converge"):
+        fit.result.bayes_factor("x = 0")
+
+
 # Groups
 
 

@@ -34,6 +34,8 @@ ARGUMENTS = {
 }  # fmt: skip
 ELSEWHERE = {
     "plot",
+    "log_evidence",
+    "bayes_factor",
     "save",
     "report",
     "formula",

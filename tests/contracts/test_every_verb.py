@@ -71,6 +71,13 @@ def test_every_plot_a_result_offers_is_made(case):
     promises.makes_every_plot(result_of(*case), None if case[0] == "gaussian" else promises.PLOTS_OF_THE_FAMILY)
 
 
+@pytest.mark.parametrize(("family", "link"), [each for each in FAMILY_LINKS if each[0] != "student"])
+def test_a_classical_fit_with_group_terms_has_means(family, link):
+    fit = fit_of(family, link, "glm", GROUPED)
+    promises.means(fit)
+    promises.summarises(fit.result.means("g", groups="average").tidy(), ["a", "b", "c"])
+
+
 @pytest.mark.parametrize(("family", "link"), FAMILY_LINKS)
 def test_the_permutation_test_finds_the_effect(family, link):
     assert (

@@ -37,7 +37,7 @@ VERBS = {
     "predictive_summary": PRIORS,
     "diagnose": NUTS,
     "priors to_arviz": PRIORS | POSTERIORS,
-    "loo kfold sensitivity": POSTERIORS,
+    "loo kfold sensitivity log_evidence bayes_factor": POSTERIORS,
     "group_effects icc": {"grouped"},
 }
 PLOTS = {
@@ -79,7 +79,7 @@ def test_a_result_offers_what_applies_and_explains_the_rest(kind):
     ("kind", "ask", "words"),
     [
         ("posterior", lambda result: result.icc(), r"no group terms.*\(1 \| school\)"),
-        ("grouped prior", lambda result: result.icc(), r"draws from a posterior.*sample\(\)"),
+        ("grouped prior", lambda result: result.icc(), r"not seen the groups.*sample\(\)"),
         ("laplace", lambda result: result.diagnose(), "draws are independent.*sampler='nutpie'"),
         ("laplace", lambda result: br.teaching.r_hat_steps(result, "x"), "got independent draws"),
         ("ols", lambda result: result.draws(), r"from theory.*bootstrap\(\)"),
