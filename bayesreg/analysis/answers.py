@@ -11,13 +11,13 @@ import pandas as pd
 from bayesreg.analysis.averaged_over import AveragedOver, Averaging, averaged_over, column_names
 from bayesreg.analysis.averages import MOST_KEPT, Averages
 from bayesreg.analysis.by_category import CATEGORY
-from bayesreg.analysis.combined import Contrasted, Evaluated, RatioPerUnit, on_averages
-from bayesreg.analysis.contrasts import COMPARISONS, DIFFERENCE, ODDS_RATIO, RATIO, contrast_weights
+from bayesreg.analysis.combined import Evaluated, on_averages
+from bayesreg.analysis.contrasts import ODDS_RATIO, RATIO
 from bayesreg.analysis.heavy_tails import with_median_where_unstable, with_medians
 from bayesreg.analysis.hypothesis import answer_hypothesis
 from bayesreg.analysis.inference import Inference
-from bayesreg.analysis.multiplicity import ADJUSTMENTS, Multiplicity
-from bayesreg.analysis.population import OVERALL, Key, combination_codes
+from bayesreg.analysis.multiplicity import Multiplicity
+from bayesreg.analysis.population import OVERALL, Key
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.run_off import Blanks, run_off
 from bayesreg.analysis.sample import Sample, is_classical
@@ -30,11 +30,10 @@ from bayesreg.analysis.spread_on_line import (
     spread_within_range,
     stretch_of,
 )
-from bayesreg.arguments import Array, Indices, blocks, check_choice
+from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.classical.estimates import Estimates
 from bayesreg.design.columns import label
-from bayesreg.errors import BayesregError, suggestion
-from bayesreg.families.response import Response
+from bayesreg.errors import BayesregError
 from bayesreg.memory import check_memory
 
 CONTRAST = "contrast"
@@ -203,96 +202,6 @@ class Answers:
 
         return answer_hypothesis(statements, self.labels, held_still(uncertainty), quantities, summary)
 
-    # Contrasts.
-
-    def describe_contrasts(self) -> str:
-        if not self.steps:
-            return ""
-        words = ", of ".join(self.steps[::-1])
-        on_log_scale = self.is_ratio and not self.inference.has_draws
-        return f"{words[0].upper()}{words[1:]}{', tested and bounded on the log scale' if on_log_scale else ''}."
-
-    def contrasts(self, kind: Any, comparison: object = DIFFERENCE, adjust: object = None, by: Any = None) -> "Answers":
-        comparison = self._checked_comparison(comparison)
-        keys = dict(self.keys)
-        if self.contrasted is not None:  # The earlier contrasts go on under the name of what they compared.
-            keys = {self.contrasted if name == CONTRAST else name: key for name, key in keys.items()}
-        compared = self._compared(list(keys), by)
-        held = [name for name in keys if name not in compared]
-        if CONTRAST in held:
-            raise BayesregError(f"Contrasts are listed under the name {CONTRAST!r}. Rename that column of the data.")
-        symbol, of_contrasts = "-" if comparison == DIFFERENCE else "/", self.contrasted in compared
-        weights = contrast_weights(
-            kind, [keys[name] for name in compared], [keys[name] for name in held], symbol, bracketed=of_contrasts
-        )
-        new = {name: Key(keys[name].codes[weights.examples], keys[name].values) for name in held}
-        new[CONTRAST] = weights.names
-        order = np.arange(len(weights.examples))
-        if CATEGORY in held and self.quantity.by_category:  # It stays the last level, and varies fastest.
-            others = [new[name].codes for name in held if name != CATEGORY]
-            new[CATEGORY] = new.pop(CATEGORY)
-            runs = combination_codes(others, len(order))
-            place_in_family = order - np.searchsorted(weights.families, weights.families)
-            order = np.lexsort([new[CATEGORY].codes, place_in_family, runs])
-        adjustment = None
-        if adjust is not None:
-            adjustment = Multiplicity(
-                self._checked_adjustment(adjust, kind), weights.families[order], weights.sizes[order]
-            )
-        return replace(
-            self,
-            evaluated=Contrasted(self.evaluated, weights.matrix[order], comparison),
-            keys={name: Key(key.codes[order], key.values) for name, key in new.items()},
-            compared=[name for name in held if name in self._uncompared(keys)],
-            comparison=comparison,
-            contrasted=", ".join(compared),
-            adjustment=adjustment,
-            steps=[*self.steps, f"{comparison.replace('_', ' ')}s between the levels of {' and '.join(compared)}"],
-        )
-
-    def _uncompared(self, names: Any) -> list[str]:
-        """The keys that are still columns of the data."""
-        earlier = set() if self.comparison is None else set(names) - set(self.compared)
-        return [name for name in names if name not in earlier and not (name == CATEGORY and self.quantity.by_category)]
-
-    def _compared(self, names: list[str], by: Any) -> list[str]:
-        held = column_names(by, "by=")
-        for name in held:
-            if name not in names:
-                raise BayesregError(f"by= names {name!r}, which does not label these rows. {suggestion(name, names)}")
-        columns = self._uncompared(names)
-        if by is not None:
-            compared = [name for name in columns if name not in held]
-        else:
-            compared = self.compared or columns or ([] if self.contrasted is None else [self.contrasted])
-        if not compared:
-            raise BayesregError("There is nothing to contrast. Name a column with levels, as in means('g').")
-        return compared
-
-    def _checked_comparison(self, given: object) -> str:
-        comparison = check_choice("comparison", given, COMPARISONS)
-        if comparison == DIFFERENCE:
-            return comparison
-        if self.comparison is None:
-            assert isinstance(self.evaluated, Averages)
-            check_has_ratios(self.inference, self.evaluated, comparison)
-        elif not self.is_ratio or comparison == ODDS_RATIO:
-            raise BayesregError(
-                "Differences are contrasted by their differences, and ratios or odds ratios by comparison='ratio'."
-            )
-        return comparison
-
-    def _checked_adjustment(self, given: object, kind: Any) -> str:
-        method = check_choice("adjust", given, ADJUSTMENTS)
-        if self.inference.has_draws:
-            raise BayesregError(
-                f"adjust= changes the p-values and intervals of a classical fit, and this "
-                f"{self.inference.title.lower()} has no p-values. Leave it out, or use the model's ols() or glm()."
-            )
-        if method == "tukey" and not (isinstance(kind, str) and kind == "pairwise"):
-            raise BayesregError("Tukey's adjustment is for all pairs. Use contrasts('pairwise'), or adjust='holm'.")
-        return method
-
 
 def index_of(keys: Mapping[str, Key]) -> pd.Index:
     """Levels keep their order when the table is unstacked."""
@@ -301,32 +210,6 @@ def index_of(keys: Mapping[str, Key]) -> pd.Index:
         return pd.Index(key.values, name=name, tupleize_cols=False)[key.codes]
     levels, codes = [key.values for key in keys.values()], [key.codes for key in keys.values()]
     return pd.MultiIndex(levels, codes, names=list(keys), verify_integrity=False)
-
-
-def check_has_ratios(inference: Inference, means: Averages, comparison: str) -> None:
-    quantity, uncertainty = means.quantity, inference.uncertainty
-    if quantity.is_of_categories and quantity.is_of_outcome:
-        return
-    line = quantity.range_line(Response())
-    is_probability = (
-        quantity.transform is None and quantity.is_of_outcome and (line.low.item(), line.high.item()) == (0, 1)
-    )
-    if not quantity.is_of_outcome:
-        is_probability = not quantity.is_linear and quantity.link.name in ("logit", "probit", "cloglog")
-    if comparison == ODDS_RATIO and not is_probability:
-        raise BayesregError(
-            f"Only probabilities have odds, and {quantity.name} is not one here. Use comparison='ratio'."
-        )
-    if not quantity.is_linear and quantity.transform is None and not quantity.is_truncated:
-        return
-    center = uncertainty.values
-    if isinstance(uncertainty, Sample):
-        center = uncertainty.values.mean(axis=0) if uncertainty.original is None else uncertainty.original
-    for part in blocks(len(means), quantity.spec.coefficient_count, MOST_KEPT):
-        if (least := means(center[None], np.arange(part.start, part.stop)).min()) <= 0:
-            raise BayesregError(
-                f"A ratio needs means above zero, and one of these is {least:.4g}. Use comparison='difference'."
-            )
 
 
 def answers_over(inference: Inference, quantity: Quantity, rows: AveragedOver, compared: list[str]) -> Answers:
@@ -349,14 +232,3 @@ def means(inference: Inference, quantity: Quantity, columns: Any, asked: Averagi
     assert isinstance(answers.evaluated, Averages)
     answers.evaluated.encode(next(answers.evaluated.portions()))  # A fault in at= is then raised by this very call.
     return answers
-
-
-def slopes(means: Answers, name: str, comparison: str) -> Answers:
-    """The slopes of ``means`` in one column."""
-    averages = means.evaluated
-    assert isinstance(averages, Averages)
-    evaluated: Evaluated = replace(averages, slope_of=name)
-    if comparison != DIFFERENCE:
-        check_has_ratios(means.inference, averages, comparison)
-        evaluated = RatioPerUnit(replace(averages, slope_of=name), averages, comparison)
-    return replace(means, evaluated=evaluated, comparison=comparison, contrasted=name)

@@ -14,7 +14,7 @@ from bayesreg.analysis.new_rows import as_frame, read_new_table
 from bayesreg.analysis.population import Margin, Population
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.reference_grid import nesting, reference_grid
-from bayesreg.analysis.settings import given_values, is_labelled, key_of, values_to_compare
+from bayesreg.analysis.settings import given_values, is_labelled, subgroups, values_to_compare
 from bayesreg.arguments import Array
 from bayesreg.design.columns import Labels, Table, as_series, read_column, with_weights
 from bayesreg.design.expressions import columns_in
@@ -203,7 +203,9 @@ def _over_rows(
         weights = _read_weights(frame, asked.weights, table.kept)
     needed = set(_columns_needed(quantity, choice)) - set(settings)
     table = replace(table, columns={name: column for name, column in table.columns.items() if name in needed})
-    margin = Margin(table, weights, {name: key_of(formulas, name, column) for name, column in read.items()})
+    margin = Margin(
+        table, weights, {name: subgroups(spec, formulas, name, column, table) for name, column in read.items()}
+    )
     words = f"Averaged over the {counted(len(table), 'row')} {'of the data' if is_data else 'given'}"
     words += f", split by {_listed(splitting)}" if splitting else ""
     if asked.weights is not None:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.answers import CONTRAST, Answers, answers_over, index_of, slopes
+from bayesreg.analysis.answers import CONTRAST, Answers, answers_over, index_of
 from bayesreg.analysis.averaged_over import Averaging, averaged_over, column_names, parameters_moved
 from bayesreg.analysis.averages import Averages
+from bayesreg.analysis.comparing import contrasted, slopes
 from bayesreg.analysis.contrasts import COMPARISONS, DIFFERENCE
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.inference import Inference
@@ -61,7 +62,7 @@ def _effects(
         return slopes(means, name, comparison)
     moved = every_value(spec, formulas, name) if values is None else given_values(spec, name, values, "values")
     means = answers_over(inference, quantity, averaged_over(quantity, [], asked, moved), [name])
-    return means.contrasts("reference", comparison)
+    return contrasted(means, "reference", comparison)
 
 
 def _keys(effects: Answers, name: str) -> dict[str, Key]:

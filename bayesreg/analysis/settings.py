@@ -10,7 +10,16 @@ from bayesreg.analysis.column_values import has_two_values
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.population import Key, Margin, combination_codes, first_rows, table_of
 from bayesreg.arguments import Indices
-from bayesreg.design.columns import EXACT_INTEGERS, Labels, gaps_in, label, read_column, read_table, with_stand_ins
+from bayesreg.design.columns import (
+    EXACT_INTEGERS,
+    Labels,
+    Table,
+    gaps_in,
+    label,
+    read_column,
+    read_table,
+    with_stand_ins,
+)
 from bayesreg.design.expressions import columns_in
 from bayesreg.design.spelling import in_known_precision
 from bayesreg.errors import BayesregError
@@ -88,28 +97,38 @@ def given_values(spec: Spec, name: str, given: Any, argument: str = "at") -> Mar
     return Margin(read_table(frame, [name]), np.ones(len(values)), {name: Key(np.arange(len(values)), shown)})
 
 
-def steps_of(spec: Spec, formulas: FormulasRead, name: str) -> Margin | None:
-    """For a number that the model reads only through factors, as in ``factor(x > 0)``: a value in each level."""
-    design, column = spec.design, spec.table.columns[name]
+def step_key(formulas: FormulasRead, name: str, table: Table) -> Key | None:
+    """For a number that the model reads only through factors, as in ``factor(x > 0)``: each row's level."""
+    design = formulas.design
     nodes = {node.key: node for layout in formulas.layouts for node in layout.terms.nodes}
     reading = [node for node in nodes.values() if name in columns_in([node], design.columns)]
     if not reading or any(columns_in([node], design.columns) != [name] for node in reading):
         return None
-    if any(f"levels:{node.key}" not in design.state for node in reading) or gaps_in(column).any():
+    if any(f"levels:{node.key}" not in design.state for node in reading) or gaps_in(table.columns[name]).any():
         return None
-    evaluator = design.evaluator(spec.table)
+    evaluator = design.evaluator(table)
     if not all(isinstance(evaluator.value(node), Labels) for node in reading):  # A comparison is no factor, as in R.
         return None
     factors = [factor for node in reading if isinstance(factor := evaluator.predictor(node), Labels)]
-    examples = first_rows(combination_codes([factor.codes for factor in factors], len(spec)))
-    examples = examples[np.lexsort([factor.codes[examples] for factor in factors[::-1]])]
-    names = [", ".join(factor.levels[factor.codes[row]] for factor in factors) for row in examples]
-    return _setting(spec, name, column[examples], names)
+    codes = combination_codes([factor.codes for factor in factors], len(table))
+    examples = first_rows(codes)
+    order = np.lexsort([factor.codes[examples] for factor in factors[::-1]])
+    names = [", ".join(factor.levels[factor.codes[row]] for factor in factors) for row in examples[order]]
+    return Key(np.argsort(order)[codes], names)
 
 
 def levels_of(spec: Spec, formulas: FormulasRead, name: str) -> Margin | None:
     """None for a column that varies continuously."""
-    return every_value(spec, formulas, name) if is_discrete(spec, formulas, name) else steps_of(spec, formulas, name)
+    if is_discrete(spec, formulas, name):
+        return every_value(spec, formulas, name)
+    key = step_key(formulas, name, spec.table)
+    return None if key is None else _setting(spec, name, spec.table.columns[name][first_rows(key.codes)], key.values)
+
+
+def subgroups(spec: Spec, formulas: FormulasRead, name: str, column: Any, table: Table) -> Key:
+    """What splits the rows of ``table``, which have this ``column``: the model's levels of it, or else its values."""
+    steps = step_key(formulas, name, table) if name in table.columns and not isinstance(column, Labels) else None
+    return key_of(formulas, name, column) if steps is None or is_discrete(spec, formulas, name) else steps
 
 
 def values_to_compare(spec: Spec, formulas: FormulasRead, name: str) -> Margin:

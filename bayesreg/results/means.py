@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesreg.analysis.answers import Answers
 from bayesreg.analysis.by_category import CATEGORY, with_category_level
+from bayesreg.analysis.comparing import contrasted, describe_contrasts
 from bayesreg.analysis.contrasts import DIFFERENCE
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.requirements import DRAWS, explain_absence, hide_absent_verbs
@@ -126,11 +127,11 @@ class Means(Printable):
         interaction: ``means("a", by="b").contrasts("pairwise").contrasts("pairwise")``.
         """
         spares_draws = not all(inference.has_draws for inference in self._inferences)
-        contrasted = {
-            name: each.contrasts(kind, comparison, None if spares_draws and each.inference.has_draws else adjust, by)
+        by_name = {
+            name: contrasted(each, kind, comparison, None if spares_draws and each.inference.has_draws else adjust, by)
             for name, each in self._by_name.items()
         }
-        return Means(contrasted, self._cautions, compared=self._is_comparison)
+        return Means(by_name, self._cautions, compared=self._is_comparison)
 
     @property
     def plot(self) -> "MeansPlots":
@@ -167,7 +168,7 @@ class Means(Printable):
         words = {name: answers.words for name, answers in self._by_name.items()}
         if len(set(words.values())) > 1:
             blocks.append(Facts(words))
-        remarks = [first.words if len(set(words.values())) == 1 else "", first.describe_contrasts()]
+        remarks = [first.words if len(set(words.values())) == 1 else "", describe_contrasts(first)]
         remarks += [f"{table.columns.name[0].upper()}{table.columns.name[1:]}."] if table.columns.name else []
         if said := " ".join(filter(None, [*remarks, self._describe_adjustment()])):
             blocks.append(Note(said))

@@ -106,6 +106,8 @@ def test_levels_keep_the_models_order_and_a_factor_of_a_number_has_equal_levels(
     assert list(fit.means("g").contrasts("pairwise").tidy().index) == ["a - c", "b - c", "b - a"]
     assert list(fit.means("dose").tidy().index) == [8, 4, 6]
     assert list(fit.means("x").tidy().index) == ["False", "True"]
+    by_step = fit.predict().estimate.groupby(data.x.abs() >= 1).mean()
+    assert_allclose(fit.means(by="x", over="data").tidy().estimate, by_step)
     grid = pd.DataFrame(itertools.product("abc", [4, 6, 8], [0, 2]), columns=["g", "dose", "x"])
     assert fit.means().tidy().estimate.item() == pytest.approx(fit.predict(grid).estimate.mean())
 

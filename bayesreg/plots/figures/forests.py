@@ -19,6 +19,7 @@ _LONGEST_NAME = 40
 _LINE = 0.21  # Inches.
 _MARGIN = 0.06  # Of the range of the intervals, on either side of it.
 _LARGEST_LOG = 100.0
+_WIDE_RATIO = 5  # Limits further apart than this need different numbers of decimals.
 _ENDS = ["estimate", "lower", "upper"]
 _FITTED = {"ls": "", "marker": "D", "ms": 4.5, "mfc": "white", "mew": 1.2, "zorder": 4}
 
@@ -126,8 +127,9 @@ def intervals(
             place += 1
         for row in rows:
             for count, method in enumerate(method for method in methods if row in method.by_row):
-                form = "#.3g" if method.vague or log_axis else _common_format(_widths(methods, row))
-                numbers = _numbers(method.by_row[row], form)
+                ends = method.by_row[row]
+                is_wide = method.vague or (log_axis and ends[2] > _WIDE_RATIO * ends[1])
+                numbers = _numbers(ends, "#.3g" if is_wide else _common_format(_widths(methods, row)))
                 lines.append(_TextLine(place, "" if count else row.name, numbers))
                 places[method.name, row], place = place, place + 1
             place += 0.5 if len(methods) > 1 else 0.2
