@@ -73,7 +73,7 @@ def _height_without(fit: GroupedEstimates, left_out: list[int]) -> float:
     summit, count = fit.summit, fit.spec.coefficient_count
     if not left_out:
         return summit.log_likelihood
-    criterion = summit.criterion.resampled(None, None)
+    criterion = summit.criterion.settled_at(summit.point)
     kept = np.delete(to_bases(fit.spec, center(fit.spec, np.eye(count))), left_out, axis=0)
     span = np.linalg.qr(kept.T)[0]
     projection = np.eye(len(summit.point))

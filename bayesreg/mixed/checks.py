@@ -85,7 +85,9 @@ def ungrouped_maximum(spec: Spec, problem: Likelihoods) -> Array:
     """A start. What has no finite estimate without the group terms has none with them."""
     found, heights = all_maxima(problem, tolerance=1e-10)
     if not np.isfinite(heights).any():
-        raise trouble.no_maximum(spec, problem, found)
+        if spec.several_formulas or spec.design.additions.is_truncated:
+            raise trouble.no_maximum(spec, problem, found)
+        return found.points[np.argmax(problem.heights(found.points))]  # The group terms may be just what it lacked.
     maximum = found.only(int(np.argmax(heights)))
     unbounded, causes = trouble.unbounded_parameters(spec, problem, curvature_at(problem, maximum))
     if spec.family.thresholds_replace_intercept:

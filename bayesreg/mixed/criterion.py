@@ -116,6 +116,10 @@ class Criterion:
         """With a problem for each new outcome, or for each set of clusters."""
         raise NotImplementedError
 
+    def settled_at(self, point: Array) -> Self:
+        """Ready for points near this one, and with no memory of any others."""
+        return self
+
     def effect_slopes(self, point: Array, directions: Array) -> Array:
         """Directions by effects: how their modes follow the point."""
 

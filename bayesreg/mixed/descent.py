@@ -12,10 +12,10 @@ Objective = Callable[[Array, Indices], tuple[Array, Array]]
 
 _MOST_STEPS = 400
 _FAIR_SHARE = 1e-4  # Of the fall that the slope promises, which a step must achieve.
-_ROUNDING = 1e-13
 _SHORTEST = 1e-7  # As a share of the full step.
 _NEARLY_THERE = 1e-4
-_DIFFERENCE = 2e-3  # In standard errors.
+_DIFFERENCES = (2e-3, 2e-2, 1e-1)  # In standard errors.
+_ASYMMETRY = 5e-3
 
 
 class Minima(NamedTuple):
@@ -46,7 +46,9 @@ def descend(objective: Objective, starts: Array, inverse_hessian: Array, toleran
             steps, promised = steps[going] * lengths[active, None], promised[going] * lengths[active]
             tried, slopes = objective(points[active] + steps, active)
             fall = values[active] - tried
-            good = (fall > _FAIR_SHARE * promised - _ROUNDING * np.abs(tried)) & np.isfinite(slopes).all(axis=1)
+            # So near the minimum that rounding may hide the fall, a gentler slope shows it.
+            gentler = (np.abs(fall) < _NEARLY_THERE) & (np.abs((slopes * steps).sum(axis=1)) < 0.9 * promised)
+            good = ((fall > _FAIR_SHARE * promised) | gentler) & np.isfinite(slopes).all(axis=1)
             # The lowest point of the parabola that has the two values and the first slope.
             nearer = np.fmin(np.fmax(promised / (2 * (promised - fall)), 0.1), 0.5)
             lengths[active] = np.where(good, 1.0, lengths[active] * nearer)
@@ -65,10 +67,16 @@ def _updated(inverses: Array, steps: Array, changes: Array) -> Array:
 
 
 def hessian(objective: Objective, point: Array, axes: Array) -> tuple[float, Array, Array]:
-    """The value, the gradient and the Hessian, in coordinates along ``axes``: columns about a standard error long."""
-    steps = _DIFFERENCE * axes.T
-    points = point + np.vstack([np.zeros(len(point)), steps, -steps])
-    with np.errstate(all="ignore"):
-        values, gradients = objective(points, np.arange(len(points)))
-    found = np.subtract(*np.split(gradients[1:], 2)) @ axes / (2 * _DIFFERENCE)
-    return float(values[0]), gradients[0] @ axes, (found + found.T) / 2
+    """The value, the gradient and the Hessian, in coordinates along ``axes``: columns about a standard error long.
+
+    Rounding shows as asymmetry, and a longer difference is then tried. If none will do, the Hessian is NaN.
+    """
+    for difference in _DIFFERENCES:
+        points = point + difference * np.vstack([np.zeros(len(point)), axes.T, -axes.T])
+        with np.errstate(all="ignore"):
+            values, gradients = objective(points, np.arange(len(points)))
+        found = np.subtract(*np.split(gradients[1:], 2)) @ axes / (2 * difference)
+        scales = np.sqrt(np.maximum(np.abs(np.diag(found)), 1))
+        if np.all(np.abs(found - found.T) < _ASYMMETRY * np.outer(scales, scales)):
+            return float(values[0]), gradients[0] @ axes, (found + found.T) / 2
+    return float(values[0]), gradients[0] @ axes, found + np.nan

@@ -49,7 +49,7 @@ class GroupedEstimates(Estimates):
     def of(cls, findings: Findings, criterion: Criterion) -> "GroupedEstimates":
         """A new fit and a loaded one are both made so, and have the very same digits."""
         summit, spec, groupings = findings.on(criterion), criterion.spec, criterion.groupings
-        conditional, first = criterion.conditional(summit.point[None]), criterion.theta.start
+        conditional, first = summit.criterion.conditional(summit.point[None]), criterion.theta.start
         effects = groupings.unscaled(conditional.effects()[0])
         values = np.concatenate([findings.values[:first], groupings.reported(summit.theta), effects])
         columns = min(groupings.size, _EFFECT_COLUMNS, max(_EFFECT_CELLS // groupings.size, _FEWEST_COLUMNS))

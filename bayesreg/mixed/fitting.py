@@ -27,6 +27,7 @@ _SMALL, _LARGE = 0.2, 8.0  # Other starts for theta, in units of the noise.
 _MANY_LEVELS = 20
 _CHEAP_CELLS = 10_000
 _NO_CORRECTION = 0.1  # In the log likelihood, summed without signs over the levels.
+_FAILED_LAPLACE, _FAILED_QUADRATURE = 0.2, 0.02  # One level's. Binary pairs with an sd of 2.5 have about 0.05.
 _VANISHING_NOISE = 1e4  # Effects this many times the noise leave the sums of squares few digits.
 
 
@@ -45,7 +46,7 @@ def find_summit(spec: Spec, *, restricted: bool, by_quadrature: bool = False) ->
         if not isinstance(criterion, LaplaceCriterion):
             return _climb(criterion, criterion.starts(_guesses(criterion)))
         criterion.ungrouped = checks.ungrouped_maximum(spec, criterion.likelihoods)
-        return _checked(criterion, _climb(criterion, criterion.starts(_guesses(criterion))), by_quadrature)
+        return _checked(_climb(criterion, criterion.starts(_guesses(criterion))), by_quadrature)
 
 
 def _guesses(criterion: Criterion) -> Array:
@@ -93,6 +94,7 @@ def _climb(criterion: Criterion, starts: Array) -> Summit:
         _check_noise_remains(criterion, point if np.isfinite(point).all() else starts[0])
         if not np.isfinite(found.values).any():
             break
+        criterion = criterion.settled_at(point)
         rough = criterion.rough_root(point[None])[0]
         point = on_boundary(criterion, point[None], np.diag(rough)[-count:])[0]
         held = _held(criterion, point)
@@ -149,18 +151,26 @@ def _check_identified(criterion: Criterion, point: Array, flat: Array, errors: A
             names.append(f"({term.group.term.label})")
     if names:
         raise FitError(
-            f"The data cannot tell apart the variances of {listing(names)}{' and the noise' if len(names) == 1 else ''}"
-            ": many values fit equally well. Two terms may group the rows alike, a group may have no more rows than "
-            "effects, or a slope's column may not vary within groups. Simplify those terms, or use sample()."
+            f"The data do not determine the variances of {listing(names)}: many values fit equally well. Two terms may "
+            "group the rows alike, a group may have no more rows than effects, or a slope's column may not vary within "
+            "groups. Simplify the group terms, or use sample()."
         )
 
 
-def _error_of(criterion: LaplaceCriterion, summit: Summit, nodes: dict[int, int], less: dict[int, int]) -> float:
-    """The largest move of any value, in its standard errors, by one Newton step from ``less`` nodes to more."""
-    point, first = summit.point[None], np.zeros(1, dtype=np.intp)
-    sizes = np.abs(quadrature.corrections(criterion, criterion.mode(point, first), first, nodes))
+def _error_of(summit: Summit, nodes: dict[int, int], less: dict[int, int]) -> float:
+    """The largest move of any value, in its standard errors, by one Newton step from ``less`` nodes to more.
+
+    Where one level's correction is large, the standard errors mean as little as the estimates, so it is infinite.
+    """
+    criterion, point, first = summit.criterion, summit.point[None], np.zeros(1, dtype=np.intp)
+    assert isinstance(criterion, LaplaceCriterion)
+    mode = criterion.mode(point, first)
+    sizes = quadrature.corrections(criterion, mode, first, nodes)
+    sizes = np.abs(sizes - quadrature.corrections(criterion, mode, first, less) if less else sizes)
     if sizes.sum() < _NO_CORRECTION:
         return 0.0
+    if not sizes.max() < (_FAILED_QUADRATURE if less else _FAILED_LAPLACE):
+        return np.inf
     slopes = quadrature.correction_slopes(criterion, point, first, summit.root, nodes)[0]
     if less:
         slopes -= quadrature.correction_slopes(criterion, point, first, summit.root, less)[0]
@@ -168,23 +178,28 @@ def _error_of(criterion: LaplaceCriterion, summit: Summit, nodes: dict[int, int]
     return float(np.nan_to_num(np.abs(summit.root @ slopes) / np.where(errors > 0, errors, 1.0), nan=np.inf).max())
 
 
-def _checked(criterion: LaplaceCriterion, summit: Summit, by_quadrature: bool) -> Summit:
+def _checked(summit: Summit, by_quadrature: bool) -> Summit:
     """Laplace's fit with its error; or where that is large and there is one grouping, the fit by quadrature."""
-    summit = replace(summit, laplace_error=_error_of(criterion, summit, quadrature.FEW_NODES, {}))
-    (first, *others) = criterion.groupings.all
-    if not (summit.is_badly_off or by_quadrature) or others or first.width not in quadrature.MANY_NODES:
-        return summit
-    # Laplace's peak may be far out, where quadrature is poor too.
-    start = criterion.starts(_guesses(criterion)[:1])
-    exact = QuadratureCriterion(criterion, criterion.rough_root(start)[0])
+    criterion = summit.criterion
+    assert isinstance(criterion, LaplaceCriterion)
+    summit = replace(summit, laplace_error=_error_of(summit, quadrature.FEW_NODES, {}))
+    first, *others = criterion.groupings.all
     too_far = FitError(
-        f"The groups of {first.name!r} differ so much, for the little that each says, that neither Laplace's "
-        "approximation nor quadrature can be trusted. Most groups may have the same outcome in every row. Use sample()."
+        "The groups differ so much, for the little that each says, that no approximation to the likelihood can be "
+        "trusted. Most groups may have one outcome in every row, or be separated by a predictor. Use sample()."
     )
+    if not (summit.is_badly_off or by_quadrature) or others or first.width not in quadrature.MANY_NODES:
+        if summit.laplace_error == np.inf:
+            raise too_far
+        return summit
+    usual = _guesses(criterion)[:1]  # Laplace's peak may be far out, where quadrature is poor too.
+    criterion = criterion.settled_at(np.append(criterion.ungrouped, usual))
+    start = criterion.starts(usual)
+    exact = QuadratureCriterion(criterion, criterion.rough_root(start)[0])
     try:
         found = _climb(exact, start)
     except FitError:
         raise too_far from None
-    if _error_of(exact, found, quadrature.MOST_NODES, quadrature.MANY_NODES) > NOTICED:
+    if _error_of(found, quadrature.MOST_NODES, quadrature.MANY_NODES) > NOTICED:
         raise too_far
-    return replace(found, laplace_error=summit.laplace_error)
+    return found

@@ -24,7 +24,7 @@ from bayesreg.classical.points import likelihood_of
 from bayesreg.families.binomial import BinomialFamily
 from bayesreg.families.poisson import PoissonFamily
 from bayesreg.families.response import Response
-from bayesreg.likelihood.likelihoods import Derivatives, Likelihoods, Linear, eta_unit
+from bayesreg.likelihood.likelihoods import Likelihoods, Linear, eta_unit, row_scores
 from bayesreg.likelihood.newton import inverse_root
 from bayesreg.mixed.criterion import Conditional, Copies, Criterion
 from bayesreg.mixed.descent import Minima, descend
@@ -34,8 +34,10 @@ from bayesreg.spec import Spec
 
 LAPLACE = "Laplace"
 _MOST_STEPS, _MOST_SHORTENINGS = 100, 30
-_AT_MODE, _NEAR_MODE = 1e-17, 1e-9  # The squared last step in v, in its standard deviations.
+_AT_MODE, _NEAR_MODE = 1e-14, 1e-7  # The squared last step in v, in its standard deviations.
 _DIFFERENCE = 4e-3  # On a link's scale. It is for a third derivative, which a shorter step would lose in rounding.
+_SCORE_DIFFERENCE = 2e-5
+_FULL_STEP = 1e-4  # A step with less gain is safe, and rounding could hide that it climbs.
 _ROW_COPIES = 12
 _RESCALINGS = 3
 
@@ -53,6 +55,7 @@ class Mode:
     curvature: ByAxes
     cross_products: Array
     factors: Factors
+    gradient: Array  # What rounding and the tolerance leave of that in v.
 
 
 class LaplaceCriterion(Criterion):
@@ -73,13 +76,21 @@ class LaplaceCriterion(Criterion):
         # Under these links the expected information, which has a closed form, is also the observed.
         canonical = (type(family), family.link.name) in ((BinomialFamily, "logit"), (PoissonFamily, "log"))
         self._has_closed_form = canonical or family.has_categories
-        self._last: dict[int, Array] = {}
+        self._has_closed_score = family.exponential and not spec.several_formulas
+        self._first, self._last = np.zeros(self.groupings.size), dict[int, Array]()
 
     def resampled(self, response: Response | None, copies: Copies | None) -> Self:
         changed = copy.copy(self)
         changed.copies, changed._last = copies, {}
         if response is not None:
             changed.likelihoods = replace(self.likelihoods, response=response, y=response.y)
+            changed._first = np.zeros_like(self._first)
+        return changed
+
+    def settled_at(self, point: Array) -> Self:
+        changed = self.resampled(None, self.copies)
+        changed._first = np.zeros_like(self._first)
+        changed._first = np.nan_to_num(changed.conditional(point[None]).modes[0])
         return changed
 
     @property
@@ -96,6 +107,13 @@ class LaplaceCriterion(Criterion):
         if self._has_closed_form:
             found = likelihoods.derivatives(linear, rows)
             scores = [found.scores[axis] for axis in axes]
+        elif self._has_closed_score:  # Its difference keeps more digits than the density's second one.
+            fit = likelihoods.at(linear)
+            step = _SCORE_DIFFERENCE * eta_unit(likelihoods.family, fit)
+            ahead, behind = (
+                row_scores(likelihoods.family, fit.at(fit.eta + move), likelihoods.y) for move in (step, -step)
+            )
+            return {0: counts * (ahead + behind) / 2}, {(0, 0): counts * (behind - ahead) / (2 * step)}
         else:
             found = likelihoods.differences(linear, rows, axes)
             scores = found.scores
@@ -111,7 +129,7 @@ class LaplaceCriterion(Criterion):
         """By Newton's method, with step halving. Where it fails, v is NaN. Without ``problems`` it starts afresh."""
         numbers = np.arange(len(points)) if problems is None else problems
         likelihoods, roots = self.likelihoods.only(numbers), self.groupings.roots(points[:, self.theta])
-        fixed, zeros = likelihoods.linear(np.clip(points, *self.bounds)), np.zeros(self.groupings.size)
+        fixed = likelihoods.linear(np.clip(points, *self.bounds))
 
         def at(v: Array) -> tuple[list[Array], Array, Array]:
             linear = self.groupings.added_to(fixed, self.groupings.times(roots, v))
@@ -119,7 +137,7 @@ class LaplaceCriterion(Criterion):
             return linear, rows, likelihoods.total(rows) - (v**2).sum(axis=1) / 2
 
         last = {} if problems is None else self._last
-        v = np.array([last.get(number, last.get(0, zeros)) for number in numbers.tolist()])
+        v = np.array([last.get(number, self._first) for number in numbers.tolist()])
         linear, rows, height = at(v)
         previous = np.full(len(v), np.inf)
         for _ in range(_MOST_STEPS):
@@ -136,17 +154,17 @@ class LaplaceCriterion(Criterion):
             done = (gain < _AT_MODE) | ((gain < _NEAR_MODE) & (gain > 0.1 * previous)) | ~np.isfinite(gain + height)
             if done.all():
                 break
-            step[done], previous, floor = 0.0, gain, height - 1e-7 - 1e-11 * np.abs(height)
+            step[done], previous, floor = 0.0, gain, height
             for _ in range(_MOST_SHORTENINGS):
                 linear, rows, height = at(v + step)
-                if not (fell := ~done & (height < floor + 0.1 * (step * gradient).sum(axis=1))).any():
+                if not (fell := (gain > _FULL_STEP) & (height < floor + 0.1 * (step * gradient).sum(axis=1))).any():
                     break
                 step[fell] /= 3
             v = v + step
         v[~(gain < _NEAR_MODE)] = np.nan
         if keep:
             last.update((int(number), each) for number, each in zip(numbers, v, strict=True) if np.isfinite(each[0]))
-        return Mode(likelihoods, roots, v, linear, rows, scores, curvature, cross_products, factors)
+        return Mode(likelihoods, roots, v, linear, rows, scores, curvature, cross_products, factors, gradient)
 
     def _copies(self, problems: Indices) -> tuple[Array | float, Array | float]:
         return (self.copies.rows[problems], self.copies.effects[problems]) if self.copies else (1.0, 1.0)
@@ -162,7 +180,8 @@ class LaplaceCriterion(Criterion):
         inverse = precision.inverse(mode.factors)
         traces = precision.row_traces(precision.turned(inverse, [root.mT for root in mode.roots]))
         of_traces = {axis: -self._row_slopes(mode, axis, traces) / 2 for axis in groupings.axes}
-        adjoint = mode.factors.solve(groupings.times(mode.roots, self._pull(of_traces), transposed=True)[:, None])[:, 0]
+        pull = groupings.times(mode.roots, self._pull(of_traces), transposed=True) + mode.gradient
+        adjoint = mode.factors.solve(pull[:, None])[:, 0]
         moves = {axis: groupings.in_rows(axis, groupings.times(mode.roots, adjoint)) for axis in groupings.axes}
         slopes = {
             axis: mode.scores[axis] + of_traces[axis]
@@ -192,7 +211,8 @@ class LaplaceCriterion(Criterion):
         """Of c."""
 
         def weighted(linear: Linear) -> Array:
-            needs_rows = not self._has_closed_form or self.spec.family.thresholds_replace_intercept
+            closed = self._has_closed_form or self._has_closed_score
+            needs_rows = not closed or self.spec.family.thresholds_replace_intercept
             rows = mode.likelihoods.rows(linear) if needs_rows else mode.rows
             curvature = self._derivatives(mode.likelihoods, linear, rows)[1]
             return np.sum([traces[pair] * curvature[pair] for pair in traces], axis=0)
@@ -214,15 +234,22 @@ class LaplaceCriterion(Criterion):
 
     def conditional(self, points: Array) -> Conditional:
         with np.errstate(all="ignore"):
-            mode = self.mode(points)
-        return Conditional(self.groupings, mode.roots, mode.v, mode.factors, np.ones(len(points)))
+            return self._conditional(self.mode(points))
+
+    def _conditional(self, mode: Mode) -> Conditional:
+        return Conditional(self.groupings, mode.roots, mode.v, mode.factors, np.ones(len(mode.v)))
 
     def _information(self, points: Array) -> Array:
         """Of the coefficients and scalars: the rows' own, less what the effects take of it."""
         with np.errstate(all="ignore"):
             mode = self.mode(points)
-            likelihoods, every_axis = mode.likelihoods, range(len(mode.linear))
-            found: Derivatives = likelihoods.differences(mode.linear, mode.rows, every_axis)
+            likelihoods, linear = mode.likelihoods, mode.linear
+            if self._has_closed_form and not self.spec.scalars:
+                found = likelihoods.derivatives(linear, mode.rows)
+            else:
+                found = likelihoods.differences(linear, mode.rows, range(len(linear)))
+        if self._has_closed_score:  # What follows cancels, so it must be the very curvature that is in K.
+            found.curvature[0, 0] = mode.curvature[0, 0] / likelihoods.counts
         of_rows, of_effects = self._copies(np.arange(len(points)))
         shared = np.zeros((len(points), self.theta.start, self.groupings.size))
         for k, (basis, places) in enumerate(zip(likelihoods.bases, likelihoods.places, strict=True)):
@@ -240,9 +267,26 @@ class LaplaceCriterion(Criterion):
     def starts(self, theta: Array) -> Array:
         points = np.hstack([np.tile(self.ungrouped, (len(theta), 1)), theta])
         for _ in range(_RESCALINGS):
-            rescaled = self.conditional(points).rescaled(points[:, self.theta])
-            points[:, self.theta] = np.where(np.isfinite(rescaled), rescaled, points[:, self.theta])
+            mode, moved = self.mode(points), points.copy()
+            moved[:, self.theta] = self._conditional(mode).rescaled(points[:, self.theta])
+            for point, eta in zip(moved, mode.linear[0], strict=True):
+                self._fit_noise(point, eta)
+            points = np.where(np.isfinite(moved), moved, points)
         return points
+
+    def _fit_noise(self, point: Array, eta: Array) -> None:
+        """Without the groups, a dispersion took up all their differences."""
+        spec = self.spec
+        if (
+            spec.scalars
+            and not spec.several_formulas
+            and (noise := spec.scalars[0]).log_noise_slope
+            and not noise.levels_off
+        ):
+            rough = spec.family.start_parameters(
+                spec.response, eta, np.broadcast_to(spec.response.frequencies, len(spec))
+            )
+            point[spec.coefficient_count] = np.log(rough[0])
 
     def rough_root(self, points: Array) -> Array:
         count, size, information = self.theta.start, points.shape[1], np.nan_to_num(self._information(points))

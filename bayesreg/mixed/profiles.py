@@ -68,7 +68,7 @@ def _profile_curves(summit: Summit, parameters: Indices, estimates: Array, score
 
 def _limits(summit: Summit, parameters: Indices, scores: Array) -> Array:
     """For each pair of a parameter, numbered among the sds and correlations, and a standard normal score."""
-    criterion, root = summit.criterion.resampled(None, None), summit.searched_root
+    criterion, root = summit.criterion.settled_at(summit.point), summit.searched_root
     groupings, peak, size = criterion.groupings, summit.point[criterion.searched], len(root)
     theta_root, labels = root[-groupings.theta_size :], criterion.spec.parameters[criterion.theta]
     is_sd = np.array([labels[k].role == "sd" for k in parameters])

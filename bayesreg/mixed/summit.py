@@ -43,6 +43,7 @@ class Findings:
         order = np.append(np.arange(first), criterion.groupings.theta_places)
         point = np.append(point_of(spec, self.values[:first]), self.values[order][first:])
         root = np.ascontiguousarray(to_bases(spec, with_thresholds_moved(spec, self.root[order].T, -1)).T)
+        criterion = criterion.settled_at(point)
         if self.method == QUADRATURE:
             assert isinstance(criterion, LaplaceCriterion)
             criterion = QuadratureCriterion(criterion, root)

@@ -40,7 +40,7 @@ def _pack_fit(fit: GroupedEstimates) -> dict[str, Any]:
         "point": pack_blocks(blocks, found.values),
         "root": pack_blocks(blocks, found.root.T),
         "log_lik": found.log_likelihood,
-        "laplace_error": min(found.laplace_error, np.finfo(float).max),
+        "laplace_error": found.laplace_error,
     }
 
 
