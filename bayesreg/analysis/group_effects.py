@@ -101,7 +101,7 @@ def _totals_by_theory(fit: GroupedEstimates, group: GroupEffects, totals: Totals
     root = fit.row_roots(encoded)[own.number]
     estimates = add_up(totals.contributions, fit.values[None], slice(None)).ravel()
     spread = t_spread(estimates, np.linalg.norm(root, axis=1), fit.row_reference(encoded))
-    return spread, np.linalg.norm(root[:, fit.parameter_count :], axis=1)
+    return spread, np.sqrt(fit.conditional_variance(encoded, own.number))
 
 
 def intraclass_correlation(uncertainty: Uncertainty, summary: Summary) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.arguments import Array, Indices, blocks
+from bayesreg.arguments import Array, Indices, blocks, generator
 from bayesreg.classical.bootstrap import Resamples
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.points import likelihood_of, reported_values
@@ -33,7 +33,8 @@ from bayesreg.spec import Spec
 
 _TOLERANCE = 1e-6
 _NO_INFORMATION = 1e-4  # Of the data's own. A resample with less in some direction has lost a level, or separated.
-_FEWEST_CLUSTERS = 5
+_FEWEST_CLUSTERS, _MANY_GROUPS = 5, 30
+_CELLS = 500_000
 _MOST_IN_A_BATCH = 250
 _COPIES = 3
 _WELL_INSIDE = 3.0  # On a scalar's free scale.
@@ -66,7 +67,7 @@ class GroupedResamples(Resamples):
 
 
 class GroupedBootstrap:
-    """Each batch gives a row a resample: the values, then R². It is NaN where the resample has no fit."""
+    """Each batch gives a point for each resample, which is NaN if it has no fit. ``table`` completes them."""
 
     def __init__(self, fit: GroupedEstimates, plan: Plan) -> None:
         # In a parametric bootstrap each case gets an outcome of its own.
@@ -79,8 +80,9 @@ class GroupedBootstrap:
         self.whitener = inverse_cholesky(information)[0]
 
     def batches(self) -> list[tuple[int, int]]:
-        size = min(self.criterion.batches(_MOST_IN_A_BATCH)[0].stop, _MOST_IN_A_BATCH)
-        parts = blocks(self.plan.resamples, 1, size)
+        parts = blocks(
+            self.plan.resamples, max(self.criterion.cells, len(self.spec), _CELLS // _MOST_IN_A_BATCH), _CELLS
+        )
         return [(number, part.stop - part.start) for number, part in enumerate(parts)]
 
     def _outcomes(self, rng: np.random.Generator, size: int) -> Response:
@@ -111,59 +113,72 @@ class GroupedBootstrap:
             found.append(copies.rows if copies else (response or self.spec.response).y)
         return np.vstack(found)[:count]
 
-    def _refitted(self, response: Response | None, copies: Copies | None, size: int) -> tuple[Array, Indices]:
-        """The points of the resamples that have a fit, and which those are."""
+    def _refitted(self, response: Response | None, copies: Copies | None, size: int) -> Array:
+        """Each resample's point, or NaN if it has no fit."""
         criterion = self.criterion.resampled(response, copies)
         found = criterion.minimize(np.tile(self.start, (size, 1)), self.root[None], _TOLERANCE)
-        points = np.where(found.converged[:, None], found.points, self.start)
+        points = on_boundary(criterion, np.where(found.converged[:, None], found.points, self.start), self.theta_errors)
         information = self.whitener @ criterion.coefficient_information(points) @ self.whitener.T
-        least = np.linalg.eigvalsh(np.nan_to_num(information)).min(axis=1, initial=np.inf)
-        usable = np.flatnonzero(found.converged & (least > _NO_INFORMATION))
-        return on_boundary(criterion, points[usable], self.theta_errors), usable
+        usable = found.converged & (np.linalg.eigvalsh(np.nan_to_num(information))[:, 0] > _NO_INFORMATION)
+        return np.where(usable[:, None], points, np.nan)
 
-    def _studentised(self, points: Array) -> Array:
-        count, estimate = len(self.whitener), self.summit.point
-        at_estimate = np.hstack([np.tile(estimate[:count], (len(points), 1)), points[:, count:]])
-        information = self.whitener @ self.criterion.coefficient_information(at_estimate) @ self.whitener.T
-        sizes, axes = np.linalg.eigh(np.nan_to_num(information))
-        departures = np.linalg.solve(self.whitener.T, (points - estimate)[:, :count].T).T
-        scaled = departures[:, None] @ (axes * np.sqrt(sizes)[:, None]) @ axes.mT
-        found = np.hstack([estimate[:count] + scaled[:, 0] @ self.whitener, points[:, count:]])
+    def _departures(self, points: Array) -> Array:
+        """Of the coefficients from their estimates, in coordinates where their covariance is the identity."""
+        return (points - self.summit.point)[:, : len(self.whitener)] @ np.linalg.inv(self.whitener)
+
+    def _with_departures(self, points: Array, departures: Array) -> Array:
+        count = len(self.whitener)
+        found = np.hstack([self.summit.point[:count] + departures @ self.whitener, points[:, count:]])
         found[:, self.spec.blocks.thresholds].sort()
         return found
 
-    def _table(self, points: Array, usable: Indices, size: int, rng: np.random.Generator | None) -> Array:
-        spec, groupings = self.spec, self.criterion.groupings
-        table = np.full((size, spec.blocks.size + 1), np.nan)
-        if not len(usable):
-            return table
-        conditional = self.criterion.conditional(points)
-        effects = conditional.effects()
-        if rng is not None:
-            effects += conditional.deviations(rng.standard_normal((len(points), 1, groupings.size)))[:, 0]
-        theta = points[:, self.criterion.theta]
-        values = np.hstack([reported_values(spec, points[:, : -theta.shape[1]]), groupings.reported(theta)])
-        values = np.hstack([values, groupings.unscaled(effects)])
-        table[usable, :-1] = values
-        table[usable, -1] = explained_share(spec.family, spec.y, spec.distribution(values).draws_first())
-        return table
-
     def __call__(self, batch: tuple[int, int]) -> Array:
-        rng, size = self.plan.rng(batch[0]), batch[1]
+        """The studentised points."""
         with np.errstate(all="ignore"):
-            points, usable = self._refitted(*self._drawn(rng, size), size)
-            return self._table(self._studentised(points) if len(points) else points, usable, size, rng)
+            points = self._refitted(*self._drawn(self.plan.rng(batch[0]), batch[1]), batch[1])
+            departures = self._departures(points)
+            at_estimate = self._with_departures(points, np.zeros_like(departures))
+            information = self.criterion.coefficient_information(np.where(np.isnan(points), self.start, at_estimate))
+            sizes, axes = np.linalg.eigh(np.nan_to_num(self.whitener @ information @ self.whitener.T))
+            scaled = departures[:, None] @ (axes * np.sqrt(np.where(sizes > 0, sizes, np.nan))[:, None]) @ axes.mT
+        return self._with_departures(points, scaled[:, 0])
+
+    def no_narrower_than_theory(self, points: Array) -> Array:
+        """A few groups can by chance agree better than their own rows allow, and every resample of them then does."""
+        if min(each.levels for each in self.criterion.groupings.all) >= _MANY_GROUPS:
+            return points
+        departures = self._departures(points)
+        center, spread = departures.mean(axis=0), np.clip(departures.std(axis=0), _NO_INFORMATION, 1.0)
+        return self._with_departures(points, center + (departures - center) / spread)
+
+    def table(self, points: Array, *, at_modes: bool = False) -> Array:
+        """A row for each point: the values, with the effects drawn unless they are ``at_modes``, and then R²."""
+        spec, groupings, theta = self.spec, self.criterion.groupings, self.criterion.theta
+
+        def rows(part: slice) -> Array:
+            conditional = self.criterion.conditional(own := points[part])
+            effects = conditional.effects()
+            if not at_modes:
+                scores = generator(self.plan.seed, "effects", part.start).standard_normal((len(own), 1, groupings.size))
+                effects += conditional.deviations(scores)[:, 0]
+            parameters = reported_values(spec, own[:, : theta.start]), groupings.reported(own[:, theta])
+            values = np.hstack([*parameters, groupings.unscaled(effects)])
+            with np.errstate(all="ignore"):
+                shares = explained_share(spec.family, spec.y, spec.distribution(values).draws_first())
+            return np.column_stack([values, shares])
+
+        parts = blocks(len(points), max(self.criterion.cells, len(spec)), _CELLS)
+        return np.vstack(run_batches("Drawing the group effects", rows, parts))
 
     def jackknife(self) -> Array:
         """Each cluster left out in turn; beyond a few hundred, random groups of them."""
         assert self.plan.clusters is not None
-        groups, tables = min(self.plan.clusters.count, JACKKNIFE_GROUPS), []
+        groups = min(self.plan.clusters.count, JACKKNIFE_GROUPS)
         member = np.random.default_rng(self.plan.seed).permutation(self.plan.clusters.count) % groups
+        kept = (1.0 * (member != np.arange(groups)[part, None]) for part in self.criterion.batches(groups))
         with np.errstate(all="ignore"):
-            for part in self.criterion.batches(groups):
-                kept = 1.0 * (member != np.arange(groups)[part, None])
-                tables.append(self._table(*self._refitted(None, self._copies(kept), len(kept)), len(kept), None))
-        return np.vstack(tables)
+            points = np.vstack([self._refitted(None, self._copies(each), len(each)) for each in kept])
+        return self.table(points[np.isfinite(points).all(axis=1)], at_modes=True)
 
 
 def _start_inside(summit: Summit) -> tuple[Array, Array]:
@@ -217,11 +232,13 @@ def run_grouped_bootstrap(spec: Spec, plan: Plan, executor: Executor | None = No
     check_memory("The bootstrap", plan.resamples, spec.blocks.size, _COPIES, "Ask for fewer resamples.")
     fit = fit_with_groups(spec, restricted=has_normal_errors(spec))
     engine = GroupedBootstrap(fit, plan)
-    table = np.vstack(run_batches("Resampling", engine, engine.batches(), executor))
-    usable = np.flatnonzero(np.isfinite(table).all(axis=1))
+    points = np.vstack(run_batches("Resampling", engine, engine.batches(), executor))
+    usable = np.flatnonzero(np.isfinite(points).all(axis=1))
     if len(usable) < max(2, plan.resamples / 20):
         raise FitError(
             f"Only {len(usable):,} of {plan.resamples:,} resamples could be fitted: the others lost a level, separated "
             "or did not converge. Merge rare levels, or use sample()."
         )
-    return GroupedResamples(fit, plan, table[usable], usable)
+    table = engine.table(engine.no_narrower_than_theory(points[usable]))
+    finite = np.isfinite(table).all(axis=1)
+    return GroupedResamples(fit, plan, table if finite.all() else table[finite], usable[finite])

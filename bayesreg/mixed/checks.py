@@ -117,5 +117,5 @@ def describe_boundary(groupings: Groupings, theta: Array) -> str:
     return (
         f"The fit is on its boundary (singular): {', and '.join(findings)}. The groups differ in no further way than "
         "chance explains, which does not show that they are alike: see the intervals. The coefficients' estimates and "
-        "tests stand, but each group's own interval is too narrow. sample() allows for the doubt."
+        "tests stand. For each group's own effect, sample() weighs the doubt better."
     )

@@ -153,9 +153,16 @@ class GroupedEstimates(Estimates):
 
     @cached_property
     def effect_slopes(self) -> Array:
-        """The parameters' columns of the root, by the effects."""
+        """The parameters' columns of the root, by the effects.
+
+        Under normal errors the variances' part counts twice, since the conditional variance at their estimates falls
+        short by as much again (Prasad and Rao, 1990).
+        """
         criterion = self.summit.criterion
-        return criterion.groupings.unscaled(criterion.effect_slopes(self.summit.point, self.summit.root.T))
+        slopes = criterion.groupings.unscaled(criterion.effect_slopes(self.summit.point, self.summit.root.T))
+        if isinstance(criterion, GaussianCriterion):
+            slopes[self.spec.coefficient_count :] *= math.sqrt(2)
+        return slopes
 
     @cached_property
     def effect_errors(self) -> Array:
@@ -213,6 +220,21 @@ class GroupedEstimates(Estimates):
                 return estimates, errors, gradients
         return estimates, errors, along
 
+    @cached_property
+    def _cautious(self) -> tuple[Conditional, Array]:
+        """The effects' distribution, and theta, with no variance below its own rough error.
+
+        An estimate of zero would otherwise claim to know every group's effect exactly.
+        """
+        criterion = self.summit.criterion
+        point = criterion.off_boundary(self.summit.point)
+        is_inside = np.array_equal(point, self.summit.point)
+        return self.conditional if is_inside else criterion.conditional(point[None]), point[criterion.theta]
+
+    def conditional_variance(self, encoded: EncodedRows, axis: int = 0) -> Array:
+        """Of one linear predictor in each row, were the parameters known to be as estimated."""
+        return np.maximum(row_errors.known_covariance(self.conditional, encoded)[:, axis, axis], 0)
+
     def row_roots(self, encoded: EncodedRows) -> Array:
         """Predictors by rows by columns: vectors whose products are the covariances of a row's linear predictors.
 
@@ -230,9 +252,10 @@ class GroupedEstimates(Estimates):
                     by_row = slopes.reshape(-1, group.term.width, size)[np.maximum(part.levels, 0)]
                     root[:, :size] += np.einsum("ij,ijk->ik", part.values * (part.levels >= 0)[:, None], by_row)
         if any(part is not None for part in encoded.groups):
-            variances, axes = np.linalg.eigh(row_errors.known_covariance(self.conditional, encoded))
+            conditional, theta = self._cautious
+            variances, axes = np.linalg.eigh(row_errors.known_covariance(conditional, encoded))
             known = axes * np.sqrt(np.maximum(variances, 0))[:, None]
-            new = np.sqrt(row_errors.new_variance(self.conditional, self.summit.theta[None], encoded)[0])
+            new = np.sqrt(row_errors.new_variance(conditional.groupings, theta[None], encoded)[0])
             roots[..., size:] = np.concatenate([known, new[..., None] * np.eye(len(roots))], axis=2).swapaxes(0, 1)
         return roots
 
@@ -240,8 +263,8 @@ class GroupedEstimates(Estimates):
         """Each row's pull on its own fitted value, through the coefficients and the effects, as in lme4."""
         size, root = self.parameter_count, self.row_roots(self.spec.encoded)[0]
         variances_still = null_space(self.summit.root[self.summit.criterion.location_count :])
-        variances = np.sum((root[:, :size] @ variances_still) ** 2, axis=1) + np.sum(root[:, size:] ** 2, axis=1)
-        return variances * self.distribution.information()
+        variances = np.sum((root[:, :size] @ variances_still) ** 2, axis=1)
+        return (variances + self.conditional_variance(self.spec.encoded)) * self.distribution.information()
 
     def scalar_root(self, index: int) -> Array:
         """On the columns of ``row_roots``."""
@@ -295,7 +318,9 @@ class GroupedEstimates(Estimates):
             return Reference(self.df)
         summit, (along, known, new) = self.summit, np.hsplit(self.row_roots(encoded)[0], [-2, -1])
         steps = DIFFERENCE * summit.root[summit.criterion.theta, self.spec.coefficient_count :].T
-        moved = row_errors.new_variance(self.conditional, summit.theta + np.vstack([steps, -steps]), encoded)[..., 0]
+        moved = row_errors.new_variance(summit.criterion.groupings, summit.theta + np.vstack([steps, -steps]), encoded)[
+            ..., 0
+        ]
         slopes = np.subtract(*np.split(moved, 2)).T / (2 * DIFFERENCE)
         return Reference(self._df(along, known[:, 0] ** 2 + noise, slopes, new[:, 0] ** 2))
 

@@ -5,6 +5,7 @@ import numpy as np
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.mixed.criterion import Conditional
+from bayesreg.mixed.groupings import Groupings
 
 
 def _inverse_entries(conditional: Conditional, first: Indices, second: Indices) -> Array:
@@ -39,10 +40,10 @@ def known_covariance(conditional: Conditional, encoded: EncodedRows) -> Array:
     return found
 
 
-def new_variance(conditional: Conditional, theta: Array, encoded: EncodedRows) -> Array:
+def new_variance(groupings: Groupings, theta: Array, encoded: EncodedRows) -> Array:
     """Values of ``theta`` by rows by predictors, from the levels that the data lacked."""
     found = np.zeros((len(theta), len(encoded), len(encoded.predictors)))
-    for _, term, rows in conditional.groupings.term_rows(encoded.groups):
+    for _, term, rows in groupings.term_rows(encoded.groups):
         if (new := rows.levels < 0).any():
             found[:, new, term.axis] += np.sum((rows.values[new] @ term.root(theta)) ** 2, axis=2)
     return found
