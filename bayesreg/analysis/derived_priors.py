@@ -50,7 +50,7 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
     if isinstance(uncertainty, Estimates) and uncertainty.trouble:
         raise FitError(f"Priors cannot be made from this fit. {uncertainty.trouble}")
     if spec.groups and is_classical(uncertainty):
-        uncertainty = _off_the_boundary(uncertainty)
+        uncertainty, method = _off_the_boundary(uncertainty), method.replace("reml", "REML")
     fixed = spec.priors.fixed if _used_priors(uncertainty) else np.zeros(len(spec.parameters), dtype=bool)
     free = _free_normal(uncertainty, fixed)
     entries = _constants(spec) if fixed.any() else {}

@@ -158,7 +158,7 @@ def _nested_fits(ordered: Sequence[Estimates]) -> pd.DataFrame:
     table = _likelihood_ratios(pd.Index([spec.design.formula for spec in specs], name="model"), counts, heights)
     adds_variance = np.diff([_sd_count(spec) for spec in specs], prepend=np.inf) > 0
     table["p_value"] = np.where(adds_variance, _boundary_p_value(table["df"], table["statistic"]), table["p_value"])
-    remarks = [kind, "p allows for a variance's boundary" if adds_variance.any() else ""]
+    remarks = [kind, "p allows for sd ≥ 0" if adds_variance.any() else ""]
     return table.rename_axis(columns="; ".join(filter(None, remarks)) or None)
 
 

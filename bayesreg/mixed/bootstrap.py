@@ -3,6 +3,8 @@
 A resample's coefficients vary as if the variances were known, so with few groups their percentiles are too narrow. They
 are studentised: with I the coefficients' information under the resample's own variances, in coordinates where the
 data's is the identity, each departure from the estimate is multiplied by I^(1/2). In a balanced design that gives t.
+Under normal errors it is a pivot, so it is taken from the estimate, as in the bootstrap-t. Under a curved link it is
+added, as in the percentile method, which does not depend on the link's scale.
 
 A resample's groups are not the data's. So each draw's effects come from their distribution given the real data and that
 draw's parameters (Laird and Louis, 1987).
@@ -18,7 +20,7 @@ from bayesreg.arguments import Array, Indices, blocks, generator
 from bayesreg.classical.bootstrap import Resamples
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.points import likelihood_of, reported_values
-from bayesreg.classical.resampling import JACKKNIFE_GROUPS, Plan, case_counts
+from bayesreg.classical.resampling import Plan, case_counts
 from bayesreg.errors import BayesregError, FitError, counted, listing
 from bayesreg.families.explained import explained_share
 from bayesreg.families.response import Response
@@ -26,7 +28,7 @@ from bayesreg.memory import check_memory
 from bayesreg.mixed.criterion import Copies, inverse_cholesky
 from bayesreg.mixed.estimates import GroupedEstimates, fit_with_groups
 from bayesreg.mixed.fitting import on_boundary
-from bayesreg.mixed.gaussian import has_normal_errors
+from bayesreg.mixed.gaussian import REML, has_normal_errors
 from bayesreg.mixed.summit import Summit, make_criterion
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
@@ -49,6 +51,10 @@ class GroupedResamples(Resamples):
     @cached_property
     def engine(self) -> "GroupedBootstrap":  # type: ignore[override]
         return GroupedBootstrap(self.fit, self.plan)
+
+    @cached_property
+    def jackknife(self) -> Array:
+        raise BayesregError("These resamples are studentised, which takes the place of BCa. Leave out interval='bca'.")
 
     def describe(self) -> str:
         what = "resamples of new effects and noise (parametric)"
@@ -141,7 +147,7 @@ class GroupedBootstrap:
             information = self.criterion.coefficient_information(np.where(np.isnan(points), self.start, at_estimate))
             sizes, axes = np.linalg.eigh(np.nan_to_num(self.whitener @ information @ self.whitener.T))
             scaled = departures[:, None] @ (axes * np.sqrt(np.where(sizes > 0, sizes, np.nan))[:, None]) @ axes.mT
-        return self._with_departures(points, scaled[:, 0])
+        return self._with_departures(points, scaled[:, 0] * (-1 if self.criterion.method == REML else 1))
 
     def no_narrower_than_theory(self, points: Array) -> Array:
         """A few groups can by chance agree better than their own rows allow, and every resample of them then does."""
@@ -151,16 +157,14 @@ class GroupedBootstrap:
         center, spread = departures.mean(axis=0), np.clip(departures.std(axis=0), _NO_INFORMATION, 1.0)
         return self._with_departures(points, center + (departures - center) / spread)
 
-    def table(self, points: Array, *, at_modes: bool = False) -> Array:
-        """A row for each point: the values, with the effects drawn unless they are ``at_modes``, and then R²."""
+    def table(self, points: Array) -> Array:
+        """A row for each point: the values, with a draw of the effects, and then R²."""
         spec, groupings, theta = self.spec, self.criterion.groupings, self.criterion.theta
 
         def rows(part: slice) -> Array:
             conditional = self.criterion.conditional(own := points[part])
-            effects = conditional.effects()
-            if not at_modes:
-                scores = generator(self.plan.seed, "effects", part.start).standard_normal((len(own), 1, groupings.size))
-                effects += conditional.deviations(scores)[:, 0]
+            scores = generator(self.plan.seed, "effects", part.start).standard_normal((len(own), 1, groupings.size))
+            effects = conditional.effects() + conditional.deviations(scores)[:, 0]
             parameters = reported_values(spec, own[:, : theta.start]), groupings.reported(own[:, theta])
             values = np.hstack([*parameters, groupings.unscaled(effects)])
             with np.errstate(all="ignore"):
@@ -169,16 +173,6 @@ class GroupedBootstrap:
 
         parts = blocks(len(points), max(self.criterion.cells, len(spec)), _CELLS)
         return np.vstack(run_batches("Drawing the group effects", rows, parts))
-
-    def jackknife(self) -> Array:
-        """Each cluster left out in turn; beyond a few hundred, random groups of them."""
-        assert self.plan.clusters is not None
-        groups = min(self.plan.clusters.count, JACKKNIFE_GROUPS)
-        member = np.random.default_rng(self.plan.seed).permutation(self.plan.clusters.count) % groups
-        kept = (1.0 * (member != np.arange(groups)[part, None]) for part in self.criterion.batches(groups))
-        with np.errstate(all="ignore"):
-            points = np.vstack([self._refitted(None, self._copies(each), len(each)) for each in kept])
-        return self.table(points[np.isfinite(points).all(axis=1)], at_modes=True)
 
 
 def _start_inside(summit: Summit) -> tuple[Array, Array]:

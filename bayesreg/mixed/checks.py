@@ -2,22 +2,23 @@
 
 import numpy as np
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, blocks
 from bayesreg.classical import trouble
 from bayesreg.classical.counting import has_other_formulas
 from bayesreg.classical.estimates import check_determined
 from bayesreg.classical.least_squares import beyond_least_squares
-from bayesreg.errors import BayesregError, FitError
+from bayesreg.errors import BayesregError, FitError, listing
 from bayesreg.likelihood.curvature import curvature_at
 from bayesreg.likelihood.likelihoods import Likelihoods
 from bayesreg.likelihood.maxima import all_maxima
 from bayesreg.mixed.criterion import Criterion
-from bayesreg.mixed.gaussian import has_normal_errors
-from bayesreg.mixed.groupings import Groupings
+from bayesreg.mixed.gaussian import GaussianCriterion, has_normal_errors
+from bayesreg.mixed.groupings import Groupings, ScaledTerm
 from bayesreg.spec import Spec
 
 _ALL_OF_IT = 1 - 1e-9
 _NO_RANK = 1e-9
+_DEPENDENT, _INVOLVED = 1e-11, 1e-3
 
 
 def check_suits_reml(spec: Spec) -> None:
@@ -79,6 +80,42 @@ def check_terms_are_free(criterion: Criterion, axis: int, basis: Array, weights:
                         f"say nothing of sd({name}|{grouping.name}). Drop that group term, or the predictors that "
                         "tell the groups apart; or use sample()."
                     )
+
+
+def undetermined(terms: list[ScaledTerm]) -> FitError:
+    return FitError(
+        f"The data do not determine the variances of {listing(f'({term.group.term.label})' for term in terms)}: many "
+        "values fit equally well. Two terms may group the rows alike, a group may have no more rows than effects, or a "
+        "slope's column may not vary within groups. Simplify the group terms, or use sample()."
+    )
+
+
+def check_variances_differ(criterion: Criterion) -> None:
+    """Each variance and covariance adds its own matrix V to the rows' covariance. None may be a sum of the others.
+
+    That of columns a and b is Z_a Z_b' + Z_b Z_a', so tr(V V') comes from the blocks of Z'Z. Sigma's is the identity.
+    """
+    groupings, precision, size = criterion.groupings, criterion.precision, criterion.groupings.theta_size
+    if isinstance(criterion, GaussianCriterion):
+        entries, has_sigma = criterion.cross_products, criterion.has_sigma
+    else:
+        counts, axes = np.broadcast_to(criterion.spec.response.frequencies, (1, len(criterion.spec))), groupings.axes
+        entries, has_sigma = precision.cross_products({(j, k): counts * (j == k) for j in axes for k in axes}), False
+    gram = np.diag(np.append(np.zeros(size), criterion.spec.case_count))
+    for pairs in precision.pairs:
+        first, second, every_block = groupings.all[pairs.first], groupings.all[pairs.second], pairs.blocks(entries)[0]
+        (a, b), (c, d) = (each[:, None] for each in first.entries), second.entries
+        for products in (every_block[part] for part in blocks(len(every_block), len(a) * len(c))):
+            traces = products[:, a, c] * products[:, b, d] + products[:, a, d] * products[:, b, c]
+            gram[first.theta, second.theta] += 2 * traces.sum(axis=0)
+        if first is second and has_sigma:
+            gram[first.theta, -1] = 2 * every_block[:, c, d].sum(axis=0)
+    lengths = np.sqrt(np.diag(gram))
+    lengths[lengths == 0] = 1.0
+    sizes, directions = np.linalg.eigh(gram / lengths / lengths[:, None], UPLO="U")
+    involved = np.any(np.abs(directions[:, sizes < _DEPENDENT]) > _INVOLVED, axis=1)
+    if involved.any():
+        raise undetermined([term for term in groupings.terms if involved[term.theta].any()])
 
 
 def ungrouped_maximum(spec: Spec, problem: Likelihoods) -> Array:

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from bayesreg.arguments import Array, Mask
 from bayesreg.classical.points import own_basis, span_weights
-from bayesreg.errors import FitError, listing
+from bayesreg.errors import FitError
 from bayesreg.mixed import checks, quadrature
 from bayesreg.mixed.criterion import Criterion, inverse_cholesky
 from bayesreg.mixed.descent import hessian
@@ -42,6 +42,7 @@ def find_summit(spec: Spec, *, restricted: bool, by_quadrature: bool = False) ->
             checks.check_terms_are_free(
                 criterion, number, own_basis(spec, number), span_weights(spec, predictor.parameter)
             )
+    checks.check_variances_differ(criterion)
     with np.errstate(all="ignore"):
         if not isinstance(criterion, LaplaceCriterion):
             return _climb(criterion, criterion.starts(_guesses(criterion)))
@@ -148,13 +149,9 @@ def _check_identified(criterion: Criterion, point: Array, flat: Array, errors: A
         root, scale = term.root(theta), np.diag(term.root(errors)) * np.sqrt(2 * len(term.group.term.levels))
         changes = term.root(flat[-len(theta) :].T) @ root.T
         if np.any(np.abs(changes + changes.mT) > _MOVES * np.outer(scale, np.diag(term.root(errors)))):
-            names.append(f"({term.group.term.label})")
+            names.append(term)
     if names:
-        raise FitError(
-            f"The data do not determine the variances of {listing(names)}: many values fit equally well. Two terms may "
-            "group the rows alike, a group may have no more rows than effects, or a slope's column may not vary within "
-            "groups. Simplify the group terms, or use sample()."
-        )
+        raise checks.undetermined(names)
 
 
 def _error_of(summit: Summit, nodes: dict[int, int], less: dict[int, int]) -> float:

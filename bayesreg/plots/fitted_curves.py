@@ -124,7 +124,7 @@ def resamples(inference: Inference, x: str | None, count: int, at: Any, category
     assert bootstrap is not None
     sweep = scenes.sweep(quantity, scenes.default_x([quantity]) if x is None else x, at, None)
     y, counts = bootstrap.first_data(check_count("count", count, most=_MAX_RESAMPLES))
-    rows = inference.new_rows(sweep.frames[0], quantity)
+    rows = inference.new_rows(sweep.frames[0], quantity, scenes.with_groups(spec, sweep.frames[0], "mean")[1])
 
     def curves(shown: Quantity) -> tuple[Array, Array]:
         values = np.vstack([bootstrap.table[: len(y), :-1], bootstrap.fit.values])

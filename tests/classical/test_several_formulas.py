@@ -200,8 +200,7 @@ def test_refusals():
         (model.ols, r"one for sigma.*glm\(\)"),
         (lambda: model.bootstrap(method="residual"), "one for sigma.*'cases' or 'parametric'"),
         (lambda: model.bootstrap(method="wild"), "one for sigma.*'cases' or 'parametric'"),
-        (grouped.glm, r"formula for sigma, need sample\(\)"),
-        (grouped.bootstrap, r"formula for sigma, need sample\(\)"),
+        (grouped.reml, r"formula for sigma. Use glm\(\)"),
         (br.Model("y ~ x; sigma ~ x + z", data[:4]).glm, "5 parameters in all"),
     ]:
         with pytest.raises(br.BayesregError, match=words):
