@@ -89,6 +89,10 @@ class Resamples:
             f"{count} If that is many, the intervals are too narrow: merge rare levels, or use {_instead(self.plan)}."
         )
 
+    def first_fits(self, count: int) -> Array:
+        """The values that were fitted to the first usable resamples."""
+        return self.table[:count, :-1]
+
     def first_data(self, count: int) -> tuple[Array, Array]:
         """The outcome and the count of each row, in each of the first usable resamples.
 

@@ -56,6 +56,13 @@ class GroupedResamples(Resamples):
     def jackknife(self) -> Array:
         raise BayesregError("These resamples are studentised, which takes the place of BCa. Leave out interval='bca'.")
 
+    def first_fits(self, count: int) -> Array:
+        """The table has them only as studentised."""
+        engine, numbers = self.engine, self.numbers[:count]
+        with np.errstate(all="ignore"):
+            points = np.vstack([engine.refitted(*each) for each in engine.first_batches(int(numbers[-1]) + 1)])
+        return engine.table(points[numbers])[:, :-1]
+
     def describe(self) -> str:
         what = "resamples of new effects and noise (parametric)"
         if clusters := self.plan.clusters:
@@ -111,15 +118,17 @@ class GroupedBootstrap:
             return self._outcomes(rng, size), None
         return None, self._copies(case_counts(rng, size, self.plan.clusters.count))
 
+    def first_batches(self, count: int) -> list[tuple[Response | None, Copies | None, int]]:
+        """What was drawn for the batches that hold the first ``count`` resamples, and the size of each."""
+        batches = self.batches()
+        return [(*self._drawn(self.plan.rng(k), size), size) for k, size in batches[: -(-count // batches[0][1])]]
+
     def first_resamples(self, count: int) -> Array:
         """Resamples by rows: how often each row was taken, or else its new outcome."""
-        batches, found = self.batches(), []
-        for number, size in batches[: -(-count // batches[0][1])]:
-            response, copies = self._drawn(self.plan.rng(number), size)
-            found.append(copies.rows if copies else (response or self.spec.response).y)
-        return np.vstack(found)[:count]
+        drawn = self.first_batches(count)
+        return np.vstack([copies.rows if copies else (new or self.spec.response).y for new, copies, _ in drawn])[:count]
 
-    def _refitted(self, response: Response | None, copies: Copies | None, size: int) -> Array:
+    def refitted(self, response: Response | None, copies: Copies | None, size: int) -> Array:
         """Each resample's point, or NaN if it has no fit."""
         criterion = self.criterion.resampled(response, copies)
         found = criterion.minimize(np.tile(self.start, (size, 1)), self.root[None], _TOLERANCE)
@@ -141,7 +150,7 @@ class GroupedBootstrap:
     def __call__(self, batch: tuple[int, int]) -> Array:
         """The studentised points."""
         with np.errstate(all="ignore"):
-            points = self._refitted(*self._drawn(self.plan.rng(batch[0]), batch[1]), batch[1])
+            points = self.refitted(*self._drawn(self.plan.rng(batch[0]), batch[1]), batch[1])
             departures = self._departures(points)
             at_estimate = self._with_departures(points, np.zeros_like(departures))
             information = self.criterion.coefficient_information(np.where(np.isnan(points), self.start, at_estimate))

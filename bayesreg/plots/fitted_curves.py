@@ -125,9 +125,10 @@ def resamples(inference: Inference, x: str | None, count: int, at: Any, category
     sweep = scenes.sweep(quantity, scenes.default_x([quantity]) if x is None else x, at, None)
     y, counts = bootstrap.first_data(check_count("count", count, most=_MAX_RESAMPLES))
     rows = inference.new_rows(sweep.frames[0], quantity, scenes.with_groups(spec, sweep.frames[0], "mean")[1])
+    fits = bootstrap.first_fits(len(y))
 
     def curves(shown: Quantity) -> tuple[Array, Array]:
-        values = np.vstack([bootstrap.table[: len(y), :-1], bootstrap.fit.values])
+        values = np.vstack([fits, bootstrap.fit.values])
         heights = shown(shown.distribution(values, rows.encoded, rows.response)).T
         return heights[:-1], heights[-1]
 

@@ -76,11 +76,19 @@ def test_a_cluster_that_is_drawn_twice_is_two_groups(family):
     model = br.Model("y ~ x + (1 | site/g)", data, family)
     resamples = model.bootstrap(20, "cases", seed=1)._resamples
     engine, counts = GroupedBootstrap(resamples.fit, resamples.plan), np.array([3, 0, 1, 2, 0, 1, 1, 0, 2, 1, 1, 0.0])
-    ours = engine.table(engine._refitted(None, engine._copies(counts[None]), 1))[0]
+    ours = engine.table(engine.refitted(None, engine._copies(counts[None]), 1))[0]
     sites = np.arange(12).repeat(counts.astype(int))
     copied = model.with_data(pd.concat([data[data.site == site].assign(site=k) for k, site in enumerate(sites)]))
     expected = (copied.reml() if family == "gaussian" else copied.glm()).tidy().estimate
     assert ours[: len(expected)] == pytest.approx(expected.to_numpy(), abs=1e-3)
+
+
+def test_the_plot_of_resamples_has_each_ones_own_fit():
+    result = MODEL.bootstrap(50, seed=1)
+    outcomes, fits = result._resamples.first_data(3)[0], result._resamples.first_fits(3)
+    for y, values in zip(outcomes, fits, strict=True):
+        assert values[:2] == pytest.approx(np.polyfit(SLEEP.Days, y, 1)[::-1])  # In a balanced design.
+    assert len(result.plot.resamples(count=3).axes) >= 3
 
 
 def test_an_executor_changes_no_draw():
