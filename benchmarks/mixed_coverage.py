@@ -19,6 +19,7 @@ def covered(family, groups, size, sd, rng):
     model = br.Model("y ~ arm + x + (1 | g)", data, family)
     fit = model.reml() if family == "gaussian" else model.glm()
     new, eta = pd.DataFrame({"x": 0.0, "arm": 0, "g": [0, groups]}), effects[[0, -1]]
+    seed = int(rng.integers(2**31))
     tables = [
         fit.tidy().loc[["arm", "x", "sd(Intercept|g)"]],
         fit.predict(new, "link"),

@@ -23,7 +23,7 @@ DIFFERENCE = 1e-3  # In standard errors.
 
 
 @dataclass(frozen=True, eq=False)
-class Conditional:
+class EffectsGivenData:
     """The effects given the data and a point: u = Lambda v, where v has these ``modes`` and covariance scale^2 K^-1."""
 
     groupings: Groupings
@@ -105,7 +105,7 @@ class Criterion:
         """From whole points to whole points, given a guess such as ``rough_root``."""
         raise NotImplementedError
 
-    def conditional(self, points: Array) -> Conditional:
+    def conditional(self, points: Array) -> EffectsGivenData:
         raise NotImplementedError
 
     def coefficient_information(self, points: Array) -> Array:

@@ -14,7 +14,7 @@ from bayesreg.classical.estimates import Estimates, Reference
 from bayesreg.classical.trouble import describe_scalar
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.mixed import checks, row_errors
-from bayesreg.mixed.criterion import DIFFERENCE, Conditional, Criterion
+from bayesreg.mixed.criterion import DIFFERENCE, Criterion, EffectsGivenData
 from bayesreg.mixed.fitting import find_summit
 from bayesreg.mixed.gaussian import REML, GaussianCriterion
 from bayesreg.mixed.groupings import centered
@@ -43,7 +43,7 @@ class GroupedEstimates(Estimates):
 
     findings: Findings = field(kw_only=True)
     summit: Summit = field(kw_only=True)
-    conditional: Conditional = field(kw_only=True)
+    conditional: EffectsGivenData = field(kw_only=True)
 
     @classmethod
     def of(cls, findings: Findings, criterion: Criterion) -> "GroupedEstimates":
@@ -221,7 +221,7 @@ class GroupedEstimates(Estimates):
         return estimates, errors, along
 
     @cached_property
-    def _cautious(self) -> tuple[Conditional, Array]:
+    def _cautious(self) -> tuple[EffectsGivenData, Array]:
         """The effects' distribution, and theta, with no variance below its own rough error.
 
         An estimate of zero would otherwise claim to know every group's effect exactly.

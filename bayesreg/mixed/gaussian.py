@@ -25,7 +25,7 @@ from bayesreg.classical.points import own_basis
 from bayesreg.families.known_errors import KnownErrorFamily
 from bayesreg.families.response import Response
 from bayesreg.likelihood.likelihoods import weighted_gram
-from bayesreg.mixed.criterion import Conditional, Copies, Criterion, inverse_cholesky
+from bayesreg.mixed.criterion import Copies, Criterion, EffectsGivenData, inverse_cholesky
 from bayesreg.mixed.descent import Minima, descend
 from bayesreg.mixed.groupings import Groupings
 from bayesreg.mixed.precision import Precision
@@ -185,17 +185,17 @@ class GaussianCriterion(Criterion):
         found = descend(profiled, relative, root @ root.mT, tolerance)
         return found._replace(points=self.completed(found.points))
 
-    def _conditional(self, points: Array, solved: _Solved) -> Conditional:
+    def _conditional(self, points: Array, solved: _Solved) -> EffectsGivenData:
         changes = points[:, None, : self.searched.start] - self.origin
         modes = solved.solutions[:, -1] - (changes @ solved.solutions[:, :-1])[:, 0]
-        return Conditional(
+        return EffectsGivenData(
             self.groupings, solved.roots, modes, solved.factors, self._split(points[:, self.searched])[1]
         )
 
     def _solve_at(self, points: Array) -> _Solved:
         return self._solve(self._split(points[:, self.searched])[0], np.arange(len(points)))
 
-    def conditional(self, points: Array) -> Conditional:
+    def conditional(self, points: Array) -> EffectsGivenData:
         return self._conditional(points, self._solve_at(points))
 
     def coefficient_information(self, points: Array) -> Array:

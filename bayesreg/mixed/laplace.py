@@ -26,7 +26,7 @@ from bayesreg.families.poisson import PoissonFamily
 from bayesreg.families.response import Response
 from bayesreg.likelihood.likelihoods import Likelihoods, Linear, eta_unit, row_scores
 from bayesreg.likelihood.newton import inverse_root
-from bayesreg.mixed.criterion import Conditional, Copies, Criterion
+from bayesreg.mixed.criterion import Copies, Criterion, EffectsGivenData
 from bayesreg.mixed.descent import Minima, descend
 from bayesreg.mixed.groupings import Groupings
 from bayesreg.mixed.precision import ByAxes, Precision
@@ -43,7 +43,7 @@ _RESCALINGS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Mode:
+class AtMode:
     """All that is known at the mode of v. The rows' derivatives are in the predictors that have group terms."""
 
     likelihoods: Likelihoods
@@ -125,7 +125,7 @@ class LaplaceCriterion(Criterion):
         first, *others = (self.groupings.totals(axis, rows) for axis, rows in by_axis.items())
         return sum(others, first)
 
-    def mode(self, points: Array, problems: Indices | None = None, *, keep: bool = True) -> Mode:
+    def mode(self, points: Array, problems: Indices | None = None, *, keep: bool = True) -> AtMode:
         """By Newton's method, with step halving. Where it fails, v is NaN. Without ``problems`` it starts afresh."""
         numbers = np.arange(len(points)) if problems is None else problems
         likelihoods, roots = self.likelihoods.only(numbers), self.groupings.roots(points[:, self.theta])
@@ -164,12 +164,12 @@ class LaplaceCriterion(Criterion):
         v[~(gain < _NEAR_MODE)] = np.nan
         if keep:
             last.update((int(number), each) for number, each in zip(numbers, v, strict=True) if np.isfinite(each[0]))
-        return Mode(likelihoods, roots, v, linear, rows, scores, curvature, cross_products, factors, gradient)
+        return AtMode(likelihoods, roots, v, linear, rows, scores, curvature, cross_products, factors, gradient)
 
     def _copies(self, problems: Indices) -> tuple[Array | float, Array | float]:
         return (self.copies.rows[problems], self.copies.effects[problems]) if self.copies else (1.0, 1.0)
 
-    def _values(self, mode: Mode, problems: Indices) -> Array:
+    def _values(self, mode: AtMode, problems: Indices) -> Array:
         of_rows, of_effects = self._copies(problems)
         penalty = of_effects * (mode.v**2 / 2 + np.log(mode.factors.diagonal))
         return penalty.sum(axis=1) - mode.likelihoods.total(of_rows * mode.rows)
@@ -200,14 +200,14 @@ class LaplaceCriterion(Criterion):
         inside = (searched >= self.bounds[0]) & (searched <= self.bounds[1])
         return self._values(mode, problems), -np.hstack([*of_bases, of_theta]) * inside
 
-    def _either_side(self, mode: Mode, axis: int) -> tuple[list[list[Array]], Array | float]:
+    def _either_side(self, mode: AtMode, axis: int) -> tuple[list[list[Array]], Array | float]:
         """The linear predictors with one moved up and then down, and the distance between the two."""
         likelihoods = mode.likelihoods
         step = _DIFFERENCE * (eta_unit(likelihoods.family, likelihoods.at(mode.linear)) if axis == 0 else 1.0)
         moved = [[part + move if k == axis else part for k, part in enumerate(mode.linear)] for move in (step, -step)]
         return moved, 2 * step
 
-    def _row_slopes(self, mode: Mode, axis: int, traces: ByAxes) -> Array:
+    def _row_slopes(self, mode: AtMode, axis: int, traces: ByAxes) -> Array:
         """Of c."""
 
         def weighted(linear: Linear) -> Array:
@@ -220,7 +220,7 @@ class LaplaceCriterion(Criterion):
         (ahead, behind), distance = self._either_side(mode, axis)
         return (weighted(ahead) - weighted(behind)) / distance
 
-    def _other_slopes(self, mode: Mode, axis: int, traces: ByAxes, moves: dict[int, Array]) -> Array:
+    def _other_slopes(self, mode: AtMode, axis: int, traces: ByAxes, moves: dict[int, Array]) -> Array:
         """Of each row's part in the log likelihood, in a linear predictor that has no group terms."""
 
         def part(linear: Linear) -> Array:
@@ -232,12 +232,12 @@ class LaplaceCriterion(Criterion):
         (ahead, behind), distance = self._either_side(mode, axis)
         return (part(ahead) - part(behind)) / distance
 
-    def conditional(self, points: Array) -> Conditional:
+    def conditional(self, points: Array) -> EffectsGivenData:
         with np.errstate(all="ignore"):
             return self._conditional(self.mode(points))
 
-    def _conditional(self, mode: Mode) -> Conditional:
-        return Conditional(self.groupings, mode.roots, mode.v, mode.factors, np.ones(len(mode.v)))
+    def _conditional(self, mode: AtMode) -> EffectsGivenData:
+        return EffectsGivenData(self.groupings, mode.roots, mode.v, mode.factors, np.ones(len(mode.v)))
 
     def _information(self, points: Array) -> Array:
         """Of the coefficients and scalars: the rows' own, less what the effects take of it."""

@@ -14,7 +14,7 @@ from scipy import special
 from bayesreg.arguments import Array, Indices
 from bayesreg.mixed.criterion import inverse_cholesky
 from bayesreg.mixed.groupings import Grouping, by_rows
-from bayesreg.mixed.laplace import LaplaceCriterion, Mode
+from bayesreg.mixed.laplace import AtMode, LaplaceCriterion
 
 QUADRATURE = "quadrature"
 # Along each axis, by the number of a level's effects: to check Laplace, to fit, and to check that fit.
@@ -32,7 +32,7 @@ def _rule(width: int, count: int) -> tuple[Array, Array]:
     return scores[grid], (np.log(weights / weights.sum()) + scores**2 / 2)[grid].sum(axis=1)
 
 
-def _level_corrections(criterion: LaplaceCriterion, mode: Mode, grouping: Grouping, count: int) -> Array:
+def _level_corrections(criterion: LaplaceCriterion, mode: AtMode, grouping: Grouping, count: int) -> Array:
     """Problems by levels."""
     precision, number = criterion.precision, criterion.groupings.all.index(grouping)
     own = next(each for each in precision.pairs if each.first == each.second == number)
@@ -54,7 +54,7 @@ def _level_corrections(criterion: LaplaceCriterion, mode: Mode, grouping: Groupi
     return total
 
 
-def corrections(criterion: LaplaceCriterion, mode: Mode, problems: Indices, nodes: dict[int, int]) -> Array:
+def corrections(criterion: LaplaceCriterion, mode: AtMode, problems: Indices, nodes: dict[int, int]) -> Array:
     """Problems by the levels of every grouping that is narrow enough: what each adds to the log likelihood."""
     found = [np.zeros((len(problems), 0))]
     for each in criterion.groupings.all:

@@ -4,11 +4,11 @@ import numpy as np
 
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.design.encoded import EncodedRows
-from bayesreg.mixed.criterion import Conditional
+from bayesreg.mixed.criterion import EffectsGivenData
 from bayesreg.mixed.groupings import Groupings
 
 
-def _inverse_entries(conditional: Conditional, first: Indices, second: Indices) -> Array:
+def _inverse_entries(conditional: EffectsGivenData, first: Indices, second: Indices) -> Array:
     """Of K^-1. Those for levels that share no row of the data are outside its pattern, and take a solve."""
     factors, size = conditional.factors, conditional.groupings.size
     places = factors.shape.places(first, second)
@@ -21,7 +21,7 @@ def _inverse_entries(conditional: Conditional, first: Indices, second: Indices) 
     return found
 
 
-def known_covariance(conditional: Conditional, encoded: EncodedRows) -> Array:
+def known_covariance(conditional: EffectsGivenData, encoded: EncodedRows) -> Array:
     """Rows by predictors by predictors, from the levels that the data had."""
     groupings, loadings = conditional.groupings, []
     for grouping, term, rows in groupings.term_rows(encoded.groups):
