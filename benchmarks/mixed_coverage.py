@@ -24,10 +24,7 @@ def covered(family, groups, size, sd, rng):
         fit.tidy().loc[["arm", "x", "sd(Intercept|g)"]],
         fit.predict(new, "link"),
         fit.predict(new[1:], "prediction"),
-        *(
-            model.bootstrap(300, method, int(rng.integers(2**31))).tidy().loc[["arm"]]
-            for method in ("parametric", "cases")
-        ),
+        *(model.bootstrap(300, method, seed).tidy().loc[["arm"]] for method in ("parametric", "cases")),
     ]
     limits, truth = pd.concat(tables), [0.5, 0.5, sd, *eta, *outcome(family, eta[1:], rng), 0.5, 0.5]
     return ((limits.lower <= truth) & (limits.upper >= truth)).to_numpy()

@@ -3,12 +3,13 @@
 A limit is the furthest that a parameter h goes while the signed root z(x) = sqrt(2 (peak - log likelihood)) stays at a
 normal quantile q. It is found in one search, as the minimum of -h(x) + stiffness (z(x) - q)^2 / 2. That minimum is on
 the profile curve, a little past q, where h has the slope stiffness (z - q) in z; so one linear step leads back to q.
+If that step would be long, the search is first aimed again.
 """
 
 import numpy as np
 from scipy import special
 
-from bayesreg.arguments import Array, Indices
+from bayesreg.arguments import Array, Indices, Mask
 from bayesreg.mixed.descent import descend
 from bayesreg.mixed.summit import Summit
 
@@ -17,6 +18,9 @@ _KNOTS, _NEAREST_KNOT = np.array([-4.0, -3.0, -1.96, -1.0, 1.0, 1.96, 3.0, 4.0])
 _VAST = 1e100
 _STIFFNESS = 10.0  # Where h is in its standard errors.
 _TOLERANCE = 2e-5
+_ROUNDS = 3
+_LINEAR_REACH, _PAST_THE_END = 0.15, 0.01  # In z.
+_LEAST_UNIT = 1e-3
 _DIFFERENCE = 1e-5
 _AT_END = 2e-3  # A limit this close to the end of its range, in standard errors, is that end.
 _NO_LIMIT = 14.0  # The log of a variance, beside that at the peak.
@@ -68,62 +72,88 @@ def _profile_curves(summit: Summit, parameters: Indices, estimates: Array, score
 
 def _limits(summit: Summit, parameters: Indices, scores: Array) -> Array:
     """For each pair of a parameter, numbered among the sds and correlations, and a standard normal score."""
-    criterion, root = summit.criterion.settled_at(summit.point), summit.searched_root
-    groupings, peak, size = criterion.groupings, summit.point[criterion.searched], len(root)
-    theta_root, labels = root[-groupings.theta_size :], criterion.spec.parameters[criterion.theta]
-    is_sd = np.array([labels[k].role == "sd" for k in parameters])
-    sides, reaches = np.sign(scores), np.abs(scores)
+    search, reaches = _LimitSearch(summit, parameters, np.sign(scores)), np.abs(scores)
+    targets, heights, z = reaches.copy(), np.empty(len(scores)), np.empty(len(scores))
+    (moves, inverses), going = search.starts(reaches), np.arange(len(scores))
+    with np.errstate(all="ignore"):
+        for remaining in range(_ROUNDS, -1, -1):
+            moves[going] = search.minima(going, targets[going], moves[going], inverses[going])
+            heights[going], z[going] = search.heights(moves[going], going)[0], search.z(moves[going], going)[0]
+            # At the end of its range h is stuck, and the slope says nothing. Aim so that the search comes off it.
+            excess, stuck = z - reaches, search.is_at_end(search.natural(heights))
+            going = np.flatnonzero(np.where(stuck, excess > _PAST_THE_END, np.abs(excess) > _LINEAR_REACH))
+            if not (len(going) and remaining):
+                break
+            targets[going] -= np.where(stuck, np.maximum(excess, _LINEAR_REACH), excess)[going]
+            moves[going] *= np.where(stuck[going], 0.8, 1.0)[:, None]
+        limits = search.natural(heights - _STIFFNESS * np.maximum(z - targets, 0) * (z - reaches))
+    return np.where(search.is_at_end(limits), np.where(search.is_sd, 0.0, np.sign(limits)), limits)
 
-    def natural(moves: Array, problems: Indices) -> Array:
-        """At problems by steps by axes of ``root``."""
-        found = groupings.reported(summit.theta + moves @ theta_root.T)
-        return found[np.arange(len(problems)), :, parameters[problems]]
 
-    everyone, axes = np.arange(len(parameters)), np.vstack([np.eye(size), -np.eye(size)])
-    estimates, nearby = (
-        groupings.reported(summit.theta)[parameters],
-        natural(np.tile(axes, (len(scores), 1, 1)), everyone),
-    )
-    errors = np.sqrt(np.sum((nearby - estimates[:, None]) ** 2, axis=1) / 2)
+class _LimitSearch:
+    """A problem for each limit. Its moves are along the columns of the summit's root, and its h is to rise.
 
-    # An sd is taken as log(sd^2 + error^2), which is smooth at zero and about linear in z far from it.
-    def line(values: Array, problems: Indices) -> Array:
-        return np.where(is_sd[problems, None], np.log(values**2 + errors[problems, None] ** 2), values)
+    An sd's h is log(sd^2 + error^2), which is smooth at zero, and about linear in z far from it.
+    """
 
-    centers = line(estimates[:, None], everyone)[:, 0]
-    units = np.where(is_sd, line((estimates + errors)[:, None], everyone)[:, 0] - centers, np.maximum(errors, 1e-3))
-    probes = np.vstack([np.zeros(size), _DIFFERENCE * axes])
+    def __init__(self, summit: Summit, parameters: Indices, sides: Array) -> None:
+        self.summit, self.parameters, self.sides = summit, parameters, sides
+        self.criterion, self.root = summit.criterion.settled_at(summit.point), summit.searched_root
+        labels, everyone = self.criterion.spec.parameters[self.criterion.theta], np.arange(len(sides))
+        self.is_sd = np.array([labels[k].role == "sd" for k in parameters])
+        self.axes = np.vstack([np.eye(len(self.root)), -np.eye(len(self.root))])
+        self.estimates = self.criterion.groupings.reported(summit.theta)[parameters]
+        self.nearby = self._values(np.tile(self.axes, (len(sides), 1, 1)), everyone)
+        self.errors = np.sqrt(np.sum((self.nearby - self.estimates[:, None]) ** 2, axis=1) / 2)
+        self.centers, above = self._line(np.column_stack([self.estimates, self.estimates + self.errors]), everyone).T
+        self.units = np.maximum(above - self.centers, _LEAST_UNIT)
 
-    def pulled(moves: Array, problems: Indices) -> tuple[Array, Array]:
-        """h, signed so that it is to rise, and its gradient."""
-        heights = line(natural(moves[:, None] + probes, problems), problems) - centers[problems, None]
-        heights = np.minimum(heights, _NO_LIMIT) * (sides / units)[problems, None]
+    def _values(self, moves: Array, problems: Indices) -> Array:
+        """At problems by steps by axes."""
+        theta = self.summit.theta + moves @ self.root[-len(self.summit.theta) :].T
+        return self.criterion.groupings.reported(theta)[np.arange(len(problems)), :, self.parameters[problems]]
+
+    def _line(self, values: Array, problems: Indices) -> Array:
+        return np.where(self.is_sd[problems, None], np.log(values**2 + self.errors[problems, None] ** 2), values)
+
+    def heights(self, moves: Array, problems: Indices) -> tuple[Array, Array]:
+        """h, from the estimate and in its standard errors, and its gradient."""
+        probes = moves[:, None] + np.vstack([np.zeros(len(self.root)), _DIFFERENCE * self.axes])
+        heights = self._line(self._values(probes, problems), problems) - self.centers[problems, None]
+        heights = np.minimum(heights, _NO_LIMIT) * (self.sides / self.units)[problems, None]
         return heights[:, 0], np.subtract(*np.hsplit(heights[:, 1:], 2)) / (2 * _DIFFERENCE)
 
-    def signed_roots(moves: Array, problems: Indices) -> tuple[Array, Array]:
-        values, gradients = criterion(peak + moves @ root.T, problems)
-        z = np.sqrt(np.maximum(2 * (values + summit.log_likelihood), 1e-12))
-        return z, gradients @ root / z[:, None]
+    def natural(self, heights: Array) -> Array:
+        line = self.centers + self.sides * self.units * heights
+        squares = np.where(line - self.centers > _NO_LIMIT - 1, np.inf, np.exp(line) - self.errors**2)
+        return np.where(self.is_sd, np.sqrt(np.maximum(squares, 0)), line)
 
-    def objective(moves: Array, problems: Indices) -> tuple[Array, Array]:
-        (height, slopes), (z, z_slopes) = pulled(moves, problems), signed_roots(moves, problems)
-        excess = z - reaches[problems]
-        return _STIFFNESS * excess**2 / 2 - height, _STIFFNESS * excess[:, None] * z_slopes - slopes
+    def is_at_end(self, values: Array) -> Mask:
+        return np.where(self.is_sd, values**2 < _AT_END * self.errors**2, np.abs(values) > 1 - _AT_END * self.units)
 
-    # Start along the slope; or on a boundary, where there is none, along the axis that leads furthest.
-    slopes = pulled(np.zeros((len(scores), size)), everyone)[1]
-    lengths = np.linalg.norm(slopes, axis=1, keepdims=True)
-    furthest = axes[np.argmax(sides[:, None] * nearby, axis=1)] + 0.1
-    directions = np.where(lengths > 1e-3, slopes, furthest)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    radial = directions[:, :, None] * directions[:, None]
-    inverse = radial / _STIFFNESS + np.minimum(reaches, 1.0)[:, None, None] * (np.eye(size) - radial)
-    # A lower limit stops short of where the sd would pass through zero and grow again.
-    distances = np.where(is_sd & (sides < 0), np.clip(0.7 * estimates / errors, 0.1, reaches), reaches)
-    found = descend(objective, directions * distances[:, None], inverse, _TOLERANCE).points
-    with np.errstate(all="ignore"):
-        heights, excess = pulled(found, everyone)[0], signed_roots(found, everyone)[0] - reaches
-        ends = centers + sides * units * (heights - _STIFFNESS * np.maximum(excess, 0) ** 2)
-        squares = np.where(ends - centers > _NO_LIMIT - 1, np.inf, np.exp(ends) - errors**2)
-        sds = np.where(squares < _AT_END * errors**2, 0.0, np.sqrt(squares))
-    return np.where(is_sd, sds, np.where(np.abs(ends) > 1 - _AT_END * units, np.sign(ends), ends))
+    def z(self, moves: Array, problems: Indices) -> tuple[Array, Array]:
+        """The signed root, and its gradient."""
+        values, gradients = self.criterion(self.summit.point[self.criterion.searched] + moves @ self.root.T, problems)
+        z = np.sqrt(np.maximum(2 * (values + self.summit.log_likelihood), 1e-12))
+        return z, gradients @ self.root / z[:, None]
+
+    def starts(self, reaches: Array) -> tuple[Array, Array]:
+        """With guesses at the inverse Hessians. A boundary has no slope, so take the axis that leads furthest."""
+        size = len(self.root)
+        slopes = self.heights(np.zeros((len(reaches), size)), np.arange(len(reaches)))[1]
+        furthest = self.axes[np.argmax(self.sides[:, None] * self.nearby, axis=1)] + 0.1
+        directions = np.where(np.linalg.norm(slopes, axis=1, keepdims=True) > _LEAST_UNIT, slopes, furthest)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        radial = directions[:, :, None] * directions[:, None]
+        inverses = radial / _STIFFNESS + np.minimum(reaches, 1.0)[:, None, None] * (np.eye(size) - radial)
+        # A lower limit starts short of where the sd would pass through zero and grow again.
+        short = np.clip(0.7 * self.estimates / np.maximum(self.errors, 1e-300), 0.1, reaches)
+        return directions * np.where(self.is_sd & (self.sides < 0), short, reaches)[:, None], inverses
+
+    def minima(self, problems: Indices, targets: Array, starts: Array, inverses: Array) -> Array:
+        def objective(moves: Array, which: Indices) -> tuple[Array, Array]:
+            (height, slopes), (z, z_slopes) = self.heights(moves, problems[which]), self.z(moves, problems[which])
+            excess = z - targets[which]
+            return _STIFFNESS * excess**2 / 2 - height, _STIFFNESS * excess[:, None] * z_slopes - slopes
+
+        return descend(objective, starts, inverses, _TOLERANCE).points

@@ -190,3 +190,18 @@ ROWS = SLEEP.assign(
 def test_refusals(formula, family, verb, words):
     with pytest.raises(br.BayesregError, match=words):
         getattr(br.Model(formula, ROWS, family), verb)()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_limits_of_an_sd_are_where_its_profile_has_fallen_enough(seed):
+    data, level = crossed(30, (2 + seed // 2, 6), seed), [0.95, 0.8][seed % 2]
+    fit = br.Model("y ~ x + (1 | a) + (1 | b)", data).reml()
+    table, peak = fit.tidy(level), fit.glance()["log_lik"]
+
+    def fall(sd):
+        found = optimize.minimize(lambda others: dense_reml(data, [others[0], sd, others[1]]), [1.0, 0.7])
+        return np.sqrt(max(2 * (found.fun + peak), 0))
+
+    (lower, upper), reach = table.loc["sd(Intercept|a)", ["lower", "upper"]], stats.norm.ppf((1 + level) / 2)
+    assert fall(upper) == pytest.approx(reach, abs=0.02)
+    assert fall(0) < reach + 0.02 if lower == 0 else fall(lower) == pytest.approx(reach, abs=0.02)
