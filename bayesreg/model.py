@@ -8,15 +8,17 @@ import pandas as pd
 
 from bayesreg.analysis.calibration import calibrate
 from bayesreg.analysis.prior_analysis import prior_worth
+from bayesreg.analysis.time_order import check_rows_follow_time
 from bayesreg.arguments import check_choice, check_count, choose_seed
 from bayesreg.bayes.pymc_model import build_model
 from bayesreg.bayes.request import read_request
 from bayesreg.classical.bootstrap import run_bootstrap
 from bayesreg.classical.clusters import read_clusters
 from bayesreg.classical.counting import has_other_formulas
+from bayesreg.classical.dependent_rows import fit_classically
+from bayesreg.classical.empty_cells import describe_empty_cells, without_empty_cells
 from bayesreg.classical.estimates import ALTERNATIVES
 from bayesreg.classical.least_squares import beyond_least_squares
-from bayesreg.classical.maximum_likelihood import fit_maximum_likelihood
 from bayesreg.classical.permutation import permutation_null
 from bayesreg.classical.resampling import METHODS, Plan
 from bayesreg.design.columns import snapshot, with_weights
@@ -95,10 +97,20 @@ class Model(Printable):
         """A copy on other data. Priors that were given stay, and defaults are scaled to the new data."""
         return self._changed(data, self._spec.given)
 
-    def ols(self, cov: str = "classical", *, cluster: str | Sequence[str] | None = None) -> ClassicalFit:
+    def _estimable_spec(self) -> Spec:
+        spec = without_empty_cells(self._spec)
+        if words := describe_empty_cells(spec):
+            warn(words, DataWarning)
+        return spec
+
+    def ols(
+        self, cov: str = "classical", *, cluster: str | Sequence[str] | None = None, order: str | None = None
+    ) -> ClassicalFit:
         """Least squares. ``cov`` may be "HC0" to "HC3"; ``cluster`` names a column of groups of dependent rows.
 
-        Clustered errors are CR2, with Satterthwaite's degrees of freedom, unless ``cov`` is "HC0" or "HC1".
+        Clustered errors are CR2, with Satterthwaite's degrees of freedom, unless ``cov`` is "HC0" or "HC1". A list of
+        two columns clusters in both ways. ``cov="HAC"`` allows for serial correlation, in the order of the rows or of
+        the column ``order``.
         """
         if self._spec.groups:
             verbs = "reml(), or glm() for maximum likelihood" if has_normal_errors(self._spec) else "glm()"
@@ -113,9 +125,11 @@ class Model(Printable):
             )
         if not self._spec.least_squares:
             raise BayesregError(f"ols() is for least squares; fit {beyond_least_squares(self._spec)} with glm().")
-        return self.glm(cov, cluster=cluster)
+        return self.glm(cov, cluster=cluster, order=order)
 
-    def glm(self, cov: str = "classical", *, cluster: str | Sequence[str] | None = None) -> ClassicalFit:
+    def glm(
+        self, cov: str = "classical", *, cluster: str | Sequence[str] | None = None, order: str | None = None
+    ) -> ClassicalFit:
         """Maximum likelihood, which for the Gaussian family with one formula is ``ols()``.
 
         Under several formulas, even ``sigma ~ 1``, all parameters are fitted together, and the standard errors come
@@ -129,13 +143,16 @@ class Model(Printable):
         Laplace's approximation, as by ``glmer``. Where that is far off, quadrature takes over or a warning says so.
         """
         if self._spec.groups:
-            if cov != "classical" or cluster is not None:
+            if cov != "classical" or cluster is not None or order is not None:
                 raise BayesregError(
                     "Group terms already allow for rows that depend on each other, and take no cov= or cluster=. For "
                     "errors that do not lean on the model, use bootstrap(method='cases'), or leave the terms out."
                 )
             return self._fit_with_groups(restricted=False)
-        fit = fit_maximum_likelihood(self._spec, cov, read_clusters(self._spec, cluster))
+        spec = self._estimable_spec()
+        fit = fit_classically(spec, cov, cluster, order)
+        if cov == "HAC" and order is None:
+            check_rows_follow_time(spec)
         if fit.trouble:
             warn(fit.trouble, ConvergenceWarning if fit.unbounded else DataWarning)
         if fit.loses_intervals:
@@ -152,7 +169,7 @@ class Model(Printable):
         return self._fit_with_groups(restricted=True) if self._spec.groups else self.glm()
 
     def _fit_with_groups(self, *, restricted: bool) -> ClassicalFit:
-        fit = fit_with_groups(self._spec, restricted=restricted)
+        fit = fit_with_groups(self._estimable_spec(), restricted=restricted)
         if fit.trouble:
             warn(fit.trouble, ConvergenceWarning)
         if fit.summit.is_badly_off:
@@ -180,7 +197,7 @@ class Model(Printable):
             method = "parametric" if self._spec.groups and cluster is None else "cases"
         method, count = check_choice("method", method, METHODS), check_count("resamples", resamples, 2)
         plan = Plan(method, count, choose_seed(seed), read_clusters(self._spec, cluster))
-        found = (run_grouped_bootstrap if self._spec.groups else run_bootstrap)(self._spec, plan, executor)
+        found = (run_grouped_bootstrap if self._spec.groups else run_bootstrap)(self._estimable_spec(), plan, executor)
         lost = found.fit.describe_decided() if found.fit.loses_intervals else ""
         for caution in filter(None, (found.fit.trouble, lost, found.describe_failures())):
             warn(caution, DataWarning)

@@ -132,6 +132,9 @@ class Answers:
         infinite = unknown = np.zeros(len(which), dtype=bool)
         if isinstance(uncertainty, Estimates) and uncertainty.separated:
             infinite, unknown = run_off(uncertainty, *on_averages(self.evaluated, which))
+        if self.inference.spec.design.has_empty_cells:
+            values = uncertainty.values if isinstance(uncertainty, Estimates) else uncertainty.values[0]
+            infinite = infinite | np.isnan(self.evaluated(values[None], which)[:, 0])
         if (at_edge := self.quantity.at_edge(uncertainty)).any():
             averages, weights = on_averages(self.evaluated, which)
             unknown = unknown | (np.abs(weights) @ np.tile(1.0 * at_edge, len(averages.population)) > 0)
@@ -190,6 +193,8 @@ class Answers:
             remarks.append("NaN for a category with no rows")
         if isinstance(uncertainty, Estimates) and uncertainty.separated and table["std_error"].isna().any():
             remarks.append("NaN where a coefficient has no finite estimate")
+        if self.inference.spec.design.has_empty_cells and table["estimate"].isna().any():
+            remarks.append("NaN where a cell that has no rows is needed")
         return remarks
 
     def hypothesis(self, statements: object, summary: Summary) -> pd.Series | pd.DataFrame:

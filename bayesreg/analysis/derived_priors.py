@@ -18,6 +18,7 @@ from bayesreg.analysis.sample import Sample, Uncertainty, is_classical, theory_b
 from bayesreg.analysis.spread import EQUAL_TAILED
 from bayesreg.analysis.summaries import parameter_spread
 from bayesreg.arguments import Array, Mask, tails
+from bayesreg.classical.empty_cells import describe_empty_cells
 from bayesreg.classical.estimates import Estimates
 from bayesreg.errors import FitError
 from bayesreg.mixed.estimates import GroupedEstimates
@@ -45,6 +46,8 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
     Thresholds are the exception: they are one ordered set, and always stay together.
     """
     spec, fit = uncertainty.spec, theory_behind(uncertainty)
+    if empty_cells := describe_empty_cells(spec):
+        raise FitError(f"Priors cannot be made from this {method}. {empty_cells}")
     if fit is not None and len(fit.decided):
         raise FitError(f"Priors cannot be made from this {method}. {fit.describe_decided()}")
     if isinstance(uncertainty, Estimates) and uncertainty.trouble:
@@ -201,5 +204,5 @@ def _source(uncertainty: Uncertainty, method: str) -> Source:
     columns = identifying_columns(spec)
     rows = FittedRows(max(1, round(spec.case_count)), columns, case_fingerprint(spec, columns) or (), moments)
     fit = theory_behind(uncertainty)
-    clusters = [fit.clusters.name] if fit is not None and fit.clusters is not None else list(groups)
+    clusters = (fit is not None and fit.sandwich is not None and fit.sandwich.cluster_columns) or list(groups)
     return Source(design.formula, method, 1.0, (rows, *fits), hash_groups(groups_in_rows(spec, clusters), groups))

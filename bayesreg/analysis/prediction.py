@@ -17,7 +17,7 @@ from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.sample import Sample, Uncertainty, decided_rows, theory_behind
 from bayesreg.analysis.spread import COLUMNS, Spread, Summary, drawn_spread
 from bayesreg.analysis.spread_on_line import evaluations, spread_within_range, stretch_of
-from bayesreg.arguments import Array, blocks, check_cells, generator
+from bayesreg.arguments import Array, Mask, blocks, check_cells, generator
 from bayesreg.design.columns import snapshot
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.errors import BayesregError
@@ -69,6 +69,11 @@ def predictive_spread(
     uncertainty: Uncertainty, encoded: EncodedRows, response: Response, quantity: Quantity, point: str | None = None
 ) -> Spread:
     """Unless ``point`` is "mean", the median stands in for a mean that would mislead. Categories go row by row."""
+    if uncertainty.spec.design.has_empty_cells and (in_empty_cells := _in_empty_cells(encoded)).any():
+        filled = tuple(replace(rows, offset=np.nan_to_num(rows.offset)) for rows in encoded.predictors)
+        spread = predictive_spread(uncertainty, replace(encoded, predictors=filled), response, quantity, point)
+        unknown = np.repeat(in_empty_cells, quantity.width)
+        return replace(spread.blanked(unknown), estimate=np.where(unknown, np.nan, spread.estimate))
     if quantity.is_of_categories and quantity.kind == "prediction":
         return new_category(predictive_spread(uncertainty, encoded, response, replace(quantity, kind="mean"), "mean"))
     if quantity.kind == "prediction":
@@ -88,6 +93,10 @@ def predictive_spread(
         spread = _holding_the_mean(spread, uncertainty, encoded, response, quantity)
     decided = decided_rows(uncertainty, encoded, quantity.predictors)
     return spread.blanked((decided[:, None] | quantity.at_edge(uncertainty)).ravel())
+
+
+def _in_empty_cells(encoded: EncodedRows) -> Mask:
+    return np.isnan([rows.offset for rows in encoded.predictors]).any(axis=0)
 
 
 def _differs_from_typical(quantity: Quantity, encoded: EncodedRows) -> bool:

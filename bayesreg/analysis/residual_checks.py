@@ -205,8 +205,8 @@ def _serial_remedy(test: LagOne, clusters: Clusters | None) -> str:
         )
     if units is None:
         return (
-            "the intervals may be too narrow, so add a missing trend, season or grouping, or number runs of successive "
-            "rows in a column 'block' and use glm(cluster='block') or add (1 | block)"
+            "the intervals may be too narrow unless they are those of glm(cov='HAC'); a missing trend, season or "
+            "grouping may be the cause"
         )
     if units.source == "factor":
         return f"the intervals may be too narrow, so add a missing trend or use glm(cluster={units.name!r})"

@@ -65,6 +65,9 @@ def design_slopes(spec: Spec, formulas: FormulasRead, name: str, choice: GroupCh
     """The derivative of the encoded rows of ``table``; and so of their linear predictors."""
     evaluator = spec.design.evaluator(table)
 
+    def slopes_of(layout: Layout) -> Array:
+        return _layout_slopes(spec, layout, evaluator, name)
+
     def of_predictor(design: PredictorDesign) -> PredictorRows:
         if design.parameter not in formulas.parameters:
             return unread(design, len(table))
@@ -73,15 +76,12 @@ def design_slopes(spec: Spec, formulas: FormulasRead, name: str, choice: GroupCh
             if reads(node, name):
                 offset += _slope(spec, evaluator, node.children[0], name)
         groups = tuple(
-            GroupRows(term.encode(evaluator).levels, _layout_slopes(spec, term.layout, evaluator, name))
-            if term.name in choice.included
-            else None
+            GroupRows(term.encode(evaluator).levels, slopes_of(term.layout)) if term.name in choice.included else None
             for term in design.groups
         )
-        averaged = tuple(
-            _layout_slopes(spec, term.layout, evaluator, name) for term in design.groups if choice.averaged
-        )
-        return PredictorRows(_layout_slopes(spec, design.layout, evaluator, name), offset, groups, averaged)
+        averaged = tuple(slopes_of(term.layout) for term in design.groups if choice.averaged)
+        matrix = slopes_of(design.layout)
+        return PredictorRows(matrix, design.layout.missing_in_empty_cells(offset, matrix, slopes_of), groups, averaged)
 
     return EncodedRows(tuple(map(of_predictor, spec.design.predictors)))
 

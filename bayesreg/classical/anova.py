@@ -24,7 +24,7 @@ from bayesreg.spec import Spec
 _LOWER_PEAK = 0.01  # A larger model's log likelihood can be below a smaller one's by rounding, but not by this much.
 
 
-def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
+def check_same_errors(fits: Sequence[Estimates]) -> None:
     for fit in fits:
         if fit.errors != fits[0].errors:
             raise BayesregError(
@@ -33,6 +33,9 @@ def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
             )
         if fit.errors != "classical" and fit.sandwich is None:
             raise BayesregError(f"This saved fit has errors {fit.errors}. Fit it again for anova, or use hypothesis().")
+
+
+def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
     if len(fits) == 1:
         if fits[0].sandwich is not None:
             return wald_tests_of_terms(fits[0])
@@ -49,7 +52,7 @@ def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
         counts = [parameter_count(fit.spec) for fit in ordered]
         return _likelihood_ratios(index, counts, [log_likelihood(fit) for fit in ordered])
     table = pd.DataFrame({"df_residual": [fit.df_residual for fit in ordered]}, index=index)
-    return _with_tests(table, [_misfit(fit) for fit in ordered], ordered[-1])
+    return _with_tests(table, [fitted_misfit(fit) for fit in ordered], ordered[-1])
 
 
 def _counts_parameters(spec: Spec) -> bool:
@@ -88,9 +91,9 @@ def _check_nested(smaller: Spec, larger: Spec) -> None:
         raise BayesregError(f"{names} are the same model, so there is nothing to test.")
 
 
-def _misfit(fit: Estimates) -> float:
+def fitted_misfit(fit: Estimates) -> float:
     """What falls as terms are added: the deviance, or minus twice the log likelihood if scalars are refitted too."""
-    return -2 * log_likelihood(fit) if _uses_likelihood(fit.spec) else deviance(fit)
+    return -2 * log_likelihood(fit) if _uses_likelihood(fit.spec) or _counts_parameters(fit.spec) else deviance(fit)
 
 
 def _uses_likelihood(spec: Spec) -> bool:
@@ -120,27 +123,34 @@ def _sequential(fit: Estimates) -> pd.DataFrame:
     terms = pd.Index([parameter.term for parameter in spec.parameters[first : spec.coefficient_count]], name="term")
     if spec.least_squares:
         by_term = pd.Series(effects(spec)[first:] ** 2, index=terms).groupby("term", sort=False)
-        table = pd.DataFrame({"df": by_term.size(), "sum_sq": by_term.sum()})
-        _, _, residual, df_residual = sums_of_squares(spec)
-        table = pd.concat([table, pd.DataFrame({"df": df_residual, "sum_sq": residual}, index=["Residuals"])])
-        table["mean_sq"] = table["sum_sq"] / table["df"]
-        table["statistic"] = np.append(table["mean_sq"].to_numpy()[:-1] * df_residual / residual, np.nan)
-        table["p_value"] = special.fdtrc(table["df"], df_residual, table["statistic"])
-        return table.rename_axis("term")
-    problem, bases, misfits = likelihood_of(spec), _growing_bases(spec, spec.mean), []
-    for _, columns in bases:
-        reduced = problem.with_columns(0, columns)
-        if spec.family.link.is_bounded and not columns.size:  # With no coefficient at all there may be no mean.
-            misfits.append(np.nan)
-            continue
-        maximum, height = best_maximum(reduced)
-        eta = reduced.linear(maximum.points)[0][0]
-        misfits.append(
-            -2 * height if _uses_likelihood(spec) else case_total(spec, fit.distribution.at(eta).deviance(spec.y))
-        )
+        return variance_table(spec, by_term.size().index, by_term.size().tolist(), by_term.sum().tolist())
+    problem, bases = likelihood_of(spec), _growing_bases(spec, spec.mean)
+    misfits = [misfit_on(fit, problem, 0, columns) for _, columns in bases]
     index = pd.Index([name for name, _ in bases], name="term")
     table = pd.DataFrame({"df_residual": [spec.case_count - columns.shape[1] for _, columns in bases]}, index=index)
     return _with_tests(table, misfits, fit)
+
+
+def variance_table(spec: Spec, terms: pd.Index, df: list[int], sums: list[float]) -> pd.DataFrame:
+    """For least squares: each term's sum of squares with its F test, and then the residuals'."""
+    _, _, residual, df_residual = sums_of_squares(spec)
+    index = pd.Index([*terms, "Residuals"], name="term")
+    table = pd.DataFrame({"df": [*df, df_residual], "sum_sq": [*sums, residual]}, index)
+    table["mean_sq"] = table["sum_sq"] / table["df"]
+    table["statistic"] = np.append(table["mean_sq"].to_numpy()[:-1] * df_residual / residual, np.nan)
+    return table.assign(p_value=special.fdtrc(table["df"], df_residual, table["statistic"]))
+
+
+def misfit_on(fit: Estimates, problem: Likelihoods, number: int, columns: Array) -> float:
+    """The least misfit when one predictor has only these orthonormal ``columns``; NaN if there is none."""
+    spec = fit.spec
+    reduced = problem.with_columns(number, columns) if number else problem.with_locations(columns)
+    if spec.family.link.is_bounded and not columns.size and not number:  # With no coefficient there may be no mean.
+        return np.nan
+    if _uses_likelihood(spec) or _counts_parameters(spec):
+        return -2 * _height_or_nan(reduced)
+    eta = reduced.linear(best_maximum(reduced)[0].points)[0][0]
+    return case_total(spec, fit.distribution.at(eta).deviance(spec.y))
 
 
 def _growing_bases(spec: Spec, predictor: Predictor) -> list[tuple[str, Array]]:

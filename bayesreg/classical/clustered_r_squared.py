@@ -5,6 +5,8 @@ less than the effective number of clusters. R² is biased upwards, so each limit
 without the jackknife's correction, whichever puts it further out.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesreg.arguments import Array
@@ -19,6 +21,9 @@ _NEARLY_ONE = 1 - 1e-15
 def r_squared_quantiles(fit: Estimates, probabilities: Array) -> Array:
     """NaN where the clusters cannot show the error: if one decides a coefficient, or the fit fails without one."""
     assert fit.sandwich is not None
+    if ways := fit.sandwich.ways:
+        first, second = (r_squared_quantiles(replace(fit, sandwich=way.sandwich), probabilities) for way in ways)
+        return np.where(probabilities < 0.5, np.minimum(first, second), np.maximum(first, second))
     unknown = np.full(len(probabilities), np.nan)
     if len(fit.decided):
         return unknown

@@ -7,8 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from bayesreg.arguments import Array, Indices
+from bayesreg.design.columns import Labels
 from bayesreg.errors import DataError, listing
 from bayesreg.spec import Spec
+
+FEWEST_PERIODS = 10
 
 
 @dataclass(frozen=True)
@@ -49,30 +52,71 @@ class Clusters:
         return found
 
 
-def _column_name(cluster: object) -> str:
+def _column_names(cluster: object) -> list[str]:
     names = list(cluster) if isinstance(cluster, list | tuple) else [cluster]
     if not names or not all(isinstance(name, str) for name in names):
         raise DataError(
             f"cluster= takes the name of a column, as in cluster='school'; got {type(cluster).__name__}. "
             "Put the clusters' labels in the data, and name that column."
         )
-    if len(set(names)) > 1:
-        raise DataError(
-            f"cluster= takes one column, and there is no two-way clustering; got {listing(names)}. If one is nested in "
-            "the other, name the one with the larger clusters. If they cross, cluster by one and put the other in the "
-            "formula as a factor, or give each a group term (1 | g) and use sample()."
-        )
-    return str(names[0])
+    return list(dict.fromkeys(map(str, names)))
 
 
-def read_clusters(spec: Spec, cluster: object) -> Clusters | None:
-    """``cluster`` is a column's name, alone or in a list."""
-    if cluster is None:
-        return None
-    name = _column_name(cluster)
+def _clusters_of(spec: Spec, name: str) -> Clusters:
     labels = spec.labels_of(name)
     if len(labels.levels) < 2:
         raise DataError(
             f"Every row is in the same cluster of {name!r}; at least two are needed, and 30 or more are better."
         )
     return Clusters(name, labels.codes, len(labels.levels), spec.frequencies)
+
+
+def crossed(first: Clusters, second: Clusters) -> Clusters:
+    """The cells of two clusterings that have rows."""
+    cells, codes = np.unique(first.codes.astype(np.int64) * second.count + second.codes, return_inverse=True)
+    return Clusters(f"{first.name}:{second.name}", codes, len(cells), first.frequencies)
+
+
+def read_ways(spec: Spec, cluster: object) -> list[Clusters]:
+    """The clusterings that ``cluster`` names, the coarsest first. One that is nested in another adds nothing."""
+    ways: list[Clusters] = []
+    if cluster is None:
+        return ways
+    for way in sorted((_clusters_of(spec, name) for name in _column_names(cluster)), key=lambda each: each.count):
+        if all(crossed(coarser, way).count > way.count for coarser in ways):
+            ways.append(way)
+    if len(ways) > 2:
+        raise DataError(
+            f"cluster= takes at most two columns that cross; got {listing(way.name for way in ways)}. "
+            "Give each a group term, as in (1 | g), in place of clusters."
+        )
+    return ways
+
+
+def read_clusters(spec: Spec, cluster: object) -> Clusters | None:
+    """For resampling, which needs one clustering."""
+    ways = read_ways(spec, cluster)
+    if len(ways) > 1:
+        raise DataError(
+            f"Clusters of {ways[0].name!r} and {ways[1].name!r} cross, so no resample can keep both whole. "
+            "ols() and glm() cluster in two ways; or give each a group term, as in (1 | g)."
+        )
+    return ways[0] if ways else None
+
+
+def read_periods(spec: Spec, order: object) -> Clusters:
+    """The periods of a series, in order: the values of the column ``order``, or else the rows."""
+    if spec.frequencies is not None:
+        raise DataError("Rows that count several cases have no order in time, so cov='HAC' takes no weights() term.")
+    periods = Clusters("", np.arange(len(spec)), len(spec))
+    if order is not None:
+        times = spec.column(order)
+        if isinstance(times, Labels) and times.origin != "dates" and not times.ordered:
+            raise DataError(
+                f"order={order!r} is text, which has no order in time. Make it dates with pd.to_datetime, or numbers."
+            )
+        values, codes = np.unique(times.codes if isinstance(times, Labels) else times, return_inverse=True)
+        periods = Clusters(str(order), codes, len(values))
+    if periods.count < FEWEST_PERIODS:
+        raise DataError(f"cov='HAC' needs at least {FEWEST_PERIODS} periods, and there are {periods.count}.")
+    return periods

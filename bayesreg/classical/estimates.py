@@ -14,7 +14,7 @@ from bayesreg.classical.absorbed_noise import absorption_bias
 from bayesreg.classical.centering import uncenter
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.counting import has_other_formulas, residual_df
-from bayesreg.classical.sandwich import UNCORRECTED, Sandwich
+from bayesreg.classical.sandwich import Sandwich
 from bayesreg.classical.weighted_rows import mean_rows
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import BayesregError, FitError, counted, listing
@@ -118,7 +118,7 @@ class Estimates:
     @cached_property
     def std_errors(self) -> Array:
         errors = np.linalg.norm(self.reported_root, axis=1)
-        if self.sandwich is not None and self.sandwich.cov not in UNCORRECTED:
+        if self.sandwich is not None and not self.sandwich.keeps_decided_errors:
             errors[self.decided] = np.nan
             errors[self.spec.blocks.thresholds][self.decided_thresholds] = np.nan
         errors[list(self.unbounded)] = np.inf
@@ -153,12 +153,12 @@ class Estimates:
     @property
     def loses_intervals(self) -> bool:
         """Whether any coefficient is decided other than the clusters' own fixed effects, which surprise no one."""
-        if self.sandwich is None or self.sandwich.clusters is None:
+        if self.sandwich is None or not self.sandwich.cluster_columns:
             return bool(len(self.decided))
-        name, expected = self.sandwich.clusters.name, []
+        names, expected = self.sandwich.cluster_columns, []
         for layout in (predictor.coefficients.layout for predictor in self.spec.predictors):
             of_clusters = [
-                any(node.kind == "name" and node.value == name for node in atom.walk()) for atom in layout.terms.atoms
+                any(node.kind == "name" and node.value in names for node in atom.walk()) for atom in layout.terms.atoms
             ]
             expected += [
                 not each.parts or any(of_clusters[part.atom] for part in each.parts) for each in layout.columns
@@ -314,7 +314,7 @@ def has_small_sample_widening(spec: Spec, errors: str) -> bool:
 
 def check_some_interval(fit: Estimates) -> None:
     """Refuse robust errors that leave no predictor with an interval. HC0 and HC1 still give R's standard errors."""
-    if fit.sandwich is None or fit.sandwich.cov in UNCORRECTED or not len(fit.decided):
+    if fit.sandwich is None or fit.sandwich.keeps_decided_errors or not len(fit.decided):
         return
     others = np.delete(np.arange(fit.spec.coefficient_count), fit.decided)
     if all(fit.spec.parameters[k].role == "intercept" for k in others):

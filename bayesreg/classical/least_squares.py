@@ -8,7 +8,7 @@ from bayesreg.arguments import Array
 from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.counting import residual_df
 from bayesreg.classical.estimates import Estimates, check_estimable
-from bayesreg.classical.sandwich import describe_errors, meat_root, unit_scores
+from bayesreg.classical.sandwich import Meat, describe_errors, root_of, unit_scores
 from bayesreg.classical.weighted_rows import weighted_rows
 from bayesreg.spec import Spec
 
@@ -25,7 +25,7 @@ def beyond_least_squares(spec: Spec) -> str:
     )
 
 
-def fit_least_squares(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
+def fit_least_squares(spec: Spec, cov: str, clusters: Clusters | None, meat: Meat) -> Estimates:
     check_estimable(spec)
     qr, count = spec.factorization, spec.coefficient_count
     df = residual_df(spec)
@@ -37,7 +37,7 @@ def fit_least_squares(spec: Spec, cov: str, clusters: Clusters | None) -> Estima
         root[:count, :count] = sigma * qr.inverse
     else:
         sandwich, scores = unit_scores(spec, weighted_rows(spec, values), cov, clusters)
-        root[:count, :count] = sandwich.coordinates @ meat_root(scores)
+        root[:count, :count] = sandwich.coordinates @ root_of(meat(scores))
         if sandwich.variance_parts is not None:
             root[count, count] = sandwich.variance_parts.log_error
     trouble = ""

@@ -15,10 +15,12 @@ from bayesreg.classical.estimates import Estimates, check_estimable, check_some_
 from bayesreg.classical.least_squares import fit_least_squares
 from bayesreg.classical.points import likelihood_of, reported_values, with_thresholds_moved
 from bayesreg.classical.sandwich import (
+    Meat,
     Sandwich,
     choose_covariance,
+    cross_products,
     describe_errors,
-    meat_root,
+    root_of,
     score_factor,
     unit_scores,
 )
@@ -43,14 +45,16 @@ def _mean_squared_pearson(spec: Spec, fit: OutcomeDistribution) -> float:
     return case_total(spec, (spec.y - fit.expected()) ** 2 / fit.variance()) / residual_df(spec)
 
 
-def fit_maximum_likelihood(spec: Spec, cov: str = "classical", clusters: Clusters | None = None) -> Estimates:
+def fit_maximum_likelihood(
+    spec: Spec, cov: str = "classical", clusters: Clusters | None = None, meat: Meat = cross_products
+) -> Estimates:
     fitter = fit_least_squares if spec.least_squares else _maximize
-    fit = fitter(spec, choose_covariance(cov, clusters), clusters)
+    fit = fitter(spec, choose_covariance(cov, clusters), clusters, meat)
     check_some_interval(fit)
     return fit
 
 
-def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
+def _maximize(spec: Spec, cov: str, clusters: Clusters | None, meat: Meat) -> Estimates:
     check_estimable(spec)
     problem = likelihood_of(spec)
     found, heights = all_maxima(problem)
@@ -70,7 +74,7 @@ def _maximize(spec: Spec, cov: str, clusters: Clusters | None) -> Estimates:
     root, sandwich = curvature.root, None
     if cov != "classical":
         scores, sandwich = _robust_scores(spec, problem, values, curvature, cov, clusters)
-        root = root @ meat_root(scores @ root)
+        root = root @ root_of(meat(scores @ root))
     elif has_pearson_dispersion(spec):
         root[spec.blocks.coefficients] *= math.sqrt(_mean_squared_pearson(spec, spec.distribution(values)))
     df = math.inf

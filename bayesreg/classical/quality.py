@@ -67,14 +67,11 @@ def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
     statistic, df = float(np.sum((axes.T @ (gaps / sizes) / lengths) ** 2)), fit.joint_df(root)
     if df == math.inf:
         return WaldTest(statistic, count, df, float(special.chdtrc(count, statistic)))
-    if sandwich is not None and sandwich.satterthwaite is not None and sandwich.shortfall is not None:
-        contrasts = sandwich.contrasts(gradients)
-        wishart_df = sandwich.satterthwaite.together(contrasts)
-        df = wishart_df - count + 1
+    if sandwich is not None and sandwich.has_own_df:
+        df, factor = sandwich.joint_reference(gradients)
         if df <= 0:
             raise too_few
-        statistic *= df / wishart_df / sandwich.shortfall.together(contrasts) ** 2
-        df = min(df, float(sandwich.most_df(contrasts).min()))
+        statistic *= factor
     return WaldTest(statistic / count, count, df, float(special.fdtrc(count, df, statistic / count)))
 
 

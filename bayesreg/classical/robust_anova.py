@@ -45,7 +45,7 @@ def wald_tests_of_terms(fit: Estimates) -> pd.DataFrame:
             tests[term], failures[term] = _no_test(axes), str(error)
     if not fit.loses_intervals and len(failures) < len(tests):  # No one expects a test of the clusters' own effects.
         failures = {term: cause for term, cause in failures.items() if term not in decided}
-    _warn_of(failures)
+    warn_of_untested(failures)
     return pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="term"), _COLUMNS)[_ORDER]
 
 
@@ -82,7 +82,7 @@ def wald_tests_of_models(ordered: Sequence[Estimates]) -> pd.DataFrame:
         except FitError as error:
             tests.append(_no_test(axes))
             failures[larger.spec.design.formula] = str(error)
-    _warn_of(failures)
+    warn_of_untested(failures)
     return pd.DataFrame(tests, pd.Index([fit.spec.design.formula for fit in ordered], name="model"), _COLUMNS)[_ORDER]
 
 
@@ -125,7 +125,7 @@ def _no_test(axes: Array) -> tuple[float, ...]:
     return np.nan, len(axes), np.nan, np.nan
 
 
-def _warn_of(failures: dict[str, str]) -> None:
+def warn_of_untested(failures: dict[str, str]) -> None:
     """``failures`` has the cause for each row of the table that has no test."""
     for cause in dict.fromkeys(failures.values()):
         names = listing(name for name in failures if failures[name] == cause)

@@ -1,5 +1,7 @@
-"""Covariances that do not trust the model's variance: HC0 to HC3, and clustered."""
+"""Covariances that do not trust the model's variance: HC0 to HC3, clustered, and HAC."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,10 +13,12 @@ from bayesreg.classical.clusters import Clusters
 from bayesreg.classical.counting import has_other_formulas, residual_df
 from bayesreg.classical.cr2 import FULL_LEVERAGE, adjust
 from bayesreg.classical.satterthwaite import Satterthwaite
+from bayesreg.classical.serial import Serial
 from bayesreg.classical.weighted_rows import WeightedRows
 from bayesreg.errors import BayesregError, FitError, listing
 from bayesreg.spec import Spec
 
+Meat = Callable[[Array], Array]  # From the units' scores.
 COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "CR2")
 UNCORRECTED = ("HC0", "HC1")
 # A larger share of a contrast in directions that one unit decides is no rounding error.
@@ -38,12 +42,24 @@ def describe_errors(cov: str, clusters: Clusters | None) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class Way:
+    """One of two ways of clustering, with the ``root`` and ``df`` that a fit clustered that way alone has."""
+
+    sandwich: "Sandwich"
+    root: Array
+    df: float
+
+
+@dataclass(frozen=True, eq=False)
 class Sandwich:
     """What the independent units, clusters or else rows, can show of the error in each contrast.
 
     A gradient in the centred coefficients, times ``coordinates``, is a contrast in the coordinates of Q.
     The rows of ``decided`` are the directions there that one unit decides, and ``deciders`` are those units.
     ``cluster_scores`` are in those coordinates too, and ``others`` are the places of the formulas after the mean's.
+
+    Clustered in two ``ways``, it has the fit's ``root``, and its ``clusters`` are the fewer. Those of ``serial`` errors
+    are runs of successive rows.
     """
 
     cov: str
@@ -56,6 +72,25 @@ class Sandwich:
     variance_parts: VarianceParts | None = None
     cluster_scores: Array | None = None
     others: slice | None = None
+    serial: Serial | None = None
+    ways: tuple[Way, ...] = ()
+    root: Array | None = None
+
+    @property
+    def cluster_columns(self) -> list[str]:
+        if self.ways:
+            return [name for way in self.ways for name in way.sandwich.cluster_columns]
+        return [] if self.clusters is None or self.serial else [self.clusters.name]
+
+    @property
+    def has_own_df(self) -> bool:
+        """Whether each contrast has its own degrees of freedom."""
+        return self.cov in ("CR2", "HAC")
+
+    @property
+    def keeps_decided_errors(self) -> bool:
+        """Whether, as R's sandwich does, it gives a standard error even where one unit decides the estimate."""
+        return self.cov in UNCORRECTED and not self.ways
 
     @property
     def scalars_df(self) -> float:
@@ -81,7 +116,9 @@ class Sandwich:
             return max(_SKEWED_DF_SHARE * self.scalars_df, 1.0) / share**2
 
     def explain_decided(self, spec: Spec) -> str:
-        if self.clusters is None:
+        if self.ways:
+            return next(way.sandwich for way in self.ways if len(way.sandwich.decided)).explain_decided(spec)
+        if self.clusters is None or self.serial:
             rows = spec.table.locate(np.isin(np.arange(len(spec)), self.deciders))
             return (
                 f"The fit passes exactly through {rows}, as it does for a level seen once, so no residual shows the "
@@ -103,18 +140,54 @@ class Sandwich:
 
     def reference(self, gradients: Array, df: float) -> tuple[Array | float, Array | float]:
         """Each row's degrees of freedom and widening. ``df`` serves where there is no correction."""
-        if self.satterthwaite is None and not len(self.decided):
+        if not self.has_own_df and not len(self.decided):
             return df, 1.0
         each, widening = np.where(self.is_decided(gradients), np.nan, df), np.ones(len(gradients))
-        if self.satterthwaite is not None and self.shortfall is not None:
-            contrasts = self.contrasts(gradients)
-            sizes = np.abs(contrasts).max(axis=1, initial=0)
-            known = np.isfinite(each + sizes) & (sizes > 0)
-            if known.any():
-                contrasts = contrasts[known] / sizes[known, None]
-                each[known] = np.minimum(self.satterthwaite.each(contrasts), self.most_df(contrasts))
-                widening[known] = self.shortfall.each(contrasts)
+        sizes = np.abs(self.contrasts(gradients)).max(axis=1, initial=0)
+        known = np.isfinite(each + sizes) & (sizes > 0)
+        if self.has_own_df and known.any():
+            each[known], widening[known] = self._corrections(gradients[known] / sizes[known, None])
         return each, widening
+
+    def _corrections(self, gradients: Array) -> tuple[Array, Array]:
+        if self.ways:  # The fewer degrees of freedom, and the largest error (MacKinnon, Nielsen and Webb, 2024).
+            dfs, widenings = np.array([way.sandwich._corrections(gradients) for way in self.ways]).swapaxes(0, 1)
+            own = np.sum(self._along(self.root, gradients) ** 2, axis=1)
+            ratios = np.sqrt([np.sum(self._along(way.root, gradients) ** 2, axis=1) / own for way in self.ways])
+            return dfs.min(axis=0), np.maximum((widenings * ratios).max(axis=0), 1)
+        contrasts = self.contrasts(gradients)
+        if self.serial is not None:
+            return self.serial.reference(contrasts)
+        assert self.satterthwaite is not None
+        assert self.shortfall is not None
+        return np.minimum(self.satterthwaite.each(contrasts), self.most_df(contrasts)), self.shortfall.each(contrasts)
+
+    def _along(self, root: Array | None, gradients: Array) -> Array:
+        """Rows whose lengths are standard errors. The gradient of a constant stands for the first threshold's."""
+        assert root is not None
+        return np.asarray(gradients @ root[: gradients.shape[1]])
+
+    def joint_reference(self, gradients: Array) -> tuple[float, float]:
+        """Where contrasts have their own df: that of a joint F test, and what multiplies its statistic.
+
+        The covariance is taken as Wishart, so that the statistic is Hotelling's. No test is possible unless df > 0.
+        """
+        count, contrasts = len(gradients), self.contrasts(gradients)
+        if self.ways:
+            dfs, factors = np.array([way.sandwich.joint_reference(gradients) for way in self.ways]).T
+            whitening = np.linalg.pinv(self._along(self.root, gradients))
+            ratios = [np.sum((whitening @ self._along(way.root, gradients)) ** 2) / count for way in self.ways]
+            return float(dfs.min()), float(min((factors / ratios).min(), dfs.min() / (dfs.min() + count - 1)))
+        if self.serial is not None:
+            dfs, widenings = self.serial.reference(self.serial.principal(contrasts))
+            wishart_df, widening, most = count / float(np.sum(1 / dfs)), math.sqrt(np.mean(widenings**2)), math.inf
+        else:
+            assert self.satterthwaite is not None
+            assert self.shortfall is not None
+            wishart_df, widening = self.satterthwaite.together(contrasts), self.shortfall.together(contrasts)
+            most = self.most_df(contrasts).min()
+        df = wishart_df - count + 1
+        return float(min(df, most)), float(df / wishart_df / widening**2)
 
 
 def unit_scores(spec: Spec, rows: WeightedRows, cov: str, clusters: Clusters | None) -> tuple[Sandwich, Array]:
@@ -177,7 +250,12 @@ def cluster_factor(spec: Spec, clusters: Clusters, cov: str = "HC1") -> float:
     return float(np.sqrt(clusters.count / (clusters.count - 1) * for_rows))
 
 
-def meat_root(scores: Array) -> Array:
-    """A root of the cross-products of ``scores``, which are where the information is 1."""
-    variances, axes = np.linalg.eigh(scores.T @ scores)
-    return axes * np.sqrt(np.where(variances > 1e-14 * variances[-1], variances, 0))
+def cross_products(scores: Array) -> Array:
+    """The meat of independent units."""
+    return scores.T @ scores
+
+
+def root_of(meat: Array) -> Array:
+    """A root of a ``meat`` in coordinates where the information is 1, with any negative variance taken as zero."""
+    variances, axes = np.linalg.eigh(meat)
+    return axes * np.sqrt(np.where(variances > 1e-14 * abs(variances[-1]), variances, 0))

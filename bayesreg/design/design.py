@@ -42,7 +42,9 @@ class PredictorDesign:
 
     def encode(self, evaluator: Evaluator, groupings: Collection[str]) -> PredictorRows:
         included = tuple(term.encode(evaluator) if term.name in groupings else None for term in self.groups)
-        return PredictorRows(self.layout.encode(evaluator), _offset(self.layout, evaluator), included)
+        matrix, offset = self.layout.encode(evaluator), _offset(self.layout, evaluator)
+        offset = self.layout.missing_in_empty_cells(offset, matrix, lambda layout: layout.encode(evaluator))
+        return PredictorRows(matrix, offset, included)
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class Design:
     def groups(self) -> tuple[GroupTerm, ...]:
         """The group terms of every predictor."""
         return tuple(term for predictor in self.predictors for term in predictor.groups)
+
+    @property
+    def has_empty_cells(self) -> bool:
+        return any(predictor.layout.left_out for predictor in self.predictors)
 
     @property
     def groupings(self) -> list[str]:

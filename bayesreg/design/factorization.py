@@ -96,17 +96,20 @@ class Factorization:
         triangle = upper_triangle(self.triangle[:, kept])
         return replace(self, triangle=triangle, constant=self.constant[self.independent], means=self.means[kept])
 
+    def alias_weights(self) -> Array:
+        """All columns by the dependent ones: how much of each independent column goes into each of those."""
+        dependent = np.setdiff1d(np.arange(len(self.constant)), self.independent)
+        centered = np.zeros((len(dependent), len(self.constant)))
+        basis = self.triangle[:, self.independent]
+        centered[:, self.independent] = np.linalg.lstsq(basis, self.triangle[:, dependent], rcond=None)[0].T
+        weights = self.uncenter(centered) + np.outer(self.shift[dependent], self.constant)
+        sizes = np.abs(weights) * np.linalg.norm(self.raw_triangle[:, :-1], axis=0)
+        return np.where(sizes > 1e-7 * sizes.max(axis=1, initial=0, keepdims=True), weights, 0).T
+
     def aliases(self) -> dict[int, list[int]]:
         """Each dependent column, with the independent ones it is made from."""
-        found = {}
-        basis = self.triangle[:, self.independent]
-        for index in np.setdiff1d(np.arange(len(self.constant)), self.independent):
-            centered = np.zeros(len(self.constant))
-            centered[self.independent] = np.linalg.lstsq(basis, self.triangle[:, index], rcond=None)[0]
-            weights = self.uncenter(centered) + self.shift[index] * self.constant
-            sizes = np.abs(weights) * np.linalg.norm(self.raw_triangle[:, :-1], axis=0)
-            found[int(index)] = np.flatnonzero(sizes > 1e-7 * sizes.max(initial=0)).tolist()
-        return found
+        dependent = np.setdiff1d(np.arange(len(self.constant)), self.independent).tolist()
+        return {k: np.flatnonzero(each).tolist() for k, each in zip(dependent, self.alias_weights().T, strict=True)}
 
     @cached_property
     def inverse(self) -> Array:

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -23,6 +23,7 @@ MAX_POLYNOMIAL_LEVELS = 40  # Their recurrence is then good to 1e-7; by 60 level
 INTERCEPT = "Intercept"
 MEAN = "mu"  # The parameter of the family that the first formula is for.
 
+_SAME_COLUMN = 1e-6
 _LOGICAL: dict[str, Any] = {"levels": ["False", "True"], "contrast": "treatment"}
 _CONTRASTS = {
     "treatment": contrasts.TreatmentContrasts,
@@ -60,14 +61,18 @@ class Part:
 
 @dataclass(frozen=True)
 class Column:
-    """A column of the design matrix: the product of its parts, which is 1 for the intercept."""
+    """A column of the design matrix: the product of its parts, which is 1 for the intercept.
+
+    Where empty cells leave other columns out, its coefficient ``includes`` some of theirs, and its name says so.
+    """
 
     term: tuple[str, ...]
     parts: tuple[Part, ...]
+    includes: str = ""
 
     @cached_property
     def name(self) -> str:
-        return ":".join(part.label + part.suffix for part in self.parts) or INTERCEPT
+        return (":".join(part.label + part.suffix for part in self.parts) or INTERCEPT) + self.includes
 
     @property
     def levels(self) -> list[str]:
@@ -76,15 +81,20 @@ class Column:
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns of a linear predictor, and all that was learnt to fill them."""
+    """The columns of a linear predictor, and all that was learnt to fill them.
+
+    In the training rows, the columns ``left_out`` for empty cells are the others times ``left_out_weights``.
+    """
 
     terms: Terms
     columns: tuple[Column, ...]
     state: State
+    left_out: tuple[Column, ...] = ()
+    left_out_weights: Array = field(default_factory=lambda: np.zeros((0, 0)), compare=False)
 
     @cached_property
     def _logicals(self) -> set[int]:
-        return {part.atom for column in self.columns for part in column.parts if part.logical}
+        return {part.atom for column in (*self.columns, *self.left_out) for part in column.parts if part.logical}
 
     def factor(self, atom: int) -> dict[str, list[str]] | None:
         """The ``levels`` and ``contrast`` of an atom, if it is a factor or a logical."""
@@ -102,6 +112,25 @@ class Layout:
             return np.zeros(len(self.columns))
         first = self.columns[indicators.index(True)].term
         return np.array([float(flag and c.term == first) for flag, c in zip(indicators, self.columns, strict=True)])
+
+    def at_each_level(self, part: Part) -> Array:
+        """The values of a factor's part in a column."""
+        factor = self.factor(part.atom)
+        assert factor is not None
+        each = Labels(np.arange(len(factor["levels"])), tuple(factor["levels"]))
+        return _coded(each, part, str(factor["contrast"])).astype(np.float64)
+
+    def missing_in_empty_cells(self, offset: Array, matrix: Array, encode: Callable[["Layout"], Array]) -> Array:
+        """The ``offset``, with NaN in the rows that need a column that is left out; and so in all that they predict.
+
+        ``encode`` gave ``matrix`` from this layout.
+        """
+        if not self.left_out:
+            return offset
+        actual = encode(replace(self, columns=self.left_out, left_out=self.columns))
+        sizes = np.abs(matrix) @ np.abs(self.left_out_weights) + np.abs(actual)
+        differs = np.abs(actual - matrix @ self.left_out_weights) > _SAME_COLUMN * sizes
+        return np.where(differs.any(axis=1), np.nan, offset)
 
     def encode(self, evaluator: Evaluator) -> Array:
         values = {atom: evaluator.predictor(self.terms.atoms[atom]) for atom in self.terms.used}

@@ -69,7 +69,7 @@ class Parameter:
             return [self.name, f"cor({self.pair[1]},{self.pair[0]}|{self.grouping})"]
         if self.role == THRESHOLD:
             return [self.name, self.name.removeprefix(f"{THRESHOLD}[").removesuffix("]")]
-        if self.column is None:
+        if self.column is None or self.column.includes:
             return [self.name]
         ours = [part.label + part.suffix for part in self.column.parts]
         in_r = [part.label + _level_in_r(part) for part in self.column.parts]

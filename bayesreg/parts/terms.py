@@ -42,7 +42,7 @@ class Coefficients:
     def contribution(self, rows: PredictorRows, values: Array) -> Array:
         """Rows by draws, where ``values`` is draws by values."""
         eta: Array = rows.matrix @ values[:, self.places].T
-        if self.layout.terms.offsets:
+        if self.layout.terms.offsets or self.layout.left_out:
             eta += rows.offset[:, None]
         return eta
 

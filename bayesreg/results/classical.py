@@ -12,8 +12,10 @@ from bayesreg.analysis.spread import EQUAL_TAILED, Spread, drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared
 from bayesreg.arguments import check_choice, check_level, tails
 from bayesreg.classical import influence, quality
-from bayesreg.classical.anova import anova_table
+from bayesreg.classical.adjusted_anova import adjusted_table
+from bayesreg.classical.anova import anova_table, check_same_errors
 from bayesreg.classical.clustered_r_squared import r_squared_quantiles
+from bayesreg.classical.empty_cells import describe_empty_cells
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.least_squares import sums_of_squares
 from bayesreg.design.matrix import MEAN
@@ -28,6 +30,7 @@ from bayesreg.storage.grouped import pack_grouped_theory
 _R_SQUARED_DRAWS, _R_SQUARED_CELLS = 2000, 50_000_000
 _NO_WIDTH = 1e-6
 _OF_LIKELIHOOD = ("log_lik", "aic", "bic")
+_ANOVA_TYPES = {"1": 1, "I": 1, "2": 2, "II": 2, "3": 3, "III": 3}
 
 
 class ClassicalFit(GroupVerbs):
@@ -44,7 +47,7 @@ class ClassicalFit(GroupVerbs):
         title = "Least-squares fit" if self._spec.least_squares else "Maximum-likelihood fit"
         errors = self._fit.errors
         # Format 1 kept no clusters, so only the errors' name is sure to tell.
-        description = f"errors {errors}" if errors.startswith("clustered") else f"{errors} errors"
+        description = f"errors {errors}" if errors.startswith(("clustered", "HAC")) else f"{errors} errors"
         return Inference("theory", title, description, self._fit)
 
     def _pack(self) -> dict[str, Any]:
@@ -53,9 +56,10 @@ class ClassicalFit(GroupVerbs):
         return {"kind": "theory", **pack_theory(self._fit)}
 
     def _cautions(self) -> list[str]:
+        empty_cells = describe_empty_cells(self._spec)
         if isinstance(fit := self._fit, GroupedEstimates):
-            return [fit.trouble, fit.describe_boundary(), fit.summit.describe_approximation()]
-        return [self._fit.trouble, self._fit.describe_decided()]
+            return [empty_cells, fit.trouble, fit.describe_boundary(), fit.summit.describe_approximation()]
+        return [empty_cells, fit.trouble, fit.describe_decided()]
 
     def _facts(self) -> dict[str, str]:
         facts = {name: text for name, text in super()._facts().items() if text}
@@ -69,7 +73,7 @@ class ClassicalFit(GroupVerbs):
             statistic = fit.values[:count] / fit.std_errors[:count]
         statistic[[*(k for k in fit.unbounded if k < count), *fit.decided]] = np.nan
         reference, columns = fit.coefficient_reference, {"statistic": statistic}
-        if fit.sandwich is not None and fit.sandwich.cov == "CR2":
+        if fit.sandwich is not None and fit.sandwich.has_own_df:
             columns["df"] = np.asarray(reference.df)
         if self._spec.groups and not fit.has_one_reference:
             columns["df"] = np.asarray(reference.df)
@@ -190,14 +194,25 @@ class ClassicalFit(GroupVerbs):
         return table.assign(mean_sq=table["sum_sq"] / table["df"].where(table["df"] > 0))
 
 
-def anova(*fits: ClassicalFit) -> pd.DataFrame:
+def anova(*fits: ClassicalFit, type: int | str = 1) -> pd.DataFrame:
     """Test nested fits against each other, in any order; or one fit's terms, each given those before it.
+
+    With ``type=2`` each term is tested given all others but those that contain it, as ``a:b`` contains ``a``. With
+    ``type=3`` it is given them all, and a factor's levels are compared with equal weights on the other factors' levels.
+    Neither depends on the order of the terms or on the contrasts.
 
     Under several formulas, fits may be nested in any of them, and are compared by likelihood ratio. One fit has rows
     for each formula's terms, tested with the other formulas left whole. Under the categorical family a term is
     tested in all categories at once. Robust errors give Wald tests instead.
     """
     if not fits or not all(isinstance(fit, ClassicalFit) for fit in fits):
-        got = ", ".join(type(fit).__name__ for fit in fits) or "nothing"
+        got = ", ".join(fit.__class__.__name__ for fit in fits) or "nothing"
         raise BayesregError(f"anova takes the results of ols() or glm(); got {got}. For posteriors, use compare_loo.")
-    return (grouped_anova if any(fit._spec.groups for fit in fits) else anova_table)([fit._fit for fit in fits])
+    check_same_errors(estimates := [fit._fit for fit in fits])
+    if (kind := _ANOVA_TYPES.get(str(type).upper())) is None:
+        raise BayesregError(f"type must be 1, 2 or 3; got {type!r}.")
+    if kind > 1 and len(fits) > 1:
+        raise BayesregError(f"type={type!r} tests the terms of one fit. To compare fits, leave it out.")
+    if kind > 1:
+        return adjusted_table(estimates[0], kind)
+    return (grouped_anova if any(fit.spec.groups for fit in estimates) else anova_table)(estimates)

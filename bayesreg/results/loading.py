@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from bayesreg.classical.empty_cells import without_empty_cells
 from bayesreg.errors import BayesregError, DataWarning
 from bayesreg.files import PathLike
 from bayesreg.results.bayesian import Posterior, PriorDraws
@@ -48,5 +49,7 @@ def _unpack(content: dict[str, Any], saved_format: int) -> Any:
     if kind not in _WITH_MODEL:
         raise BayesregError(f"It holds a kind of result, {kind!r}, that this bayesreg lacks; upgrade bayesreg.")
     spec = unpack_spec(migrate_model(content["model"], saved_format))
+    if kind in ("theory", "bootstrap"):
+        spec = without_empty_cells(spec)
     unpack = (_WITH_MODEL | _WITH_GROUPS if spec.groups else _WITH_MODEL)[kind]
     return unpack(spec, migrate_result(content, spec, saved_format))

@@ -270,7 +270,7 @@ class Result(Storable):
         inference = self._inference
         count, seed = check_count("simulations", simulations, 200, MAX_SIMULATIONS), inference.seed(seed)
         fit = inference.uncertainty
-        clusters = None if isinstance(fit, Sample) or fit.sandwich is None else fit.sandwich.clusters
+        clusters = None if isinstance(fit, Sample) or fit.sandwich is None or fit.sandwich.serial else fit.clusters
         return ResidualChecks(*check_residuals(plug_in(fit, seed), clusters, count, seed))
 
     def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:

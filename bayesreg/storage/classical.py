@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from bayesreg.classical.bootstrap import Resamples
-from bayesreg.classical.clusters import read_clusters
+from bayesreg.classical.clusters import Clusters, read_clusters, read_ways
+from bayesreg.classical.dependent_rows import fit_classically, fit_over_time
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.resampling import Plan
-from bayesreg.classical.sandwich import choose_covariance, unit_scores
+from bayesreg.classical.sandwich import Sandwich, choose_covariance, unit_scores
 from bayesreg.classical.weighted_rows import weighted_rows
 from bayesreg.classical.widening import leading_clusters
 from bayesreg.spec import Spec
@@ -20,7 +21,10 @@ from bayesreg.storage.spec import pack_spec
 
 
 def pack_theory(fit: Estimates) -> dict[str, Any]:
-    return {"model": pack_spec(fit.spec, _cluster_name(fit)), "fit": _pack_fit(fit)}
+    return {
+        "model": pack_spec(fit.spec, [] if fit.sandwich is None else fit.sandwich.cluster_columns),
+        "fit": _pack_fit(fit),
+    }
 
 
 def unpack_theory(spec: Spec, content: dict[str, Any]) -> Estimates:
@@ -31,7 +35,7 @@ def pack_bootstrap(resamples: Resamples) -> dict[str, Any]:
     plan = resamples.plan
     cluster = plan.clusters.name if plan.clusters else None
     return {
-        "model": pack_spec(resamples.fit.spec, cluster),
+        "model": pack_spec(resamples.fit.spec, [] if cluster is None else [cluster]),
         "fit": _pack_fit(resamples.fit),
         **pack_resamples(resamples),
     }
@@ -62,8 +66,11 @@ def unpack_bootstrap(spec: Spec, content: dict[str, Any]) -> Resamples:
     return Resamples(fit, plan, draws, content["numbers"], multipliers)
 
 
-def _cluster_name(fit: Estimates) -> str | None:
-    return fit.clusters.name if fit.clusters else None
+def _pack_sandwich(sandwich: Sandwich) -> dict[str, Any]:
+    if sandwich.serial is not None:
+        periods = sandwich.serial.periods
+        return {"cov": sandwich.cov, "order": periods.name, "periods": periods.codes.astype(np.float64)}
+    return {"cov": sandwich.cov, "cluster": sandwich.cluster_columns or None}
 
 
 def _pack_fit(fit: Estimates) -> dict[str, Any]:
@@ -76,7 +83,7 @@ def _pack_fit(fit: Estimates) -> dict[str, Any]:
         "unbounded": [fit.spec.labels[index] for index in fit.unbounded],
         "trouble": fit.trouble,
         "df": None if fit.df == np.inf else fit.df,
-        "sandwich": None if fit.sandwich is None else {"cov": fit.sandwich.cov, "cluster": _cluster_name(fit)},
+        "sandwich": None if fit.sandwich is None else _pack_sandwich(fit.sandwich),
     }
 
 
@@ -87,6 +94,11 @@ def _unpack_fit(spec: Spec, fit: dict[str, Any]) -> Estimates:
     # Format 1 has no sandwich, so its results keep one df for every contrast, and their resamples as they were drawn.
     if (stored := fit.get("sandwich")) is None:
         return found
+    if stored["cov"] == "HAC":
+        times, codes = np.unique(shaped(stored["periods"], len(spec), 1), return_inverse=True)
+        return replace(found, sandwich=fit_over_time(spec, Clusters(stored["order"], codes, len(times))).sandwich)
+    if len(read_ways(spec, stored["cluster"])) > 1:
+        return replace(found, sandwich=fit_classically(spec, stored["cov"], stored["cluster"], None).sandwich)
     clusters = read_clusters(spec, stored["cluster"])
     sandwich, _ = unit_scores(spec, weighted_rows(spec, values), choose_covariance(stored["cov"], clusters), clusters)
     return replace(found, sandwich=sandwich)

@@ -28,8 +28,8 @@ def unpack_grouped_theory(spec: Spec, content: dict[str, Any]) -> GroupedEstimat
 
 def pack_grouped_bootstrap(resamples: GroupedResamples) -> dict[str, Any]:
     spec, clusters = resamples.fit.spec, resamples.plan.clusters
-    column = None if clusters is None or clusters.name in spec.design.groupings else clusters.name
-    return {"model": pack_spec(spec, column), "fit": _pack_fit(resamples.fit), **pack_resamples(resamples)}
+    further = [] if clusters is None or clusters.name in spec.design.groupings else [clusters.name]
+    return {"model": pack_spec(spec, further), "fit": _pack_fit(resamples.fit), **pack_resamples(resamples)}
 
 
 def _pack_fit(fit: GroupedEstimates) -> dict[str, Any]:

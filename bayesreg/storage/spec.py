@@ -1,5 +1,6 @@
 """The model and its rows as plain values for a saved result, and back."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -17,11 +18,11 @@ from bayesreg.spec.building import build_spec
 from bayesreg.spec.reduced import ReducedSpec, Reduction
 
 
-def pack_spec(spec: Spec, cluster: str | None = None) -> dict[str, Any]:
-    """Only the columns that were used. One that the formula merely subtracts keeps its name and place alone."""
+def pack_spec(spec: Spec, further: Sequence[str] = ()) -> dict[str, Any]:
+    """The columns used, and any ``further`` ones. One that the formula merely subtracts keeps its name alone."""
     if isinstance(spec, ReducedSpec):
         return pack_spec(spec.outline) | {"reduction": asdict(spec.reduction)}
-    columns = dict(spec.table.columns) | ({} if cluster is None else {cluster: spec.column(cluster)})
+    columns = dict(spec.table.columns) | {name: spec.column(name) for name in further}
     atoms = [atom for predictor in spec.design.predictors for atom in predictor.layout.terms.atoms]
     mentioned = {node.value for atom in atoms for node in atom.walk() if node.kind == "name"}
     index = _storable(spec.table.index)

@@ -134,8 +134,6 @@ def test_cluster_is_one_column_alone_or_in_a_list(run):
     data = simulated()
     model = br.Model("y ~ x", data)
     pd.testing.assert_frame_equal(run(model, cluster=["site"]).tidy(), run(model, cluster="site").tidy())
-    with pytest.raises(br.DataError, match="no two-way clustering; got 'site', 'g'"):
-        run(model, cluster=("site", "g"))
     for cluster in ([], data.site, list(data.site)):
         with pytest.raises(br.DataError, match="takes the name of a column"):
             run(model, cluster=cluster)
