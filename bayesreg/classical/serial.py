@@ -93,7 +93,7 @@ class Serial:
             true = covariances.sum()
             absorbed = self._absorbed * true * (self.kernel @ pairs) / (count * self.kernel @ covariances)
             expected = self.kernel @ covariances * (1 - min(absorbed, _MOST_ABSORBED))
-            widenings.append(np.sqrt(true / min(expected, true)))
+            widenings.append(np.sqrt(true / np.minimum(expected, true)))
         return correlations, np.array(widenings)
 
 

@@ -15,6 +15,7 @@ _SETS: dict[str, tuple[str, tuple[str, ...]]] = {
     "gala": ("Plant species and geography of 30 Galápagos islands. Johnson and Raven (1973).", ()),
     "housing": ("Tenants counted (Freq) by their satisfaction (Sat) with their flats. Madsen (1976).", ()),
     "lung": ("Days that lung cancer patients survived; status 2 is a death. Loprinzi et al. (1994).", ()),
+    "oats": ("Harvests of three varieties under four doses of nitrogen, in split plots. Yates (1935).", ("nitrogen",)),
     "quine": ("Days absent from school, an overdispersed count. Quine, in Aitkin (1978).", ()),
     "sleepstudy": ("Reaction time (ms) by days of restricted sleep. Belenky et al. (2003).", ("Subject",)),
     "wine": ("Bitterness of wines, rated 1 to 5 by nine judges. Randall (1989).", ("judge",)),
