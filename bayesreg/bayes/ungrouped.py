@@ -90,6 +90,9 @@ def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
         whole[spec.blocks.scalars, spec.blocks.scalars] = np.diag(sizes / np.sqrt(spec.case_count + 1))
         return start_at(target, np.append(coefficients, scalars), whole), coefficients
 
+    if _passes_through_all_amounts(spec):
+        neutral = np.array(spec.family.neutral_parameters())
+        return [start(quadratic_at(spec, rows, center[of_mean], neutral), parameters=neutral)[0]]
     first, coefficients = start(data)
     fits = [*trusting_fits(regression, coefficients[of_mean]), *_resistant(spec, regression, coefficients[of_mean])]
     sides = side_fits(regression, coefficients[of_mean], [part.matrix for part in rows.encoded.predictors[1:]])
@@ -111,6 +114,17 @@ def _starts(spec: Spec, rows: ReducedRows, target: Density) -> list[Whitening]:
         whitening, coefficients = start(data, 0.5**halving)
         path.append(whitening)
     return [path[k] for k in sorted({0, *peaks(target, path), len(path) - 1})] + others
+
+
+def _passes_through_all_amounts(spec: Spec) -> bool:
+    """Whether so few rows lie between a hurdle's zeros, or the ends of a share, that a rough fit leaves them no spread.
+
+    No climb returns from such a start, so that at the priors' centre takes its place.
+    """
+    if spec.family.discrete or spec.least_squares:
+        return False
+    at_an_end = (spec.y == spec.family.support[0]) | (spec.y == spec.family.support[1])
+    return bool(at_an_end.any()) and np.count_nonzero(~at_an_end) <= spec.mean.coefficients.count
 
 
 def _resistant(spec: Spec, rows: Regression, near: Array) -> list[Array]:

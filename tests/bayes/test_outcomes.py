@@ -189,3 +189,13 @@ def test_a_beta_binomial_chance_may_be_within_rounding_of_an_end(side):
     posterior = br.Model("y | trials(n) ~ x", data, "beta_binomial", "probit", priors).sample(seed=1)
     assert posterior.diagnose().ok
     assert special.ndtr(side * posterior.predict(kind="link").estimate).max() == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_share_between_the_ends_gives_no_false_peak_at_a_vast_phi(seed):
+    x, z = np.random.default_rng(seed).normal(size=(2, 60))
+    data = {"y": np.where(x == x.min(), 0.83, 1.0), "x": x, "z": z}
+    priors = {"Intercept": "normal(0.5, 1.5)", "*": "normal(0, 1)", "phi": "lognormal(3, 0.7)"}
+    with unwarned(br.PriorWarning):
+        posterior = br.Model("y ~ x + z", data, "ordered_beta", priors=priors).sample(seed=1)
+    assert 5 < posterior.tidy().estimate["phi"] < 60
