@@ -100,7 +100,7 @@ def test_means_are_those_of_emmeans(right):
     assert fit.means("Lrn").tidy().estimate.isna().to_dict() == {"AL": False, "SL": True}
     gaps = fit.means("Lrn", by="Age").contrasts("pairwise", adjust="holm").tidy()
     assert gaps.p_value.notna().sum() == gaps.lower.notna().sum() == 3
-    effect = fit.tidy().estimate["Eth[T.N]"]
+    effect = np.diff(fit.predict({"Age": ["F0"] * 2, "Lrn": ["AL"] * 2, "Eth": ["A", "N"]}).estimate).item()
     assert fit.means("Eth", over="data").contrasts("pairwise").tidy().estimate.item() == pytest.approx(effect)
     assert fit.marginal_effects("Eth").estimate.item() == pytest.approx(effect)
     assert fit.marginal_effects("Lrn").estimate.isna().all()
