@@ -31,6 +31,7 @@ from bayesreg.mixed.estimates import fit_with_groups
 from bayesreg.mixed.gaussian import has_normal_errors
 from bayesreg.report.audit import audit, priors_in_force
 from bayesreg.report.document import Block, Heading, Printable
+from bayesreg.report.tables import readable
 from bayesreg.results.bayesian import Posterior, PriorDraws, run_sampler
 from bayesreg.results.calibration import Calibration
 from bayesreg.results.classical import ClassicalFit
@@ -268,6 +269,7 @@ class Model(Printable):
         ranks = calibrate(self._spec, request, check_count("simulations", simulations, 20, 100_000), executor)
         return Calibration(ranks, self.formula, request.seed)
 
+    @readable
     def prior_worth(self) -> pd.DataFrame:
         """How many ``rows`` like these each prior is worth, and its ``share`` of the posterior's precision."""
         return prior_worth(self._spec)

@@ -53,6 +53,15 @@ def read_new_rows(quantity: Quantity, new: object, groups: object = True, seed: 
     return NewRows(frame.index, table, choice.encode(quantity.formulas, table, seed), response_at(quantity, table))
 
 
+def inputs_of(quantity: Quantity, new: object, groups: object) -> dict[str, Any]:
+    """The columns that the quantity is predicted from, in every row given."""
+    names = [*choose_groups(quantity, groups).inputs(quantity.formulas), *quantity.known_columns]
+    if new is None:
+        return {name: quantity.spec.table.columns[name] for name in names}
+    frame = as_frame(new)
+    return {name: frame[name].array.copy() for name in names if name in frame.columns}
+
+
 def as_frame(new: object) -> pd.DataFrame:
     frame = snapshot(new, copy=False)
     return frame if frame.shape[1] or len(frame) else pd.DataFrame(index=[0])  # {} is one row with no predictors.

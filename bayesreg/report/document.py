@@ -88,17 +88,18 @@ class Facts:
 @dataclass(frozen=True)
 class TableBlock:
     frame: pd.DataFrame
+    most_rows: int = _MAX_ROWS
 
     def _rows(self) -> tuple[list[list[str]], list[str]]:
         """The header and body, and each column's alignment."""
-        shown = formatted(self.frame.head(_MAX_ROWS))
+        shown = formatted(self.frame.iloc[: self.most_rows])
         keys = [[str(part) for part in key] if isinstance(key, tuple) else [str(key)] for key in shown.index]
         for row, above in reversed(list(zip(keys[1:], keys, strict=False))):
             row[0] = "" if len(row) > 1 and row[0] == above[0] else row[0]
-        rows = [[name or "" for name in shown.index.names] + list(shown.columns)]
+        rows = [["" if name is None else str(name) for name in (*shown.index.names, *shown.columns)]]
         rows += [key + cells for key, cells in zip(keys, shown.to_numpy().tolist(), strict=True)]
-        if len(self.frame) > _MAX_ROWS:
-            rows.append([f"... {len(self.frame) - _MAX_ROWS:,} more"] + [""] * (len(rows[0]) - 1))
+        if len(self.frame) > self.most_rows:
+            rows.append([f"... {len(self.frame) - self.most_rows:,} more"] + [""] * (len(rows[0]) - 1))
         numeric = [pd.api.types.is_numeric_dtype(kind) for kind in self.frame.dtypes]
         return rows, ["right" if flag else "left" for flag in [False] * shown.index.nlevels + numeric]
 

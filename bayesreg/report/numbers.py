@@ -12,6 +12,10 @@ _FORMATS = {
     "ess_bulk": ",.0f",
     "ess_tail": ",.0f",
     "weight": ".2f",
+    "log_lik": ",.2f",
+    "reml_criterion": ",.2f",
+    "aic": ",.2f",
+    "bic": ",.2f",
     "elpd": ",.1f",
     "elpd_diff": ",.1f",
 }
@@ -44,18 +48,21 @@ def p_value(value: float) -> str:
 
 
 def formatted(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with every cell as text."""
-    errors = table["std_error"].tolist() if "std_error" in table else [None] * len(table)
+    """The table with every cell as text. A user may have added columns of any kind."""
+    columns = [(name, column.tolist()) for name, column in table.items()]
+    errors = dict(columns).get("std_error", [None] * len(table))
+    cells = [[cell(name, *each) for each in zip(values, errors, strict=True)] for name, values in columns]
+    return pd.DataFrame(np.array(cells, dtype=object).reshape(table.shape[::-1]).T, table.index, table.columns)
 
-    def cells(name: str) -> list[str]:
-        values = table[name].tolist()
-        if name == "p_value":
-            return [p_value(value) for value in values]
-        if name in _FORMATS:
-            return ["" if math.isnan(value) else format(value, _FORMATS[name]) for value in values]
-        return [
-            number(value, error if name in _TO_THEIR_ERROR else None)
-            for value, error in zip(values, errors, strict=True)
-        ]
 
-    return pd.DataFrame({name: cells(name) for name in table.columns}, index=table.index, columns=table.columns)
+def cell(name: object, value: object, error: object = None) -> str:
+    """A value as it is shown in the column ``name``. What does not apply is blank, but a missing estimate says so."""
+    if not isinstance(value, Real) or isinstance(value, bool):
+        return "" if value is pd.NA else number(value)
+    if name == "estimate" and math.isnan(value):
+        return "NaN"
+    if name == "p_value":
+        return p_value(float(value))
+    if name in _FORMATS:
+        return "" if math.isnan(value) else format(value, _FORMATS[str(name)])
+    return number(value, float(error) if name in _TO_THEIR_ERROR and isinstance(error, Real) else None)

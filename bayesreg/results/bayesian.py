@@ -36,6 +36,7 @@ from bayesreg.errors import BayesregError, BayesregWarning, ConvergenceWarning, 
 from bayesreg.parallel import single_threaded_blas
 from bayesreg.progress import stage
 from bayesreg.report.document import Block
+from bayesreg.report.tables import readable
 from bayesreg.results.diagnosis import Diagnosis
 from bayesreg.results.drawn import DrawnResult
 from bayesreg.results.evidence import BayesFactor, Evidence
@@ -172,6 +173,7 @@ class PriorDraws(BayesianResult):
     def _fit_with_residuals(self) -> None:
         return None
 
+    @readable
     def predictive_summary(
         self,
         plausible: tuple[float | None, float | None] | None = None,
@@ -286,6 +288,7 @@ class Posterior(BayesianResult, GroupedDraws):
         _warn_of(result._doubt)
         return result
 
+    @readable
     def sensitivity(self) -> pd.DataFrame:
         """How far each parameter moves when the prior, or the likelihood, is given a little more weight."""
         doubt = self._doubt("sensitivity()")
@@ -313,6 +316,7 @@ def run_sampler(kind: type[Sampled], spec: Spec, request: Request) -> Sampled:
     return result
 
 
+@readable
 def compare_loo(**models: Posterior | CrossValidation) -> pd.DataFrame:
     """Rank posteriors, or their ``loo()`` or ``kfold()`` results, with their differences and stacking weights."""
     if len(models) < 2 or not all(isinstance(model, Posterior | CrossValidation) for model in models.values()):

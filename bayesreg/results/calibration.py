@@ -8,6 +8,7 @@ from bayesreg.analysis.calibration import DRAWS_RANKED, FALSE_ALARMS, POINTS, Ra
 from bayesreg.arguments import check_level
 from bayesreg.errors import counted, listing
 from bayesreg.report.document import Block, Heading, Note, Printable, TableBlock
+from bayesreg.report.tables import readable
 
 _MOST_PANELS = 36
 
@@ -24,6 +25,7 @@ class Calibration(Printable):
         return not self._ranks.failing.any()
 
     @property
+    @readable
     def table(self) -> pd.DataFrame:
         """For each quantity, the p-value of uniform ranks, and what any departure says of the posterior."""
         columns = {"p_value": self._ranks.p_values, "posterior": self._ranks.readings()}

@@ -8,6 +8,7 @@ import pandas as pd
 from bayesreg.analysis.findings import FLAG_BELOW, Finding, failures
 from bayesreg.analysis.predictive_checks import CheckedStatistic
 from bayesreg.report.document import Block, Heading, Note, Printable, TableBlock
+from bayesreg.report.tables import readable
 
 
 class PredictiveCheck(Printable):
@@ -74,6 +75,7 @@ class ResidualChecks(Printable):
         self._findings, self._untested = findings, untested
 
     @property
+    @readable
     def table(self) -> pd.DataFrame:
         """One row a test: what was ``observed``, what is ``expected``, and the ``p_value``."""
         rows = {each.name: (each.observed, each.expected, each.p_value) for each in self._findings}

@@ -23,6 +23,7 @@ from bayesreg.errors import BayesregError
 from bayesreg.mixed import fit_quality
 from bayesreg.mixed.anova import grouped_anova
 from bayesreg.mixed.estimates import GroupedEstimates
+from bayesreg.report.tables import readable
 from bayesreg.results.grouped import GroupVerbs
 from bayesreg.storage.classical import pack_theory
 from bayesreg.storage.grouped import pack_grouped_theory
@@ -82,6 +83,7 @@ class ClassicalFit(GroupVerbs):
         columns["p_value"] = reference.p_value(statistic)
         return {name: np.append(column, np.full(len(fit.root) - count, np.nan)) for name, column in columns.items()}
 
+    @readable
     def r_squared(self, level: float = 0.95, *, seed: int | None = None) -> pd.Series:
         """R², the share of variance that the fitted means explain, with limits for the population's.
 
@@ -110,6 +112,7 @@ class ClassicalFit(GroupVerbs):
         fit = self._fit
         return fit_quality.r_squared(fit) if isinstance(fit, GroupedEstimates) else quality.r_squared(fit)
 
+    @readable
     def glance(self) -> pd.Series:
         """Rows, degrees of freedom, R², the overall F test, deviance, log likelihood, AIC and BIC, as apply.
 
@@ -124,10 +127,12 @@ class ClassicalFit(GroupVerbs):
             return self._saying_what_counts(pd.Series(fit_quality.fit_statistics(self._fit), dtype=float))
         return pd.Series(quality.fit_statistics(self._fit), dtype=float)
 
+    @readable
     def hypothesis(self, statement: str | list[str], level: float = 0.95) -> pd.Series:
         """Test ``"a = b"``, several equalities together, or with ``<`` or ``>`` a one-sided alternative."""
         return classical_test(self._fit, read_restrictions(self._spec, statement), check_level(level))
 
+    @readable
     def influence(self) -> pd.DataFrame:
         """Each row's leverage, standardized and studentized residual, and Cook's distance.
 
@@ -186,6 +191,7 @@ class ClassicalFit(GroupVerbs):
         index = pd.Index(spec.labels[:count], name="term")
         return pd.DataFrame(covariance, index, index)
 
+    @readable
     def sums_of_squares(self) -> pd.DataFrame:
         """For least squares: the model's, residual and total sums, with degrees of freedom and mean squares."""
         explained, df_model, residual, df = sums_of_squares(self._spec)
@@ -194,6 +200,7 @@ class ClassicalFit(GroupVerbs):
         return table.assign(mean_sq=table["sum_sq"] / table["df"].where(table["df"] > 0))
 
 
+@readable
 def anova(*fits: ClassicalFit, type: int | str = 1) -> pd.DataFrame:
     """Test nested fits against each other, in any order; or one fit's terms, each given those before it.
 

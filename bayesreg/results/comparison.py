@@ -13,7 +13,8 @@ from bayesreg.files import PathLike
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Note
 from bayesreg.report.side_by_side import side_by_side
-from bayesreg.results.means import Means, stack_methods
+from bayesreg.report.tables import ResultTable, readable
+from bayesreg.results.means import Means, stack_hypotheses, stack_methods
 from bayesreg.results.result import Result, Storable
 
 if TYPE_CHECKING:
@@ -42,7 +43,8 @@ class Comparison(Storable):
             name: verb(result, inferences[name].interval_among(inferences.values(), interval))
             for name, result in self._results.items()
         }
-        return stack_methods(tables)
+        inputs = (pd.DataFrame(each.inputs_at(), range(len(each))) for each in tables.values())
+        return ResultTable.of(stack_methods(tables), {name: column.array for name, column in pd.concat(inputs).items()})
 
     def tidy(self, level: float = 0.95, *, interval: str = EQUAL_TAILED, **options: Any) -> pd.DataFrame:
         """Every result's ``tidy``. A result that lacks the ``interval`` asked for gives its equal-tailed one."""
@@ -72,14 +74,27 @@ class Comparison(Storable):
             lambda result, ends: result.marginal_effects(columns, level, interval=ends, **options), interval
         )
 
+    @readable
+    def hypothesis(self, statement: str | list[str], level: float = 0.95) -> pd.DataFrame:
+        """Every result's ``hypothesis``: a test from theory, and from draws a ``probability``."""
+        return stack_hypotheses({name: each.hypothesis(statement, level) for name, each in self._results.items()})
+
+    @readable
     def glance(self) -> pd.DataFrame:
         """Every result's ``glance``, a row each."""
-        return pd.DataFrame([result.glance() for result in self._results.values()], self._methods)
+        rows = [result.glance() for result in self._results.values()]
+        return self._saying_what_counts(pd.DataFrame(rows, self._methods))
 
+    @readable
     def r_squared(self, level: float = 0.95) -> pd.DataFrame:
         """Every result's ``r_squared``, a row each."""
         rows = [result.r_squared(level) for result in self._results.values()]
-        return pd.DataFrame(rows, self._methods).reindex(columns=COLUMNS)
+        return self._saying_what_counts(pd.DataFrame(rows, self._methods).reindex(columns=COLUMNS))
+
+    def _saying_what_counts(self, table: pd.DataFrame) -> pd.DataFrame:
+        grouped = [name for name, result in self._results.items() if result._spec.mean.groups]
+        words = f"r_squared counts the group effects in {', '.join(grouped)}"
+        return table.rename_axis(columns=words if grouped else None)
 
     @property
     def _methods(self) -> pd.Index:

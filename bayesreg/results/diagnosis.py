@@ -11,6 +11,7 @@ from bayesreg.analysis.diagnostics import Diagnostics
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, RunRecord
 from bayesreg.errors import listing
 from bayesreg.report.document import Block, Facts, Heading, Note, Printable, TableBlock
+from bayesreg.report.tables import readable
 
 
 class Diagnosis(Printable):
@@ -33,6 +34,7 @@ class Diagnosis(Printable):
         return self._diagnostics.ok
 
     @property
+    @readable
     def table(self) -> pd.DataFrame:
         """Each term's rank-normalised R-hat, bulk and tail ESS, and the Monte Carlo error of its mean.
 

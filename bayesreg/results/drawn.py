@@ -14,6 +14,7 @@ from bayesreg.arguments import Array, check_count
 from bayesreg.errors import BayesregError
 from bayesreg.memory import check_memory
 from bayesreg.parts.parameters import R_SQUARED
+from bayesreg.report.tables import readable
 from bayesreg.results.result import Result
 
 
@@ -83,6 +84,7 @@ class DrawnResult(Result):
             coords[CATEGORY] = pd.Index(quantity.categories, name=CATEGORY)
         return xarray.DataArray(values, coords, tuple(coords), name=name)
 
+    @readable
     def hypothesis(self, statement: str | list[str], level: float = 0.95, *, interval: str = EQUAL_TAILED) -> Any:
         """The interval of the left side less the right; for ``<`` or ``>``, also its ``probability``.
 

@@ -16,6 +16,7 @@ from bayesreg.errors import BayesregError, counted, listing
 from bayesreg.parallel import single_threaded_blas
 from bayesreg.progress import stage
 from bayesreg.report.document import Block, Facts, Heading, Note, Printable
+from bayesreg.report.tables import readable
 
 WIDTHS = 2.0 ** np.arange(-3, 3.5, 0.5)
 # The customary words, by the least factor that earns each.
@@ -69,6 +70,7 @@ class Evidence(Printable):
         """The names of the entries, so that ``dict(result)`` works."""
         return list(self._entries())
 
+    @readable
     def tidy(self) -> pd.DataFrame:
         """The entries, as a table of one row."""
         return pd.DataFrame(self._entries(), index=pd.Index([self._title], name=self._name))
@@ -84,6 +86,7 @@ class Evidence(Printable):
                     found.append(UNKNOWN)
         return found[::-1]
 
+    @readable
     def sensitivity(self) -> pd.DataFrame:
         """The numbers behind ``plot``: the answer with the priors that decide it from 1/8 to 8 times as wide.
 

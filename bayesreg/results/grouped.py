@@ -5,6 +5,7 @@ import pandas as pd
 from bayesreg.analysis.group_effects import effects_table, intraclass_correlation
 from bayesreg.analysis.spread import EQUAL_TAILED
 from bayesreg.parts.parameters import R_SQUARED
+from bayesreg.report.tables import readable
 from bayesreg.results.drawn import DrawnResult
 from bayesreg.results.result import Result
 
@@ -22,6 +23,7 @@ class GroupVerbs(Result):
         renamed = {R_SQUARED: _WITH_EFFECTS} if self._spec.mean.groups else {}
         return {renamed.get(name, name): text for name, text in super()._facts().items()}
 
+    @readable
     def group_effects(
         self, group: str | None = None, level: float = 0.95, *, total: bool = False, interval: str = EQUAL_TAILED
     ) -> pd.DataFrame:
@@ -36,6 +38,7 @@ class GroupVerbs(Result):
         inference = self._inference
         return effects_table(inference.uncertainty, group, inference.summary(level, interval), total=total)
 
+    @readable
     def icc(self, level: float = 0.95, *, interval: str = EQUAL_TAILED) -> pd.DataFrame:
         """With group terms: each grouping's share of the variance that the predictors leave.
 
@@ -48,10 +51,12 @@ class GroupVerbs(Result):
 class GroupedDraws(DrawnResult, GroupVerbs):
     """The same for a result that is made of draws."""
 
+    @readable
     def r_squared(self, level: float = 0.95, *, interval: str = EQUAL_TAILED) -> pd.Series:
         """The bootstrap or Bayesian R², with its interval. Any group effects count as explained."""
         return self._saying_what_counts(super().r_squared(level, interval=interval))
 
+    @readable
     def glance(self) -> pd.Series:
         """The cases, the family's own parameters and R²."""
         return self._saying_what_counts(super().glance())

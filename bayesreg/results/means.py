@@ -16,6 +16,7 @@ from bayesreg.analysis.spread import EQUAL_TAILED, Summary
 from bayesreg.errors import BayesregError, suggestion
 from bayesreg.memory import check_memory
 from bayesreg.report.document import Block, Facts, Heading, Note, Printable, TableBlock
+from bayesreg.report.tables import readable
 
 if TYPE_CHECKING:
     from bayesreg.plots.menu import MeansPlots
@@ -32,6 +33,11 @@ def stack_methods(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     if len(set(units.values())) == 1:
         return stacked
     return stacked.rename_axis(columns="; ".join(f"{name} {words}" for name, words in units.items() if words))
+
+
+def stack_hypotheses(answers: Mapping[str, pd.Series | pd.DataFrame]) -> pd.DataFrame:
+    tables = {name: each.to_frame().T if isinstance(each, pd.Series) else each for name, each in answers.items()}
+    return pd.concat(tables, names=["method", "hypothesis"]).infer_objects()
 
 
 def _with_blank_category(table: pd.DataFrame) -> pd.DataFrame:
@@ -81,6 +87,7 @@ class Means(Printable):
             )
         return found
 
+    @readable
     def tidy(self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None) -> pd.DataFrame:
         """A row for each mean or contrast: ``estimate``, ``std_error``, ``lower`` and ``upper``.
 
@@ -100,6 +107,7 @@ class Means(Printable):
         index = pd.MultiIndex.from_product([range(chains), range(count // chains)], names=["chain", "draw"])
         return pd.DataFrame(drawn.T, index, answers.index)
 
+    @readable
     def hypothesis(self, statement: str | list[str], level: float = 0.95, *, interval: str = EQUAL_TAILED) -> Any:
         """As a result's ``hypothesis``, but about these rows: ``"B > A"``, or ``"-5 < B - A < 5"``.
 
@@ -107,10 +115,7 @@ class Means(Printable):
         No adjustment for other tests is made.
         """
         found = self._each(lambda answers, summary: answers.hypothesis(statement, summary), level, interval, None)
-        if not self._is_comparison:
-            return next(iter(found.values()))
-        tables = {name: each.to_frame().T if isinstance(each, pd.Series) else each for name, each in found.items()}
-        return pd.concat(tables, names=["method", "hypothesis"]).infer_objects()
+        return stack_hypotheses(found) if self._is_comparison else next(iter(found.values()))
 
     def contrasts(
         self, kind: Any = "pairwise", comparison: str = DIFFERENCE, adjust: str | None = None, *,

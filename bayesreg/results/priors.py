@@ -21,6 +21,7 @@ from bayesreg.priors.prior_set import Meaning, PriorSet, meanings_of, read_entri
 from bayesreg.priors.resolve import absent_levels
 from bayesreg.report.audit import describe_source
 from bayesreg.report.document import Block, Heading, Note, Printable, TableBlock
+from bayesreg.report.tables import readable
 from bayesreg.spec import Spec
 
 
@@ -107,6 +108,7 @@ class Priors(Printable):
     def __len__(self) -> int:
         return len(self._marginals())
 
+    @readable
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """Each prior's mean (or median, if it has none), standard deviation, central interval and exact text."""
         ends, marginals = tails(check_level(level)), self._marginals()

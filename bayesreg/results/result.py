@@ -15,6 +15,7 @@ from bayesreg.analysis.contrasts import DIFFERENCE
 from bayesreg.analysis.derived_priors import derive_priors
 from bayesreg.analysis.inference import MAX_SIMULATIONS, Inference
 from bayesreg.analysis.marginal_effects import marginal_effects
+from bayesreg.analysis.new_rows import inputs_of
 from bayesreg.analysis.predictive_checks import check_statistic, read_statistic
 from bayesreg.analysis.requirements import explain_absence, hide_absent_verbs
 from bayesreg.analysis.residual_checks import check_residuals
@@ -22,14 +23,15 @@ from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.analysis.summaries import describe_ratios
-from bayesreg.analysis.survival import hazard_ratios, survival_table
+from bayesreg.analysis.survival import hazard_ratios, survival_table, unlimited_outcome
 from bayesreg.arguments import check_count, check_level, check_number
 from bayesreg.errors import listing
 from bayesreg.files import PathLike
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, TableBlock
-from bayesreg.report.numbers import number, p_value
+from bayesreg.report.numbers import cell
 from bayesreg.report.outcome import describe_size, outcome_setting
+from bayesreg.report.tables import ResultTable, readable
 from bayesreg.results.checking import PredictiveCheck, ResidualChecks
 from bayesreg.results.means import Means
 from bayesreg.results.priors import Priors
@@ -71,6 +73,7 @@ class Result(Storable):
         """The formula, as written."""
         return self._spec.design.formula
 
+    @readable
     def tidy(
         self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None, exponentiate: bool = False
     ) -> pd.DataFrame:
@@ -98,6 +101,10 @@ class Result(Storable):
         """The fit as a whole, in one Series."""
         raise NotImplementedError
 
+    def hypothesis(self, statement: str | list[str], level: float = 0.95) -> Any:
+        """Judge a statement about the parameters."""
+        raise NotImplementedError
+
     def r_squared(self, level: float = 0.95) -> pd.Series:
         """R², with an interval."""
         raise NotImplementedError
@@ -118,7 +125,8 @@ class Result(Storable):
 
         ``kind`` is "mean", "prediction" (a new observation) or "link". ``back_transform`` gives a log or
         square-root outcome in its column's own units: y for ``log(200 - y)``. For ``log(a / b)`` it gives a / b, and
-        the table's heading says so. ``extrapolates`` marks rows outside the data.
+        the table's heading says so. ``extrapolates`` marks rows outside the data. The table prints with each row's
+        inputs, and its ``with_inputs()`` makes them columns.
 
         ``parameter`` gives one parameter of the family in place of the outcome's mean, such as "sigma" (for a weight
         of 1) or "zero_prob"; with ``kind="link"``, its log or logit. "mu" is the one that the first formula is for:
@@ -135,7 +143,8 @@ class Result(Storable):
         """
         inference = self._inference
         summary = inference.summary(level, interval, point)
-        return inference.predict(new, inference.quantity(kind, back_transform, parameter), summary, groups)
+        quantity = inference.quantity(kind, back_transform, parameter)
+        return ResultTable.of(inference.predict(new, quantity, summary, groups), inputs_of(quantity, new, groups))
 
     def means(
         self,
@@ -167,6 +176,7 @@ class Result(Storable):
         answers = means(inference, quantity, columns, Averaging(by, over, at, weights, groups))
         return Means({inference.method: answers}, {inference.method: self._cautions()}, compared=False)
 
+    @readable
     def marginal_effects(
         self,
         columns: str | list[str] | None = None,
@@ -226,8 +236,10 @@ class Result(Storable):
         Intervals from theory are Wald's on the scale log(-log(survival)). ``groups`` is as in ``predict``.
         """
         inference = self._inference
-        return survival_table(inference, times, new, inference.summary(level, interval, point), groups)
+        table = survival_table(inference, times, new, inference.summary(level, interval, point), groups)
+        return ResultTable.of(table, inputs_of(unlimited_outcome(self._spec), new, groups))
 
+    @readable
     def hazard_ratios(
         self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None
     ) -> pd.DataFrame:
@@ -308,7 +320,7 @@ class Result(Storable):
 
     def _facts(self) -> dict[str, str]:
         shown = self.glance().drop(["n", *self._spec.labels], errors="ignore")
-        return {str(name): p_value(value) if name == "p_value" else number(value) for name, value in shown.items()}
+        return {str(name): cell(name, value) for name, value in shown.items()}
 
     def _blocks(self, level: float = 0.95) -> list[Block]:
         spec, inference = self._spec, self._inference

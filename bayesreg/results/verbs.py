@@ -22,6 +22,8 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "predictive_summary": [needs.PRIOR],
     "loo": [needs.POSTERIOR],
     "kfold": [needs.POSTERIOR],
+    "log_evidence": [needs.POSTERIOR],
+    "bayes_factor": [needs.POSTERIOR],
     "sensitivity": [needs.POSTERIOR],
     "group_effects": [needs.GROUP_TERMS, needs.SEEN_THE_GROUPS],
     "survival": [needs.TIME_TO_EVENT],
