@@ -124,7 +124,7 @@ def _passes_through_all_amounts(spec: Spec) -> bool:
     if spec.family.discrete or spec.least_squares:
         return False
     at_an_end = (spec.y == spec.family.support[0]) | (spec.y == spec.family.support[1])
-    return bool(at_an_end.any()) and np.count_nonzero(~at_an_end) <= spec.mean.coefficients.count
+    return bool(at_an_end.any() and np.count_nonzero(~at_an_end) <= spec.mean.coefficients.count)
 
 
 def _resistant(spec: Spec, rows: Regression, near: Array) -> list[Array]:

@@ -23,7 +23,8 @@ from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
 from bayesreg.analysis.summaries import describe_ratios
-from bayesreg.analysis.survival import hazard_ratios, survival_table, unlimited_outcome
+from bayesreg.analysis.survival import hazard_ratios, survival_table
+from bayesreg.analysis.unobserved import unlimited_outcome
 from bayesreg.arguments import check_count, check_level, check_number
 from bayesreg.errors import listing
 from bayesreg.files import PathLike

@@ -52,7 +52,7 @@ def test_a_table_changed_in_place_shows_no_stale_inputs():
     table = FIT.predict()
     table["note"], table["p_value"] = pd.Timestamp("2020-01-01"), "none"
     assert "Elevation" in repr(table)
-    table.sort_values("estimate", inplace=True)
+    table.loc["one more"] = table.iloc[0]
     assert "Elevation" not in repr(table)
 
 
