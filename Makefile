@@ -27,11 +27,16 @@ benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python benchmarks/mixed.py
 	$(BIN)/python benchmarks/means.py
 	$(BIN)/python benchmarks/evidence.py
+	$(BIN)/python benchmarks/mixed.py
+	$(BIN)/python benchmarks/means.py
+	$(BIN)/python benchmarks/evidence.py
 
 studies: $(VENV)/.installed-benchmark
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/studies.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/calibration.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/clusters.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/dependent_rows.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/mixed_coverage.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/dependent_rows.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/real_data.py
 

@@ -344,9 +344,7 @@ def _remedy(model: PlugIn, parameter: str, needed: list[Direction], clusters: Cl
     remedy = f"add {formula} to the formula, after a ';'"
     if present is not None:
         remedy = f"change the formula for {parameter} to {formula}"
-    if model.posterior is None and any(isinstance(each, Partition) and each.as_group_term for each in needed):
-        remedy += ", and use sample()"
-    elif model.posterior is None and spec.least_squares:
+    if model.posterior is None and spec.least_squares:
         remedy += ", and use glm() or sample()"
     if clusters is not None:
         remedy += f". Errors clustered by {clusters.name} already allow for this in the coefficients' intervals"

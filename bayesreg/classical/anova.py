@@ -44,13 +44,13 @@ def anova_table(fits: Sequence[Estimates]) -> pd.DataFrame:
     ordered = sorted(fits, key=lambda fit: len(fit.spec.parameters))
     for smaller, larger in itertools.pairwise(ordered):
         check_same_rows(smaller.spec, larger.spec, "anova")
-        _check_nested(smaller.spec, larger.spec)
+        check_nested(smaller.spec, larger.spec)
     if ordered[-1].sandwich is not None:
         return wald_tests_of_models(ordered)
     index = pd.Index([fit.spec.design.formula for fit in ordered], name="model")
     if any(_counts_parameters(fit.spec) or fit.spec.scalars != ordered[0].spec.scalars for fit in ordered):
         counts = [parameter_count(fit.spec) for fit in ordered]
-        return _likelihood_ratios(index, counts, [log_likelihood(fit) for fit in ordered])
+        return likelihood_ratios(index, counts, [log_likelihood(fit) for fit in ordered])
     table = pd.DataFrame({"df_residual": [fit.df_residual for fit in ordered]}, index=index)
     return _with_tests(table, [fitted_misfit(fit) for fit in ordered], ordered[-1])
 
@@ -68,7 +68,7 @@ def check_same_rows(first: Spec, second: Spec, verb: str) -> None:
         )
 
 
-def _check_nested(smaller: Spec, larger: Spec) -> None:
+def check_nested(smaller: Spec, larger: Spec) -> None:
     names = f"{smaller.design.formula!r} and {larger.design.formula!r}"
     if not all(map(np.array_equal, vars(smaller.response).values(), vars(larger.response).values())):
         raise BayesregError(f"anova needs the same outcome and weights, and they differ between {names}.")
@@ -178,7 +178,7 @@ def _terms_of_each_formula(spec: Spec) -> pd.DataFrame:
             continue
         counts = [parameter_count(spec) - copies * (predictor.coefficients.count - each.shape[1]) for _, each in bases]
         index = pd.Index([name for name, _ in bases], name="term")
-        tables.append(_likelihood_ratios(index, counts, [_height_or_nan(each) for each in reduced]))
+        tables.append(likelihood_ratios(index, counts, [_height_or_nan(each) for each in reduced]))
     return pd.concat(tables)
 
 
@@ -189,7 +189,7 @@ def _height_or_nan(problem: Likelihoods) -> float:
         return np.nan
 
 
-def _likelihood_ratios(index: pd.Index, parameter_counts: list[int], heights: list[float]) -> pd.DataFrame:
+def likelihood_ratios(index: pd.Index, parameter_counts: list[int], heights: list[float]) -> pd.DataFrame:
     """Chi-squared tests of each model against the one before it."""
     table = pd.DataFrame({"parameters": parameter_counts, "log_lik": heights}, index=index)
     df, gain = table["parameters"].diff(), table["log_lik"].diff()

@@ -129,7 +129,7 @@ class Sandwich:
         return (
             f"A single cluster of {name!r} ({which}) decides each, as when only one is treated or each has a dummy, "
             "and one cluster cannot show how clusters vary. To test a predictor, let it vary in more clusters, or "
-            f"model the clusters with (1 | {name}) and sample()."
+            f"model the clusters with (1 | {name})."
         )
 
     def is_decided(self, gradients: Array) -> Mask:

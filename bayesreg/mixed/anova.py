@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.classical.anova import _check_nested, _likelihood_ratios, check_same_rows
+from bayesreg.classical.anova import check_nested, check_same_rows, likelihood_ratios
 from bayesreg.classical.centering import center, to_bases
 from bayesreg.classical.counting import coefficient_terms, parameter_count
 from bayesreg.classical.estimates import Estimates
@@ -64,7 +64,7 @@ def _sequential_ratios(fit: GroupedEstimates) -> pd.DataFrame:
             left_out = [[index for index in own if terms[index] in names[k + 1 :]] for k in range(len(names))]
             counts = [fit.parameter_count - len(each) for each in left_out]
             heights = [_height_without(fit, each) for each in left_out]
-            tables.append(_likelihood_ratios(pd.Index(names, name="term"), counts, heights))
+            tables.append(likelihood_ratios(pd.Index(names, name="term"), counts, heights))
     return pd.concat(tables)
 
 
@@ -152,10 +152,10 @@ def _nested_fits(ordered: Sequence[Estimates]) -> pd.DataFrame:
     for smaller, larger in itertools.pairwise(specs):
         check_same_rows(smaller, larger, "anova")
         _check_groups_nested(smaller, larger)
-        _check_nested(smaller, larger)
+        check_nested(smaller, larger)
     heights, kind = _heights(ordered)
     counts = [len(spec.parameters) if spec.groups else parameter_count(spec) for spec in specs]
-    table = _likelihood_ratios(pd.Index([spec.design.formula for spec in specs], name="model"), counts, heights)
+    table = likelihood_ratios(pd.Index([spec.design.formula for spec in specs], name="model"), counts, heights)
     adds_variance = np.diff([_sd_count(spec) for spec in specs], prepend=np.inf) > 0
     table["p_value"] = np.where(adds_variance, _boundary_p_value(table["df"], table["statistic"]), table["p_value"])
     remarks = [kind, "p allows for sd ≥ 0" if adds_variance.any() else ""]

@@ -38,7 +38,6 @@ from bayesreg.progress import stage
 from bayesreg.report.document import Block
 from bayesreg.report.tables import readable
 from bayesreg.results.diagnosis import Diagnosis
-from bayesreg.results.drawn import DrawnResult
 from bayesreg.results.evidence import BayesFactor, Evidence
 from bayesreg.results.grouped import GroupedDraws
 from bayesreg.results.loo import CrossValidation, LeaveOneOut
@@ -56,7 +55,7 @@ class Caution(NamedTuple):
     category: type[BayesregWarning]
 
 
-class BayesianResult(DrawnResult):
+class BayesianResult(GroupedDraws):
     """Draws of the parameters under the model's priors: independent ones, or Markov chains to be diagnosed."""
 
     _method: ClassVar[Method]
@@ -187,7 +186,7 @@ class PriorDraws(BayesianResult):
         )
 
 
-class Posterior(BayesianResult, GroupedDraws):
+class Posterior(BayesianResult):
     """What ``Model.sample()`` gives: draws given the outcome.
 
     With ``sampler="laplace"`` they are independent draws from an approximation about the mode.

@@ -214,7 +214,9 @@ def anova(*fits: ClassicalFit, type: int | str = 1) -> pd.DataFrame:
     """
     if not fits or not all(isinstance(fit, ClassicalFit) for fit in fits):
         got = ", ".join(fit.__class__.__name__ for fit in fits) or "nothing"
-        raise BayesregError(f"anova takes the results of ols() or glm(); got {got}. For posteriors, use compare_loo.")
+        raise BayesregError(
+            f"anova takes the results of ols(), glm() or reml(); got {got}. For posteriors, use compare_loo."
+        )
     check_same_errors(estimates := [fit._fit for fit in fits])
     if (kind := _ANOVA_TYPES.get(str(type).upper())) is None:
         raise BayesregError(f"type must be 1, 2 or 3; got {type!r}.")

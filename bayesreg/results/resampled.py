@@ -41,9 +41,12 @@ class Bootstrap(GroupedDraws):
             resamples.noise,
             resamples.plan.seed,
             original=resamples.fit.values,
-            jackknife=lambda: resamples.jackknife[:, :-1],
+            jackknife=self._jackknife_values,
             widening=resamples.widening,
         )
+
+    def _jackknife_values(self) -> Array:
+        return self._resamples.jackknife[:, :-1]
 
     @property
     def _inference(self) -> Inference:
