@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, Mask
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.priors.distributions import Constant, Normal
 from bayesreg.priors.factors import FixedFactor
@@ -17,18 +17,27 @@ from bayesreg.priors.scales import scale_of
 
 
 def widened(priors: PriorsInForce, indices: Collection[int], factor: float) -> PriorsInForce:
-    """With the priors of these parameters ``factor`` times as wide. A joint prior keeps its correlations."""
+    """With the priors of these parameters ``factor`` times as wide. The others' prior given them stays as it is."""
     if factor == 1:
         return priors
     marginals = {
         index: replace(marginal, distribution=marginal.distribution.widen(factor)) if index in indices else marginal
         for index, marginal in priors.marginals.items()
     }
-    if (joint := priors.joint) is not None:
-        chosen, wide = np.isin(priors.joint_indices, list(indices)), joint.widen(factor)
-        mean, root = np.where(chosen, wide.mean, joint.mean), np.where(chosen[:, None], wide.root, joint.root)
-        joint = replace(joint, mean=mean, root=root)
+    joint, chosen = priors.joint, np.isin(priors.joint_indices, list(indices))
+    if joint is not None and chosen.any():
+        joint = _widened_in_part(joint, chosen, factor)
     return replace(priors, marginals=marginals, joint=joint)
+
+
+def _widened_in_part(joint: JointNormal, chosen: Mask, factor: float) -> JointNormal:
+    """p(chosen) is widened, and p(rest | chosen) kept. Else a null's own prior would move with its rival's width."""
+    wide = joint.widen(factor)
+    # The regression of every parameter on the chosen ones, in units of their standard deviations.
+    slopes = np.linalg.lstsq(joint.unit_root[chosen].T, joint.root.T)[0].T / joint.sd[chosen]
+    mean = joint.mean + slopes @ (wide.mean - joint.mean)[chosen]
+    root = joint.root + slopes @ (wide.root - joint.root)[chosen]
+    return JointNormal.from_factor(joint.terms, joint.scales, mean, root)
 
 
 def given_values(priors: PriorsInForce, values: Mapping[int, float]) -> PriorsInForce:

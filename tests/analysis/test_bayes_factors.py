@@ -91,6 +91,16 @@ def test_a_joint_prior_is_conditioned_on_the_null():
         assert_close(posterior.bayes_factor(statement), expected)
 
 
+def test_widening_part_of_a_joint_prior_leaves_the_null_alone():
+    earlier = br.Model("y ~ x + z + g", simulated(rows=30, seed=4)).ols()
+    posterior = br.Model("y ~ x + z + g", DATA, priors=earlier.to_priors() | {"sigma": "constant(0.9)"}).sample(seed=1)
+    joint, curve = posterior._spec.priors.joint, posterior.bayes_factor("g[T.b] = 0").sensitivity()
+    prior = joint.root @ joint.root.T
+    for width in (0.25, 4.0):
+        widened = prior + (width**2 - 1) * np.outer(prior @ B, prior @ B) / (B @ prior @ B)
+        assert_close(curve.loc[width], savage_dickey(B, 0, widened, center=joint.mean), most_error=0.05)
+
+
 def test_two_heavy_tailed_coefficients_are_set_equal():
     priors = {"x": "cauchy(0, 0.3)", "z": "student_t(3, 0, 1)", "sigma": "constant(2)"}
     posterior = br.Model("y ~ 0 + x + z", DATA[:40], priors=priors).sample(seed=1)
