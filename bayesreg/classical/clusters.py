@@ -1,6 +1,6 @@
 """Groups of rows that may depend on each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -104,13 +104,25 @@ def read_clusters(spec: Spec, cluster: object) -> Clusters | None:
     return ways[0] if ways else None
 
 
+def _times(spec: Spec, order: object) -> Array | Labels:
+    """A column, or a level of the index."""
+    if not isinstance(order, str):
+        raise DataError(
+            f"order= takes the name of one column of times, as in order='day'; got {type(order).__name__}. "
+            "Combine a year and a month into one date or number."
+        )
+    if order in spec.frame.columns or order not in spec.frame.index.names:
+        return spec.column(order)
+    return replace(spec, frame=spec.frame.index.to_frame()[[order]]).column(order)
+
+
 def read_periods(spec: Spec, order: object) -> Clusters:
     """The periods of a series, in order: the values of the column ``order``, or else the rows."""
     if spec.frequencies is not None:
         raise DataError("Rows that count several cases have no order in time, so cov='HAC' takes no weights() term.")
     periods = Clusters("", np.arange(len(spec)), len(spec))
     if order is not None:
-        times = spec.column(order)
+        times = _times(spec, order)
         if isinstance(times, Labels) and times.origin != "dates" and not times.ordered:
             raise DataError(
                 f"order={order!r} is text, which has no order in time. Make it dates with pd.to_datetime, or numbers."

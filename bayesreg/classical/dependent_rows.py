@@ -57,8 +57,8 @@ def fit_over_time(spec: Spec, periods: Clusters) -> Estimates:
 def _in_two_ways(spec: Spec, cov: str, ways: list[Clusters]) -> Estimates:
     """V = V_a + V_b - V_ab (Cameron, Gelbach and Miller, 2011), where the last is clustered by the cells of both.
 
-    That difference may be negative in some directions. By default it is raised there to V_ab, and under HC0 and HC1 to
-    zero. The directions are those of the model's own covariance, so that units and coding make no difference.
+    In any direction where that is negative, or by default less than V_ab, it is raised to V_ab. The directions are
+    those of the model's own covariance, so that units and coding make no difference.
     """
     plain = fit_maximum_likelihood(spec)
     if plain.trouble:
@@ -73,15 +73,27 @@ def _in_two_ways(spec: Spec, cov: str, ways: list[Clusters]) -> Estimates:
     )
     shown = _shown_directions(plain, sandwich)
     of_few, of_many, of_cells = (shown.T @ np.linalg.solve(plain.root, each.root) for each in (few, many, cells))
-    floor = np.zeros((len(of_cells),) * 2) if cov in UNCORRECTED else of_cells @ of_cells.T
-    excess = root_of(of_few @ of_few.T + of_many @ of_many.T - of_cells @ of_cells.T - floor)
-    whitened = shown @ (floor + excess @ excess.T) @ shown.T + np.eye(len(shown)) - shown @ shown.T
+    by_cells = of_cells @ of_cells.T
+    both = of_few @ of_few.T + of_many @ of_many.T - by_cells
+    raised = _without_negatives(both, by_cells) if cov in UNCORRECTED else _at_least(both, by_cells)
+    whitened = shown @ raised @ shown.T + np.eye(len(shown)) - shown @ shown.T
     root = plain.root @ root_of(whitened)
     counts = " and ".join(f"{each.count:,}" for each in ways)
     errors = f"clustered by {ways[0].name} and {ways[1].name} ({counts} clusters, {sandwich.cov})"
     fit = replace(few, root=root, errors=errors, sandwich=replace(sandwich, root=root))
     check_some_interval(fit)
     return fit
+
+
+def _without_negatives(covariance: Array, stand_in: Array) -> Array:
+    """Raised only to zero, a negative variance would claim that the estimate is exact."""
+    variances, axes = np.linalg.eigh(covariance)
+    return (axes * np.where(variances > 0, variances, np.sum(axes * (stand_in @ axes), axis=0))) @ axes.T
+
+
+def _at_least(covariance: Array, floor: Array) -> Array:
+    excess = root_of(covariance - floor)
+    return floor + excess @ excess.T
 
 
 def _shown_directions(plain: Estimates, sandwich: Sandwich) -> Array:

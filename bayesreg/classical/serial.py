@@ -17,6 +17,8 @@ from bayesreg.arguments import Array
 from bayesreg.classical.clusters import Clusters
 
 _ANDREWS = 1.3221  # His equation 6.2.
+# Of the series. The scores add up to zero, so as the kernel comes to span them all, the variance falls to nothing.
+_WIDEST_BAND = 1 / 3
 _KNOTS = 40
 _MOST_ABSORBED = 0.5  # Of the kernel's sum. Past this the approximation fails, and few df are left anyway.
 _MOST_RUNS = 200
@@ -105,4 +107,4 @@ def bandwidth(scores: Array) -> float:
         long_run = np.mean((after - correlations * before) ** 2, axis=0) / (1 - correlations) ** 2
         weights = (long_run / long_run.max()) ** 2
         curvature = weights @ (4 * correlations**2 / (1 - correlations) ** 4) / weights.sum()
-    return float(np.fmin(_ANDREWS * (len(scores) * curvature) ** 0.2, len(scores)))
+    return float(np.fmin(_ANDREWS * (len(scores) * curvature) ** 0.2, _WIDEST_BAND * len(scores)))

@@ -45,6 +45,25 @@ def test_two_way_intervals_hold_those_of_each_way():
         assert (both.upper >= model.ols(cluster=name).tidy().upper[:3] - 1e-9).all()
 
 
+def test_a_negative_two_way_variance_gives_way_to_that_by_cells():
+    a, b = np.divmod(np.arange(36), 6)
+    chequered = pd.DataFrame({"y": (-1.0) ** (a + b) + 0.01 * a, "a": a, "b": b})  # Each way's totals all but cancel.
+    model = br.Model("y ~ 1", chequered)
+    assert errors(model.ols("HC1", cluster=["a", "b"])).item() == pytest.approx(chequered.y.sem())
+
+
+def test_a_panels_fixed_effects_do_not_shrink_its_errors_to_nothing():
+    rng, (unit, year) = np.random.default_rng(0), np.divmod(np.arange(160), 20)
+    fits = []
+    for _ in range(60):  # Each unit drifts, so its dummy's scores ask for the widest of bandwidths.
+        y = rng.normal(size=8)[unit] * year / 5 + rng.normal(size=160)
+        data = {"y": y, "x": rng.normal(size=160) / 10, "unit": unit, "year": year}
+        fits.append(br.Model("y ~ x + factor(unit)", data).ols("HAC", order="year"))
+    slopes = pd.DataFrame([fit.tidy().loc["x"] for fit in fits])
+    assert slopes.std_error.median() > 0.6 * slopes.estimate.std()
+    assert_covers([covers(fit)[1:] for fit in fits])
+
+
 def test_nested_ways_are_the_coarser_one():
     model = br.Model("weight ~ Time", CHICKS)
     pd.testing.assert_frame_equal(model.ols(cluster=["Chick", "Diet"]).tidy(), model.ols(cluster="Diet").tidy())
@@ -59,12 +78,22 @@ def test_order_undoes_a_shuffle_and_may_be_dates():
         shuffled.ols("HAC")
 
 
+@pytest.mark.parametrize("dates", [pd.date_range, pd.period_range])
+def test_dates_in_the_index_are_read_as_time(dates):
+    dated = BIKES[["rides", "temp"]].set_axis(dates("2011-01-01", periods=len(BIKES), name="date"))
+    shuffled = br.Model("rides ~ temp", dated.sample(frac=1, random_state=0))
+    assert_allclose(shuffled.ols("HAC", order="date").tidy(), br.Model("rides ~ temp", dated).ols("HAC").tidy())
+    with pytest.raises(br.DataError, match="in the index are not sorted"):
+        shuffled.ols("HAC")
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: br.Model("rides ~ day", BIKES.sample(frac=1, random_state=0)).ols("HAC"), "not in order of 'day'"),
         (lambda: br.Model("rides ~ temp", BIKES.sort_values("rides")).ols("HAC"), "sorted by the outcome"),
         (lambda: br.Model("rides ~ temp", BIKES).ols("HAC", order="weather"), "no order in time"),
+        (lambda: br.Model("rides ~ temp", BIKES).ols("HAC", order=["year", "day"]), "one column of times"),
         (lambda: br.Model("rides ~ temp", BIKES).ols(order="day"), "no other errors use it"),
         (lambda: br.Model("rides ~ temp", BIKES).ols("HAC", cluster="weather"), "takes no cluster"),
         (lambda: br.Model("rides ~ temp", BIKES[:6]).ols("HAC"), "at least 10 periods"),
