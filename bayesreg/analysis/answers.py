@@ -205,7 +205,9 @@ class Answers:
         def quantities(values: Array) -> Array:
             return np.where(unknown, np.nan, self.evaluated(values, np.arange(len(self))).T)
 
-        return answer_hypothesis(statements, self.labels, held_still(uncertainty), quantities, summary)
+        return answer_hypothesis(
+            statements, self.labels, held_still(uncertainty), quantities, summary, self._stretch, float(self.is_ratio)
+        )
 
 
 def index_of(keys: Mapping[str, Key]) -> pd.Index:

@@ -27,6 +27,13 @@ class Stretch:
     inverse: Map
     inverse_slope: Map
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        """Of a range that all the quantities share."""
+        with np.errstate(all="ignore"):
+            low, high = np.sort(self.inverse(np.array([[-np.inf, np.inf]]))[0])
+        return float(low), float(high)
+
 
 LOG_STRETCH = Stretch(lambda values: np.log(np.maximum(values, _TINY)), np.exp, np.exp)
 

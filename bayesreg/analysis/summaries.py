@@ -58,7 +58,7 @@ def parameter_spread(uncertainty: Uncertainty, indices: list[int], *, exponentia
             return np.where(ratios, np.exp(picked), picked) if exponentiate else picked
 
     if isinstance(uncertainty, Sample) and (widening := uncertainty.widening) is not None:
-        spread = _sample_spread(uncertainty, chosen, np.ascontiguousarray(chosen(uncertainty.values).T))
+        spread = sample_spread(uncertainty, chosen, np.ascontiguousarray(chosen(uncertainty.values).T))
         spread = replace(spread, bias=chosen(widening.resampled).mean(axis=0) - spread.estimate)
         return spread.blanked(np.isin(indices, widening.fit.decided))
     if isinstance(uncertainty, Sample):
@@ -80,16 +80,17 @@ def function_spread(
         estimate, error, gradients = uncertainty.linearized(function)
         return t_spread(estimate, error, uncertainty.df if gradients is None else uncertainty.reference(gradients))
     if (widening := uncertainty.widening) is None:
-        return _sample_spread(uncertainty, function, np.ascontiguousarray(function(uncertainty.values).T), moments)
+        return sample_spread(uncertainty, function, np.ascontiguousarray(function(uncertainty.values).T), moments)
     estimate, error, gradients = widening.fit.linearized(function)
     assert gradients is not None
     draws = widening.widen(function(widening.resampled).T, estimate, error, gradients)
-    return _sample_spread(uncertainty, function, draws).blanked(widening.fit.is_decided(gradients))
+    return sample_spread(uncertainty, function, draws).blanked(widening.fit.is_decided(gradients))
 
 
-def _sample_spread(
+def sample_spread(
     uncertainty: Sample, function: Callable[[Array], Array], draws: Array, moments: Array | float | None = None
 ) -> Spread:
+    """As ``function_spread``, given the function's ``draws`` as quantities by draws."""
     leave_one_out = uncertainty.jackknife
     spread = drawn_spread(
         draws,

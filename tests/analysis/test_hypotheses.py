@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from support import unwarned
+from support import assert_rate, simulated, unwarned
 
 import bayesreg as br
 from bayesreg.analysis.hypothesis import answer_hypothesis
@@ -78,6 +78,65 @@ def test_a_standardised_effect_allows_for_sigmas_error():
     assert FIT.hypothesis("a / sigma > 0.2").std_error == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize("statement", ["sigma < 1.2", "sigma^2 < 1.44", "log(sigma) < log(1.2)", "1 / sigma > 1 / 1.2"])
+def test_a_variance_has_the_chi_squared_test_however_it_is_written(statement):
+    expected = stats.chi2.cdf(DF * (FIT.tidy().estimate["sigma"] / 1.2) ** 2, DF)
+    assert FIT.hypothesis(statement).p_value == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"cluster": "site"}, {"cov": "HAC"}], ids=str)
+def test_a_variance_is_tested_at_the_level_of_its_interval(options):
+    fit = MODEL.ols(**options)
+    upper = fit.tidy(0.9).upper["sigma"]
+    assert fit.hypothesis(f"sigma^2 = {upper**2}").p_value == pytest.approx(0.1, abs=1e-3)
+    assert fit.hypothesis(f"0.01 < sigma < {upper}").p_value == pytest.approx(0.05, abs=1e-3)
+
+
+def test_tests_of_an_intraclass_correlation_keep_their_level():
+    rng, g, rejected = np.random.default_rng(0), np.arange(40) % 8, []
+    for _ in range(150):
+        with unwarned():
+            fit = br.Model("y ~ (1 | g)", {"y": rng.normal(size=8)[g] + rng.normal(size=40), "g": g}).reml()
+        with contextlib.suppress(br.FitError):  # The sd is estimated as zero.
+            rejected.append(fit.hypothesis("sd(Intercept|g)^2 / (sd(Intercept|g)^2 + sigma^2) = 0.5").p_value < 0.05)
+    assert len(rejected) > 140
+    assert_rate(sum(rejected), len(rejected), 0.05)
+
+
+@pytest.mark.parametrize("method", ["cases", "wild"])
+def test_a_cluster_bootstrap_gives_one_event_one_probability(method):
+    boot = br.Model("y ~ a + b", DATA.assign(site=DATA.site % 6)).bootstrap(1000, method, cluster="site", seed=1)
+    plain, bent = boot.hypothesis("a < 0.6"), boot.hypothesis("exp(8 * a) < exp(4.8)")
+    assert 0 < bent.probability == plain.probability == (boot.draws().a < 0.6).mean()
+    assert bent.lower + np.exp(4.8) == pytest.approx(np.exp(8 * (plain.lower + 0.6)), rel=1e-3)
+    assert boot.hypothesis("exp(a) / exp(b) > 1").probability == boot.hypothesis("a > b").probability
+
+
+@pytest.mark.parametrize("method", ["glm", "bootstrap"])
+def test_ratios_and_probabilities_are_tested_as_their_intervals_are_found(method):
+    model = br.Model("y ~ g", simulated("binomial", rows=90), "binomial")
+    result = model.glm() if method == "glm" else model.bootstrap(1000, cluster="site", seed=1)
+    ratios, verdict = result.means("g").contrasts("reference", "ratio"), "p_value" if method == "glm" else "probability"
+    for rows, label in ((ratios, "b / a"), (result.means("g"), "b")):
+        row = rows.tidy().loc[label]
+        found = rows.hypothesis(f"{row.upper} > {label}")
+        assert found[verdict] == pytest.approx(0.025 if method == "glm" else 0.975, abs=1.1e-3)
+        assert_allclose([found.lower, found.upper], [0, row.upper - row.lower], atol=1e-4)
+    assert ratios.hypothesis("b / a").estimate == pytest.approx(ratios.tidy().estimate["b / a"] - 1)
+    if method == "glm":
+        assert ratios.hypothesis("b / a").p_value == pytest.approx(ratios.tidy().p_value["b / a"])
+        with pytest.raises(br.BayesregError, match="always lies between 0 and inf"):
+            ratios.hypothesis("b / a = 0")
+
+
+def test_whole_terms_pair_up_only_by_their_levels():
+    data = simulated().assign(h=np.resize(list("uvwuw"), 200), k=np.resize(list("abcc"), 200))
+    fit = br.Model("y ~ g + h + k", data).ols()
+    assert fit.hypothesis("g = k").p_value == fit.hypothesis("g[T.b] = k[T.b], g[T.c] = k[T.c]").p_value
+    with pytest.raises(br.BayesregError, match="different levels"):
+        fit.hypothesis("g = h")
+
+
 @pytest.mark.parametrize(
     ("statement", "words"),
     [
@@ -87,6 +146,9 @@ def test_a_standardised_effect_allows_for_sigmas_error():
         ("abs(idle) = 0.1", "to be smooth"),
         ("idle^2 < 0.01", "far from straight"),
         ("1 < a < 0", "Nothing lies"),
+        ("sigma = 0", "lies between 0 and inf"),
+        ("sigma = 1, a = 0", "one at a time"),
+        ("sigma / idle > 1", "interval of idle includes zero"),
         ("a != 0", "Cannot read"),
         ("open(a) > 0", "functions that a hypothesis may use"),
         ("a / 0 > 1", "divides by zero"),

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import special
 
 from bayesreg.analysis.hypothesis.arithmetic import LARGEST
+from bayesreg.analysis.hypothesis.by_limits import limits_test
 from bayesreg.analysis.hypothesis.restrictions import Restrictions
 from bayesreg.analysis.spread import COLUMNS, Summary, t_spread
 from bayesreg.analysis.summaries import function_spread
@@ -48,17 +49,17 @@ def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> 
     """Of the parameters: F (or chi-squared) for equalities, and t (or z) for inequalities."""
     spec, used = fit.spec, restrictions.used
     scalars = [spec.parameters[index] for index in used if index >= spec.coefficient_count]
-    others = [scalar.name for scalar in scalars if scalar.role != THRESHOLD]
-    if others and restrictions.linear is not None and len(used) == 1:  # Wald's test is poor for one, and wrong at zero.
-        raise BayesregError(f"Theory tests are of coefficients; for {others[-1]} see its interval in tidy().")
     if set(used) & set(fit.unbounded):
         raise FitError(f"This hypothesis cannot be tested by Wald's method. {fit.trouble}")
     if at_edge := [spec.labels[k] for k in used if spec.parameters[k].grouping and np.isnan(fit.std_errors[k])]:
         raise FitError(
-            f"The estimate of {listing(at_edge)} is at the end of its range, where the delta method fails. See its "
+            f"The estimate of {listing(at_edge)} is at the end of its range, where it has no standard error. See its "
             "interval in tidy(), or use sample()."
         )
-    if others or restrictions.linear is None:
+    if any(scalar.role != THRESHOLD for scalar in scalars):
+        _check_inside_range(fit, restrictions)
+        return limits_test(fit, restrictions, level)
+    if restrictions.linear is None:
         return delta_test(fit, lambda values: values, restrictions, level)
     weights, gaps = restrictions.linear[:, :-1], restrictions.evaluate(fit.values)
     gradients = weights[:, : spec.coefficient_count] @ fit.gradients
@@ -71,6 +72,20 @@ def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> 
     else:
         linearized = _Linearized(gaps, root, fit.reference(gradients), lambda: wald_test(fit, gaps, gradients))
     return _tested(linearized, restrictions, level)
+
+
+def _check_inside_range(fit: Estimates, restrictions: Restrictions) -> None:
+    """That an sd is zero is a question about two models, and limits on its log never reach it."""
+    if restrictions.linear is None or len(restrictions.used) > 1:
+        return
+    (index,) = restrictions.used
+    parameter, (weight, constant) = fit.spec.parameters[index], restrictions.linear[0, [index, -1]]
+    values = [(value - constant) / weight for value in [bound.value for bound in restrictions.bounds] or [0.0]]
+    if not any(parameter.lower < value < parameter.upper for value in values):
+        raise BayesregError(
+            f"{parameter.name} lies between {parameter.lower:g} and {parameter.upper:g}, so {restrictions.name!r} has "
+            "no test here. See its interval in tidy(), or compare a simpler fit with br.anova."
+        )
 
 
 @np.errstate(all="ignore")  # What overflows is refused.
@@ -201,9 +216,7 @@ def _tested(linearized: _Linearized, restrictions: Restrictions, level: float) -
         spread = t_spread(linearized.estimates, linearized.errors, linearized.reference)
         entries = dict(zip(COLUMNS, spread.numbers(Summary(level))[0].tolist(), strict=True))
         entries[signed] = statistic if restrictions.bounds else (spread.estimate / spread.std_error).item()
-    test = signed if restrictions.bounds else squared
-    if len(restrictions.bounds) > 1:
-        test = "minimum effect" if restrictions.outside else "equivalence" if alone else "intersection-union"
+    test = restrictions.compound_test or (signed if restrictions.bounds else squared)
     entries |= {"test": test, "statistic": statistic, "df": df}
     if df_residual < np.inf:
         entries["df_residual"] = df_residual

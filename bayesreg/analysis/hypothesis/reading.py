@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayesreg.analysis.hypothesis.arithmetic import FUNCTIONS, Expression, combine, difference, number
-from bayesreg.analysis.hypothesis.restrictions import COMPARISONS, Bound, Restrictions
+from bayesreg.analysis.hypothesis.restrictions import COMPARISONS, FLIPPED, Bound, Restrictions
 from bayesreg.arguments import Array
 from bayesreg.design.syntax import MAX_LENGTH, Node, parse
 from bayesreg.errors import BayesregError, FormulaError, listing, suggestion
@@ -18,7 +18,6 @@ from bayesreg.spec import Spec
 _NUMBER = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _SYMBOL = re.compile(r"[<>=]=?|&&?|[-+*/^(),;]")
 _EQUALS = "=="
-_FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _CONSTANTS = {"pi": np.pi}
 
 Comparison = tuple[Expression, str, Expression]
@@ -29,6 +28,7 @@ class Vocabulary:
     """``select`` gives the quantities that one of the ``spellings``, which are squashed, stands for.
 
     The ``quoted`` names are matched exactly, backticks and all. ``missing`` starts the message for an unknown name.
+    A quantity may be the column of some ``levels`` of factors. One that is named alone is set equal to ``no_effect``.
     """
 
     labels: Sequence[str]
@@ -37,6 +37,8 @@ class Vocabulary:
     select: Callable[[str], list[int]]
     known: Sequence[str]
     missing: str
+    levels: Sequence[tuple[str, ...]] = ()
+    no_effect: float = 0.0
 
 
 def read_restrictions(spec: Spec, statements: object) -> Restrictions:
@@ -45,13 +47,14 @@ def read_restrictions(spec: Spec, statements: object) -> Restrictions:
         squashed(s) for p in spec.parameters for s in (*p.spellings(), *p.term_spellings(), *p.shared_spellings())
     }
     quoted = [name for name in spec.labels if name.startswith("`")]  # A column that shares a parameter's name.
-    names = spec.names
-    return _read(
-        Vocabulary(spec.labels, spellings, quoted, names.select, names.known(), "The model has no term"), statements
+    names, levels = spec.names, [tuple(each.column.levels) if each.column else () for each in spec.parameters]
+    vocabulary = Vocabulary(
+        spec.labels, spellings, quoted, names.select, names.known(), "The model has no term", levels
     )
+    return _read(vocabulary, statements)
 
 
-def read_restrictions_on(labels: Sequence[str], statements: object) -> Restrictions:
+def read_restrictions_on(labels: Sequence[str], statements: object, no_effect: float) -> Restrictions:
     """The same, about any quantities."""
     labels = [str(label) for label in labels]
     places: dict[str, list[int]] = {}
@@ -69,7 +72,8 @@ def read_restrictions_on(labels: Sequence[str], statements: object) -> Restricti
         return places[name]
 
     quoted = [name for name in places if name.startswith("`")]
-    return _read(Vocabulary(labels, set(places) - set(quoted), quoted, select, labels, "There is no row"), statements)
+    spellings = set(places) - set(quoted)
+    return _read(Vocabulary(labels, spellings, quoted, select, labels, "There is no row", (), no_effect), statements)
 
 
 def _read(vocabulary: Vocabulary, statements: object) -> Restrictions:
@@ -118,12 +122,12 @@ def _check_informative(vocabulary: Vocabulary, restrictions: Restrictions, texts
 
 def _inequalities(text: str, comparisons: list[Comparison], count: int) -> Restrictions:
     """A range is one expression with two bounds, however it is written. Anything else is gaps, each bounded by zero."""
-    turned = [(b, _FLIPPED[r], a) if a.is_number else (a, r, b) for a, r, b in comparisons]
+    turned = [(b, FLIPPED[r], a) if a.is_number else (a, r, b) for a, r, b in comparisons]
     middle, relation, end = turned[0]
     if len(turned) == 1 and middle.kind == "abs" and end.is_number:
         if end.value <= 0:
             raise BayesregError(f"In {text!r}, compare {middle.text} with a number above zero.")
-        bounds = Bound(0, _FLIPPED[relation], -end.value), Bound(0, relation, end.value)
+        bounds = Bound(0, FLIPPED[relation], -end.value), Bound(0, relation, end.value)
         return Restrictions([text], list(middle.operands), count, bounds, outside=relation.startswith(">"))
     if len(turned) == 2 and all(left == middle and right.is_number for left, _, right in turned):
         low, high = sorted((Bound(0, r, right.value) for _, r, right in turned), key=lambda bound: bound.alternative)
@@ -154,18 +158,29 @@ def _claims(vocabulary: Vocabulary, text: str) -> list[list[Comparison]]:
     claims = []
     try:
         for tree in map(parse, statements):
-            widths = {len(terms[int(node.value[1:])]) for node in tree.walk() if node.kind == "name"} - {1}
-            if len(widths) > 1:
-                raise BayesregError(f"In {text!r}, the whole terms have different numbers of columns.")
-            for column in range(max(widths, default=1)):
+            named = [terms[int(node.value[1:])] for node in tree.walk() if node.kind == "name"]
+            _check_can_be_paired(vocabulary, text, [term for term in named if len(term) > 1])
+            for column in range(max(map(len, named), default=1)):
                 places = [term[column % len(term)] for term in terms]
                 quantities = [Expression("quantity", vocabulary.labels[place], value=place) for place in places]
-                claims.append(_comparisons(tree, quantities))
+                claims.append(_comparisons(tree, quantities, vocabulary.no_effect if tree.kind == "name" else 0.0))
     except FormulaError:
         raise BayesregError(
             f"Cannot read the hypothesis {text!r:.200}. Write it as in 'a = b', 'exp(a) > 2 * b' or '-1 < a < 1'."
         ) from None
     return claims
+
+
+def _check_can_be_paired(vocabulary: Vocabulary, text: str, whole_terms: list[list[int]]) -> None:
+    """Whole terms are compared column by column, which means something only if those are of the same levels."""
+    if len(set(map(len, whole_terms))) > 1:
+        raise BayesregError(f"In {text!r}, the whole terms have different numbers of columns.")
+    if len({tuple(vocabulary.levels[place] for place in term) for term in whole_terms}) > 1:
+        first = " and ".join(vocabulary.labels[term[0]] for term in whole_terms)
+        raise BayesregError(
+            f"In {text!r}, the whole terms have different levels, so their columns do not pair up. Name single "
+            f"coefficients, such as {first}."
+        )
 
 
 def _with_placeholders(vocabulary: Vocabulary, text: str) -> tuple[list[str], list[list[int]]]:
@@ -225,12 +240,12 @@ def _is_comparison(node: Node) -> bool:
     return node.kind == "infix" and node.value in (_EQUALS, *COMPARISONS)
 
 
-def _comparisons(node: Node, quantities: list[Expression]) -> list[Comparison]:
+def _comparisons(node: Node, quantities: list[Expression], no_effect: float = 0.0) -> list[Comparison]:
     """``a < b < c`` is two of them, and so is ``a < b & b < c``."""
     if node.kind == "brackets" or (node.kind == "infix" and node.value in ("&", "&&")):
         return [each for child in node.children for each in _comparisons(child, quantities)]
     if not _is_comparison(node):
-        return [(_expression(node, quantities), _EQUALS, number(0.0, "0"))]
+        return [(_expression(node, quantities), _EQUALS, number(no_effect, f"{no_effect:g}"))]
     sides, relations = [], []
     while _is_comparison(node):
         sides.append(node.children[1])

@@ -9,6 +9,7 @@ from bayesreg.analysis.hypothesis.arithmetic import Edge, Expression
 from bayesreg.arguments import Array, Indices, Mask
 
 COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,20 @@ class Restrictions:
     @cached_property
     def edges(self) -> list[Edge]:
         return [edge for expression in self.expressions for edge in expression.edges()]
+
+    @property
+    def is_of_single_quantities(self) -> bool:
+        """Whether each expression only moves and scales one quantity."""
+        return self.linear is not None and bool(np.all(np.count_nonzero(self.linear[:, :-1], axis=1) == 1))
+
+    @property
+    def compound_test(self) -> str | None:
+        """What a classical test of several bounds is called."""
+        if len(self.bounds) < 2:
+            return None
+        if self.outside:
+            return "minimum effect"
+        return "equivalence" if len(self.expressions) == 1 else "intersection-union"
 
     @property
     def name(self) -> str:
