@@ -30,9 +30,11 @@ from bayesreg.analysis.spread_on_line import (
     spread_within_range,
     stretch_of,
 )
+from bayesreg.analysis.summaries import may_be_of_log_ratios
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.classical.estimates import Estimates
 from bayesreg.design.columns import label
+from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError
 from bayesreg.memory import check_memory
 
@@ -184,6 +186,29 @@ class Answers:
         table.columns.name = "; ".join(self.remarks(table)) or None
         return table
 
+    def exponentiated_table(self, summary: Summary) -> pd.DataFrame:
+        """Means of a log as geometric means, and their differences as ratios. Tests stay as they are."""
+        if self.is_ratio:
+            return self.table(summary)
+        self.check_is_on_log_scale()
+        if self.inference.is_bayesian and summary.point is None:
+            summary = replace(summary, point="median")
+        table = self.table(summary)
+        with np.errstate(over="ignore"):
+            table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
+        table["std_error"] *= table["estimate"]
+        heading = f"exp of the {'means' if self.comparison is None else 'differences'}"
+        return table.rename_axis(columns="; ".join(filter(None, [heading, table.columns.name])))
+
+    def check_is_on_log_scale(self) -> None:
+        spec, transform = self.quantity.spec, outcome_transform(self.quantity.spec.design)
+        is_log = (transform is not None and transform.rate == 1) or may_be_of_log_ratios(spec)
+        if not (self.quantity.is_linear and is_log):
+            raise BayesregError(
+                "exponentiate=True is for means of the outcome's natural log, and these are not. For ratios, use "
+                "contrasts(..., comparison='ratio') or comparison='odds_ratio'."
+            )
+
     def remarks(self, table: pd.DataFrame) -> list[str]:
         """For a table's heading."""
         uncertainty, remarks = self.inference.uncertainty, []
@@ -214,14 +239,15 @@ def index_of(keys: Mapping[str, Key]) -> pd.Index:
     """Levels keep their order when the table is unstacked."""
     if len(keys) == 1:
         ((name, key),) = keys.items()
-        return pd.Index(key.values, name=name, tupleize_cols=False)[key.codes]
+        return pd.Index(key.values, name=key.title or name, tupleize_cols=False)[key.codes]
     levels, codes = [key.values for key in keys.values()], [key.codes for key in keys.values()]
-    return pd.MultiIndex(levels, codes, names=list(keys), verify_integrity=False)
+    names = [key.title or name for name, key in keys.items()]
+    return pd.MultiIndex(levels, codes, names=names, verify_integrity=False)
 
 
 def answers_over(inference: Inference, quantity: Quantity, rows: AveragedOver, compared: list[str]) -> Answers:
     width = quantity.width
-    keys = {name: Key(key.codes.repeat(width), key.values) for name, key in rows.population.keys.items()}
+    keys = {name: key._replace(codes=key.codes.repeat(width)) for name, key in rows.population.keys.items()}
     if quantity.by_category:
         keys[CATEGORY] = Key(np.tile(np.arange(width), len(rows.population)), list(quantity.categories))
     averages = Averages(quantity, rows.population, rows.choice, inference.seed(), evaluations(inference.uncertainty))

@@ -105,7 +105,7 @@ def _settings(quantity: Quantity, at: Any) -> dict[str, Margin]:
     for name in at:
         if name not in known:
             raise BayesregError(f"at= names {name!r}, which the formula does not use. {suggestion(str(name), known)}")
-    return {name: given_values(quantity.spec, name, values) for name, values in at.items()}
+    return {name: given_values(quantity.spec, quantity.formulas, name, values) for name, values in at.items()}
 
 
 def parameters_moved(spec: Spec, name: str) -> list[str]:
@@ -273,7 +273,9 @@ def _shown(value: Any) -> str:
 
 def _describe_setting(name: str, setting: Margin) -> str:
     values = [_shown(value) for value in setting.keys[name].values]
-    return f"{name} = {_listed(values)}" + (" (averaged equally)" if len(values) > 1 else "")
+    return f"{setting.keys[name].title or name} = {_listed(values)}" + (
+        " (averaged equally)" if len(values) > 1 else ""
+    )
 
 
 def _describe_groups(quantity: Quantity, choice: GroupChoice) -> str:

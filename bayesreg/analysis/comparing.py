@@ -1,22 +1,27 @@
 """From means to their contrasts or slopes: which rows are compared, on what scale, and under what labels."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesreg.analysis.answers import CONTRAST, Answers
 from bayesreg.analysis.averaged_over import column_names
 from bayesreg.analysis.averages import MOST_KEPT, Averages
 from bayesreg.analysis.by_category import CATEGORY
 from bayesreg.analysis.combined import Contrasted, Evaluated, RatioPerUnit
-from bayesreg.analysis.contrasts import COMPARISONS, DIFFERENCE, ODDS_RATIO, contrast_weights
+from bayesreg.analysis.contrasts import COMPARISONS, DIFFERENCE, ODDS_RATIO, compared_labels, contrast_weights
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.multiplicity import ADJUSTMENTS, Multiplicity
 from bayesreg.analysis.population import Key, combination_codes
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import blocks, check_choice
-from bayesreg.errors import BayesregError, suggestion
+from bayesreg.design.matrix import MEAN
+from bayesreg.design.transforms import outcome_transform
+from bayesreg.errors import BayesregError, listing, suggestion
 from bayesreg.families.response import Response
 
 
@@ -32,9 +37,7 @@ def contrasted(
     answers: Answers, kind: Any, comparison: object = DIFFERENCE, adjust: object = None, by: Any = None
 ) -> Answers:
     comparison = _checked_comparison(answers, comparison)
-    keys = dict(answers.keys)
-    if answers.contrasted is not None:  # The earlier contrasts go on under the name of what they compared.
-        keys = {answers.contrasted if name == CONTRAST else name: key for name, key in keys.items()}
+    keys = _keys_to_contrast(answers)
     compared = _compared(answers, list(keys), by)
     held = [name for name in keys if name not in compared]
     if CONTRAST in held:
@@ -43,7 +46,7 @@ def contrasted(
     weights = contrast_weights(
         kind, [keys[name] for name in compared], [keys[name] for name in held], symbol, bracketed=of_contrasts
     )
-    new = {name: Key(keys[name].codes[weights.examples], keys[name].values) for name in held}
+    new = {name: keys[name].at(weights.examples) for name in held}
     new[CONTRAST] = weights.names
     order = np.arange(len(weights.examples))
     if CATEGORY in held and answers.quantity.by_category:  # It stays the last level, and varies fastest.
@@ -52,7 +55,7 @@ def contrasted(
         runs = combination_codes(others, len(order))
         place_in_family = order - np.searchsorted(weights.families, weights.families)
         order = np.lexsort([new[CATEGORY].codes, place_in_family, runs])
-    adjustment = None
+    titles, adjustment = " and ".join(keys[name].title or name for name in compared), None
     if adjust is not None:
         adjustment = Multiplicity(
             _checked_adjustment(answers, adjust, kind), weights.families[order], weights.sizes[order]
@@ -60,13 +63,35 @@ def contrasted(
     return replace(
         answers,
         evaluated=Contrasted(answers.evaluated, weights.matrix[order], comparison),
-        keys={name: Key(key.codes[order], key.values) for name, key in new.items()},
+        keys={name: key.at(order) for name, key in new.items()},
         compared=[name for name in held if name in _uncompared(answers, keys)],
         comparison=comparison,
         contrasted=", ".join(compared),
         adjustment=adjustment,
-        steps=[*answers.steps, f"{comparison.replace('_', ' ')}s between the levels of {' and '.join(compared)}"],
+        steps=[*answers.steps, f"{comparison.replace('_', ' ')}s between the levels of {titles}"],
     )
+
+
+def _keys_to_contrast(answers: Answers) -> dict[str, Key]:
+    """Any earlier contrasts go on under the name of what they compared."""
+    earlier = {} if answers.contrasted is None else {CONTRAST: answers.contrasted}
+    return {earlier.get(name, name): key for name, key in answers.keys.items()}
+
+
+def check_same_order(by_name: Mapping[str, Answers], kind: Any, by: Any) -> None:
+    """Weights in a list go by position, so under one name they would be different contrasts."""
+    if not isinstance(kind, Mapping) or all(isinstance(each, Mapping | pd.Series | Real) for each in kind.values()):
+        return
+    orders = {}
+    for name, answers in by_name.items():
+        keys = _keys_to_contrast(answers)
+        orders[name] = tuple(compared_labels([keys[column] for column in _compared(answers, list(keys), by)]))
+    if len(set(orders.values())) > 1:
+        each = "; ".join(f"{name} has {listing(order, 4)}" for name, order in orders.items())
+        raise BayesregError(
+            f"The results do not have the same levels in the same order ({each}), so a list of weights would mean "
+            "something else in each. Give the weights by label, as in {'name': {'A': -1, 'B': 1}}."
+        )
 
 
 def _uncompared(answers: Answers, names: Any) -> list[str]:
@@ -120,6 +145,14 @@ def _check_has_ratios(inference: Inference, means: Averages, comparison: str) ->
     quantity, uncertainty = means.quantity, inference.uncertainty
     if quantity.is_of_categories and quantity.is_of_outcome:
         return
+    transform = outcome_transform(quantity.spec.design)
+    if transform is not None and quantity.transform is None and quantity.subject == MEAN:
+        geometric = " For those of geometric means, take differences and use tidy(exponentiate=True)."
+        advice = geometric if transform.rate == 1 else ""
+        raise BayesregError(
+            f"These are means of {quantity.spec.design.outcome.text}, and their ratios are not ratios of "
+            f"{transform.name}. For ratios of its means, add back_transform=True.{advice}"
+        )
     line = quantity.range_line(Response())
     is_probability = (
         quantity.transform is None and quantity.is_of_outcome and (line.low.item(), line.high.item()) == (0, 1)

@@ -52,6 +52,11 @@ def _members(compared: Sequence[Key], held: Sequence[Key]) -> _Members:
     return _Members(np.argsort(families, kind="stable"), np.cumsum(sizes) - sizes, sizes, codes, labels)
 
 
+def compared_labels(compared: Sequence[Key]) -> list[str]:
+    """In the order that a list of weights follows."""
+    return [", ".join(each) for each in _members(compared, []).labels]
+
+
 def contrast_weights(
     kind: Any, compared: Sequence[Key], held: Sequence[Key], symbol: str, *, bracketed: bool
 ) -> ContrastWeights:

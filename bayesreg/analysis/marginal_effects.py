@@ -9,6 +9,7 @@ import pandas as pd
 from bayesreg.analysis.answers import CONTRAST, Answers, answers_over, index_of
 from bayesreg.analysis.averaged_over import Averaging, averaged_over, column_names, parameters_moved
 from bayesreg.analysis.averages import Averages
+from bayesreg.analysis.combined import on_averages
 from bayesreg.analysis.comparing import contrasted, slopes
 from bayesreg.analysis.contrasts import COMPARISONS, DIFFERENCE
 from bayesreg.analysis.formulas_read import FormulasRead
@@ -44,7 +45,8 @@ def marginal_effects(
         numbers.append(np.column_stack([found[column] for column in COLUMNS]))
         keys.append(_keys(effects, name))
     table = pd.DataFrame(np.vstack(numbers), _stacked_index(keys), COLUMNS)
-    remarks = [*effects.remarks(table), _describe_left_out(quantity) if columns is None else ""]
+    remarks = [*effects.remarks(table), _describe_groups(effects, names)]
+    remarks.append(_describe_left_out(quantity) if columns is None else "")
     table.columns.name = "; ".join(filter(None, remarks)) or None
     return table
 
@@ -60,7 +62,9 @@ def _effects(
         assert isinstance(means.evaluated, Averages)
         _check_has_slope(means.evaluated, name)
         return slopes(means, name, comparison)
-    moved = every_value(spec, formulas, name) if values is None else given_values(spec, name, values, "values")
+    moved = (
+        every_value(spec, formulas, name) if values is None else given_values(spec, formulas, name, values, "values")
+    )
     means = answers_over(inference, quantity, averaged_over(quantity, [], asked, moved), [name])
     return contrasted(means, "reference", comparison)
 
@@ -81,7 +85,7 @@ def _stacked_index(parts: list[dict[str, Key]]) -> pd.Index:
             values.sort()
         places = {value: place for place, value in enumerate(values)}
         codes = [np.array([places[value] for value in part[name].values])[part[name].codes] for part in parts]
-        keys[name] = Key(np.concatenate(codes), values)
+        keys[name] = Key(np.concatenate(codes), values, parts[0][name].title)
     return index_of(keys)
 
 
@@ -145,6 +149,17 @@ def _describe_no_columns(quantity: Quantity) -> str:
         if moved := parameters_moved(quantity.spec, name):
             return f"{words} For the effects on {moved[0]}, use marginal_effects(parameter={moved[0]!r})."
     return words
+
+
+def _describe_groups(effects: Answers, names: list[str]) -> str:
+    """Where the groups' own effects enter, the interval leaves out that other groups might have been sampled."""
+    averages, _ = on_averages(effects.evaluated, np.arange(0))
+    formulas = effects.quantity.formulas
+    terms = [term for term in formulas.groups if term.name in averages.choice.included]
+    if effects.quantity.is_linear and effects.comparison == DIFFERENCE:  # An intercept that is not moved cancels.
+        nodes = [node for term in terms for node in (*term.layout.terms.nodes, *term.factors)]
+        terms = terms if any(reads(node, name) for node in nodes for name in names) else []
+    return "in these very groups" if terms else ""
 
 
 def _describe_left_out(quantity: Quantity) -> str:

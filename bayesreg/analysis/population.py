@@ -23,10 +23,17 @@ OVERALL = "overall"
 
 
 class Key(NamedTuple):
-    """A column that sorts rows into cells: each row's code, and what the codes stand for in tables."""
+    """A column that sorts rows into cells: each row's code, and what the codes stand for in tables.
+
+    If those are not the column's own values, ``title`` is the expression that gives them, such as ``factor(x > 0)``.
+    """
 
     codes: Indices
     values: list[Any]
+    title: str = ""
+
+    def at(self, rows: Indices) -> "Key":
+        return self._replace(codes=self.codes[rows])
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Margin:
     keys: Mapping[str, Key] = field(default_factory=dict)
 
     def rows(self, chosen: Indices) -> "Margin":
-        keys = {name: Key(key.codes[chosen], key.values) for name, key in self.keys.items()}
+        keys = {name: key.at(chosen) for name, key in self.keys.items()}
         return Margin(self.table.window(chosen), self.weights[chosen], keys)
 
     def merged(self) -> "Margin":
@@ -119,13 +126,13 @@ class Population:
             rest, run = (rest, np.broadcast_to(0, cells)) if count == 1 else np.divmod(rest, count)
             runs.append(run)
         keys = {
-            name: Key(key.codes[each.starts][run], key.values)
+            name: key.at(each.starts).at(run)
             for each, run in zip(self._margins, runs, strict=True)
             for name, key in each.margin.keys.items()
         }
         order = np.lexsort([keys[name].codes for name in names[::-1]]) if names else np.zeros(1, dtype=np.intp)
         self._runs = [run if count == 1 else run[order] for run, count in zip(runs, counts, strict=True)]
-        self.keys = {name: Key(keys[name].codes[order], keys[name].values) for name in names}
+        self.keys = {name: keys[name].at(order) for name in names}
         self._cell_count = cells
 
     def __len__(self) -> int:

@@ -195,6 +195,13 @@ class Quantity:
         return self.parameter or ("each category's probability" if self.family.has_categories else "the mean")
 
     @property
+    def subject_name(self) -> str:
+        """What a heading says that it is of."""
+        if self.transform is not None:
+            return self.transform.name
+        return self.parameter or self.spec.design.outcome_name
+
+    @property
     def units(self) -> str | None:
         """Words for a table of something that is neither a column nor the outcome, as a / b is for ``log(a / b)``."""
         if self.transform is None or self.transform.inner.kind == "name":

@@ -1,5 +1,6 @@
 """The values that a column is set to, or split by, when means are taken: in the model's order, and with their names."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from bayesreg.design.columns import (
 )
 from bayesreg.design.expressions import columns_in
 from bayesreg.design.spelling import in_known_precision
-from bayesreg.errors import BayesregError
+from bayesreg.errors import BayesregError, listing
 from bayesreg.spec import Spec
 
 _MOST_NUMBERS = 20  # A number with more values than this has no levels to speak of.
@@ -68,9 +69,11 @@ def is_discrete(spec: Spec, formulas: FormulasRead, name: str) -> bool:
     return has_two_values(spec, name) and bool(column.min() < column.max())
 
 
-def _setting(spec: Spec, name: str, column: Any, values: list[Any]) -> Margin:
-    count, bits = len(values), {key: width for key, width in spec.table.bits.items() if key == name}
-    return Margin(table_of({name: column}, count, bits), np.ones(count), {name: Key(np.arange(count), values)})
+def _setting(spec: Spec, name: str, column: Any, key: Key) -> Margin:
+    """A row for each of the key's values, taken from the ``column`` that it sorts."""
+    count, bits = len(key.values), {each: width for each, width in spec.table.bits.items() if each == name}
+    examples = first_rows(key.codes)
+    return Margin(table_of({name: column[examples]}, count, bits), np.ones(count), {name: key.at(examples)})
 
 
 def _present_rows(column: Any) -> Indices:
@@ -80,12 +83,11 @@ def _present_rows(column: Any) -> Indices:
 def every_value(spec: Spec, formulas: FormulasRead, name: str) -> Margin:
     column = spec.table.columns[name]
     column = with_stand_ins(column[_present_rows(column)]) if gaps_in(column).any() else column
-    key = key_of(formulas, name, column)
-    return _setting(spec, name, column[first_rows(key.codes)], key.values)
+    return _setting(spec, name, column, key_of(formulas, name, column))
 
 
-def given_values(spec: Spec, name: str, given: Any, argument: str = "at") -> Margin:
-    """In the order given."""
+def given_values(spec: Spec, formulas: FormulasRead, name: str, given: Any, argument: str = "at") -> Margin:
+    """In the order given. For ``factor(x > 0)`` they may be numbers, or the labels of its levels."""
     values = list(given) if types.is_list_like(given) and not isinstance(given, dict | set) else [given]
     frame = pd.DataFrame({name: pd.Series(values, dtype=None if values else float)})
     column, missing = read_column(frame, name)
@@ -94,7 +96,19 @@ def given_values(spec: Spec, name: str, given: Any, argument: str = "at") -> Mar
     shown = [column.levels[code] for code in column.codes] if isinstance(column, Labels) else _plain(column.tolist())
     if len(set(shown)) < len(shown):
         raise BayesregError(f"{argument}= repeats a value of {name!r}; got {given!r:.80}. Give each once.")
+    are_labels = isinstance(column, Labels) or column.dtype == bool
+    is_stepped = name in formulas.predictor_columns and are_labels and not is_discrete(spec, formulas, name)
+    if is_stepped and (steps := levels_of(spec, formulas, name)) is not None:
+        return _chosen_levels(steps, name, [label(value) for value in values], argument)
     return Margin(read_table(frame, [name]), np.ones(len(values)), {name: Key(np.arange(len(values)), shown)})
+
+
+def _chosen_levels(steps: Margin, name: str, wanted: list[str], argument: str) -> Margin:
+    key = steps.keys[name]
+    if unknown := [each for each in wanted if each not in key.values]:
+        raise BayesregError(f"{argument}= has {unknown[0]!r}, and the levels of {key.title} are {listing(key.values)}.")
+    chosen = steps.rows(np.array([key.values.index(each) for each in wanted]))
+    return replace(chosen, keys={name: Key(np.arange(len(wanted)), wanted, key.title)})
 
 
 def step_key(formulas: FormulasRead, name: str, table: Table) -> Key | None:
@@ -114,7 +128,7 @@ def step_key(formulas: FormulasRead, name: str, table: Table) -> Key | None:
     examples = first_rows(codes)
     order = np.lexsort([factor.codes[examples] for factor in factors[::-1]])
     names = [", ".join(factor.levels[factor.codes[row]] for factor in factors) for row in examples[order]]
-    return Key(np.argsort(order)[codes], names)
+    return Key(np.argsort(order)[codes], names, ", ".join(node.text for node in reading))
 
 
 def levels_of(spec: Spec, formulas: FormulasRead, name: str) -> Margin | None:
@@ -122,7 +136,7 @@ def levels_of(spec: Spec, formulas: FormulasRead, name: str) -> Margin | None:
     if is_discrete(spec, formulas, name):
         return every_value(spec, formulas, name)
     key = step_key(formulas, name, spec.table)
-    return None if key is None else _setting(spec, name, spec.table.columns[name][first_rows(key.codes)], key.values)
+    return None if key is None else _setting(spec, name, spec.table.columns[name], key)
 
 
 def subgroups(spec: Spec, formulas: FormulasRead, name: str, column: Any, table: Table) -> Key:

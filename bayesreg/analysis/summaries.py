@@ -27,6 +27,11 @@ def log_ratios(spec: Spec) -> Mask:
     return marked
 
 
+def may_be_of_log_ratios(spec: Spec) -> bool:
+    """Estimates with known errors are often log ratios, and only the user knows."""
+    return spec.design.additions.errors is not None and spec.family.link.name == "identity"
+
+
 def describe_ratios(spec: Spec) -> str | None:
     """A heading for exponentiated coefficients, unless all of them are. If none can be, a refusal."""
     marked = log_ratios(spec)

@@ -9,10 +9,9 @@ import numpy as np
 from bayesreg.analysis.answers import CONTRAST, Answers
 from bayesreg.analysis.contrasts import DIFFERENCE
 from bayesreg.analysis.inference import Inference
-from bayesreg.analysis.summaries import describe_ratios, log_ratios
+from bayesreg.analysis.summaries import describe_ratios, log_ratios, may_be_of_log_ratios
 from bayesreg.arguments import Array
 from bayesreg.design.columns import label
-from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError, listing
 from bayesreg.plots import curves, scenes
 from bayesreg.plots.figures import distributions, forests, theme
@@ -64,15 +63,10 @@ def terms_forest(
     return forests.intervals(drawn, axis, words, ax, no_effect=float(exponentiate), log_axis=exponentiate)
 
 
-def _is_of_log_ratios(spec: Spec) -> bool:
-    """Estimates with known errors are often log ratios, and only the user knows."""
-    return spec.design.additions.errors is not None and spec.family.link.name == "identity"
-
-
 def _default_terms(spec: Spec, exponentiate: bool) -> list[int]:
     """Effects on the mean. An intercept has no "no effect", and would squeeze the others."""
     predictors = [each for each in spec.predictors if each is spec.mean or each.category is not None]
-    if exponentiate and not _is_of_log_ratios(spec):
+    if exponentiate and not may_be_of_log_ratios(spec):
         describe_ratios(spec)  # This refuses a model that has none.
         marked = log_ratios(spec)
         if not marked[spec.mean.coefficients.places].any():
@@ -84,7 +78,7 @@ def _default_terms(spec: Spec, exponentiate: bool) -> list[int]:
 
 def _ends_of_terms(layer: Layer, indices: list[int], exponentiate: bool) -> Array:
     inference, spec = layer.inference, layer.inference.spec
-    if exponentiate and _is_of_log_ratios(spec) and set(indices) <= set(spec.mean.coefficients.indices):
+    if exponentiate and may_be_of_log_ratios(spec) and set(indices) <= set(spec.mean.coefficients.indices):
         return _exponentiated(inference.parameter_spread(indices).numbers(_with_median(layer).summary)[:, _ENDS])
     if exponentiate and (others := [spec.labels[index] for index in indices if not log_ratios(spec)[index]]):
         raise BayesregError(
@@ -126,7 +120,9 @@ def _row_names(answers: Answers, count: int) -> list[RowName]:
     names = []
     for row in range(count):
         values = {name: label(key.values[key.codes[row]]) for name, key in keys.items()}
-        heading = ", ".join(f"{name} = {value}" for name, value in values.items() if name not in own)
+        heading = ", ".join(
+            f"{keys[name].title or name} = {value}" for name, value in values.items() if name not in own
+        )
         names.append(RowName(heading, ", ".join(values[name] for name in own) or str(answers.index[0])))
     return names
 
@@ -162,22 +158,14 @@ def _describe(by_name: Mapping[str, Answers], shown: int) -> str:
             words += (
                 f" {'The intervals' if len(by_name) == 1 else f'Those of {name}'} are adjusted by {method}'s method."
             )
+    titles = [first.keys[name].title for name in first.compared if first.keys[name].title]
+    words += f" The rows are levels of {listing(titles)}." if titles and first.comparison is None else ""
     what = "means" if first.comparison is None else "contrasts"
     return words + _describe_cut(shown, max(map(len, by_name.values())), what, "at= chooses others")
 
 
 def _no_effect(answers: Answers) -> float | None:
     return None if answers.comparison is None else float(answers.is_ratio)
-
-
-def _check_is_on_log_scale(answers: Answers) -> None:
-    spec, transform = answers.quantity.spec, outcome_transform(answers.quantity.spec.design)
-    is_log = (transform is not None and transform.rate == 1) or _is_of_log_ratios(spec)
-    if not (answers.quantity.is_linear and is_log):
-        raise BayesregError(
-            "exponentiate=True is for the means of a log outcome, and these are on the outcome's own scale. For "
-            "ratios, use contrasts(..., comparison='ratio') or comparison='odds_ratio'."
-        )
 
 
 def answers_forest(by_name: Mapping[str, Answers], level: float, interval: str, exponentiate: bool, ax: Any) -> Any:
@@ -188,7 +176,7 @@ def answers_forest(by_name: Mapping[str, Answers], level: float, interval: str, 
     for layer, answers in zip(layers, by_name.values(), strict=True):
         which, summary = np.arange(min(len(answers), most)), (_with_median(layer) if exponentiate else layer).summary
         if exponentiate:
-            _check_is_on_log_scale(answers)
+            answers.check_is_on_log_scale()
         ends = answers.summarized(which, summary)[:, _ENDS]
         drawn.append(_intervals(layer, _row_names(answers, len(which)), _exponentiated(ends) if exponentiate else ends))
     if exponentiate:

@@ -8,13 +8,14 @@ import pandas as pd
 
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED
+from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError
 from bayesreg.files import PathLike
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Note
 from bayesreg.report.side_by_side import side_by_side
 from bayesreg.report.tables import ResultTable, readable
-from bayesreg.results.means import Means, stack_hypotheses, stack_methods
+from bayesreg.results.means import Means, saying_outcomes, stack_hypotheses, stack_methods
 from bayesreg.results.result import Result, Storable
 
 if TYPE_CHECKING:
@@ -54,11 +55,24 @@ class Comparison(Storable):
         self, new: Any = None, kind: str = "mean", level: float = 0.95, *, interval: str = EQUAL_TAILED, **options: Any
     ) -> pd.DataFrame:
         """Every result's ``predict``."""
-        return self._stacked(lambda result, ends: result.predict(new, kind, level, interval=ends, **options), interval)
+        return self._stacked(
+            lambda result, ends: result.predict(new, kind, level, interval=ends, **self._suited(result, options)),
+            interval,
+        )
+
+    def _suited(self, result: Result, options: dict[str, Any]) -> dict[str, Any]:
+        """Beside ``log(y)``, a model of ``y`` itself has nothing for ``back_transform`` to undo."""
+        transformed = [each for each in self._results.values() if outcome_transform(each._spec.design) is not None]
+        if transformed and result not in transformed:
+            return options | {"back_transform": False}
+        return options
 
     def means(self, columns: str | list[str] | None = None, *arguments: Any, **options: Any) -> Means:
         """Every result's ``means``, with one table, one set of contrasts and one plot."""
-        each = {name: result.means(columns, *arguments, **options)._first for name, result in self._results.items()}
+        each = {
+            name: result.means(columns, *arguments, **self._suited(result, options))._first
+            for name, result in self._results.items()
+        }
         return Means(each, {name: result._cautions() for name, result in self._results.items()}, compared=True)
 
     def marginal_effects(
@@ -70,9 +84,15 @@ class Comparison(Storable):
         **options: Any,
     ) -> pd.DataFrame:
         """Every result's ``marginal_effects``."""
-        return self._stacked(
-            lambda result, ends: result.marginal_effects(columns, level, interval=ends, **options), interval
-        )
+
+        def effects(result: Result, ends: str) -> pd.DataFrame:
+            return result.marginal_effects(columns, level, interval=ends, **self._suited(result, options))
+
+        table, subjects = self._stacked(effects, interval), {}
+        for name, result in self._results.items():
+            undone = self._suited(result, options).get("back_transform", False)
+            subjects[name] = result._inference.quantity("mean", undone, options.get("parameter")).subject_name
+        return saying_outcomes(table, subjects)
 
     @readable
     def hypothesis(self, statement: str | list[str], level: float = 0.95) -> pd.DataFrame:

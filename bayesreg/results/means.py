@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg.analysis.answers import Answers
 from bayesreg.analysis.by_category import CATEGORY, with_category_level
-from bayesreg.analysis.comparing import contrasted, describe_contrasts
+from bayesreg.analysis.comparing import check_same_order, contrasted, describe_contrasts
 from bayesreg.analysis.contrasts import DIFFERENCE
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.requirements import DRAWS, explain_absence, hide_absent_verbs
@@ -33,6 +33,19 @@ def stack_methods(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     if len(set(units.values())) == 1:
         return stacked
     return stacked.rename_axis(columns="; ".join(f"{name} {words}" for name, words in units.items() if words))
+
+
+def _name_subjects(subjects: Mapping[str, str]) -> str:
+    if len(set(subjects.values())) == 1:
+        return next(iter(subjects.values()))
+    return ", ".join(f"{subject} in {name}" for name, subject in subjects.items())
+
+
+def saying_outcomes(table: pd.DataFrame, subjects: Mapping[str, str]) -> pd.DataFrame:
+    """Under one heading, y and log(y) would pass for the same thing."""
+    if len(set(subjects.values())) > 1:
+        table.columns.name = "; ".join(filter(None, [f"of {_name_subjects(subjects)}", table.columns.name]))
+    return table
 
 
 def stack_hypotheses(answers: Mapping[str, pd.Series | pd.DataFrame]) -> pd.DataFrame:
@@ -88,15 +101,24 @@ class Means(Printable):
         return found
 
     @readable
-    def tidy(self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None) -> pd.DataFrame:
+    def tidy(
+        self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None, exponentiate: bool = False
+    ) -> pd.DataFrame:
         """A row for each mean or contrast: ``estimate``, ``std_error``, ``lower`` and ``upper``.
 
         A classical fit adds ``df`` where it uses t, and for contrasts ``statistic`` and ``p_value``. A ratio is tested
         against 1, on the log scale. From a prior or a posterior its estimate is the median. ``interval`` and ``point``
-        are as in a result's ``tidy``.
+        are as in a result's ``tidy``. ``exponentiate`` gives the means of a log outcome as geometric means, and their
+        differences as ratios.
         """
-        tables = self._each(Answers.table, level, interval, point)
-        return stack_methods(tables) if self._is_comparison else next(iter(tables.values()))
+        tables = self._each(Answers.exponentiated_table if exponentiate else Answers.table, level, interval, point)
+        if not self._is_comparison:
+            return next(iter(tables.values()))
+        return saying_outcomes(stack_methods(tables), self._subjects)
+
+    @property
+    def _subjects(self) -> dict[str, str]:
+        return {name: answers.quantity.subject_name for name, answers in self._by_name.items()}
 
     def draws(self) -> pd.DataFrame:
         """A column for each mean or contrast, indexed by ``chain`` and ``draw`` as the result's own draws are."""
@@ -131,6 +153,7 @@ class Means(Printable):
         ``by`` is by default that of ``means``. Contrasts of contrasts then compare across it, which tests an
         interaction: ``means("a", by="b").contrasts("pairwise").contrasts("pairwise")``.
         """
+        check_same_order(self._by_name, kind, by)
         spares_draws = not all(inference.has_draws for inference in self._inferences)
         by_name = {
             name: contrasted(each, kind, comparison, None if spares_draws and each.inference.has_draws else adjust, by)
@@ -155,9 +178,7 @@ class Means(Printable):
 
     def _blocks(self) -> list[Block]:
         first, inference = self._first, self._first.inference
-        subject = first.quantity.parameter or inference.spec.design.outcome_name
-        if first.quantity.transform is not None:
-            subject = first.quantity.transform.name
+        subject = _name_subjects(self._subjects)
         kind = "probabilities" if first.quantity.by_category else "means"
         title = f"{kind.title()} of {subject}" if first.comparison is None else f"Contrasts of the {kind} of {subject}"
         formulas = {each.spec.design.formula for each in self._inferences}

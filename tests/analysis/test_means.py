@@ -339,3 +339,51 @@ def test_a_comparison_gives_one_table():
 def test_bad_input_is_refused_with_its_remedy(ask, words):
     with pytest.raises(br.BayesregError, match=words):
         ask(result_of(family="gaussian", method="glm"))
+
+
+def test_a_stepped_number_is_listed_under_its_expression_and_set_by_its_labels():
+    fit = br.Model("y ~ g * factor(x < -0.5)", data_of()).ols()
+    assert fit.means("g", by="x").tidy().index.names == ["factor(x < -0.5)", "g"]
+    assert "levels of factor(x < -0.5)" in str(fit.means("x").contrasts())
+    for chosen in (True, "True"):
+        assert_allclose(fit.means("g", at={"x": chosen}).tidy(), fit.means("g", at={"x": -1}).tidy())
+    with pytest.raises(br.BayesregError, match="levels of factor"):
+        fit.means("g", at={"x": "low"})
+
+
+def test_a_list_of_weights_is_refused_where_results_order_their_levels_differently():
+    fits = {name: br.Model(f"y ~ {term}", data_of()).ols() for name, term in (("a", "g"), ("c", "relevel(g, 'c')"))}
+    means = br.compare(**fits).means("g")
+    with pytest.raises(br.BayesregError, match="by label"):
+        means.contrasts({"trend": [-1, 0, 1]})
+    assert_allclose(*means.contrasts({"trend": {"a": -1, "c": 1}}).tidy().to_numpy())
+
+
+def test_a_log_outcome_has_ratios_of_means_or_of_geometric_means():
+    data = data_of("gamma")
+    plain, logged = (br.Model(f"{outcome} ~ g", data).ols() for outcome in ("y", "log(y)"))
+    with pytest.raises(br.BayesregError, match="back_transform=True"):
+        logged.means("g").contrasts("reference", "ratio")
+    geometric = data.groupby("g").y.agg(stats.gmean)
+    assert_allclose(logged.means("g").tidy(exponentiate=True).estimate, geometric)
+    ratios = logged.means("g").contrasts("reference").tidy(exponentiate=True)
+    assert_allclose(ratios[[*SUMMARY, "p_value"]], logged.tidy(exponentiate=True)[[*SUMMARY, "p_value"]][1:3])
+    with pytest.raises(br.BayesregError, match="natural log"):
+        plain.means("g").tidy(exponentiate=True)
+
+    both = br.compare(plain=plain, logged=logged)
+    for table in (both.means("g").tidy(), both.marginal_effects()):
+        assert table.columns.name == "of y in plain, log(y) in logged"
+    undone = both.means("g", back_transform=True).tidy()
+    assert undone.columns.name is None
+    assert_allclose(undone.loc["logged"], logged.means("g", back_transform=True).tidy())
+    assert_allclose(undone.loc["plain"].estimate, data.groupby("g").y.mean())
+
+
+def test_effects_say_when_they_are_for_these_very_groups():
+    def heading(formula, **options):
+        return result_of(formula, "gaussian", "reml").marginal_effects("x", **options).columns.name
+
+    assert heading("y ~ x + (x || site)") == "in these very groups"
+    assert heading("y ~ x + (x || site)", groups=False) is None
+    assert heading("y ~ x + (1 | site)") is None
