@@ -12,7 +12,7 @@ from bayesreg.analysis.hypothesis.restrictions import COMPARISONS, FLIPPED, Boun
 from bayesreg.arguments import Array
 from bayesreg.design.syntax import MAX_LENGTH, Node, parse
 from bayesreg.errors import BayesregError, FormulaError, listing, suggestion
-from bayesreg.parts.parameters import squashed
+from bayesreg.parts.parameters import Parameter, squashed
 from bayesreg.spec import Spec
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -47,11 +47,15 @@ def read_restrictions(spec: Spec, statements: object) -> Restrictions:
         squashed(s) for p in spec.parameters for s in (*p.spellings(), *p.term_spellings(), *p.shared_spellings())
     }
     quoted = [name for name in spec.labels if name.startswith("`")]  # A column that shares a parameter's name.
-    names, levels = spec.names, [tuple(each.column.levels) if each.column else () for each in spec.parameters]
+    names, levels = spec.names, list(map(_levels_of, spec.parameters))
     vocabulary = Vocabulary(
         spec.labels, spellings, quoted, names.select, names.known(), "The model has no term", levels
     )
     return _read(vocabulary, statements)
+
+
+def _levels_of(parameter: Parameter) -> tuple[str, ...]:
+    return tuple(part.level for part in (parameter.column.parts if parameter.column else ()) if part.level is not None)
 
 
 def read_restrictions_on(labels: Sequence[str], statements: object, no_effect: float) -> Restrictions:
