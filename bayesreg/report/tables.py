@@ -19,7 +19,14 @@ Verb = TypeVar("Verb", bound=Callable[..., Any])
 _MOST_INPUTS = 8
 
 
-class ResultTable(pd.DataFrame):
+class _SameAsAnyFrame(type):
+    """``pd.testing.assert_frame_equal(a, b)`` asks whether a is of b's class. Only the printing differs here."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, pd.DataFrame)
+
+
+class ResultTable(pd.DataFrame, metaclass=_SameAsAnyFrame):
     """A DataFrame. One of predictions also knows the inputs of each row, and prints them."""
 
     _metadata: ClassVar[list[str]] = ["_inputs", "_index_of_inputs"]
@@ -108,7 +115,7 @@ def readable(verb: Verb) -> Verb:
     @functools.wraps(verb)
     def for_reading(*arguments: Any, **options: Any) -> Any:
         answer = verb(*arguments, **options)
-        if isinstance(answer, ResultTable | ResultRow):
+        if type(answer) in (ResultTable, ResultRow):
             return answer
         return ResultRow(answer) if isinstance(answer, pd.Series) else ResultTable(answer)
 

@@ -86,3 +86,8 @@ def test_a_comparison_stacks_hypotheses():
     table = br.compare(ols=FIT, bootstrap=resampled).hypothesis("Elevation > 0").droplevel("hypothesis")
     assert table.p_value["ols"] == pytest.approx(FIT.tidy().p_value["Elevation"] / 2)
     assert table.probability["bootstrap"] == resampled.hypothesis("Elevation > 0").probability
+
+
+def test_a_table_equals_a_plain_frame_on_either_side():
+    pd.testing.assert_frame_equal(pd.DataFrame(FIT.tidy()), FIT.tidy())
+    pd.testing.assert_frame_equal(FIT.tidy(), pd.DataFrame(FIT.tidy()))
