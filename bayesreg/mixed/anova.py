@@ -101,8 +101,8 @@ def _check_groups_nested(smaller: Spec, larger: Spec) -> None:
     for inner in smaller.groups:
         if not any(_lies_within(smaller, inner, larger, outer) for outer in larger.groups):
             raise BayesregError(
-                f"{smaller.design.formula!r} and {larger.design.formula!r} are not nested: the larger lacks the term "
-                f"({inner.term.label}). Compare them by the AIC of glm(), or by LOO."
+                f"{smaller.design.formula!r} and {larger.design.formula!r} are not nested term by term: the larger "
+                f"lacks ({inner.term.label}). Compare them by the AIC of glm(), or by LOO."
             )
 
 

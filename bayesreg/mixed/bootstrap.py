@@ -30,6 +30,7 @@ from bayesreg.mixed.estimates import GroupedEstimates, fit_with_groups
 from bayesreg.mixed.fitting import on_boundary
 from bayesreg.mixed.gaussian import REML, has_normal_errors
 from bayesreg.mixed.summit import Summit, make_criterion
+from bayesreg.mixed.theta_draws import no_lower_than_profiled
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
 
@@ -162,6 +163,8 @@ class GroupedBootstrap:
         """A few groups can by chance agree better than their own rows allow, and every resample of them then does."""
         if min(each.levels for each in self.criterion.groupings.all) >= _MANY_GROUPS:
             return points
+        points = points.copy()
+        points[:, self.criterion.theta] = no_lower_than_profiled(self.summit, points[:, self.criterion.theta])
         departures = self._departures(points)
         center, spread = departures.mean(axis=0), np.clip(departures.std(axis=0), _NO_INFORMATION, 1.0)
         return self._with_departures(points, center + (departures - center) / spread)
@@ -209,8 +212,8 @@ def _whole_clusters(spec: Spec, given: Clusters | None) -> Clusters:
     clusters = given or Clusters(fewest.name, codes[fewest.name], len(fewest.levels), spec.frequencies)
     if crossing := [name for name, each in codes.items() if not _is_within(each, clusters)]:
         raise BayesregError(
-            f"The groups of {listing(crossing)} cross those of {clusters.name!r}, so whole clusters cannot be "
-            "resampled. Use method='parametric', which draws new effects for every grouping."
+            f"The groups of {listing(crossing)} cross or enclose those of {clusters.name!r}, so whole clusters cannot "
+            "be resampled. Use method='parametric', which draws new effects for every grouping."
         )
     if clusters.count < _FEWEST_CLUSTERS:
         raise BayesregError(

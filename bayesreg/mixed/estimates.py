@@ -22,6 +22,7 @@ from bayesreg.mixed.laplace import LAPLACE
 from bayesreg.mixed.profiles import group_quantiles, scaled_chi
 from bayesreg.mixed.quadrature import QUADRATURE
 from bayesreg.mixed.summit import Findings, Summit
+from bayesreg.mixed.theta_draws import as_profiled
 from bayesreg.spec import Spec
 
 # The effects' own errors take a column of the root each. Past this many, random mixtures of them stand in.
@@ -126,7 +127,7 @@ class GroupedEstimates(Estimates):
         if self.spec.least_squares:
             limits[count] = scaled_chi(self.values[count], errors[0], probabilities)
         if (key := probabilities.tobytes()) not in self._group_limits:
-            self._group_limits[key] = group_quantiles(self.summit, self.std_errors[first:], probabilities)
+            self._group_limits[key] = group_quantiles(self.summit, probabilities)
         limits[first:] = self._group_limits[key]
         limits[list(self.unbounded)] = np.nan
         return limits
@@ -136,15 +137,13 @@ class GroupedEstimates(Estimates):
         return {}
 
     def parameter_draws(self, count: int, seed: int) -> Array:
-        """Draws by parameters whose sds have the profile's quantiles. Those of ``drawn`` are too symmetric."""
+        """Draws by parameters whose sds follow the profile likelihood. Those of ``drawn`` are too symmetric."""
         scores = generator(seed, "parameters").standard_normal((count, self.parameter_count))
         if count > 2 * self.parameter_count:  # Then they can have exactly the means and covariances that they should.
             scores = np.linalg.qr(scores - scores.mean(axis=0))[0] * math.sqrt(count - 1)
-        draws = np.hstack([super().drawn(self._padded(scores)), self._group_parameters(scores)])
-        limits = self.quantiles((np.arange(count) + 0.5) / count)
-        for index in (k for k, each in enumerate(self.spec.parameters) if each.role == "sd"):
-            draws[np.argsort(draws[:, index]), index] = limits[index]
-        return draws
+        summit, criterion = self.summit, self.summit.criterion
+        theta = as_profiled(summit, summit.theta + scores @ summit.root[criterion.theta].T)
+        return np.hstack([super().drawn(self._padded(scores)), criterion.groupings.reported(theta)])
 
     def _padded(self, by_parameter_columns: Array) -> Array:
         return np.pad(by_parameter_columns, [(0, 0), (0, self.root.shape[1] - self.parameter_count)])
@@ -172,7 +171,7 @@ class GroupedEstimates(Estimates):
             scores = np.eye(columns)
         else:
             scores = generator(0, "effects").choice([-1.0, 1.0], (columns, groupings.size)) / math.sqrt(columns)
-        return groupings.unscaled(self.conditional.deviations(scores[None])[0])
+        return groupings.unscaled(self._cautious[0].deviations(scores[None])[0])
 
     def drawn(self, scores: Array) -> Array:
         of_parameters, of_effects = np.hsplit(scores, [self.parameter_count])

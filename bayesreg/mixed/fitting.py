@@ -111,7 +111,8 @@ def _climb(criterion: Criterion, starts: Array) -> Summit:
         errors = np.where(flat, 1.0, np.maximum(np.abs(bends), 1e-8) ** -0.5)
         gain, saddle = np.sum((pulls * errors) ** 2), bends[0] < -_FLAT
         if not saddle and gain < (_AT_PEAK if remaining else _NEAR_PEAK):
-            _check_identified(criterion, point, axes[:, flat], np.diag(rough)[-count:])
+            if not isinstance(criterion, GaussianCriterion):  # Whose variances ``checks`` has told apart exactly.
+                _check_identified(criterion, point, axes[:, flat], np.diag(rough)[-count:])
             return Summit(criterion, point, -value, _whole_root(criterion, point, axes * errors))
         starts = np.tile(point, (1 + 2 * saddle, 1))
         if saddle:

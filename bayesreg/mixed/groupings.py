@@ -61,9 +61,9 @@ class ScaledTerm:
         root[..., self.entries[0], self.entries[1]] = theta[..., self.theta]
         return root
 
-    def sds_and_correlations(self, theta: Array) -> Array:
-        """As ``tidy`` has them. A correlation with an effect that does not vary is given as zero."""
-        root = self.unscaling.T @ self.root(theta)
+    def sds_and_correlations(self, theta: Array, *, scaled: bool = False) -> Array:
+        """As ``tidy`` has them, or of the ``scaled`` columns. A correlation with what does not vary is zero."""
+        root = self.root(theta) if scaled else self.unscaling.T @ self.root(theta)
         sds = np.linalg.norm(root, axis=-1)
         directions = root / np.where(sds > 0, sds, 1.0)[..., None]
         later, earlier = np.tril_indices(self.width, -1)
@@ -207,10 +207,10 @@ class Groupings:
         """For each entry of theta, a place of its own among its term's sds and correlations in the model."""
         return np.concatenate([np.arange(term.group.sds.start, term.group.correlations.stop) for term in self.terms])
 
-    def reported(self, theta: Array) -> Array:
-        """The standard deviations and correlations, in the model's order."""
+    def reported(self, theta: Array, *, scaled: bool = False) -> Array:
+        """The standard deviations and correlations, in the model's order; or those of the ``scaled`` columns."""
         terms = sorted(self.terms, key=lambda term: term.group.sds.start)
-        return np.concatenate([term.sds_and_correlations(theta) for term in terms], axis=-1)
+        return np.concatenate([term.sds_and_correlations(theta, scaled=scaled) for term in terms], axis=-1)
 
     def unscaled(self, effects: Array) -> Array:
         """From effects of the scaled columns (last axis), to the model's effects in its own order."""

@@ -3,22 +3,31 @@
 A limit is the furthest that a parameter h goes while the signed root z(x) = sqrt(2 (peak - log likelihood)) stays at a
 normal quantile q. It is found in one search, as the minimum of -h(x) + stiffness (z(x) - q)^2 / 2. That minimum is on
 the profile curve, a little past q, where h has the slope stiffness (z - q) in z; so one linear step leads back to q.
-If that step would be long, the search is first aimed again.
+If that step would be long, the search is first aimed again. Near a boundary several starts are tried.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import special
 
-from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.arguments import Array, Indices, Mask, generator
 from bayesreg.mixed.descent import descend
 from bayesreg.mixed.summit import Summit
 
+Report = Callable[[Array], Array]  # From theta, to some sds and correlations.
+
+_PERFECT = 1 - 1e-12
 _WELL_KNOWN = 0.08  # With a smaller error in the log of an sd, or in Fisher's z, a profile adds nothing.
 _KNOTS, _NEAREST_KNOT = np.array([-4.0, -3.0, -1.96, -1.0, 1.0, 1.96, 3.0, 4.0]), 0.1
 _VAST = 1e100
 _STIFFNESS = 10.0  # Where h is in its standard errors.
 _TOLERANCE = 2e-5
 _ROUNDS = 3
+_OTHER_STARTS, _CANDIDATES = 4, 8
+_CLEAR_OF_ZERO = 2.5  # In rough standard errors.
+_FAR_SIDE = 0.1  # In h.
 _LINEAR_REACH, _PAST_THE_END = 0.15, 0.01  # In z.
 _LEAST_UNIT = 1e-3
 _DIFFERENCE = 1e-5
@@ -32,17 +41,20 @@ def scaled_chi(sd: Array | float, log_error: Array | float, probabilities: Array
     return sd * np.sqrt(df / special.chdtri(df, probabilities))
 
 
-def group_quantiles(summit: Summit, std_errors: Array, probabilities: Array) -> Array:
-    """The sds and correlations, by probabilities. One that is well known needs no profile."""
+def group_quantiles(summit: Summit, probabilities: Array, *, scaled: bool = False) -> Array:
+    """The sds and correlations, or the ``scaled`` columns', by probabilities. A well-known one needs no profile."""
     spec, first, scores = summit.criterion.spec, summit.criterion.theta.start, special.ndtri(probabilities)
-    values = summit.criterion.groupings.reported(summit.theta)[:, None]
+    report = partial(summit.criterion.groupings.reported, scaled=scaled)
+    values, steps = report(summit.theta)[:, None], _DIFFERENCE * summit.root[first:].T
+    std_errors = np.linalg.norm(report(summit.theta + steps) - report(summit.theta - steps), axis=0) / (2 * _DIFFERENCE)
     is_sd = np.array([each.role == "sd" for each in spec.parameters[first:]])[:, None]
     with np.errstate(all="ignore"):
         errors = std_errors[:, None] / np.where(is_sd, values, 1 - values**2)
         by_fisher = np.tanh(np.arctanh(values) + errors * scores)
         limits = np.where(is_sd, scaled_chi(values, errors, probabilities), by_fisher)
-    if len(profiled := np.flatnonzero(~(errors[:, 0] < _WELL_KNOWN))):
-        limits[profiled] = _profile_curves(summit, profiled, values[profiled], scores)
+    at_end = np.where(is_sd, values == 0, np.abs(values) > _PERFECT) | (errors == 0)
+    if len(profiled := np.flatnonzero(at_end | ~(errors < _WELL_KNOWN))):
+        limits[profiled] = _profile_curves(summit, report, profiled, values[profiled], scores)
     for group in spec.groups:  # Where an sd may be zero, its correlations may be anything.
         is_zero = limits[group.sds.start - first : group.sds.stop - first] == 0
         for k, (i, j) in enumerate(group.term.pairs, start=group.correlations.start - first):
@@ -51,13 +63,13 @@ def group_quantiles(summit: Summit, std_errors: Array, probabilities: Array) -> 
     return limits
 
 
-def _profile_curves(summit: Summit, parameters: Indices, estimates: Array, scores: Array) -> Array:
+def _profile_curves(summit: Summit, report: Report, parameters: Indices, estimates: Array, scores: Array) -> Array:
     """At a few scores each limit is searched for. Many are read off a curve through some knots."""
     knots, found = np.unique(scores[scores != 0]), np.zeros((len(parameters), 0))
     if len(knots) > len(_KNOTS) or np.any(np.abs(knots) < _NEAREST_KNOT):
         knots = _KNOTS
     if len(knots):
-        found = _limits(summit, np.repeat(parameters, len(knots)), np.tile(knots, len(parameters)))
+        found = _limits(summit, report, np.repeat(parameters, len(knots)), np.tile(knots, len(parameters)))
         found = found.reshape(len(parameters), -1)
     found, middle = np.where(knots < 0, np.fmin(found, estimates), np.fmax(found, estimates)), np.searchsorted(knots, 0)
     knots, found = np.insert(knots, middle, 0.0), np.insert(found, middle, estimates[:, 0], axis=1)
@@ -70,24 +82,45 @@ def _profile_curves(summit: Summit, parameters: Indices, estimates: Array, score
     return np.clip(curves, rising[:, :1], rising[:, -1:])
 
 
-def _limits(summit: Summit, parameters: Indices, scores: Array) -> Array:
+def _limits(summit: Summit, report: Report, parameters: Indices, scores: Array) -> Array:
     """For each pair of a parameter, numbered among the sds and correlations, and a standard normal score."""
-    search, reaches = _LimitSearch(summit, parameters, np.sign(scores)), np.abs(scores)
-    targets, heights, z = reaches.copy(), np.empty(len(scores)), np.empty(len(scores))
-    (moves, inverses), going = search.starts(reaches), np.arange(len(scores))
+    count, tries = len(scores), 1 + _OTHER_STARTS * _is_near_boundary(summit)
+    parameters, scores = np.tile(parameters, tries), np.tile(scores, tries)
+    search, reaches = _LimitSearch(summit, report, parameters, np.sign(scores)), np.abs(scores)
     with np.errstate(all="ignore"):
-        for remaining in range(_ROUNDS, -1, -1):
-            moves[going] = search.minima(going, targets[going], moves[going], inverses[going])
-            heights[going], z[going] = search.heights(moves[going], going)[0], search.z(moves[going], going)[0]
-            # At the end of its range h is stuck, and the slope says nothing. Aim so that the search comes off it.
-            excess, stuck = z - reaches, search.is_at_end(search.natural(heights))
-            going = np.flatnonzero(np.where(stuck, excess > _PAST_THE_END, np.abs(excess) > _LINEAR_REACH))
-            if not (len(going) and remaining):
-                break
-            targets[going] -= np.where(stuck, np.maximum(excess, _LINEAR_REACH), excess)[going]
-            moves[going] *= np.where(stuck[going], 0.8, 1.0)[:, None]
-        limits = search.natural(heights - _STIFFNESS * np.maximum(z - targets, 0) * (z - reaches))
-    return np.where(search.is_at_end(limits), np.where(search.is_sd, 0.0, np.sign(limits)), limits)
+        moves, inverses = search.starts(reaches)
+        if tries > 1:
+            moves[count:], inverses[count:] = search.scattered_starts(np.arange(count, len(scores)), reaches)
+        heights, z = _furthest(search, reaches, moves, inverses)
+        heights[count:][~(z - reaches < _LINEAR_REACH)[count:]] = -np.inf  # Those searches ended outside the region.
+        limits = search.natural(np.tile(np.fmax.reduce(heights.reshape(tries, count)), tries))
+    limits = np.where(search.starts_at_end, search.estimates, limits)
+    return np.where(search.is_at_end(limits), np.where(search.is_sd, 0.0, np.sign(limits)), limits)[:count]
+
+
+def _is_near_boundary(summit: Summit) -> bool:
+    """A variance near zero has no slope to leave by, and may stand in for another, so one search is not enough."""
+    diagonal = summit.criterion.groupings.diagonal
+    errors = summit.criterion.theta_errors(summit.point)[diagonal]
+    return len(summit.theta) > 1 and bool(np.any(np.abs(summit.theta[diagonal]) < _CLEAR_OF_ZERO * errors))
+
+
+def _furthest(search: "_LimitSearch", reaches: Array, moves: Array, inverses: Array) -> tuple[Array, Array]:
+    """From these starts: how high h goes where z has its ``reaches``, and the z at which each search ended."""
+    targets, going = reaches.copy(), np.arange(len(reaches))
+    heights, z, slopes = np.empty((3, len(reaches)))
+    for _ in range(_ROUNDS + 1):
+        moves[going] = search.minima(going, targets[going], moves[going], inverses[going])
+        heights[going], z[going] = search.heights(moves[going], going)[0], search.z(moves[going], going)[0]
+        slopes[going] = _STIFFNESS * np.maximum(z - targets, 0)[going]
+        # At the end of its range h is stuck, and the slope says nothing. Aim so that the search comes off it.
+        excess, stuck = z - reaches, search.is_at_end(search.natural(heights))
+        going = np.flatnonzero(np.where(stuck, excess > _PAST_THE_END, np.abs(excess) > _LINEAR_REACH))
+        if not len(going):
+            break
+        targets[going] -= np.where(stuck, np.maximum(excess, _LINEAR_REACH), excess)[going]
+        moves[going] *= np.where(stuck[going], 0.8, 1.0)[:, None]
+    return heights - slopes * np.maximum(z - reaches, -_LINEAR_REACH), z
 
 
 class _LimitSearch:
@@ -96,13 +129,13 @@ class _LimitSearch:
     An sd's h is log(sd^2 + error^2), which is smooth at zero, and about linear in z far from it.
     """
 
-    def __init__(self, summit: Summit, parameters: Indices, sides: Array) -> None:
-        self.summit, self.parameters, self.sides = summit, parameters, sides
+    def __init__(self, summit: Summit, report: Report, parameters: Indices, sides: Array) -> None:
+        self.summit, self.report, self.parameters, self.sides = summit, report, parameters, sides
         self.criterion, self.root = summit.criterion.settled_at(summit.point), summit.searched_root
         labels, everyone = self.criterion.spec.parameters[self.criterion.theta], np.arange(len(sides))
         self.is_sd = np.array([labels[k].role == "sd" for k in parameters])
         self.axes = np.vstack([np.eye(len(self.root)), -np.eye(len(self.root))])
-        self.estimates = self.criterion.groupings.reported(summit.theta)[parameters]
+        self.estimates = self.report(summit.theta)[parameters]
         self.nearby = self._values(np.tile(self.axes, (len(sides), 1, 1)), everyone)
         self.errors = np.sqrt(np.sum((self.nearby - self.estimates[:, None]) ** 2, axis=1) / 2)
         self.centers, above = self._line(np.column_stack([self.estimates, self.estimates + self.errors]), everyone).T
@@ -111,7 +144,7 @@ class _LimitSearch:
     def _values(self, moves: Array, problems: Indices) -> Array:
         """At problems by steps by axes."""
         theta = self.summit.theta + moves @ self.root[-len(self.summit.theta) :].T
-        return self.criterion.groupings.reported(theta)[np.arange(len(problems)), :, self.parameters[problems]]
+        return self.report(theta)[np.arange(len(problems)), :, self.parameters[problems]]
 
     def _line(self, values: Array, problems: Indices) -> Array:
         return np.where(self.is_sd[problems, None], np.log(values**2 + self.errors[problems, None] ** 2), values)
@@ -130,6 +163,11 @@ class _LimitSearch:
 
     def is_at_end(self, values: Array) -> Mask:
         return np.where(self.is_sd, values**2 < _AT_END * self.errors**2, np.abs(values) > 1 - _AT_END * self.units)
+
+    @property
+    def starts_at_end(self) -> Mask:
+        """Which limits have nowhere to go, since the estimate is at that end of its range."""
+        return self.is_at_end(self.estimates) & (self.sides == np.where(self.is_sd, -1, np.sign(self.estimates)))
 
     def z(self, moves: Array, problems: Indices) -> tuple[Array, Array]:
         """The signed root, and its gradient."""
@@ -150,10 +188,23 @@ class _LimitSearch:
         short = np.clip(0.7 * self.estimates / np.maximum(self.errors, 1e-300), 0.1, reaches)
         return directions * np.where(self.is_sd & (self.sides < 0), short, reaches)[:, None], inverses
 
+    def scattered_starts(self, problems: Indices, reaches: Array) -> tuple[Array, Array]:
+        """For each problem, the highest of a few random points about as far off as its limit, in rough errors."""
+        rough = np.linalg.lstsq(self.root, self.criterion.rough_root(self.summit.point[None])[0])[0]
+        scores = generator(0, "profile").standard_normal((len(problems), _CANDIDATES, len(rough)))
+        candidates = reaches[problems, None, None] * scores @ rough.T / np.sqrt(len(rough))
+        heights = self.sides[problems, None] * self._values(candidates, problems)
+        best = candidates[np.arange(len(problems)), heights.argmax(axis=1)]
+        return best, rough @ rough.T / _STIFFNESS
+
     def minima(self, problems: Indices, targets: Array, starts: Array, inverses: Array) -> Array:
+        # z reaches its target on the far side of the peak too, and a long step must not settle there.
+        floors = np.minimum(self.heights(starts, problems)[0], 0) - _FAR_SIDE
+
         def objective(moves: Array, which: Indices) -> tuple[Array, Array]:
             (height, slopes), (z, z_slopes) = self.heights(moves, problems[which]), self.z(moves, problems[which])
             excess = z - targets[which]
-            return _STIFFNESS * excess**2 / 2 - height, _STIFFNESS * excess[:, None] * z_slopes - slopes
+            values = np.where(height < floors[which], np.inf, _STIFFNESS * excess**2 / 2 - height)
+            return values, _STIFFNESS * excess[:, None] * z_slopes - slopes
 
         return descend(objective, starts, inverses, _TOLERANCE).points

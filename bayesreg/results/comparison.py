@@ -103,7 +103,11 @@ class Comparison(Storable):
     def glance(self) -> pd.DataFrame:
         """Every result's ``glance``, a row each."""
         rows = [result.glance() for result in self._results.values()]
-        return self._saying_what_counts(pd.DataFrame(rows, self._methods))
+        table = self._saying_what_counts(pd.DataFrame(rows, self._methods))
+        if restricted := [name for name, row in zip(self._results, rows, strict=True) if "reml_criterion" in row]:
+            words = f"log_lik, aic and bic are REML's in {', '.join(restricted)}, and compare only REML fits"
+            table.columns.name = f"{table.columns.name}; {words} with the same coefficients"
+        return table
 
     @readable
     def r_squared(self, level: float = 0.95) -> pd.DataFrame:

@@ -154,7 +154,7 @@ def test_what_cannot_be_done_says_why():
     crossed, fit = br.Model("y ~ x + (1 | site) + (1 | g)", data), MODEL.reml()
     other = [br.Model(formula, data).glm() for formula in ("y ~ x + z + (1 | g)", "y ~ x + (1 | site)")]
     for call, words in [
-        (lambda: crossed.bootstrap(method="cases"), "cross those of.*'parametric'"),
+        (lambda: crossed.bootstrap(method="cases"), "cross or enclose those of.*'parametric'"),
         (lambda: br.Model("y ~ x + (1 | g)", data).bootstrap(method="cases"), "3 clusters"),
         (lambda: MODEL.bootstrap(cluster="Days"), "cross those of 'Days'"),
         (lambda: MODEL.bootstrap(method="wild"), "no group terms"),

@@ -17,8 +17,9 @@ from bayesreg.arguments import Array, Indices, generator, tails
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.sandwich import root_of
 from bayesreg.errors import BayesregError, FitError
+from bayesreg.mixed.estimates import GroupedEstimates
 
-_DRAWS = 50_000
+_DRAWS, _MOST_CELLS = 50_000, 10_000_000
 _LEAST_P_VALUE = 1e-4  # Beyond it, neither the draws nor a profile likelihood's knots reach.
 _KNOTS = np.linspace(-4.3, 4.3, 173)  # Normal scores.
 
@@ -49,7 +50,10 @@ def limits_test(fit: Estimates, restrictions: Restrictions, level: float) -> pd.
 
 
 def _confidence_draws(fit: Estimates, used: Indices) -> Array:
-    """Draws by parameters. Those that are not ``used`` are zero, and take no memory."""
+    """Draws by parameters. Those that are not ``used`` may be left at zero."""
+    terms = [parameter.group for parameter in (fit.spec.parameters[index] for index in used) if parameter.grouping]
+    if isinstance(fit, GroupedEstimates) and len(set(terms)) < len(terms):  # Those of one term depend too closely.
+        return fit.parameter_draws(min(_DRAWS, _MOST_CELLS // fit.parameter_count), 0)
     root = fit.reported_root[used]
     root = root / np.maximum(np.linalg.norm(root, axis=1, keepdims=True), np.finfo(float).tiny)
     scores = root_of(root @ root.T) @ generator(0, "limits").standard_normal((len(used), _DRAWS))
