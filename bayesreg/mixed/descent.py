@@ -14,6 +14,7 @@ _MOST_STEPS = 400
 _FAIR_SHARE = 1e-4  # Of the fall that the slope promises, which a step must achieve.
 _SHORTEST = 1e-7  # As a share of the full step.
 _NEARLY_THERE = 1e-4
+_SAME_BASIN = 0.25  # A squared distance, in standard errors.
 _DIFFERENCES = (2e-3, 2e-2, 1e-1)  # In standard errors.
 _ASYMMETRY = 5e-3
 
@@ -24,10 +25,13 @@ class Minima(NamedTuple):
     converged: Mask
 
 
-def descend(objective: Objective, starts: Array, inverse_hessian: Array, tolerance: float) -> Minima:
+def descend(
+    objective: Objective, starts: Array, inverse_hessian: Array, tolerance: float, *, rivals: bool = False
+) -> Minima:
     """By BFGS, from a guess at the inverse Hessian. ``tolerance`` bounds the squared last step, in standard errors.
 
     Each round evaluates one trial point for every problem still going. One that falls short is tried again nearer.
+    ``rivals`` are starts for one problem, and each gives up once it is on the slope of a lower one's minimum.
     """
     count, size = starts.shape
     points, active = starts.copy(), np.arange(count)
@@ -40,6 +44,8 @@ def descend(objective: Objective, starts: Array, inverse_hessian: Array, toleran
             promised, stuck = -(steps * gradients[active]).sum(axis=1), lengths[active] < _SHORTEST
             converged[active] = promised < np.where(stuck, max(tolerance, _NEARLY_THERE), tolerance)
             going = np.isfinite(promised) & ~converged[active] & ~stuck
+            if rivals and len(active):
+                going &= ~_follows_leader(points, values, inverses)[active]
             if not going.any():
                 break
             active = active[going]
@@ -56,6 +62,13 @@ def descend(objective: Objective, starts: Array, inverse_hessian: Array, toleran
             inverses[moved] = _updated(inverses[moved], steps[good], slopes[good] - gradients[moved])
             points[moved], values[moved], gradients[moved] = points[moved] + steps[good], tried[good], slopes[good]
     return Minima(points, np.where(np.isfinite(values), values, np.inf), converged & np.isfinite(values))
+
+
+def _follows_leader(points: Array, values: Array, inverses: Array) -> Mask:
+    leader = np.argmin(np.where(np.isfinite(values), values, np.inf))
+    gaps = points - points[leader]
+    squares = np.sum(gaps.T * np.linalg.lstsq(inverses[leader], gaps.T)[0], axis=0)
+    return (squares < _SAME_BASIN) & (values > values[leader])
 
 
 def _updated(inverses: Array, steps: Array, changes: Array) -> Array:

@@ -182,7 +182,7 @@ class GaussianCriterion(Criterion):
         def profiled(points: Array, problems: Indices) -> tuple[Array, Array]:
             return self._evaluate(points, None if self.has_sigma else np.ones(len(points)), problems)[:2]
 
-        found = descend(profiled, relative, root @ root.mT, tolerance)
+        found = descend(profiled, relative, root @ root.mT, tolerance, rivals=len(self.gram) == 1)
         return found._replace(points=self.completed(found.points))
 
     def _conditional(self, points: Array, solved: _Solved) -> EffectsGivenData:

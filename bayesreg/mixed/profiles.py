@@ -115,7 +115,8 @@ def _furthest(search: "_LimitSearch", reaches: Array, moves: Array, inverses: Ar
         slopes[going] = _STIFFNESS * np.maximum(z - targets, 0)[going]
         # At the end of its range h is stuck, and the slope says nothing. Aim so that the search comes off it.
         excess, stuck = z - reaches, search.is_at_end(search.natural(heights))
-        going = np.flatnonzero(np.where(stuck, excess > _PAST_THE_END, np.abs(excess) > _LINEAR_REACH))
+        is_long = np.abs(excess) * np.maximum(slopes, 1) > _LINEAR_REACH  # In z or in h.
+        going = np.flatnonzero(np.where(stuck, excess > _PAST_THE_END, is_long))
         if not len(going):
             break
         targets[going] -= np.where(stuck, np.maximum(excess, _LINEAR_REACH), excess)[going]

@@ -53,7 +53,7 @@ def test_the_figures_are_durbin_and_watsons():
 def test_it_is_found_in_every_family_with_a_remedy(family):
     checks = checked(br.Model("y ~ x", series(family, 0.7), family).glm())
     assert not checks.ok
-    assert any(words.startswith("Serial correlation") and "cluster=" in words for words in checks.advice)
+    assert any(words.startswith("Serial correlation") and "cov='HAC'" in words for words in checks.advice)
 
 
 def test_a_negative_one_is_found():

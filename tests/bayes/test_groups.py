@@ -62,11 +62,9 @@ def test_a_bad_group_term_is_refused(terms, words):
         br.Model(f"y ~ x + {terms}", DATA.assign(one=1))
 
 
-@pytest.mark.parametrize(
-    "call", [br.Model.ols, br.Model.glm, br.Model.bootstrap, lambda model: model.permutation_test("x")]
-)
-def test_classical_methods_point_to_cluster(call):
-    with pytest.raises(br.BayesregError, match="cluster='site'"):
+@pytest.mark.parametrize("call", [br.Model.ols, lambda model: model.permutation_test("x")])
+def test_methods_that_take_no_group_terms_point_to_reml(call):
+    with pytest.raises(br.BayesregError, match=r"takes no group terms.*reml\(\)"):
         call(br.Model("y ~ x + (1 | site)", DATA))
 
 

@@ -71,7 +71,7 @@ def test_an_inequality_is_a_one_sided_t_test():
         ("x ~ z = 0", "no term"),
         ("x = x", "names no term"),
         ("x > 0, z > 0", "one at a time"),
-        ("sigma = 1", "of coefficients"),
+        ("sigma = -1", "lies between 0 and inf"),
         ("x = ", "Cannot read"),
         (3, "is text"),
     ],

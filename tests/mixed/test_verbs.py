@@ -156,7 +156,7 @@ def test_what_cannot_be_done_says_why():
     for call, words in [
         (lambda: crossed.bootstrap(method="cases"), "cross or enclose those of.*'parametric'"),
         (lambda: br.Model("y ~ x + (1 | g)", data).bootstrap(method="cases"), "3 clusters"),
-        (lambda: MODEL.bootstrap(cluster="Days"), "cross those of 'Days'"),
+        (lambda: MODEL.bootstrap(cluster="Days"), "cross or enclose those of 'Days'"),
         (lambda: MODEL.bootstrap(method="wild"), "no group terms"),
         (lambda: MODEL.bootstrap(20, "cases", 1).tidy(interval="bca"), "studentised"),
         (lambda: MODEL.glm("HC3"), "no cov= or cluster="),

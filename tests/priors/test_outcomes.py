@@ -175,7 +175,8 @@ def test_the_event_stays_the_event(tmp_path):
     censored = LATER[LATER.status == 1]
     with pytest.raises(br.PriorError, match="status is 1 in every row"):
         br.Model("Surv(t, status) ~ x", censored, "weibull", priors=priors)
-    assert_in_force(br.Model("Surv(t, status == 2) ~ x", censored, "weibull", priors=priors), priors)
+    with pytest.warns(br.DataWarning, match="Every row is censored"):
+        assert_in_force(br.Model("Surv(t, status == 2) ~ x", censored, "weibull", priors=priors), priors)
     assert_in_force(br.Model("Surv(t, status) ~ x", LATER.assign(status=LATER.event), "weibull", priors=priors), priors)
     with pytest.raises(br.PriorError, match="status == 2 as the event, not status == 1"):
         br.Model("Surv(t, status == 1) ~ x", LATER, "weibull", priors=priors)
