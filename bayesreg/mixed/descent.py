@@ -14,6 +14,7 @@ _MOST_STEPS = 400
 _FAIR_SHARE = 1e-4  # Of the fall that the slope promises, which a step must achieve.
 _SHORTEST = 1e-7  # As a share of the full step.
 _NEARLY_THERE = 1e-4
+_GROWTH = 4.0
 _SAME_BASIN = 0.25  # A squared distance, in standard errors.
 _DIFFERENCES = (2e-3, 2e-2, 1e-1)  # In standard errors.
 _ASYMMETRY = 5e-3
@@ -37,6 +38,7 @@ def descend(
     points, active = starts.copy(), np.arange(count)
     inverses = np.array(np.broadcast_to(inverse_hessian, (count, size, size)))
     lengths, converged = np.ones(count), np.zeros(count, dtype=bool)
+    boldest = np.full(count, np.inf)  # The most that a step may promise. Past a saddle, BFGS would leap far away.
     with np.errstate(all="ignore"):
         values, gradients = objective(points, active)
         for _ in range(_MOST_STEPS):
@@ -49,6 +51,7 @@ def descend(
             if not going.any():
                 break
             active = active[going]
+            lengths[active] = np.minimum(lengths[active], boldest[active] / promised[going])
             steps, promised = steps[going] * lengths[active, None], promised[going] * lengths[active]
             tried, slopes = objective(points[active] + steps, active)
             fall = values[active] - tried
@@ -59,6 +62,7 @@ def descend(
             nearer = np.fmin(np.fmax(promised / (2 * (promised - fall)), 0.1), 0.5)
             lengths[active] = np.where(good, 1.0, lengths[active] * nearer)
             moved = active[good]
+            boldest[moved] = np.maximum(_GROWTH * promised[good], 1.0)
             inverses[moved] = _updated(inverses[moved], steps[good], slopes[good] - gradients[moved])
             points[moved], values[moved], gradients[moved] = points[moved] + steps[good], tried[good], slopes[good]
     return Minima(points, np.where(np.isfinite(values), values, np.inf), converged & np.isfinite(values))
