@@ -3,7 +3,8 @@
 A limit is the furthest that a parameter h goes while the signed root z(x) = sqrt(2 (peak - log likelihood)) stays at a
 normal quantile q. It is found in one search, as the minimum of -h(x) + stiffness (z(x) - q)^2 / 2. That minimum is on
 the profile curve, a little past q, where h has the slope stiffness (z - q) in z; so one linear step leads back to q.
-If that step would be long, the search is first aimed again. Near a boundary several starts are tried.
+If that step would be long, the search is first aimed again, and made stiffer.
+Near a boundary several starts are tried.
 """
 
 from collections.abc import Callable
@@ -22,14 +23,14 @@ _PERFECT = 1 - 1e-12
 _WELL_KNOWN = 0.08  # With a smaller error in the log of an sd, or in Fisher's z, a profile adds nothing.
 _KNOTS, _NEAREST_KNOT = np.array([-4.0, -3.0, -1.96, -1.0, 1.0, 1.96, 3.0, 4.0]), 0.1
 _VAST = 1e100
-_STIFFNESS = 10.0  # Where h is in its standard errors.
+_STIFFNESS, _STIFFENING = 10.0, 3.0  # Where h is in its standard errors.
 _TOLERANCE = 2e-5
 _ROUNDS = 3
 _OTHER_STARTS, _CANDIDATES = 4, 8
 _CLEAR_OF_ZERO = 2.5  # In rough standard errors.
 _FAR_SIDE = 0.1  # In h.
-_LINEAR_REACH, _PAST_THE_END = 0.15, 0.01  # In z.
-_LEAST_UNIT = 1e-3
+_LINEAR_REACH, _PAST_THE_END = 0.1, 0.01  # In z.
+_LEAST_UNIT, _LEAST_ROOM = 1e-3, 1e-9
 _DIFFERENCE = 1e-5
 _AT_END = 2e-3  # A limit this close to the end of its range, in standard errors, is that end.
 _NO_LIMIT = 14.0  # The log of a variance, beside that at the peak.
@@ -107,19 +108,21 @@ def _is_near_boundary(summit: Summit) -> bool:
 
 def _furthest(search: "_LimitSearch", reaches: Array, moves: Array, inverses: Array) -> tuple[Array, Array]:
     """From these starts: how high h goes where z has its ``reaches``, and the z at which each search ended."""
-    targets, going = reaches.copy(), np.arange(len(reaches))
+    targets = np.maximum(reaches - 1 / _STIFFNESS, reaches / 2)  # A search ends that far past, if h's slope is 1.
+    going, stiffness = np.arange(len(reaches)), _STIFFNESS
     heights, z, slopes = np.empty((3, len(reaches)))
     for _ in range(_ROUNDS + 1):
-        moves[going] = search.minima(going, targets[going], moves[going], inverses[going])
+        moves[going] = search.minima(going, targets[going], stiffness, moves[going], inverses[going])
         heights[going], z[going] = search.heights(moves[going], going)[0], search.z(moves[going], going)[0]
-        slopes[going] = _STIFFNESS * np.maximum(z - targets, 0)[going]
+        slopes[going] = stiffness * np.maximum(z - targets, 0)[going]
         # At the end of its range h is stuck, and the slope says nothing. Aim so that the search comes off it.
         excess, stuck = z - reaches, search.is_at_end(search.natural(heights))
         is_long = np.abs(excess) * np.maximum(slopes, 1) > _LINEAR_REACH  # In z or in h.
         going = np.flatnonzero(np.where(stuck, excess > _PAST_THE_END, is_long))
         if not len(going):
             break
-        targets[going] -= np.where(stuck, np.maximum(excess, _LINEAR_REACH), excess)[going]
+        stiffness *= _STIFFENING  # Where the profile bends upwards, a soft search jumps to and fro across its aim.
+        targets[going] = (reaches - np.where(stuck, _LINEAR_REACH, slopes / stiffness))[going]
         moves[going] *= np.where(stuck[going], 0.8, 1.0)[:, None]
     return heights - slopes * np.maximum(z - reaches, -_LINEAR_REACH), z
 
@@ -127,7 +130,8 @@ def _furthest(search: "_LimitSearch", reaches: Array, moves: Array, inverses: Ar
 class _LimitSearch:
     """A problem for each limit. Its moves are along the columns of the summit's root, and its h is to rise.
 
-    An sd's h is log(sd^2 + error^2), which is smooth at zero, and about linear in z far from it.
+    An sd's h is log(sd^2 + error^2), which is smooth at zero, and about linear in z far from it. A correlation's
+    is likewise atanh(r / (1 + error)).
     """
 
     def __init__(self, summit: Summit, report: Report, parameters: Indices, sides: Array) -> None:
@@ -139,8 +143,9 @@ class _LimitSearch:
         self.estimates = self.report(summit.theta)[parameters]
         self.nearby = self._values(np.tile(self.axes, (len(sides), 1, 1)), everyone)
         self.errors = np.sqrt(np.sum((self.nearby - self.estimates[:, None]) ** 2, axis=1) / 2)
-        self.centers, above = self._line(np.column_stack([self.estimates, self.estimates + self.errors]), everyone).T
-        self.units = np.maximum(above - self.centers, _LEAST_UNIT)
+        inwards = self.estimates + np.where(self.is_sd | (self.estimates < 0), 1, -1) * self.errors
+        self.centers, inside = self._line(np.column_stack([self.estimates, inwards]), everyone).T
+        self.units = np.maximum(np.abs(inside - self.centers), _LEAST_UNIT)
 
     def _values(self, moves: Array, problems: Indices) -> Array:
         """At problems by steps by axes."""
@@ -148,7 +153,9 @@ class _LimitSearch:
         return self.report(theta)[np.arange(len(problems)), :, self.parameters[problems]]
 
     def _line(self, values: Array, problems: Indices) -> Array:
-        return np.where(self.is_sd[problems, None], np.log(values**2 + self.errors[problems, None] ** 2), values)
+        errors, is_sd = self.errors[problems, None], self.is_sd[problems, None]
+        by_fisher = np.arctanh(np.where(is_sd, 0.0, values) / (1 + errors + _LEAST_ROOM))
+        return np.where(is_sd, np.log(values**2 + errors**2), by_fisher)
 
     def heights(self, moves: Array, problems: Indices) -> tuple[Array, Array]:
         """h, from the estimate and in its standard errors, and its gradient."""
@@ -160,10 +167,10 @@ class _LimitSearch:
     def natural(self, heights: Array) -> Array:
         line = self.centers + self.sides * self.units * heights
         squares = np.where(line - self.centers > _NO_LIMIT - 1, np.inf, np.exp(line) - self.errors**2)
-        return np.where(self.is_sd, np.sqrt(np.maximum(squares, 0)), line)
+        return np.where(self.is_sd, np.sqrt(np.maximum(squares, 0)), (1 + self.errors + _LEAST_ROOM) * np.tanh(line))
 
     def is_at_end(self, values: Array) -> Mask:
-        return np.where(self.is_sd, values**2 < _AT_END * self.errors**2, np.abs(values) > 1 - _AT_END * self.units)
+        return np.where(self.is_sd, values**2 < _AT_END * self.errors**2, np.abs(values) > 1 - _AT_END * self.errors)
 
     @property
     def starts_at_end(self) -> Mask:
@@ -196,16 +203,16 @@ class _LimitSearch:
         candidates = reaches[problems, None, None] * scores @ rough.T / np.sqrt(len(rough))
         heights = self.sides[problems, None] * self._values(candidates, problems)
         best = candidates[np.arange(len(problems)), heights.argmax(axis=1)]
-        return best, rough @ rough.T / _STIFFNESS
+        return best, rough @ rough.T
 
-    def minima(self, problems: Indices, targets: Array, starts: Array, inverses: Array) -> Array:
+    def minima(self, problems: Indices, targets: Array, stiffness: float, starts: Array, inverses: Array) -> Array:
         # z reaches its target on the far side of the peak too, and a long step must not settle there.
         floors = np.minimum(self.heights(starts, problems)[0], 0) - _FAR_SIDE
 
         def objective(moves: Array, which: Indices) -> tuple[Array, Array]:
             (height, slopes), (z, z_slopes) = self.heights(moves, problems[which]), self.z(moves, problems[which])
             excess = z - targets[which]
-            values = np.where(height < floors[which], np.inf, _STIFFNESS * excess**2 / 2 - height)
-            return values, _STIFFNESS * excess[:, None] * z_slopes - slopes
+            values = np.where(height < floors[which], np.inf, stiffness * excess**2 / 2 - height)
+            return values, stiffness * excess[:, None] * z_slopes - slopes
 
         return descend(objective, starts, inverses, _TOLERANCE).points
