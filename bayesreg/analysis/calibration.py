@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bayesreg.analysis.diagnostics import sample_and_diagnose
+from bayesreg.analysis.drawing import sample_and_diagnose
 from bayesreg.analysis.effect_convergence import effect_name
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.arguments import Array, Indices, generator

@@ -8,11 +8,8 @@ import pandas as pd
 
 from bayesreg.analysis import arviz_stats
 from bayesreg.analysis.effect_convergence import EffectConvergence, check_effects
-from bayesreg.analysis.laplace import sample_laplace
 from bayesreg.arguments import Array, Indices
-from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Modes, RunRecord
-from bayesreg.bayes.request import Request
-from bayesreg.bayes.sampling import draw_directly, first_attempt
+from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Modes
 from bayesreg.errors import BayesregError, counted
 from bayesreg.spec import Spec
 
@@ -143,22 +140,6 @@ def diagnose(spec: Spec, chains: Chains, modes: Modes = ()) -> Diagnostics:
     divergences = int(np.count_nonzero(chains.statistic("diverging")))
     bfmi = arviz_stats.bfmi(chains.statistic("energy"))
     return Diagnostics(spec, chains, convergence, divergences, bfmi, check_effects(spec, chains.values), modes)
-
-
-def sample_and_diagnose(
-    spec: Spec, request: Request, *, likelihood: bool
-) -> tuple[Chains, RunRecord, Diagnostics | None]:
-    """Sample, trying again while the diagnostics say so. Independent draws have none."""
-    if request.sampler == "laplace":
-        return *sample_laplace(spec, request), None
-    if request.sampler == "direct":
-        return *draw_directly(spec, request), None
-    attempt = first_attempt(spec, request, likelihood=likelihood)
-    while True:
-        diagnostics = diagnose(spec, attempt.chains, attempt.record.modes)
-        if not diagnostics.shortfall or (better := attempt.again(diagnostics.shortfall)) is None:
-            return attempt.chains, attempt.record, diagnostics
-        attempt = better
 
 
 def r_hat_steps(values: Array) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -8,14 +8,15 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import pandas as pd
 
 from bayesreg.analysis import prior_analysis
+from bayesreg.analysis.bridging.draws import Fit
 from bayesreg.analysis.conflict import describe_conflict
 from bayesreg.analysis.cross_validation.comparison import compare_scores
-from bayesreg.analysis.cross_validation.draws import Fit
 from bayesreg.analysis.cross_validation.held_out import assign_folds
 from bayesreg.analysis.cross_validation.k_fold import DEFAULT_FOLD_SEED, grouping_columns, k_fold
 from bayesreg.analysis.cross_validation.leave_one_out import leave_one_out
 from bayesreg.analysis.cross_validation.same_data import common_scale
-from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose, sample_and_diagnose
+from bayesreg.analysis.diagnostics import CONVERGENCE_COLUMNS, Diagnostics, diagnose
+from bayesreg.analysis.drawing import sample_and_diagnose
 from bayesreg.analysis.evidence.fair_priors import check_proper
 from bayesreg.analysis.evidence.models import weigh_model, weigh_models
 from bayesreg.analysis.evidence.nulls import weigh_null

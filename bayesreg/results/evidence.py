@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.cross_validation.bridge import UNKNOWN
-from bayesreg.analysis.cross_validation.draws import Estimate
+from bayesreg.analysis.bridging.bridge import UNKNOWN
+from bayesreg.analysis.bridging.draws import Estimate
 from bayesreg.analysis.evidence.refitting import Weighing
 from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, counted, listing

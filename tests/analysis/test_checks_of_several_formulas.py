@@ -11,7 +11,7 @@ from scipy import special, stats
 from support import ERRORS, simulated, unwarned
 
 import bayesreg as br
-from bayesreg.analysis.cross_validation.evidence import log_evidence
+from bayesreg.analysis.bridging.without_kernel import log_evidence
 from bayesreg.analysis.cross_validation.refits import Refitter
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.bayes.prior_draws import draw_from_priors

@@ -10,7 +10,7 @@ from scipy import special, stats
 from support import ERRORS, assert_same_distribution
 
 import bayesreg as br
-from bayesreg.analysis.cross_validation.evidence import log_evidence
+from bayesreg.analysis.bridging.without_kernel import log_evidence
 from bayesreg.analysis.cross_validation.held_out import assign_folds
 from bayesreg.analysis.cross_validation.refits import Refitter
 from bayesreg.analysis.prior_analysis import total_log_likelihood

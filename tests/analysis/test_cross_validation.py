@@ -11,8 +11,8 @@ from support import ERRORS, FAMILY_LINKS, TRUE_EXTRAS, level_of, outcome, simula
 
 import bayesreg as br
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.cross_validation.bridge import bridge
-from bayesreg.analysis.cross_validation.evidence import log_evidence
+from bayesreg.analysis.bridging.bridge import bridge
+from bayesreg.analysis.bridging.without_kernel import log_evidence
 from bayesreg.analysis.cross_validation.quadrature import SharedEffect, first_given_others
 from bayesreg.analysis.cross_validation.refits import Refitter
 from bayesreg.analysis.prior_analysis import total_log_likelihood

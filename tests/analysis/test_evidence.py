@@ -11,7 +11,7 @@ from scipy import special, stats
 from support import ERRORS, simulated, unwarned
 
 import bayesreg as br
-from bayesreg.analysis.evidence import bridging
+from bayesreg.analysis.bridging import on_kernel
 from bayesreg.bayes import search
 from bayesreg.bayes.grouped import system
 from bayesreg.bayes.kernel.native import KernelUnavailable
@@ -120,7 +120,7 @@ def test_gaussian_groups_with_and_without_the_kernel(monkeypatch):
     def unavailable(_):
         raise KernelUnavailable
 
-    monkeypatch.setattr(bridging, "KernelCoordinates", unavailable)
+    monkeypatch.setattr(on_kernel, "KernelCoordinates", unavailable)
     found = posterior.log_evidence()
     assert abs(found.estimate - expected) < ERRORS * found.std_error < 0.15
 
@@ -331,7 +331,7 @@ def test_the_general_engine_gives_a_bayes_factor_without_the_kernel(monkeypatch)
     def unavailable(*_):
         raise KernelUnavailable("No kernel.")
 
-    monkeypatch.setattr(bridging, "KernelCoordinates", unavailable)
+    monkeypatch.setattr(on_kernel, "KernelCoordinates", unavailable)
     monkeypatch.setattr(search, "problems_for", unavailable)
     posterior = br.Model("y ~ x", DATA, priors=PRIORS).sample(seed=1, sampler="general")
     with pytest.warns(br.BayesregWarning, match="general engine took its place"):

@@ -6,7 +6,7 @@ Every row is scored by log p(y_i | the rows kept), in the cheapest way that is a
 
 1. by a mean over draws: reweighted draws of the posterior (``leave_one_out``), or those of a refit (``k_fold``);
 2. by the same mean with the row's own group effects integrated out (``own_effects``, ``quadrature``);
-3. by the ratio of the evidences of the fits with and without the row (``refits``, ``bridge``, ``evidence``).
+3. by the ratio of the evidences of the fits with and without the row (``refits``).
 
 Under ``weights()`` a row stands for several cases, and it is those that are held out (``held_out``).
 """

@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from bayesreg.analysis.cross_validation.draws import log_density, log_mean_exp, outcome_at
+from bayesreg.analysis.bridging.draws import log_density, log_mean_exp, outcome_at
 from bayesreg.analysis.cross_validation.held_out import HeldOut
 from bayesreg.analysis.cross_validation.refits import MAX_REFITS, Refitter, with_refits
 from bayesreg.analysis.cross_validation.scores import Scores

@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 import numpy as np
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.cross_validation.draws import (
+from bayesreg.analysis.bridging.draws import (
     Fit,
     log_density,
     log_mean_exp,

@@ -19,7 +19,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.analysis.cross_validation.draws import outcome_at, with_linear
+from bayesreg.analysis.bridging.draws import outcome_at, with_linear
 from bayesreg.analysis.cross_validation.quadrature import Conditional, FurtherEffect, SharedEffect, first_given_others
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices

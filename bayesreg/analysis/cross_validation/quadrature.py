@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesreg.analysis.cross_validation.draws import log_mean_exp, with_linear
+from bayesreg.analysis.bridging.draws import log_mean_exp, with_linear
 from bayesreg.arguments import Array
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.analysis.cross_validation.bridge import bridge
-from bayesreg.analysis.cross_validation.draws import (
+from bayesreg.analysis.bridging.bridge import bridge
+from bayesreg.analysis.bridging.draws import (
     Estimate,
     Fit,
     log_density,
@@ -21,11 +21,11 @@ from bayesreg.analysis.cross_validation.draws import (
     predictive_ranks,
     variance_of_mean,
 )
-from bayesreg.analysis.cross_validation.evidence import log_evidence
+from bayesreg.analysis.bridging.without_kernel import log_evidence
 from bayesreg.analysis.cross_validation.held_out import HeldOut, cases_in_rows
 from bayesreg.analysis.cross_validation.own_effects import OwnEffects
 from bayesreg.analysis.cross_validation.scores import Scores
-from bayesreg.analysis.diagnostics import sample_and_diagnose
+from bayesreg.analysis.drawing import sample_and_diagnose
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices, Mask, blocks, generator

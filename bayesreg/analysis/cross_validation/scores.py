@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.cross_validation.draws import log_density, outcome_at, predictive_ranks
+from bayesreg.analysis.bridging.draws import log_density, outcome_at, predictive_ranks
 from bayesreg.analysis.cross_validation.held_out import HeldOut
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices, Mask, blocks, generator

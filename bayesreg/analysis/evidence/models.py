@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesreg.analysis.cross_validation.draws import Estimate
+from bayesreg.analysis.bridging.draws import Estimate
+from bayesreg.analysis.bridging.on_kernel import checked
 from bayesreg.analysis.cross_validation.held_out import cases_in_rows
 from bayesreg.analysis.cross_validation.same_data import common_scale
-from bayesreg.analysis.evidence.bridging import checked
 from bayesreg.analysis.evidence.fair_priors import check_chosen, check_proper, unshared, varying
 from bayesreg.analysis.evidence.refitting import PriorWidths, Refits, Weighing, added
 from bayesreg.priors.altered import widened

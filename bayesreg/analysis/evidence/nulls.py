@@ -11,8 +11,8 @@ import math
 import numpy as np
 from scipy import linalg
 
-from bayesreg.analysis.cross_validation.draws import Estimate
-from bayesreg.analysis.evidence.bridging import checked
+from bayesreg.analysis.bridging.draws import Estimate
+from bayesreg.analysis.bridging.on_kernel import checked
 from bayesreg.analysis.evidence.fair_priors import check_chosen
 from bayesreg.analysis.evidence.models import evidence_by_width
 from bayesreg.analysis.evidence.refitting import PriorWidths, Refits, Weighing, added

@@ -9,9 +9,9 @@ import math
 import numpy as np
 from scipy import special
 
-from bayesreg.analysis.cross_validation.bridge import UNKNOWN
-from bayesreg.analysis.cross_validation.draws import Estimate, variance_of_mean
-from bayesreg.analysis.evidence.bridging import checked
+from bayesreg.analysis.bridging.bridge import UNKNOWN
+from bayesreg.analysis.bridging.draws import Estimate, variance_of_mean
+from bayesreg.analysis.bridging.on_kernel import checked
 from bayesreg.analysis.evidence.fair_priors import check_chosen
 from bayesreg.analysis.evidence.refitting import PriorWidths, Refits, WeighedFit, Weighing, added
 from bayesreg.analysis.evidence.tested import centered_rows, drawn_towards, tested_parameters

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.cross_validation.bridge import UNKNOWN
-from bayesreg.analysis.cross_validation.draws import Estimate, Fit, log_mean_exp, variance_of_mean
-from bayesreg.analysis.diagnostics import sample_and_diagnose
-from bayesreg.analysis.evidence.bridging import log_evidence
+from bayesreg.analysis.bridging.bridge import UNKNOWN
+from bayesreg.analysis.bridging.draws import Estimate, Fit, log_mean_exp, variance_of_mean
+from bayesreg.analysis.bridging.on_kernel import log_evidence
+from bayesreg.analysis.drawing import sample_and_diagnose
 from bayesreg.analysis.laplace import MAX_PARETO_K
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.unconverged import plainly_unconverged

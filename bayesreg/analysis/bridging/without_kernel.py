@@ -11,14 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.analysis.cross_validation.bridge import UNKNOWN, bridge
-from bayesreg.analysis.cross_validation.conditional_normal import (
+from bayesreg.analysis.bridging.bridge import UNKNOWN, bridge
+from bayesreg.analysis.bridging.conditional_normal import (
     ConditionalNormal,
     free_parameters,
     is_affordable,
     solved_coefficients,
 )
-from bayesreg.analysis.cross_validation.draws import Estimate, Fit
+from bayesreg.analysis.bridging.draws import Estimate, Fit
 from bayesreg.analysis.joint_density import LOG_ROOT_TWO_PI, log_prior
 from bayesreg.arguments import Array, Indices
 from bayesreg.design.factorization import upper_triangle

@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayesreg.analysis.cross_validation import evidence as without_kernel
-from bayesreg.analysis.cross_validation.bridge import UNKNOWN, bridge
-from bayesreg.analysis.cross_validation.draws import Estimate, Fit
+from bayesreg.analysis.bridging import without_kernel
+from bayesreg.analysis.bridging.bridge import UNKNOWN, bridge
+from bayesreg.analysis.bridging.draws import Estimate, Fit
 from bayesreg.analysis.joint_density import LOG_ROOT_TWO_PI, full_log_likelihood, log_prior
 from bayesreg.arguments import Array, blocks
 from bayesreg.bayes.coordinates import KernelCoordinates

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from bayesreg.analysis.cross_validation.draws import Estimate, efficiency
+from bayesreg.analysis.bridging.draws import Estimate, efficiency
 from bayesreg.arguments import Array
 
 UNKNOWN = Estimate(np.nan, np.inf)

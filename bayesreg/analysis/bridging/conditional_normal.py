@@ -19,7 +19,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from bayesreg.analysis.cross_validation.draws import log_density, outcome_at, with_linear
+from bayesreg.analysis.bridging.draws import log_density, outcome_at, with_linear
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.design.factorization import upper_triangle
