@@ -33,6 +33,7 @@ benchmark: $(VENV)/.installed-benchmark
 
 studies: $(VENV)/.installed-benchmark
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/studies.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/updating.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/calibration.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/clusters.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/dependent_rows.py

@@ -31,6 +31,7 @@ from bayesreg.priors.distributions import (
     StudentT,
     Uniform,
 )
+from bayesreg.priors.mixture import Mixture
 from bayesreg.reading.files import read_data
 from bayesreg.results.bayesian import bayes_factor, compare_loo
 from bayesreg.results.classical import anova
@@ -42,7 +43,7 @@ __version__ = "0.1.0"
 __all__ = [
     "LKJ", "BayesregError", "BayesregWarning", "Beta", "Cauchy", "Constant", "ConvergenceWarning", "DataError",
     "DataWarning", "Exponential", "FisherZ", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal",
-    "LogitNormal", "Model", "Normal", "PriorError", "PriorWarning", "Priors", "Spaced", "StudentT", "Uniform",
-    "anova", "bayes_factor", "compare", "compare_loo", "correlation_test", "datasets", "load", "read_data",
-    "teaching",
+    "LogitNormal", "Mixture", "Model", "Normal", "PriorError", "PriorWarning", "Priors", "Spaced", "StudentT",
+    "Uniform", "anova", "bayes_factor", "compare", "compare_loo", "correlation_test", "datasets", "load",
+    "read_data", "teaching",
 ]  # fmt: skip

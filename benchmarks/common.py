@@ -11,6 +11,8 @@ import statistics
 import sys
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -18,6 +20,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+TRIALS = 10  # Of the beta-binomial.
 EXTRAS = {"sigma": 0.8, "nu": 4.0, "theta": 3.0, "shape": 5.0, "phi": 12.0, "zero_prob": 0.25}
 
 
@@ -39,6 +42,11 @@ def outcome(family, eta, rng):
     sigma, nu, theta, shape, phi, zero_prob = EXTRAS.values()
     if family.startswith("zero_inflated_"):
         return outcome(family.removeprefix("zero_inflated_"), eta, rng) * (rng.random(len(eta)) > zero_prob)
+    if family.startswith("hurdle_"):
+        amounts = np.zeros(len(eta))
+        while (again := amounts == 0).any():
+            amounts[again] = outcome(family.removeprefix("hurdle_"), eta[again], rng)
+        return amounts * (rng.random(len(eta)) > zero_prob)
     mean, chance = np.exp(eta), special.expit(eta)
     return {
         "gaussian": lambda: rng.normal(eta, sigma),
@@ -48,13 +56,21 @@ def outcome(family, eta, rng):
         "negative_binomial": lambda: rng.negative_binomial(theta, theta / (theta + mean)),
         "gamma": lambda: rng.gamma(shape, mean / shape),
         "beta": lambda: rng.beta(chance * phi, (1 - chance) * phi),
+        "lognormal": lambda: rng.lognormal(eta, sigma),
+        "weibull": lambda: mean * rng.weibull(shape, len(eta)),
+        "beta_binomial": lambda: rng.binomial(TRIALS, outcome("beta", eta, rng)),
+        "ordinal": lambda: np.digitize(rng.logistic(eta), [0.3, 1.5, 2.5]),
+        "categorical": lambda: np.argmax(np.outer(eta, [0, 1, -1]) + rng.gumbel(size=(len(eta), 3)), axis=1),
+        "ordered_beta": lambda: np.choose(
+            np.digitize(rng.logistic(eta), [-1.5, 1.5]), [0, outcome("beta", eta, rng), 1]
+        ),
     }[family]()
 
 
 def regression(family, rows, seed):
     rng = np.random.default_rng(seed)
     x, z = rng.normal(size=(2, rows))
-    level = 0.0 if family in ("binomial", "beta") else 1.5
+    level = 0.0 if family in ("binomial", "beta", "beta_binomial", "ordered_beta", "categorical") else 1.5
     return pd.DataFrame({"y": outcome(family, level + 0.5 * x - 0.3 * z, rng), "x": x, "z": z})
 
 
@@ -63,6 +79,16 @@ def hushed():
     with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
         warnings.simplefilter("ignore")
         yield
+
+
+def hushed_call(function, seed):
+    with hushed():
+        return function(seed)
+
+
+def over_seeds(function, count):
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(partial(hushed_call, function), range(count), chunksize=min(10, max(1, count // 10))))
 
 
 def seconds(call, budget=0.25):

@@ -2,26 +2,19 @@
 
 import sys
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import header, hushed, regression, row
+from common import header, over_seeds, regression, row
 from scipy import special, stats
 
 import bayesreg as br
-from bayesreg.families import FAMILIES
 
-
-def hushed_call(function, seed):
-    with hushed():
-        return function(seed)
-
-
-def over_seeds(function, count):
-    with ProcessPoolExecutor() as pool:
-        return list(pool.map(partial(hushed_call, function), range(count), chunksize=10))
+FAMILIES = (
+    "gaussian", "student", "binomial", "poisson", "negative_binomial", "gamma", "beta", "zero_inflated_poisson",
+    "zero_inflated_negative_binomial",
+)  # fmt: skip
 
 
 def covers(seed):
@@ -206,55 +199,7 @@ def diagnoses():
     print(f"\nOf 500 healthy fits, across the families, {flagged} were flagged and {retried} needed a second try.")
 
 
-def grouped(group_sd, slope_sd, seed):
-    """Forty groups of ten rows, so that each half has twenty of its own. Intercepts and slopes correlate by 0.6."""
-    data, scores = regression("gaussian", 400, seed), np.random.default_rng([seed, 1]).normal(size=(2, 40))
-    g = np.arange(400) // 10
-    return data.assign(g=g, y=data.y + group_sd * scores[0, g] + slope_sd * ([0.6, 0.8] @ scores)[g] * data.x)
-
-
-# A formula, a family, and the data for a seed.
-UPDATES = {
-    **{family: ("y ~ x + z", family, partial(regression, family, 400)) for family in FAMILIES},
-    "negative_binomial, on Poisson counts": ("y ~ x + z", "negative_binomial", partial(regression, "poisson", 400)),
-    "zero_inflated_poisson, with no extra zeros": (
-        "y ~ x + z", "zero_inflated_poisson", partial(regression, "poisson", 400),
-    ),
-    "`(1 \\| g)`": ("y ~ x + z + (1 | g)", "gaussian", partial(grouped, 0.6, 0.0)),
-    "`(1 \\| g)`, where groups hardly differ": ("y ~ x + z + (1 | g)", "gaussian", partial(grouped, 0.15, 0.0)),
-    "`(1 \\| g)`, where groups do not differ": ("y ~ x + z + (1 | g)", "gaussian", partial(grouped, 0.0, 0.0)),
-    "`(x \\| g)`": ("y ~ x + z + (x | g)", "gaussian", partial(grouped, 0.6, 0.4)),
-    "`sigma ~ x`": ("y ~ x + z; sigma ~ x", "gaussian", partial(regression, "gaussian", 400)),
-}  # fmt: skip
-
-
-def halves(case, seed):
-    formula, family, simulate = UPDATES[case]
-    data = simulate(seed)
-    whole = br.Model(formula, data, family)
-    priors = whole.with_data(data[:200]).sample(seed=seed).to_priors()
-    second, expected = (
-        br.Model(formula, data[200:], family, priors=priors).sample(seed=seed).tidy(),
-        whole.sample(seed=seed).tidy(),
-    )
-    gaps = np.abs(
-        [(second.estimate - expected.estimate) / expected.std_error, second.std_error / expected.std_error - 1]
-    )
-    return [*gaps[:, :3].max(axis=1), *gaps[:, 3:].max(axis=1, initial=0)]
-
-
-def updating():
-    header("model", "coefficients: mean", "their sd", "other parameters: mean", "their sd", "sets within 0.2 and 10%")
-    for case in UPDATES:
-        gaps = np.array(over_seeds(partial(halves, case), 20))
-        worst = [
-            format(value, form) if value else ""
-            for value, form in zip(gaps.max(axis=0), [".2f", ".0%"] * 2, strict=True)
-        ]
-        row(case, *worst, f"{np.all(gaps < [0.2, 0.1] * 2, axis=1).sum()} of 20")
-
-
-STUDIES = {"coverage": coverage, "residuals": residuals, "diagnoses": diagnoses, "updating": updating}
+STUDIES = {"coverage": coverage, "residuals": residuals, "diagnoses": diagnoses}
 
 if __name__ == "__main__":
     for study in sys.argv[1:] or STUDIES:

@@ -17,6 +17,7 @@ from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import Parameter
 from bayesreg.priors.distributions import Constant
 from bayesreg.priors.marginal import Marginal
+from bayesreg.priors.rivals import choices, most_favoured
 from bayesreg.spec import Spec
 
 # A model whose priors are right is warned of about this often.
@@ -30,6 +31,8 @@ _PROBABILITIES, _WEIGHTS = special.ndtr(_SCORES), special.softmax(-(_SCORES**2) 
 
 def describe_conflict(spec: Spec, posterior: Array) -> str:
     """Words for each given prior that is far from what the data alone say; ``posterior`` is draws by values."""
+    if choices(spec.priors):  # A mixture may let go of what the data contradict, so what it keeps is judged.
+        spec = spec.with_priors_frozen(most_favoured(spec.priors, spec.priors.centered(_some(posterior))))
     priors = spec.priors
     given = [
         k for k in range(len(spec.parameters)) if k not in priors.defaults and priors.marginal(k).distribution.proper
@@ -72,7 +75,8 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
     else:
         advice = (
             "The posterior is a compromise that neither supports. If things have changed since the priors were "
-            "formed, widen them or replace them."
+            "formed, widen them or replace them; or make them let go by themselves, with to_priors(robust=0.2) or a "
+            "mixture that has a wide part."
         )
     return f"The priors conflict with the data. {'; '.join(conflicts)}. {advice}"
 
@@ -176,7 +180,7 @@ def _joint_conflict(spec: Spec, alone: DataAlone, judged: set[int]) -> list[str]
     positions = [position for position, index in enumerate(priors.joint_indices) if index in judged]
     if not positions:
         return []
-    joint, data = priors.joint.of([priors.joint.terms[position] for position in positions]), alone.normal
+    joint, data = priors.joint.of([priors.joint.terms[position] for position in positions]).nearest, alone.normal
     places = [priors.joint_indices[position] for position in positions]
     # On the free scale, the gap between the two centres has the sum of the two covariances.
     gaps = solve_triangular(joint.root, data.mean[places] - joint.mean, lower=True)

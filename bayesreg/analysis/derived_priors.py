@@ -1,11 +1,13 @@
-"""Priors that summarise a fit: one normal distribution over all its parameters, on their free scale."""
+"""Priors that summarise a fit: a normal over all its parameters on their free scale, or a small mixture."""
 
 import math
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 from scipy import special
 
+from bayesreg.analysis.faithful import shaped_like
 from bayesreg.analysis.free_normal import (
     FreeNormal,
     natural_bounds,
@@ -25,7 +27,8 @@ from bayesreg.mixed.estimates import GroupedEstimates
 from bayesreg.priors.absent_levels import with_absent_levels
 from bayesreg.priors.added_terms import column_moments
 from bayesreg.priors.distributions import Constant, Distribution
-from bayesreg.priors.prior_set import FittedRows, JointNormal, PriorSet, Source
+from bayesreg.priors.joint import JointNormal
+from bayesreg.priors.prior_set import FittedRows, PriorSet, Source
 from bayesreg.priors.scales import scale_of
 from bayesreg.priors.shared_groups import hash_groups
 from bayesreg.review.groupings import groups_in_rows
@@ -57,22 +60,21 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
     fixed = spec.priors.fixed if _used_priors(uncertainty) else np.zeros(len(spec.parameters), dtype=bool)
     free = _free_normal(uncertainty, fixed)
     entries = _constants(spec) if fixed.any() else {}
+    shaped = shaped_like(uncertainty, ~fixed) if joint and _used_priors(uncertainty) else None
     if fit is not None and fit.clusters is not None:
         free = _allowing_for_clusters(uncertainty, free, fit)
-    elif isinstance(uncertainty, Sample):
+    elif isinstance(uncertainty, Sample) and shaped is None:
         leaning = leaning_margins(spec, uncertainty.values, free, ~fixed)
         entries |= {spec.parameters[index].name: margin for index, margin in leaning.items()}
     in_joint = np.array([name not in entries for name in spec.labels])
     normal = _joint_normal(spec, free, in_joint, must_be_regular=joint) if in_joint.any() else None
-    priors = PriorSet(entries, normal, coding_of(spec), _source(uncertainty, method))
+    priors = PriorSet(entries, shaped or normal, coding_of(spec), _source(uncertainty, method))
     if _used_priors(uncertainty):
         priors = with_absent_levels(priors, spec.given, spec.names, spec.matched)
     if joint or priors.joint is None:
         return priors
-    together = _thresholds_alone(spec, priors.joint)
-    apart = {
-        name: prior for name, prior in priors.joint.margins().items() if not together or name not in together.terms
-    }
+    together = _thresholds_alone(spec, whole := priors.joint.nearest)
+    apart = {name: prior for name, prior in whole.margins().items() if not together or name not in together.terms}
     return replace(priors, entries={**apart, **priors.entries}, joint=together)
 
 
@@ -187,7 +189,7 @@ def _allowing_for_clusters(uncertainty: Uncertainty, free: FreeNormal, fit: Esti
     return _with_thresholds_at(spec, FreeNormal(mean, factor), fit.values)
 
 
-def _used_priors(uncertainty: Uncertainty) -> bool:
+def _used_priors(uncertainty: Uncertainty) -> TypeGuard[Sample]:
     return isinstance(uncertainty, Sample) and uncertainty.original is None
 
 

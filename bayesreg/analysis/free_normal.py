@@ -5,20 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from bayesreg.analysis.sample import normal_scores
 from bayesreg.arguments import Array
 from bayesreg.classical.estimates import Estimates
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.parts.transforms import Bounds
-from bayesreg.priors.distributions import LogitNormal, LogNormal
-from bayesreg.priors.scales import IDENTITY, LOG, LOG_GAP, Scale, scale_of
+from bayesreg.priors.scales import IDENTITY, scale_of
 from bayesreg.spec import Spec
 
 _FURTHEST = 700.0  # A draw on an end of its range is put here, where the exponential is still finite.
 _ROUNDING = 1e-12
-_LONG_TAIL = 1.5  # As a ratio of sd to mean. An exponential's is 1.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,21 +73,6 @@ def normal_of_draws(spec: Spec, values: Array) -> FreeNormal:
         if np.ptp(draws) <= _ROUNDING:
             free[:, index] = 0.0
             continue
-        (mean, sd), scores = _matching_moments(draws, scale), normal_scores(len(draws))
+        (mean, sd), scores = scale.matching(draws), normal_scores(len(draws))
         free[np.argsort(draws), index] = mean + sd * scores / scores.std(ddof=1)
     return FreeNormal.with_moments_of(free)
-
-
-def _matching_moments(free: Array, scale: Scale) -> tuple[float, float]:
-    """The normal that keeps the draws' mean and sd on the natural scale, unless a long upper tail decides those."""
-    if scale not in (LOG, LOG_GAP):  # A probability, or a correlation's share.
-        shares = special.expit(free)
-        matched = LogitNormal.nearest(shares.mean(), shares.std(ddof=1))
-        return matched.mu, matched.sd
-    relative = np.exp(free - free.max())
-    mean, sd = relative.mean(), relative.std(ddof=1)
-    # Gaps add up, and so would any errors in their means.
-    if scale is LOG and (np.mean((free - free.mean()) ** 3) > 0 or sd > _LONG_TAIL * mean):
-        return free.mean(), free.std(ddof=1)
-    lognormal = LogNormal.from_moments(mean, sd)
-    return lognormal.mu + free.max(), lognormal.sd

@@ -17,7 +17,7 @@ _SQUARE_OVERFLOWS = 1e150  # Past this, SciPy may have no CDF for a negative bin
 
 
 @dataclass(frozen=True)
-class Mixture:
+class OutcomeMixture:
     """``components`` is rows by components."""
 
     components: OutcomeDistribution

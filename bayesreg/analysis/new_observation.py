@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.analysis.heavy_tails import CENTRAL, unstable_means, with_medians
-from bayesreg.analysis.mixture import Mixture
+from bayesreg.analysis.mixture import OutcomeMixture
 from bayesreg.analysis.quantities import Quantity
 from bayesreg.analysis.spread import Spread, drawn_spread
 from bayesreg.arguments import Array, Mask
@@ -14,8 +14,8 @@ from bayesreg.families.distribution import OutcomeDistribution
 
 
 def new_observation(
-    mixture: Mixture, quantity: Quantity, fitted: OutcomeDistribution | None, point: str | None,
-    for_limits: Mixture | None = None,
+    mixture: OutcomeMixture, quantity: Quantity, fitted: OutcomeDistribution | None, point: str | None,
+    for_limits: OutcomeMixture | None = None,
 ) -> Spread:  # fmt: skip
     """``fitted`` is the estimate of a classical fit or a bootstrap; without it, the components are draws."""
     limits, components = mixture if for_limits is None else for_limits, mixture.components
@@ -58,7 +58,7 @@ def new_category(probability: Spread) -> Spread:
     return Spread(chance, np.sqrt(np.maximum(chance * (1 - chance), 0)), quantile, count_cdf=count_cdf)
 
 
-def _above_its_interval(spread: Spread, mixture: Mixture, quantity: Quantity) -> Mask:
+def _above_its_interval(spread: Spread, mixture: OutcomeMixture, quantity: Quantity) -> Mask:
     """A count's mean may pass its upper limit by less than one: 0.01 is a fine summary of "nearly always 0"."""
     above = ~np.isfinite(spread.estimate)
     # Only a very skewed outcome can do this, so the other rows are spared the work.

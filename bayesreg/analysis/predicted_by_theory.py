@@ -7,7 +7,7 @@ from scipy import special
 
 from bayesreg.analysis.by_category import logits, probabilities, row_by_row
 from bayesreg.analysis.heavy_tails import CENTRAL, with_medians
-from bayesreg.analysis.mixture import Mixture
+from bayesreg.analysis.mixture import OutcomeMixture
 from bayesreg.analysis.negation import negated_spread
 from bayesreg.analysis.new_observation import new_observation, or_infinite
 from bayesreg.analysis.open_directions import open_rows
@@ -249,12 +249,12 @@ def _mixed_observation(
 
     eta, error, reference = fitted.eta[:, None], errors[MEAN][:, None], _reference(fit, encoded, {MEAN: 1.0})
     t_deviation = np.reshape(reference.widening * np.sqrt(1 + 2 / np.fmax(reference.df - 2, 1)), (-1, 1))
-    mixture = Mixture(family.at(eta + error * t_deviation * scores[MEAN], parameters, fitted.response[:, None]))
+    mixture = OutcomeMixture(family.at(eta + error * t_deviation * scores[MEAN], parameters, fitted.response[:, None]))
     if fit.clusters is None:
         return new_observation(mixture, quantity, fitted, point)
     # The limits need the t's own tails. The standard error keeps the normal's, since the exponential of a t has none.
     t_scores = np.nan_to_num(reference.at_scores(normal_scores(count)))
-    heavy = Mixture(mixture.components.at(np.clip(eta + error * t_scores, *_eta_range(family))))
+    heavy = OutcomeMixture(mixture.components.at(np.clip(eta + error * t_scores, *_eta_range(family))))
     return new_observation(mixture, quantity, fitted, point, heavy)
 
 

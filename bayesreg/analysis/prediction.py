@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg.analysis.by_category import row_by_row, with_category_level
 from bayesreg.analysis.heavy_tails import with_median_where_unstable, with_medians
-from bayesreg.analysis.mixture import Mixture
+from bayesreg.analysis.mixture import OutcomeMixture
 from bayesreg.analysis.new_observation import new_category, new_observation
 from bayesreg.analysis.new_rows import NewRows, extrapolates
 from bayesreg.analysis.over_groups import averaged_quantity, in_new_groups, integrates
@@ -137,7 +137,7 @@ def _holding_the_mean(
         return spread
     mean = predictive_spread(uncertainty, encoded, response, replace(quantity, kind="mean"), "mean")
     at_mean = np.floor(mean.estimate) if family.discrete else mean.estimate
-    rank_of_mean = Mixture(fit.spec.distribution(fit.values[None], encoded, response)).cdf(at_mean)
+    rank_of_mean = OutcomeMixture(fit.spec.distribution(fit.values[None], encoded, response)).cdf(at_mean)
 
     def quantile(probabilities: Array) -> Array:
         limits, of_mean = spread.quantile(probabilities), mean.quantile(probabilities)
@@ -156,7 +156,7 @@ def _from_draws(
         point = "median"
     if quantity.kind == "prediction":
         drawn, original = _distributions(sample, encoded, response, quantity)
-        return new_observation(Mixture(drawn), quantity, original, point)
+        return new_observation(OutcomeMixture(drawn), quantity, original, point)
     if _differs_from_typical(quantity, encoded):
         spread = _of_population(replace(sample, moments=None), encoded, response, quantity)
     else:

@@ -8,12 +8,13 @@ import numpy as np
 from bayesreg.arguments import Array, Indices
 from bayesreg.bayes.kernel import densities
 from bayesreg.bayes.kernel.layout import ThetaLayout
-from bayesreg.bayes.kernel.target import Factor, LinearInput
+from bayesreg.bayes.kernel.target import Factor, LinearInput, as_mixture
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.families.base import Family
 from bayesreg.families.thresholds import FAR
 from bayesreg.priors.distributions import Distribution
-from bayesreg.priors.factors import PriorFactor
+from bayesreg.priors.factors import KernelForm, PriorFactor
+from bayesreg.priors.mixture_factor import MixtureFactor
 from bayesreg.spec import Spec
 
 
@@ -61,20 +62,24 @@ def prior_factors(priors: Iterable[PriorFactor], place_of: Mapping[int, int], di
     factors, layout = [], ThetaLayout(dimension)
     by_kind: dict[type[Distribution], list[tuple[Array, Array]]] = {}
     for prior in priors:
-        if (form := prior.kernel_form()) is None:
-            continue
         places = np.array([place_of[index] for index in prior.places])
         if prior.on_free_scale:
             places = layout.free(places)
-        if form.matrix is None:
+        if isinstance(prior, MixtureFactor):
+            forms = prior.kernel_forms()
+            factors += as_mixture([_of_form(form, places) for form in forms], [form.log_constant for form in forms])
+        elif (form := prior.kernel_form()) is not None and form.matrix is None:
             by_kind.setdefault(form.kind, []).append((places, form.arguments))
-        else:
-            linear = LinearInput(places, form.matrix, form.offset)
-            factors.append(Factor(densities.prior(form.kind), list(form.arguments), [linear]))
+        elif form is not None:
+            factors.append(_of_form(form, places))
     for kind, members in by_kind.items():
         places, arguments = (np.concatenate(parts, axis=-1) for parts in zip(*members, strict=True))
-        factors.append(Factor(densities.prior(kind), list(arguments), [LinearInput(places)]))
+        factors.append(_of_form(KernelForm(kind, arguments), places))
     return factors
+
+
+def _of_form(form: KernelForm, places: Indices) -> Factor:
+    return Factor(densities.prior(form.kind), list(form.arguments), [LinearInput(places, form.matrix, form.offset)])
 
 
 def places_without_jacobian(spec: Spec, place_of: Mapping[int, int]) -> list[int]:

@@ -8,7 +8,6 @@ from enum import Enum
 
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.rows import ReducedRows, merged_rows, rotated_rows
-from bayesreg.priors.distributions import Normal
 from bayesreg.spec import Spec
 
 _FEW_SPARE_ROWS = 10
@@ -67,6 +66,6 @@ def _can_integrate_coefficients(spec: Spec) -> bool:
     priors, count = spec.priors, spec.coefficient_count
     return (
         _likelihood_is_quadratic(spec)
-        and all(isinstance(priors.marginal(index).distribution, Normal) for index in range(count))
+        and all(priors.is_quadratic(index) and priors.marginal(index).distribution.proper for index in range(count))
         and all(index < count for index in priors.joint_indices)
     )

@@ -15,6 +15,7 @@ from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.predictors import Predictor
 from bayesreg.parts.terms import GroupEffects
 from bayesreg.priors.factors import FixedFactor, PriorFactor
+from bayesreg.priors.mixture_factor import MixtureFactor
 from bayesreg.spec import Spec
 
 _DATA_NAMES = {"weights": "size", "trials": "size"}  # No family has both.
@@ -110,6 +111,8 @@ def _variable_name(spec: Spec, prior: PriorFactor) -> str:
     parameter = spec.parameters[first]
     if prior is spec.priors.joint_factor:
         return "b_joint"
+    if parameter.role == "coefficient" and isinstance(prior, MixtureFactor):
+        return _allowed(f"b_mixture_{parameter.name}")
     if parameter.role == "coefficient":
         return f"b_{spec.priors.marginal(first).distribution.kind}"
     if parameter.role == THRESHOLD:
@@ -123,11 +126,8 @@ def _dims(spec: Spec, name: str, prior: PriorFactor) -> str | None:
     """A variable of several parameters gets a dimension that lists them."""
     import pymc as pm
 
-    if prior is not spec.priors.joint_factor and spec.parameters[prior.places[0]].role not in (
-        "coefficient",
-        "cor",
-        THRESHOLD,
-    ):
+    is_set = spec.parameters[prior.places[0]].role in ("coefficient", "cor", THRESHOLD)
+    if prior is not spec.priors.joint_factor and (isinstance(prior, MixtureFactor) or not is_set):
         return None
     pm.modelcontext(None).add_coord(f"{name}_term", [spec.labels[index] for index in prior.places])
     return f"{name}_term"

@@ -17,7 +17,8 @@ from bayesreg.errors import PriorWarning, listing, warn
 from bayesreg.parts.parameters import Names
 from bayesreg.priors.coding import added_columns
 from bayesreg.priors.distributions import Normal
-from bayesreg.priors.prior_set import JointNormal, PriorSet, part_of
+from bayesreg.priors.joint import JointNormal
+from bayesreg.priors.prior_set import PriorSet, part_of
 from bayesreg.priors.resolve import Matched, absent_levels
 from bayesreg.priors.scales import IDENTITY
 
@@ -40,11 +41,10 @@ def with_absent_levels(derived: PriorSet, given: PriorSet, names: Names, matched
         return derived
     joint, entries = derived.joint, dict(derived.entries)
     if correlated:
-        joint = _extended(joint, given, names, matched, correlated)
+        joint = joint.mapped(lambda normal: _extended(normal, given, names, matched, correlated))
     for name, prior in independent.items():
         if isinstance(prior, Normal):
-            mean, root = np.append(joint.mean, prior.mu), block_diag(joint.root, prior.sd)
-            joint = JointNormal((*joint.terms, name), (*joint.scales, IDENTITY), mean, root)
+            joint = joint.beside(name, IDENTITY, prior.mu, prior.sd)
         else:
             entries[name] = prior
     meanings = {**derived.meanings, **{name: given.meanings[name] for name in carried}}
@@ -60,7 +60,7 @@ def _extended(
     shared = {term: position[name] for term, index in in_prior if (name := names.parameters[index].name) in position}
     places, count = list(shared.values()), len(shared)
     # With b first, the Cholesky factor is [[L, 0], [B L, root of e]].
-    prior = given.joint.of([*shared, *absent])
+    prior = given.joint.of([*shared, *absent]).nearest
     regression = solve_triangular(prior.root[:count, :count], prior.root[count:, :count].T, lower=True, trans="T").T
     mean = prior.mean[count:] + regression @ (posterior.mean[places] - prior.mean[:count])
     root = block_diag(posterior.root, prior.root[count:, count:])

@@ -19,7 +19,8 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.design.factorization import Factorization, upper_triangle
 from bayesreg.priors.in_force import PriorsInForce
-from bayesreg.priors.prior_set import FittedRows, JointNormal
+from bayesreg.priors.joint import NO_TERMS, JointNormal
+from bayesreg.priors.prior_set import FittedRows
 from bayesreg.priors.scales import scale_of
 
 _ROUNDING = 1e-10  # A variance this far below the mean square is that of a constant.
@@ -77,23 +78,24 @@ def carry_over(
 
     members = sorted({*derived, *added, *priors.joint_indices})
     total = len(priors.names)  # A joint prior written by hand may hold sigma too.
-    mean, root = np.zeros(total), np.zeros((total, total))
-    for index in set(members) - set(priors.joint_indices):
-        mean[index], root[index, index] = priors.marginals[index].location_and_scale
-    if priors.joint is not None:
-        mean[list(priors.joint_indices)] = priors.joint.mean
-        root[np.ix_(priors.joint_indices, priors.joint_indices)] = priors.joint.root
-    factor = np.hstack([root, np.zeros((total, len(kept)))])
     places = [place for place, index in enumerate(kept) if index in derived]
     moved = [kept[place] for place in places]
-    mean[moved] -= regression[places] @ mean[added]
-    factor[moved] -= regression[places] @ factor[added]
-    factor[moved, total:] = noise[places]
     terms, scales = [priors.names[k] for k in members], [scale_of(priors.blocks.parameters[k]) for k in members]
+
+    def converted(normal: JointNormal) -> JointNormal:
+        mean, factor, in_joint = np.zeros(total), np.zeros((total, total + len(kept))), list(priors.joint_indices)
+        for index in set(members) - set(in_joint):
+            mean[index], factor[index, index] = priors.marginals[index].location_and_scale
+        mean[in_joint], factor[np.ix_(in_joint, in_joint)] = normal.mean, normal.root
+        mean[moved] -= regression[places] @ mean[added]
+        factor[moved] -= regression[places] @ factor[added]
+        factor[moved, total:] = noise[places]
+        return JointNormal.from_factor(terms, scales, mean[members], factor[members])
+
     return replace(
         priors,
         marginals={index: marginal for index, marginal in priors.marginals.items() if index not in members},
-        joint=JointNormal.from_factor(terms, scales, mean[members], factor[members]),
+        joint=(priors.joint or NO_TERMS).mapped(converted),
         joint_indices=tuple(members),
     )
 

@@ -1,18 +1,20 @@
 """The priors in force, altered: widened, or given that something is so. Bayes factors refit a model under these."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy import special
+from scipy.linalg import block_diag
 
 from bayesreg.arguments import Array, Mask
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.priors.distributions import Constant, Normal
 from bayesreg.priors.factors import FixedFactor
 from bayesreg.priors.in_force import PriorsInForce
+from bayesreg.priors.joint import NO_TERMS, Component, JointNormal, JointPrior, mixed
 from bayesreg.priors.marginal import FixedMarginal, Marginal
-from bayesreg.priors.prior_set import JointNormal
 from bayesreg.priors.scales import scale_of
 
 
@@ -26,7 +28,7 @@ def widened(priors: PriorsInForce, indices: Collection[int], factor: float) -> P
     }
     joint, chosen = priors.joint, np.isin(priors.joint_indices, list(indices))
     if joint is not None and chosen.any():
-        joint = _widened_in_part(joint, chosen, factor)
+        joint = joint.mapped(lambda normal: _widened_in_part(normal, chosen, factor))
     return replace(priors, marginals=marginals, joint=joint)
 
 
@@ -56,9 +58,12 @@ def given_values(priors: PriorsInForce, values: Mapping[int, float]) -> PriorsIn
     for factor in fixed.factors:
         if isinstance(factor, FixedFactor):
             sampled[list(factor.places)] = factor.values
-    free = joint.ranges.to_free(sampled[list(joint.places)])
-    rows = np.column_stack([joint.whitener[:, ~known], joint.whitener @ (joint.normal.mean - np.where(known, free, 0))])
-    return _with_joint(fixed, np.array(joint.places)[~known].tolist(), rows)
+    free = np.where(known, joint.bounds.to_free(sampled[list(joint.places)]), 0)
+
+    def rows(mean: Array, whitener: Array) -> Array:
+        return np.column_stack([whitener[:, ~known], whitener @ (mean - free)])
+
+    return _with_joint(fixed, np.array(joint.places)[~known].tolist(), priors.joint, rows)
 
 
 def given_observation(
@@ -68,22 +73,36 @@ def given_observation(
 
     Only coefficients may have weight. Those without a part in the joint prior join it, under their ``stand_ins``.
     """
-    indices, joint = [*priors.joint_indices, *stand_ins], priors.joint_factor
+    indices = [*priors.joint_indices, *stand_ins]
     means, sds = np.reshape([normal.arguments for normal in stand_ins.values()], (-1, 2)).T
-    whitener = np.diag(1 / sds) if joint is None else block_diag(joint.whitener, np.diag(1 / sds))
-    center = means if joint is None else np.append(joint.normal.mean, means)
     of_observation = np.linalg.solve(root, np.column_stack([weights[:, indices], observed]))
+
+    def rows(mean: Array, of_joint: Array) -> Array:
+        whitener = block_diag(of_joint, np.diag(1 / sds))
+        return np.vstack([of_observation, np.column_stack([whitener, whitener @ np.append(mean, means)])])
+
     marginals = {index: marginal for index, marginal in priors.marginals.items() if index not in stand_ins}
     rest = replace(priors, marginals=marginals, defaults=priors.defaults - set(stand_ins))
-    return _with_joint(rest, indices, np.vstack([of_observation, np.column_stack([whitener, whitener @ center])]))
+    return _with_joint(rest, indices, priors.joint, rows)
 
 
-def _with_joint(priors: PriorsInForce, indices: list[int], rows: Array) -> PriorsInForce:
-    """The joint prior of these parameters' free values v becomes the one whose log is -|rows @ (v, -1)|² / 2."""
-    triangle = upper_triangle(rows)[: len(indices)]
-    factor = solve_triangular(triangle[:, :-1], np.eye(len(indices)))
+def _with_joint(
+    priors: PriorsInForce, indices: list[int], before: JointPrior | None, rows: Callable[[Array, Array], Array]
+) -> PriorsInForce:
+    """A new joint prior for these parameters' free values v. Each normal, with its mean and whitener, gives ``rows``.
+
+    It becomes the normal whose log is -|rows @ (v, -1)|² / 2, and its weight is multiplied by that density's integral.
+    """
     names, scales = [priors.names[k] for k in indices], [scale_of(priors.blocks.parameters[k]) for k in indices]
-    joint = JointNormal.from_factor(names, scales, factor @ triangle[:, -1], factor)
+    components, log_weights = [], []
+    for weight, normal, part in (before or NO_TERMS).components:
+        triangle = upper_triangle(rows(normal.mean, np.linalg.inv(normal.root)))
+        factor, misfit = np.linalg.inv(triangle[: len(indices), :-1]), np.sum(triangle[len(indices) :, -1] ** 2)
+        after = JointNormal.from_factor(names, scales, factor @ triangle[: len(indices), -1], factor)
+        components.append((after, part))
+        log_weights.append(math.log(weight) + after.log_volume - normal.log_volume - misfit / 2)
+    weights = special.softmax(log_weights)
+    joint = mixed(Component(weight, *each) for weight, each in zip(weights, components, strict=True))
     return replace(priors, joint=joint, joint_indices=tuple(indices))
 
 
@@ -91,15 +110,15 @@ def is_normal(marginal: Marginal) -> bool:
     return isinstance(marginal.distribution, Normal) and not marginal.truncated
 
 
-def normal_prior_of(priors: PriorsInForce, weights: Array) -> tuple[Array, Array] | None:
-    """The prior mean of ``weights @ parameters`` and a root of its covariance, if that is exactly normal."""
+def normal_priors_of(priors: PriorsInForce, weights: Array) -> list[tuple[float, Array, Array]]:
+    """The prior of ``weights @ parameters``, as normals with a chance, a mean and a root; or else nothing."""
     used = np.flatnonzero(weights.any(axis=0))
     alone = [index for index in used.tolist() if index not in priors.joint_indices]
     if used.max() >= priors.blocks.coefficients.stop or not all(is_normal(priors.marginals[k]) for k in alone):
-        return None
+        return []
     means, sds = np.reshape([priors.marginals[index].distribution.arguments for index in alone], (-1, 2)).T
-    mean, root = weights[:, alone] @ means, weights[:, alone] * sds
-    if priors.joint is not None:
-        of_joint = weights[:, list(priors.joint_indices)]
-        mean, root = mean + of_joint @ priors.joint.mean, np.hstack([root, of_joint @ priors.joint.root])
-    return mean, upper_triangle(root.T).T
+    of_joint, found = weights[:, list(priors.joint_indices)], []
+    for chance, normal, _ in (priors.joint or NO_TERMS).components:
+        root = np.hstack([weights[:, alone] * sds, of_joint @ normal.root])
+        found.append((chance, weights[:, alone] @ means + of_joint @ normal.mean, upper_triangle(root.T).T))
+    return found

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -17,8 +17,8 @@ from scipy.linalg import solve_triangular
 from bayesreg.arguments import Array
 from bayesreg.parts.transforms import Bounds, CorrelationMatrix
 from bayesreg.priors.distributions import Beta, Distribution, LogitNormal, Normal
+from bayesreg.priors.joint import JointNormal
 from bayesreg.priors.marginal import Marginal
-from bayesreg.priors.prior_set import JointNormal
 
 _SMALLEST_UNIFORM = 2.0**-53  # A quantile at exactly 0 would be infinite.
 
@@ -31,6 +31,7 @@ class KernelForm:
     arguments: Array
     matrix: Array | None = None
     offset: Array | float = 0.0
+    log_constant: float = 0.0  # What the rows' densities lack to integrate to 1. Only a mixture minds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,11 @@ class PriorFactor:
     """``places`` are those of its parameters. Its methods take and give their values alone, along the last axis."""
 
     places: tuple[int, ...]
-    on_free_scale: ClassVar[bool] = False  # Then its density is of the free values, and takes no Jacobian.
+
+    @property
+    def on_free_scale(self) -> bool:
+        """Then its density is of the free values, and takes no Jacobian."""
+        return False
 
     @property
     def bounds(self) -> Bounds:
@@ -188,7 +193,10 @@ class JointNormalFactor(PriorFactor):
 
     normal: JointNormal
     ranges: Bounds
-    on_free_scale = True
+
+    @property
+    def on_free_scale(self) -> bool:
+        return True
 
     @property
     def bounds(self) -> Bounds:
@@ -212,13 +220,17 @@ class JointNormalFactor(PriorFactor):
 
     def kernel_form(self) -> KernelForm:
         standard = np.tile([[0.0], [1.0]], len(self.places))
-        return KernelForm(Normal, standard, self.whitener, -self.whitener @ self.normal.mean)
+        return KernelForm(Normal, standard, self.whitener, -self.whitener @ self.normal.mean, -self.normal.log_volume)
 
     def pymc(self, name: str, dims: str | None) -> Any:
         import pymc as pm
+
+        return self.from_free_tensor(pm.MvNormal(name, mu=self.normal.mean, chol=self.normal.root, dims=dims))
+
+    def from_free_tensor(self, free: Any) -> Any:
         import pytensor.tensor as pt
 
-        values = free = pm.MvNormal(name, mu=self.normal.mean, chol=self.normal.root, dims=dims)
+        values = free
         shares = np.isfinite(self.ranges.upper)
         for chosen, inverse in ((np.isfinite(self.ranges.lower) & ~shares, pt.exp), (shares, pt.sigmoid)):
             if chosen.any():

@@ -14,11 +14,13 @@ from bayesreg.parts.blocks import Blocks
 from bayesreg.parts.parameters import CENTERED, Parameter
 from bayesreg.parts.predictors import Parts
 from bayesreg.parts.transforms import ORDERED, Bounds, CorrelationMatrix
-from bayesreg.priors.distributions import Constant, Distribution, FisherZ, LogitNormal, Spaced
+from bayesreg.priors.distributions import Constant, Distribution, FisherZ, Flat, LogitNormal, Normal, Spaced
 from bayesreg.priors.factors import CorrelationFactor, FixedFactor, IndependentFactor, JointNormalFactor, PriorFactor
-from bayesreg.priors.marginal import Marginal
+from bayesreg.priors.joint import JointPrior
+from bayesreg.priors.marginal import Marginal, MixtureMarginal
 from bayesreg.priors.margins import margins
-from bayesreg.priors.prior_set import JointNormal, PriorSet, meanings_of
+from bayesreg.priors.mixture_factor import MixtureFactor
+from bayesreg.priors.prior_set import PriorSet, meanings_of
 from bayesreg.priors.resolve import Matched, cut_to_range
 from bayesreg.priors.scales import FISHER_Z
 from bayesreg.priors.spacing import spaced_normal
@@ -56,7 +58,7 @@ class PriorsInForce:
     blocks: Blocks
     names: tuple[str, ...]
     marginals: Mapping[int, Marginal]
-    joint: JointNormal | None
+    joint: JointPrior | None
     joint_indices: tuple[int, ...]
     defaults: frozenset[int]
     centerings: Mapping[str, Centering]
@@ -67,7 +69,7 @@ class PriorsInForce:
         members: dict[object, list[int]] = {}
         for index, marginal in sorted(self.marginals.items()):
             parameter = self.blocks.parameters[index]
-            if parameter.role == "coefficient":
+            if parameter.role == "coefficient" and not isinstance(marginal, MixtureMarginal):
                 members.setdefault(marginal.distribution.kind, []).append(index)
             elif parameter.role == THRESHOLD:
                 members.setdefault(THRESHOLD, []).append(index)
@@ -79,6 +81,9 @@ class PriorsInForce:
     def _factor(self, places: tuple[int, ...]) -> PriorFactor:
         marginals, first = [self.marginals[index] for index in places], self.blocks.parameters[places[0]]
         prior = marginals[0].distribution
+        if isinstance(mixture := marginals[0], MixtureMarginal):
+            components = [IndependentFactor(places, [each]) for each in mixture.members]
+            return MixtureFactor(places, np.array(mixture.weights), components)
         if isinstance(prior, Constant):
             values = np.array([marginal.bounds[0] for marginal in marginals])
             if first.role == "cor":
@@ -97,11 +102,26 @@ class PriorsInForce:
         return IndependentFactor(places, marginals)
 
     @cached_property
-    def joint_factor(self) -> JointNormalFactor | None:
+    def joint_factor(self) -> JointNormalFactor | MixtureFactor | None:
         if self.joint is None:
             return None
-        ranges = [self.blocks.parameters[index].sampled_range for index in self.joint_indices]
-        return JointNormalFactor(self.joint_indices, self.joint, Bounds(*np.transpose(ranges)))
+        places, components = self.joint_indices, self.joint.components
+        ranges = Bounds(*np.transpose([self.blocks.parameters[index].sampled_range for index in places]))
+        normals = [JointNormalFactor(places, each.normal, ranges) for each in components]
+        if len(normals) == 1:
+            return normals[0]
+        return MixtureFactor(places, np.array([each.weight for each in components]), normals)
+
+    @property
+    def joint_normal_factor(self) -> JointNormalFactor | None:
+        """The joint prior, unless it is a mixture."""
+        return self.joint_factor if isinstance(self.joint_factor, JointNormalFactor) else None
+
+    def is_quadratic(self, index: int) -> bool:
+        """Whether the log prior is a quadratic in this coefficient, given all else. A flat one counts."""
+        if index in self.marginals:
+            return isinstance(self.marginals[index].distribution, Normal | Flat)
+        return self.joint_normal_factor is not None
 
     @cached_property
     def bounds(self) -> Bounds:
@@ -188,8 +208,9 @@ class PriorsInForce:
                 center[index], scale = marginal.location_and_scale
                 whitener[index, index] = 1 / (scale or 1.0)
         terms = self.joint.terms if self.joint else ()
-        others = [term for term, index in zip(terms, self.joint_indices, strict=True) if index >= count]
-        if self.joint is not None and (normal := self.joint.without(others)) is not None:
+        coefficients = [term for term, index in zip(terms, self.joint_indices, strict=True) if index < count]
+        if self.joint is not None and coefficients:
+            normal = self.joint.of(coefficients).nearest
             places = tuple(index for index in self.joint_indices if index < count)
             center[list(places)] = normal.mean
             whitener[np.ix_(places, places)] = JointNormalFactor(places, normal, Bounds()).whitener
@@ -198,7 +219,7 @@ class PriorsInForce:
     def as_set(self, given: PriorSet) -> PriorSet:
         """Every prior, spelt out; ``given`` says where they came from."""
         entries = {self.names[index]: self.marginals[index].distribution for index in sorted(self.marginals)}
-        joint = self.joint and replace(self.joint, terms=tuple(self.names[index] for index in self.joint_indices))
+        joint = self.joint and self.joint.renamed([self.names[index] for index in self.joint_indices])
         return replace(given, entries=entries, joint=joint)
 
 

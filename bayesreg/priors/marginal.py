@@ -1,7 +1,7 @@
 """A distribution cut to a parameter's range: the prior really in force on it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,9 +10,11 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array
-from bayesreg.priors.distributions import LKJ, SCORE_WEIGHTS, SCORES, Distribution, FisherZ, LogitNormal
+from bayesreg.priors.distributions import LKJ, SCORE_WEIGHTS, SCORES, Constant, Distribution, FisherZ, LogitNormal
+from bayesreg.priors.mixture import Mixture
 
 TABLE_SCORES = np.linspace(-6, 6, 241)
+_FINE_SCORES, _RAREST = np.linspace(-7, 7, 1401), 1e-15
 
 
 @dataclass(frozen=True)
@@ -193,3 +195,66 @@ class FixedMarginal(Marginal):
 
     def mean_and_sd(self) -> tuple[float, float]:
         return self.location_and_scale
+
+
+@dataclass(frozen=True)
+class MixtureMarginal(Marginal):
+    """Of a ``Mixture``; or of a joint mixture, whose ``distribution`` only names it and whose members are ``exact``."""
+
+    exact: tuple[tuple[float, Marginal], ...] = field(default=(), kw_only=True, compare=False)
+
+    @cached_property
+    def _parts(self) -> Sequence[tuple[float, Marginal]]:
+        if self.exact:
+            return self.exact
+        assert isinstance(self.distribution, Mixture)
+        return [(weight, Marginal(each, self.floor, self.ceiling)) for weight, each in self.distribution.parts]
+
+    @property
+    def weights(self) -> list[float]:
+        return [weight for weight, _ in self._parts]
+
+    @property
+    def members(self) -> list[Marginal]:
+        return [member for _, member in self._parts]
+
+    @property
+    def mass(self) -> float:
+        return min(each.mass for each in self.members)
+
+    def cdf(self, value: Any) -> Array:
+        return np.asarray(np.tensordot(self.weights, [each.cdf(value) for each in self.members], 1))
+
+    def quantile(self, probability: Any) -> Array:
+        return mixture_quantiles(self.cdf, lambda ranks: [each.quantile(ranks) for each in self.members], probability)
+
+    def log_density(self, value: Array) -> Array:
+        return special.logsumexp([math.log(weight) + each.log_density(value) for weight, each in self._parts], axis=0)
+
+    @cached_property
+    def location_and_scale(self) -> tuple[float, float]:
+        return self._median_and_reach()
+
+    def mean_and_sd(self) -> tuple[float, float]:
+        means, sds = np.transpose([each.mean_and_sd() for each in self.members])
+        mean = float(self.weights @ means if self.moments > 1 else self.quantile(0.5))
+        return mean, math.sqrt(self.weights @ (sds**2 + (means - mean) ** 2))
+
+    def describe(self) -> str:
+        if not self.exact:
+            return super().describe()
+        member = self.members[0]
+        return self.distribution.rounded() + member.describe().removeprefix(member.distribution.rounded())
+
+
+def mixture_quantiles(cdf: Callable[[Array], Array], of_members: Callable[[Array], Any], probability: Any) -> Array:
+    """Invert a mixture's ``cdf`` between its members' own quantiles, which lie close wherever it has mass."""
+    points = np.unique(of_members(special.ndtr(_FINE_SCORES)))
+    points = points[np.isfinite(points)]
+    scores = special.ndtri(np.clip(cdf(points), _RAREST, 1 - _RAREST))
+    return np.asarray(np.interp(special.ndtri(probability), scores, points))
+
+
+def marginal_of(prior: Distribution, floor: float = -math.inf, ceiling: float = math.inf, width: int = 2) -> Marginal:
+    kind = FixedMarginal if isinstance(prior, Constant) else MixtureMarginal if isinstance(prior, Mixture) else Marginal
+    return kind(prior, floor, ceiling, width)

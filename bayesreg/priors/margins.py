@@ -7,9 +7,11 @@ import numpy as np
 from scipy import special
 
 from bayesreg.parts.transforms import CorrelationMatrix
-from bayesreg.priors.distributions import Constant, Distribution, FisherZ
-from bayesreg.priors.marginal import FixedMarginal, Marginal, PartialMarginal
-from bayesreg.priors.prior_set import JointNormal, Meaning
+from bayesreg.priors.distributions import Distribution, FisherZ
+from bayesreg.priors.joint import JointNormal, JointPrior
+from bayesreg.priors.marginal import Marginal, MixtureMarginal, PartialMarginal, marginal_of
+from bayesreg.priors.mixture import Mixture
+from bayesreg.priors.prior_set import Meaning
 from bayesreg.priors.scales import FISHER_Z
 from bayesreg.priors.threshold_margins import threshold_margins
 
@@ -17,9 +19,29 @@ _DRAWS = 4000
 
 
 def margins(
+    entries: Mapping[str, Distribution], joint: JointPrior | None, meanings: Mapping[str, Meaning]
+) -> dict[str, Marginal]:
+    """By name. A prior whose parameter has a known meaning is cut to its range.
+
+    A joint mixture's margins have its exact numbers. Each part of it is named by its nearest normal's margin.
+    """
+    if joint is None or isinstance(joint, JointNormal):
+        return _margins(entries, joint, meanings)
+    exact = [(each.weight, _margins(entries, each.normal, meanings)) for each in joint.components]
+    parts = [(weight, _margins(entries, prior.nearest, meanings)) for weight, prior in joint.parts().values()]
+    found = dict(parts[0][1])
+    for name in set(joint.terms) - set(entries):
+        named = found[name].distribution
+        if len(parts) > 1:
+            named = Mixture((weight, each[name].distribution) for weight, each in parts)
+        members = tuple((weight, each[name]) for weight, each in exact)
+        found[name] = MixtureMarginal(named, found[name].floor, found[name].ceiling, exact=members)
+    return found
+
+
+def _margins(
     entries: Mapping[str, Distribution], joint: JointNormal | None, meanings: Mapping[str, Meaning]
 ) -> dict[str, Marginal]:
-    """By name. A prior whose parameter has a known meaning is cut to its range."""
     priors = {**(joint.margins() if joint else {}), **entries}
     found = {name: _cut(prior, meanings.get(name)) for name, prior in priors.items()}
     matrices: dict[int, list[str]] = {}
@@ -31,7 +53,8 @@ def margins(
         if width == 2 or len(names) != width * (width - 1) // 2:
             continue
         if all(isinstance(priors.get(name), FisherZ) for name in names):
-            tied = joint and joint.without(set(joint.terms) - (set(names) - set(entries)))
+            in_joint = [term for term in (joint.terms if joint else ()) if term in set(names) - set(entries)]
+            tied = joint.of(in_joint) if joint and in_joint else None
             wholes = _whole_correlations(names, priors, tied, CorrelationMatrix(width))
             for name, whole in zip(names, wholes, strict=True):
                 if given := meanings[name].given:
@@ -42,8 +65,9 @@ def margins(
 
 
 def _cut(prior: Distribution, meaning: Meaning | None, width: int = 2) -> Marginal:
-    kind = FixedMarginal if isinstance(prior, Constant) else Marginal
-    return kind(prior) if meaning is None else kind(prior, meaning.scale.lower, meaning.scale.upper, width)
+    return (
+        marginal_of(prior) if meaning is None else marginal_of(prior, meaning.scale.lower, meaning.scale.upper, width)
+    )
 
 
 def _whole_correlations(

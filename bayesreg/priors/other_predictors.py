@@ -74,10 +74,9 @@ def _renamed(given: PriorSet, old: str, new: str, now: Coding) -> PriorSet:
     assert then is not None
     scale, entries = now.parameters[new].scale, given.entries
     if joint is not None and old in joint.terms and old not in entries and new not in joint.terms:
-        joint = replace(
-            joint,
-            terms=tuple(new if term == old else term for term in joint.terms),
-            scales=tuple(scale if term == old else was for term, was in zip(joint.terms, joint.scales, strict=True)),
+        joint = joint.renamed(
+            [new if term == old else term for term in joint.terms],
+            [scale if term == old else was for term, was in zip(joint.terms, joint.scales, strict=True)],
         )
     elif (converted := _on_scale(entries.get(old), then.parameters[old].scale, scale)) is not None:
         moved = {} if new in map(uncentered, entries) else {new: converted}

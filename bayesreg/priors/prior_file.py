@@ -16,7 +16,9 @@ from bayesreg.priors.distributions import KINDS, Constant, FisherZ, LogitNormal
 from bayesreg.priors.file_fields import UPGRADE, field, numbers, require_known, tables, texts
 from bayesreg.priors.fingerprint import BINS
 from bayesreg.priors.format_1 import from_format_1
-from bayesreg.priors.prior_set import Coding, FittedRows, JointNormal, Meaning, PriorSet, Source, read_entries
+from bayesreg.priors.joint import Component, JointNormal, JointPrior, mixed
+from bayesreg.priors.mixture import Mixture, checked_weights
+from bayesreg.priors.prior_set import Coding, FittedRows, Meaning, PriorSet, Source, read_entries
 from bayesreg.priors.scales import SCALES
 from bayesreg.priors.shared_groups import HASH_BYTES
 from bayesreg.priors.status import Status
@@ -25,7 +27,8 @@ FORMAT = 2
 MAX_BYTES = 256 * 2**20
 _SECTIONS = ("format", "priors", "joint", "coding", "source")
 _OF_SOME_OUTCOMES = {"categories": (), "known_errors": "", "status": None}
-_NEW_IN_FORMAT_2 = (Constant, LogitNormal, FisherZ)
+_OF_COMPONENTS = ("part", "kind", "weight", "mean", "sd", "correlation", "correlation_root")
+_NEW_IN_FORMAT_2 = (Constant, LogitNormal, FisherZ, Mixture)
 _NEARLY_SINGULAR = 1e-3  # Of the correlations' root. Correlations that close to 1 lose the prior in rounding.
 _SMALLEST_SD = 1e-150
 _LIST_OF_VALUES = re.compile(r"\[\n((?: +[^ \[\]{].*,\n)+) *\]")  # As tomli_w writes it, with a line for each value.
@@ -50,19 +53,26 @@ def to_document(priors: PriorSet) -> dict[str, Any]:
     return document
 
 
-def _joint_table(joint: JointNormal) -> dict[str, Any]:
-    stretches, correlation = [scale.stretch for scale in joint.scales], joint.unit_root @ joint.unit_root.T
+def _joint_table(joint: JointPrior) -> dict[str, Any]:
+    components = [_normal_table(each.normal, each.weight) for each in joint.components]
+    if len(components) > 1:
+        components = [{"part": each.part} | table for each, table in zip(joint.components, components, strict=True)]
+    return {"terms": list(joint.terms), "scales": [scale.name for scale in joint.scales], "components": components}
+
+
+def _normal_table(normal: JointNormal, weight: float) -> dict[str, Any]:
+    stretches, correlation = [scale.stretch for scale in normal.scales], normal.unit_root @ normal.unit_root.T
     np.fill_diagonal(correlation, 1.0)
-    normal = {
+    table = {
         "kind": "normal",
-        "weight": 1.0,
-        "mean": (joint.mean / stretches).tolist(),
-        "sd": (joint.sd / stretches).tolist(),
+        "weight": float(weight),
+        "mean": (normal.mean / stretches).tolist(),
+        "sd": (normal.sd / stretches).tolist(),
         "correlation": correlation.tolist(),
     }
-    if np.diag(joint.unit_root).min() < _NEARLY_SINGULAR:
-        normal["correlation_root"] = joint.unit_root.tolist()
-    return {"terms": list(joint.terms), "scales": [scale.name for scale in joint.scales], "components": [normal]}
+    if np.diag(normal.unit_root).min() < _NEARLY_SINGULAR:
+        table["correlation_root"] = normal.unit_root.tolist()
+    return table
 
 
 def _coding_table(coding: Coding) -> dict[str, Any]:
@@ -136,7 +146,7 @@ def from_document(document: dict[str, Any]) -> PriorSet:
 
 
 def _is_of_known_kind(entry: object) -> bool:
-    return isinstance(entry, str) and entry.partition("(")[0].strip().lower() in KINDS
+    return isinstance(entry, str) and entry.partition("(")[0].rpartition("*")[2].strip().lower() in KINDS
 
 
 def _undotted(table: dict[str, Any], prefix: str = "") -> list[tuple[object, object]]:
@@ -147,26 +157,26 @@ def _undotted(table: dict[str, Any], prefix: str = "") -> list[tuple[object, obj
     return found
 
 
-def _joint(table: dict[str, Any]) -> JointNormal:
+def _joint(table: dict[str, Any]) -> JointPrior:
     require_known(table, ("terms", "scales", "components"), "an entry of [joint]")
     terms, scale_names, components = texts(table, "terms"), texts(table, "scales"), tables(table, "components")
     if not terms or len(set(terms)) < len(terms) or len(scale_names) != len(terms):
         raise PriorError("In [joint], terms must name each parameter once, and scales must have an entry for each.")
     require_known(scale_names, SCALES, "a scale")
-    if len(components) > 1:
-        raise PriorError(f"Its joint prior is a mixture of {len(components)} components; upgrade bayesreg to use it.")
-    if not components or components[0].get("weight", 1) != 1:
-        raise PriorError("In [joint], the weights of the components must add up to 1.")
+    weights = checked_weights([each.get("weight", 1) for each in components], least=1)
     scales = tuple(SCALES[name] for name in scale_names)
-    stretches = np.array([scale.stretch for scale in scales])
-    mean, root = _normal(components[0], len(terms))
-    return JointNormal(terms, scales, mean * stretches, root * stretches[:, None])
+    stretches, read = np.array([scale.stretch for scale in scales]), []
+    for number, (weight, component) in enumerate(zip(weights, components, strict=True), start=1):
+        mean, root = _normal(component, len(terms))
+        part = field(component, "part", str) if "part" in component else f"component {number}"
+        read.append(Component(weight, JointNormal(terms, scales, mean * stretches, root * stretches[:, None]), part))
+    return mixed(read)
 
 
 def _normal(table: dict[str, Any], count: int) -> tuple[Array, Array]:
     """The mean, and the Cholesky factor of the covariance."""
     require_known([field(table, "kind", str)], ["normal"], "the kind of a component")
-    require_known(table, ("kind", "weight", "mean", "sd", "correlation", "correlation_root"), "an entry of a component")
+    require_known(table, _OF_COMPONENTS, "an entry of a component")
     mean, sd = numbers(table, "mean", (count,)), numbers(table, "sd", (count,))
     correlation = numbers(table, "correlation", (count, count))
     if np.any(sd < _SMALLEST_SD):

@@ -2,68 +2,18 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
-import numpy as np
-
-from bayesreg.arguments import Array, check_number
+from bayesreg.arguments import check_number
 from bayesreg.design.expressions import State
-from bayesreg.design.factorization import upper_triangle
 from bayesreg.design.matrix import INTERCEPT, MEAN, name_prefix
 from bayesreg.errors import PriorError, listing
 from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import CENTERED, CENTERED_INTERCEPT, Parameter, squashed
-from bayesreg.priors.distributions import Distribution, FisherZ, as_distribution
+from bayesreg.priors.distributions import Distribution, FisherZ
+from bayesreg.priors.joint import JointPrior
+from bayesreg.priors.mixture import as_prior
 from bayesreg.priors.scales import IDENTITY, Scale, scale_of
 from bayesreg.priors.status import Status
-
-
-@dataclass(frozen=True, eq=False)
-class JointNormal:
-    """Parameters whose free values are jointly normal. ``root`` is the covariance's lower Cholesky factor."""
-
-    terms: tuple[str, ...]
-    scales: tuple[Scale, ...]
-    mean: Array
-    root: Array
-
-    @classmethod
-    def from_factor(cls, terms: Sequence[str], scales: Sequence[Scale], mean: Array, factor: Array) -> "JointNormal":
-        """From any matrix that gives the covariance when multiplied by its own transpose."""
-        root = upper_triangle(factor.T).T
-        return cls(tuple(terms), tuple(scales), mean, root * np.where(np.diag(root) < 0, -1, 1))
-
-    @cached_property
-    def sd(self) -> Array:
-        return np.asarray(np.linalg.norm(self.root, axis=1))
-
-    @property
-    def unit_root(self) -> Array:
-        """The Cholesky factor of the correlations."""
-        return self.root / self.sd[:, None]
-
-    def margins(self) -> dict[str, Distribution]:
-        each = zip(self.terms, self.scales, self.mean, self.sd, strict=True)
-        return {term: scale.margin(mean, sd) for term, scale, mean, sd in each}
-
-    def of(self, terms: Sequence[str]) -> "JointNormal":
-        """The joint marginal of these terms, in this order."""
-        position = {term: index for index, term in enumerate(self.terms)}
-        kept = [position[term] for term in terms]
-        return self.from_factor(terms, [self.scales[k] for k in kept], self.mean[kept], self.root[kept])
-
-    def without(self, dropped: Collection[str]) -> "JointNormal | None":
-        """The joint marginal of the other terms."""
-        kept = [term for term in self.terms if term not in dropped]
-        if len(kept) == len(self.terms):
-            return self
-        return self.of(kept) if kept else None
-
-    def widen(self, factor: float) -> "JointNormal":
-        """Each margin is widened as it would be alone. The correlations stay."""
-        each = zip(self.scales, self.mean.tolist(), self.sd.tolist(), strict=True)
-        mean, sd = np.transpose([scale.widened(mean, sd, factor) for scale, mean, sd in each])
-        return replace(self, mean=mean, root=self.unit_root * sd[:, None])
 
 
 def part_of(parameter: Parameter) -> str:
@@ -185,7 +135,7 @@ class Source:
 @dataclass(frozen=True)
 class PriorSet:
     entries: Mapping[str, Distribution] = field(default_factory=dict)
-    joint: JointNormal | None = None
+    joint: JointPrior | None = None
     coding: Coding | None = None
     source: Source | None = None
 
@@ -242,7 +192,7 @@ class PriorSet:
 
 
 def _check_thresholds_stay_together(
-    before: JointNormal | None, after: JointNormal | None, meanings: Mapping[str, Meaning]
+    before: JointPrior | None, after: JointPrior | None, meanings: Mapping[str, Meaning]
 ) -> None:
     thresholds = [name for name, meaning in meanings.items() if meaning.role == THRESHOLD]
     left = [name for name in thresholds if after and name in after.terms]
@@ -267,7 +217,7 @@ def read_entries(entries: Mapping[object, object]) -> dict[str, Distribution]:
         if not isinstance(name, str):
             raise PriorError(f"A prior's name must be text; got {name!r}.")
         try:
-            read[name] = as_distribution(value)
+            read[name] = as_prior(value)
         except PriorError as error:
             raise PriorError(f"The prior for {name!r} is invalid. {error}") from None
     return read

@@ -9,8 +9,10 @@ from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import CENTERED, CENTERED_INTERCEPT, Names, Parameter, squashed
 from bayesreg.priors.coding import DERIVE_AGAIN
 from bayesreg.priors.distributions import LKJ, Constant, Distribution, FisherZ, Spaced
-from bayesreg.priors.marginal import FixedMarginal, Marginal
-from bayesreg.priors.prior_set import JointNormal, Meaning, PriorSet, uncentered
+from bayesreg.priors.joint import JointPrior
+from bayesreg.priors.marginal import Marginal, marginal_of
+from bayesreg.priors.mixture import Mixture
+from bayesreg.priors.prior_set import Meaning, PriorSet, uncentered
 from bayesreg.priors.scales import Scale, scale_of
 from bayesreg.priors.thresholds import check_threshold_priors, check_thresholds_go_together
 
@@ -22,7 +24,7 @@ class Matched:
     """The priors that were given, by the index of their parameter. The ``centered`` intercepts' are at the means."""
 
     marginals: Mapping[int, Marginal]
-    joint: JointNormal | None
+    joint: JointPrior | None
     joint_indices: tuple[int, ...]
     centered: frozenset[int]
 
@@ -125,7 +127,7 @@ def _named(given: PriorSet, names: Names, at_means: Mapping[str, int], absent: s
 
 def _joint_places(
     given: PriorSet, names: Names, chosen: Mapping[int, str], absent: set[str]
-) -> tuple[JointNormal | None, dict[int, str]]:
+) -> tuple[JointPrior | None, dict[int, str]]:
     """The joint prior's margin over the parameters that no entry has ``chosen``, and their indices."""
     joint, places = given.joint, dict[int, str]()
     for term, scale in zip(joint.terms, joint.scales, strict=True) if joint else ():
@@ -237,7 +239,9 @@ def _matches_nothing(name: str, names: Names, given: PriorSet) -> PriorError:
 
 
 def cut_to_range(distribution: Distribution, parameter: Parameter) -> Marginal:
-    if isinstance(distribution, Constant):
+    if isinstance(distribution, Mixture):
+        _check_mixture(distribution, parameter)
+    elif isinstance(distribution, Constant):
         _check_constant(distribution, parameter)
     elif isinstance(distribution, LKJ | FisherZ) != (parameter.role == "cor"):
         raise PriorError(
@@ -246,14 +250,25 @@ def cut_to_range(distribution: Distribution, parameter: Parameter) -> Marginal:
         )
     if isinstance(distribution, Spaced) and parameter.role != THRESHOLD:
         raise PriorError(f"{parameter.name!r} cannot have the prior {distribution!r}, which is for thresholds.")
-    kind = FixedMarginal if isinstance(distribution, Constant) else Marginal
-    marginal = kind(distribution, parameter.lower, parameter.upper, parameter.position if parameter.pair else 2)
+    marginal = marginal_of(distribution, parameter.lower, parameter.upper, parameter.position if parameter.pair else 2)
     if distribution.proper and marginal.mass < _LEAST_MASS:
         raise PriorError(
             f"The prior {distribution!r} for {parameter.name!r} has no mass in that parameter's range, "
             f"{parameter.lower:g} to {parameter.upper:g}."
         )
     return marginal
+
+
+def _check_mixture(mixture: Mixture, parameter: Parameter) -> None:
+    if parameter.role in ("cor", THRESHOLD):
+        raise PriorError(
+            f"{parameter.name!r} cannot have a mixture to itself, since its prior is tied to its fellows'. Put it in "
+            "the [joint] table of a prior file, or keep the priors that to_priors() gave whole."
+        )
+    if len({cut_to_range(each, parameter).bounds for each in mixture.components}) > 1:
+        raise PriorError(
+            f"The parts of the mixture for {parameter.name!r} must all allow the same range of values; got {mixture!r}."
+        )
 
 
 def _check_constant(constant: Constant, parameter: Parameter) -> None:

@@ -3,10 +3,15 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+from scipy import special
+
+from bayesreg.arguments import Array
 from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import Parameter
 from bayesreg.priors.distributions import Distribution, FisherZ, LogitNormal, LogNormal, Normal
 
+_LONG_TAIL = 1.5  # As a ratio of sd to mean. An exponential's is 1.
 _WIDEST_GAP = 1.0  # As the sd of its log. Much more, and the categories between most thresholds would be empty.
 
 
@@ -33,6 +38,22 @@ class Scale:
 
     def widened(self, free_mean: float, free_sd: float, factor: float) -> tuple[float, float]:
         return self.free_moments(self.margin(free_mean, free_sd).widen(factor))
+
+    def matching(self, free: Array) -> tuple[float, float]:
+        """The normal that keeps these draws' natural mean and sd, unless a long upper tail decides those."""
+        if self.kind is Normal:
+            return free.mean(), free.std(ddof=1)
+        if self.kind is not LogNormal:  # A probability, or a correlation's share.
+            shares = special.expit(free)
+            matched = LogitNormal.nearest(shares.mean(), shares.std(ddof=1))
+            return matched.mu, matched.sd
+        relative = np.exp(free - free.max())
+        mean, sd = relative.mean(), relative.std(ddof=1)
+        # Gaps add up, and so would any errors in their means.
+        if self == LOG and (np.mean((free - free.mean()) ** 3) > 0 or sd > _LONG_TAIL * mean):
+            return free.mean(), free.std(ddof=1)
+        lognormal = LogNormal.from_moments(mean, sd)
+        return lognormal.mu + free.max(), lognormal.sd
 
 
 class _GapScale(Scale):

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesreg.priors.distributions import Distribution
-from bayesreg.priors.prior_set import JointNormal
+from bayesreg.priors.joint import JointNormal
 from bayesreg.priors.scales import IDENTITY, LOG_GAP
 
 REACH = 2.0  # In sd, from mu to either end.

@@ -11,9 +11,10 @@ from bayesreg.arguments import Array
 from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import CENTERED
 from bayesreg.priors.distributions import Constant, Distribution, Normal, Spaced
+from bayesreg.priors.joint import JointNormal
 from bayesreg.priors.marginal import TABLE_SCORES, Marginal, TabulatedMarginal
 from bayesreg.priors.ordered import OrderedPriors
-from bayesreg.priors.prior_set import JointNormal, Meaning
+from bayesreg.priors.prior_set import Meaning
 from bayesreg.priors.scales import IDENTITY, LOG_GAP
 from bayesreg.priors.spacing import spaced_normal
 

@@ -120,9 +120,9 @@ class Priors(Printable):
 
     def correlation(self) -> pd.DataFrame:
         """The correlations within the joint prior, on its own scales (such as log sigma); empty if there is none."""
-        joint = self._set.joint
-        if joint is None:
+        if self._set.joint is None:
             return pd.DataFrame()
+        joint = self._set.joint.nearest
         return pd.DataFrame(joint.unit_root @ joint.unit_root.T, index=list(joint.terms), columns=list(joint.terms))
 
     def plot(self, level: float = 0.95, *, ax: Any = None) -> Any:

@@ -15,7 +15,7 @@ from bayesreg.analysis.bridging.without_kernel import log_evidence
 from bayesreg.analysis.cross_validation.refits import Refitter
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.bayes.prior_draws import draw_from_priors
-from bayesreg.priors.prior_set import JointNormal
+from bayesreg.priors.joint import JointNormal
 from bayesreg.priors.scales import scale_of
 
 ZERO, ONE = "constant(0)", "constant(1)"

@@ -16,6 +16,7 @@ from bayesreg.bayes.kernel.description import describe
 from bayesreg.bayes.kernel.target import Factor, LinearInput, Target, Whitening
 from bayesreg.families import FAMILIES, make_family
 from bayesreg.priors.distributions import Distribution
+from bayesreg.priors.mixture import Mixture
 
 # Compiles a function that returns a constant from each of a module imported at once and one imported late.
 PROBE = """
@@ -89,9 +90,8 @@ def test_the_key_holds_our_files_and_pymcs_densities():
 
 
 def test_our_own_families_and_priors_are_told_apart_without_tracing():
-    parts = [
-        family.with_link(link.name) for family in FAMILIES.values() for link in family.links
-    ] + Distribution.__subclasses__()
+    parts = [family.with_link(link.name) for family in FAMILIES.values() for link in family.links]
+    parts += [kind for kind in Distribution.__subclasses__() if kind is not Mixture]  # It has no loop of its own.
     assert all(describe(part).ours for part in parts)
     assert len({tuple(describe(part).words) for part in parts}) == len(parts)
 

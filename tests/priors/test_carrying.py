@@ -228,7 +228,7 @@ def as_format_1(priors, path):
     source, [fit] = document["source"], document["source"]["fits"]
     document["source"] = {key: (source | fit)[key] for key in ("formula", "method", "widen", "columns", "fingerprint")}
     document["source"]["rows"] = fit["count"]
-    [normal], meanings = document["joint"]["components"], document["coding"].pop("parameters")
+    normal, meanings = document["joint"]["components"][0], document["coding"].pop("parameters")
     count = document["joint"]["scales"].count("identity")
     terms = document["joint"]["terms"]
     document["priors"] |= {name: repr(priors[name]) for name in terms[count:]}

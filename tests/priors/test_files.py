@@ -96,7 +96,7 @@ def test_any_name_survives_a_file(tmp_path):
         (JOINT.replace("[0, 0]", "[0]"), "mean must hold 2"),
         (JOINT.replace("[1, 1]", "[1, -1]"), "positive"),
         ('format = 1\n[priors]\nx = "é"'.encode("cp1252"), "UTF-8"),
-        (SCALED + NORMAL, "mixture of 2 components; upgrade bayesreg"),
+        (SCALED + NORMAL, "add up to 1"),
         (SCALED + "weight = 0.8", "add up to 1"),
         (SCALED + "skew = [1, 1]", "'skew'.*upgrade bayesreg"),
         (SCALED.replace('"normal"', '"student_t"'), "'student_t'.*upgrade bayesreg"),

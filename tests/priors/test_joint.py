@@ -62,7 +62,9 @@ def test_every_parameter_is_in_the_joint_prior_with_its_mean_and_sd(posterior, t
     assert len(loaded.plot().axes) >= 6
     apart = posterior.to_priors(joint=False)
     assert apart.correlation().empty
-    assert {name: apart[name] for name in apart} == {name: priors[name] for name in priors}
+    assert {name: apart[name].kind for name in apart} == {name: priors[name].kind for name in priors}
+    assert_allclose((apart.tidy().estimate - table.estimate) / table.std_error, 0, atol=0.05)
+    assert_allclose(apart.tidy().std_error, table.std_error, rtol=0.05)
 
 
 @pytest.mark.parametrize("joint", [True, False])

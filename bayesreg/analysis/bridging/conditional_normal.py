@@ -25,7 +25,7 @@ from bayesreg.arguments import Array, Indices, blocks
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.parts.predictors import Predictor
 from bayesreg.parts.terms import GroupEffects
-from bayesreg.priors.distributions import Flat, Normal
+from bayesreg.priors.distributions import Normal
 from bayesreg.spec import Spec
 
 MAX_OPERATIONS = 1e9  # For one draw's factorisation; about a minute in all.
@@ -40,13 +40,7 @@ def solved_coefficients(spec: Spec) -> Indices:
     """
     if spec.family.has_categories:
         return np.arange(0)
-    priors = spec.priors
-    quadratic = [
-        index
-        for index in spec.mean.coefficients.indices
-        if index in priors.joint_indices or isinstance(priors.marginals[index].distribution, Normal | Flat)
-    ]
-    return np.array(quadratic, dtype=np.intp)
+    return np.array(list(filter(spec.priors.is_quadratic, spec.mean.coefficients.indices)), dtype=np.intp)
 
 
 def free_parameters(spec: Spec, centered: Array) -> Array:
@@ -66,7 +60,7 @@ def _quadratic_prior(spec: Spec, solved: Indices) -> tuple[Array, Array]:
     for index in solved:
         if index in priors.marginals and isinstance(normal := priors.marginals[index].distribution, Normal):
             center[index], whitener[index, index] = normal.arguments[0], 1 / normal.arguments[1]
-    if (joint := priors.joint_factor) is not None and np.isin(joint.places, solved).any():
+    if (joint := priors.joint_normal_factor) is not None and np.isin(joint.places, solved).any():
         center[list(joint.places)], whitener[np.ix_(joint.places, joint.places)] = joint.normal.mean, joint.whitener
     return whitener[whitener.any(axis=1)], center
 

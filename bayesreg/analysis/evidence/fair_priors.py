@@ -15,6 +15,7 @@ from bayesreg.arguments import Array
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import PriorError, listing
 from bayesreg.families.thresholds import THRESHOLD
+from bayesreg.priors.mixture import Mixture
 from bayesreg.spec import Spec
 
 _ROUNDING = 1e-9
@@ -79,6 +80,8 @@ def varying(spec: Spec) -> list[int]:
 
 def _same_prior(spec: Spec, index: int, other: Spec, match: int) -> bool:
     ours, theirs = spec.priors.marginal(index).distribution, other.priors.marginal(match).distribution
+    if isinstance(ours, Mixture):
+        return ours == theirs
     return ours.kind == theirs.kind and np.allclose(ours.arguments, theirs.arguments, rtol=_ROUNDING, atol=0)
 
 

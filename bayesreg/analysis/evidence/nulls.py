@@ -9,7 +9,7 @@ observing a - b to be zero, with noise far too small to matter.
 import math
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from bayesreg.analysis.bridging.draws import Estimate
 from bayesreg.analysis.bridging.on_kernel import checked
@@ -23,7 +23,7 @@ from bayesreg.arguments import Array
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.errors import BayesregError, listing
 from bayesreg.families.thresholds import THRESHOLD
-from bayesreg.priors.altered import given_values, normal_prior_of, widened
+from bayesreg.priors.altered import given_values, normal_priors_of, widened
 from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.spec import Spec
 
@@ -112,7 +112,7 @@ def _check_can_be_imposed(spec: Spec, name: str, tested: list[int], values: dict
         except np.linalg.LinAlgError:
             raise BayesregError(f"{name!r} cannot hold: no matrix has those correlations.") from None
     related = np.flatnonzero(weights.any(axis=0))
-    if np.isin(related, spec.priors.joint_indices).any() and normal_prior_of(spec.priors, weights) is None:
+    if np.isin(related, spec.priors.joint_indices).any() and not normal_priors_of(spec.priors, weights):
         raise BayesregError(f"{name!r} relates a part of the joint prior to a prior that is not normal. {_TWO_MODELS}")
 
 
@@ -126,8 +126,9 @@ def _log_prior_density(priors: PriorsInForce, weights: Array, aim: Array, rng: n
 
     Unless that is normal: draw all but the widest of them, and average the density of the values that those then need.
     """
-    if (normal := normal_prior_of(priors, weights)) is not None:
-        return Estimate(float(_log_normal((aim - normal[0])[None], normal[1])[0]), 0.0)
+    if normals := normal_priors_of(priors, weights):
+        parts = [math.log(chance) + _log_normal((aim - mean)[None], root)[0] for chance, mean, root in normals]
+        return Estimate(float(special.logsumexp(parts)), 0.0)
     used = np.flatnonzero(weights.any(axis=0))
     scales = [priors.marginals[index].location_and_scale[1] for index in used.tolist()]
     solved, drawn = np.split(used[linalg.qr(weights[:, used] * scales, mode="r", pivoting=True)[1]], [len(weights)])

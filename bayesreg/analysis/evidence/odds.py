@@ -18,7 +18,7 @@ from bayesreg.analysis.evidence.tested import centered_rows, drawn_towards, test
 from bayesreg.analysis.hypothesis.restrictions import Restrictions
 from bayesreg.arguments import Array, Mask, blocks
 from bayesreg.errors import BayesregError, FitError
-from bayesreg.priors.altered import normal_prior_of, widened
+from bayesreg.priors.altered import normal_priors_of, widened
 from bayesreg.priors.distributions import Cauchy, Laplace, Normal, StudentT
 from bayesreg.priors.in_force import PriorsInForce
 
@@ -97,7 +97,7 @@ def _prior_log_odds(
     priors: PriorsInForce, restrictions: Restrictions, row: Array | None, tested: list[int], rng: np.random.Generator
 ) -> Estimate:
     """Exact for one parameter, and for a normal sum of them; otherwise by simulation."""
-    if row is not None and (len(tested) == 1 or normal_prior_of(priors, row[None, :-1]) is not None):
+    if row is not None and (len(tested) == 1 or normal_priors_of(priors, row[None, :-1])):
         inside, outside = (
             special.logsumexp([_log_prior_mass(priors, row, each) for each in _intervals(restrictions, holding=side)])
             for side in (True, False)
@@ -126,10 +126,13 @@ def _prior_log_odds(
 
 def _log_prior_mass(priors: PriorsInForce, row: Array, interval: Interval) -> float:
     ends = np.array(interval) - row[-1]
-    if (normal := normal_prior_of(priors, row[None, :-1])) is not None:
-        scores = (ends - normal[0]) / np.abs(normal[1][0])
+    masses = []
+    for chance, mean, root in normal_priors_of(priors, row[None, :-1]):
+        scores = (ends - mean) / np.abs(root[0])
         low, high = special.log_ndtr(-scores[::-1] if scores[0] > 0 else scores)
-        return float(high + np.log1p(-np.exp(low - high)))
+        masses.append(math.log(chance) + high + np.log1p(-np.exp(low - high)))
+    if masses:
+        return float(special.logsumexp(masses))
     (index,) = np.flatnonzero(row[:-1]).tolist()
     mass = abs(np.diff(priors.marginal(index).cdf(ends / row[index]))[0])
     return math.log(mass) if mass else -math.inf

@@ -9,7 +9,6 @@ from bayesreg.bayes.quadratics import first_quadratic, inside
 from bayesreg.bayes.rows import ReducedRows
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.likelihood.penalized import NormalPrior
-from bayesreg.priors.distributions import Flat, Normal
 from bayesreg.priors.factors import PriorFactor
 from bayesreg.spec import Spec
 
@@ -26,9 +25,7 @@ class CoefficientBasis:
     def __init__(self, spec: Spec, rows: ReducedRows, raw_effects: Indices) -> None:
         """With ``raw_effects``, NUTS moves those and every coefficient itself."""
         self.spec, priors, count = spec, spec.priors, spec.coefficient_count
-        self.is_quadratic = np.array(
-            [isinstance(priors.marginal(k).distribution, Normal | Flat) for k in range(count)], dtype=bool
-        )
+        self.is_quadratic = np.array([priors.is_quadratic(k) for k in range(count)], dtype=bool)
         order = np.argsort(~self.is_quadratic, kind="stable")
         center, whitener = priors.normal_approximation
         stacked = np.vstack([first_quadratic(spec, rows), np.column_stack([whitener, whitener @ center])])
@@ -39,7 +36,7 @@ class CoefficientBasis:
         self.origin[of_mean] = inside(rows.regression(spec.family), self.origin[of_mean])
 
         solved = 0 if len(raw_effects) else int(self.is_quadratic.sum())
-        self.linked = [index for index in priors.joint_indices if index >= count]
+        self.linked = [index for index in priors.joint_indices if index >= count and priors.joint_normal_factor]
         thresholds = range(count, count + len(spec.scalars)) if spec.family.thresholds_replace_intercept else ()
         self.width = count + len(self.linked) + len(thresholds)
         self.moved = [*raw_effects, *order[solved:], *range(count, len(spec.parameters))]
@@ -60,7 +57,9 @@ class CoefficientBasis:
     def is_solved_for(self, prior: PriorFactor) -> bool:
         """Whether the prior is part of the quadratic, and so needs no factor."""
         first = prior.places[0]
-        return prior is self.spec.priors.joint_factor or (first < len(self.origin) and bool(self.is_quadratic[first]))
+        return prior is self.spec.priors.joint_normal_factor or (
+            first < len(self.origin) and bool(self.is_quadratic[first])
+        )
 
     def prior_gram(self) -> Array:
         """G, such that the log of those priors is -v'Gv / 2 for v = (a, the later entries of x)."""
@@ -75,7 +74,7 @@ class CoefficientBasis:
         center, whitener = priors.normal_approximation
         alone = [index for index in range(count) if self.is_quadratic[index] and index not in priors.joint_indices]
         rows = standardized(alone, center[alone], whitener[np.ix_(alone, alone)])
-        if joint := priors.joint_factor:
+        if joint := priors.joint_normal_factor:
             rows = np.vstack([rows, standardized(list(joint.places), joint.normal.mean, joint.whitener)])
         return rows.T @ rows
 

@@ -11,7 +11,17 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from bayesreg.bayes.kernel.layout import BLOCK, EffectsCall, FactorRecord, InputRecord, KernelRecord, RowsCall
+from bayesreg.bayes.kernel.layout import (
+    ALONE,
+    BLOCK,
+    LAST_IN_MIXTURE,
+    EffectsCall,
+    FactorRecord,
+    InputRecord,
+    KernelRecord,
+    RowsCall,
+    TargetRecord,
+)
 from bayesreg.bayes.kernel.pointers import add_multiple, c_function, call, dot, free, malloc, pointer_to, span_at
 from bayesreg.bayes.kernel.tables import Doubles, RecordTable
 from bayesreg.bayes.kernel.vector_math import accumulate, exp, inlined, log, sigmoid, softplus
@@ -134,6 +144,40 @@ def add_factor(factor: FactorRecord, theta: Doubles, gradient: Doubles, work: Do
     return total
 
 
+@inlined
+def add_component(value: float, slopes: Doubles, log_sum: float, mean_slopes: Doubles) -> float:
+    """Add exp(value) to a mixture's density. Its gradient is the mean of the components', weighted by their shares."""
+    if value > -np.inf:
+        log_sum = value if log_sum == -np.inf else max(log_sum, value) + softplus(-abs(value - log_sum))
+        share = exp(value - log_sum)
+        for k in range(len(slopes)):
+            mean_slopes[k] += share * (slopes[k] - mean_slopes[k])
+    for k in range(len(slopes)):
+        slopes[k] = 0.0
+    return log_sum
+
+
+@inlined
+def add_factors(target: TargetRecord, theta: Doubles, gradient: Doubles, of_mixture: Doubles, work: Doubles) -> float:
+    """The sum of the factors' log densities. ``of_mixture`` starts as zeros, twice as many as priors can read."""
+    half = len(of_mixture) // 2
+    slopes, mean_slopes = of_mixture[:half], of_mixture[half:]
+    total, log_sum = 0.0, -np.inf
+    for number in range(len(target.factors)):
+        factor = target.factors[number]
+        value = add_factor(factor, theta, gradient if factor.role == ALONE else slopes, work)
+        if factor.role == ALONE:
+            total += value
+            continue
+        log_sum = add_component(value + factor.log_weight, slopes, log_sum, mean_slopes)
+        if factor.role == LAST_IN_MIXTURE:
+            total, log_sum = total + log_sum, -np.inf
+            for k in range(half):
+                gradient[k] += mean_slopes[k]
+                mean_slopes[k] = 0.0
+    return total
+
+
 def log_density(
     dimension: int, point_at: Doubles, gradient_at: Doubles, result_at: Doubles, kernels: RecordTable[KernelRecord]
 ) -> int:
@@ -144,14 +188,15 @@ def log_density(
     size, whole, grouped = len(target.lower), target.theta_size, len(target.effects) > 0
 
     # The chains share the records, so each call has scratch space to itself.
-    first_work = 2 * whole + size
+    first_slope = 2 * whole + 4 * size
+    first_work = first_slope + size
     first_effects_work = first_work + target.work_size
     needed = first_effects_work + (target.effects[0].work_size if grouped else 0)
     memory = malloc(_BYTES_IN_A_DOUBLE * needed)
     scratch = span_at(memory, needed)
-    theta, gradient, bound_slopes = scratch[:whole], scratch[whole : 2 * whole], scratch[2 * whole : first_work]
+    theta, gradient, bound_slopes = scratch[:whole], scratch[whole : 2 * whole], scratch[first_slope:first_work]
     work, effects_work = scratch[first_work:first_effects_work], scratch[first_effects_work:]
-    for k in range(2 * whole):
+    for k in range(first_slope):
         scratch[k] = 0.0
     free_values, free_gradient = theta[size : 2 * size], gradient[size : 2 * size]
 
@@ -167,8 +212,7 @@ def log_density(
     if grouped:
         total += call(target.effects[0].forward, EffectsCall(target.effects, theta, gradient, effects_work))
 
-    for k in range(len(target.factors)):
-        total += add_factor(target.factors[k], theta, gradient, work)
+    total += add_factors(target, theta, gradient, scratch[2 * whole : first_slope], work)
 
     if grouped:
         call(target.effects[0].backward, EffectsCall(target.effects, theta, gradient, effects_work))

@@ -10,6 +10,7 @@ from bayesreg.arguments import Indices
 from bayesreg.bayes.kernel.tables import Doubles, Integers, RecordTable
 
 # Rows are taken a block at a time, so that X is read from memory once for both of its products.
+ALONE, IN_MIXTURE, LAST_IN_MIXTURE = 0, 1, 2
 BLOCK = 256
 NO_PLACE = -1
 
@@ -58,6 +59,8 @@ class FactorRecord(NamedTuple):
     data: Doubles  # Lines of ``rows`` numbers: the counts, the data, and what the loop has prepared from them.
     inputs: RecordTable[InputRecord]
     shared: Integers  # Places in theta.
+    role: int  # ALONE, IN_MIXTURE, or LAST_IN_MIXTURE. A mixture's components stand one after another.
+    log_weight: float  # Of a component.
 
 
 class RowsCall(NamedTuple):

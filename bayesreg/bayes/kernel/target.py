@@ -1,5 +1,6 @@
 """Bind arrays to compiled densities, giving a log density that both Python and nutpie can call."""
 
+import copy
 import ctypes
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +12,10 @@ from numpy.typing import ArrayLike
 from bayesreg.arguments import Array, Indices
 from bayesreg.bayes.kernel.bound_effects import BoundEffects
 from bayesreg.bayes.kernel.layout import (
+    ALONE,
     BLOCK,
+    IN_MIXTURE,
+    LAST_IN_MIXTURE,
     FactorRecord,
     InputRecord,
     KernelRecord,
@@ -118,11 +122,20 @@ class Factor:
             lines[number] = values
         call_from_python(density.address, RowsCall(True, rows, rows, nothing, lines.ravel(), nothing, nothing))
 
-        self.record = FactorRecord(density.address, rows, lines.ravel(), RecordTable(*records), shared)
+        self.record = FactorRecord(density.address, rows, lines.ravel(), RecordTable(*records), shared, ALONE, 0.0)
         self.work_size = 2 * shape.shared + shape.predictors * BLOCK
         places = [shared, *(record.places for record in records), *(record.sparse_places for record in records)]
         # Counting is linear in the rows, where sorting is not. It also refuses a negative place.
         self.places_read = np.flatnonzero(np.bincount(np.concatenate([np.asarray(each) for each in places])))
+
+
+def as_mixture(components: Sequence[Factor], log_weights: Sequence[float]) -> list[Factor]:
+    """Factors that together give the log of the weighted sum of these densities. They may read only the parameters."""
+    factors = [copy.copy(each) for each in components]
+    for factor, log_weight in zip(factors, log_weights, strict=True):
+        role = LAST_IN_MIXTURE if factor is factors[-1] else IN_MIXTURE
+        factor.record = factor.record._replace(role=role, log_weight=log_weight)
+    return factors
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,75 @@
+"""A posterior as a joint prior that keeps its shape, where one normal would not."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from bayesreg.analysis.normal_mixture import LogDensity, NormalMixture, fit_mixture
+from bayesreg.analysis.prior_analysis import total_log_likelihood
+from bayesreg.analysis.sample import Sample
+from bayesreg.arguments import Array, Mask
+from bayesreg.parts.transforms import Bounds
+from bayesreg.priors.distributions import LogNormal
+from bayesreg.priors.joint import Component, JointNormal, JointPrior, informed_part, mixed
+from bayesreg.priors.scales import scale_of
+
+_MOST_VISITS = 20_000  # Rows times categories. With more, evaluating the posterior would take seconds.
+_SLIGHT = 0.02
+_DEGENERATE = 1e-7  # The share of a standard deviation that is left, given the other parameters.
+
+
+def shaped_like(sample: Sample, varies: Mask) -> JointPrior | None:
+    """Of the parameters that are not fixed. None if one normal serves as well."""
+    spec = sample.spec
+    free = spec.blocks.to_free(sample.values[:, : len(spec.parameters)])
+    draws = free[:, varies]
+    if not varies.any() or len(draws) <= draws.shape[1] or not np.isfinite(draws).all():
+        return None
+    left = np.abs(np.linalg.qr(draws - draws.mean(axis=0), mode="r").diagonal()) / np.sqrt(len(draws))
+    if np.any(left <= _DEGENERATE * draws.std(axis=0)):
+        return None
+    with np.errstate(all="ignore"):
+        found = fit_mixture(draws, _log_density(sample, free[0], varies))
+    if found is None:
+        return None
+    parameters = [spec.parameters[index] for index in np.flatnonzero(varies)]
+    terms, scales = tuple(each.name for each in parameters), tuple(map(scale_of, parameters))
+    found = _without_runaway_tails(found, draws, np.array([scale.kind is LogNormal for scale in scales]))
+    # The priors' table then shows the coefficients just as the fit's own does.
+    found = found.with_moments_of(draws, np.array([bool(each.column) for each in parameters]))
+    normals = (JointNormal(terms, scales, mean, root) for mean, root in zip(found.means, found.roots, strict=True))
+    return mixed(map(Component, found.weights.tolist(), normals, map(informed_part, found.islands().tolist())))
+
+
+def _without_runaway_tails(mixture: NormalMixture, draws: Array, is_log: Mask) -> NormalMixture:
+    """A component that is wide to follow a log's long lower tail would reach as far up, and decide the natural mean.
+
+    Its part in the mean square, w exp(2 m + 2 s²), comes from about m + 2 s². That must be among the draws, or slight.
+    """
+    logs, means = draws[:, is_log], mixture.means[:, is_log]
+    log_mean_square = special.logsumexp(2 * logs, axis=0) - np.log(len(logs))
+    slight = log_mean_square + np.log(_SLIGHT / mixture.weights)[:, None]
+    allowed = np.maximum(logs.max(axis=0) - means, slight - 2 * means) / 2
+    roots = mixture.roots.copy()
+    roots[:, is_log] *= np.sqrt(np.clip(allowed / np.sum(roots[:, is_log] ** 2, axis=2), 0.25, 1))[:, :, None]
+    return replace(mixture, roots=roots)
+
+
+def _log_density(sample: Sample, example: Array, varies: Mask) -> LogDensity | None:
+    """Of the free values that vary; the others are as in the ``example``. None where it would take long to find."""
+    spec, saw_outcome = sample.spec, sample.moments is None
+    visits = len(spec) * max(1, len(spec.family.categories))
+    if saw_outcome and (spec.groups or (visits > _MOST_VISITS and not spec.least_squares)):
+        return None
+    ranges = Bounds(*np.transpose([each.sampled_range for each in spec.parameters]))
+
+    def log_density(points: Array) -> Array:
+        free = np.tile(example, (len(points), 1))
+        free[:, varies] = points
+        values = spec.blocks.from_free(free)
+        total = spec.priors.normalized_log_density(spec.priors.centered(values))
+        total += np.log(ranges.slope(ranges.from_free(free))).sum(axis=1)
+        return total + total_log_likelihood(spec, values) if saw_outcome else total
+
+    return log_density
