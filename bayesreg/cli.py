@@ -21,6 +21,7 @@ from bayesreg.families import FAMILIES, make_family
 from bayesreg.files import as_path, output_target
 from bayesreg.mixed.gaussian import has_normal_errors
 from bayesreg.model import Model
+from bayesreg.priors.robust import check_weight
 from bayesreg.reading.files import read_data
 from bayesreg.results.comparison import Comparison, compare
 from bayesreg.results.priors import Priors
@@ -68,6 +69,9 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--earlier", metavar="DATA", help="earlier data, whose posterior becomes the priors")
     report.add_argument(
         "--widen", type=float, default=1.0, metavar="K", help="multiply the priors' standard deviations by K"
+    )
+    report.add_argument(
+        "--robust", type=float, default=0.0, metavar="W", help="give the priors a vague part of weight W, such as 0.2"
     )
     report.add_argument("--seed", type=int, help="for the same numbers again")
     report.add_argument("--encoding", help="of a text file that is not UTF-8, such as cp1252 or utf-16")
@@ -128,8 +132,10 @@ def _with_order(frame: pd.DataFrame, formula: Node, options: argparse.Namespace)
 
 def _analyse(options: argparse.Namespace) -> Comparison:
     seed, factor = choose_seed(options.seed), check_number("--widen", options.widen, positive=True)
-    if factor != 1 and not (options.earlier or options.priors):
-        raise BayesregError("--widen applies to the priors from --earlier or --priors; give one of them.")
+    weight = check_weight(options.robust)
+    if (factor != 1 or weight) and not (options.earlier or options.priors):
+        option = "--robust" if weight else "--widen"
+        raise BayesregError(f"{option} applies to the priors from --earlier or --priors; give one of them.")
     settings = {"family": options.family, "link": options.link, "weights": options.weights}
     data, priors = _read(options.data, options), Priors(options.priors)
     if options.earlier:
@@ -139,7 +145,7 @@ def _analyse(options: argparse.Namespace) -> Comparison:
         )
     elif factor != 1:
         priors = priors.widen(factor)
-    model = Model(options.formula, data, priors=priors, **settings)
+    model = Model(options.formula, data, priors=priors.robust(weight) if weight else priors, **settings)
     if not model._spec.design.has_outcome:
         warn(f"{model._spec.describe_absent_outcome()} The page shows the priors alone.", BayesregWarning)
         return compare(prior=model.sample_prior(seed=seed))

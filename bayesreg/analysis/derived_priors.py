@@ -204,7 +204,8 @@ def _source(uncertainty: Uncertainty, method: str) -> Source:
     if spec.least_squares and not spec.groups:
         moments = dict(zip(spec.labels, column_moments(spec.factorization).tolist(), strict=False))
     columns = identifying_columns(spec)
-    rows = FittedRows(max(1, round(spec.case_count)), columns, case_fingerprint(spec, columns) or (), moments)
+    trials = round(float(np.sum(spec.response.trials * spec.response.frequencies))) if spec.family.takes_trials else 0
+    rows = FittedRows(max(1, round(spec.case_count)), columns, case_fingerprint(spec, columns) or (), moments, trials)
     fit = theory_behind(uncertainty)
     clusters = (fit is not None and fit.sandwich is not None and fit.sandwich.cluster_columns) or list(groups)
     return Source(design.formula, method, 1.0, (rows, *fits), hash_groups(groups_in_rows(spec, clusters), groups))

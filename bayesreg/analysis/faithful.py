@@ -1,6 +1,6 @@
 """A posterior as a joint prior that keeps its shape, where one normal would not."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 from scipy import special
@@ -12,9 +12,11 @@ from bayesreg.arguments import Array, Mask
 from bayesreg.parts.transforms import Bounds
 from bayesreg.priors.distributions import LogNormal
 from bayesreg.priors.joint import Component, JointNormal, JointPrior, informed_part, mixed
+from bayesreg.priors.rivals import rivals
 from bayesreg.priors.scales import scale_of
 
 _MOST_VISITS = 20_000  # Rows times categories. With more, evaluating the posterior would take seconds.
+_DRAWS_FOR_A_PART, _MOST_PARTS = 10, 4  # The first is for each dimension.
 _SLIGHT = 0.02
 _DEGENERATE = 1e-7  # The share of a standard deviation that is left, given the other parameters.
 
@@ -29,17 +31,38 @@ def shaped_like(sample: Sample, varies: Mask) -> JointPrior | None:
     left = np.abs(np.linalg.qr(draws - draws.mean(axis=0), mode="r").diagonal()) / np.sqrt(len(draws))
     if np.any(left <= _DEGENERATE * draws.std(axis=0)):
         return None
-    with np.errstate(all="ignore"):
-        found = fit_mixture(draws, _log_density(sample, free[0], varies))
-    if found is None:
-        return None
     parameters = [spec.parameters[index] for index in np.flatnonzero(varies)]
     terms, scales = tuple(each.name for each in parameters), tuple(map(scale_of, parameters))
-    found = _without_runaway_tails(found, draws, np.array([scale.kind is LogNormal for scale in scales]))
+    is_log, parts = np.array([scale.kind is LogNormal for scale in scales]), list[NormalMixture]()
+    for rival, own in _by_rival(sample, draws.shape[1]):
+        with np.errstate(all="ignore"):
+            shaped = None if parts else fit_mixture(draws[own], _log_density(rival, free[0], varies))
+        part = _without_runaway_tails(shaped, draws[own], is_log) if shaped else NormalMixture.one_normal(draws[own])
+        parts.append(replace(part, weights=part.weights * np.mean(own)))
+    weights, means, roots = (np.concatenate(each) for each in zip(*map(astuple, parts), strict=True))
+    if len(weights) == 1:
+        return None
     # The priors' table then shows the coefficients just as the fit's own does.
-    found = found.with_moments_of(draws, np.array([bool(each.column) for each in parameters]))
+    is_coefficient = np.array([bool(each.column) for each in parameters])
+    found = NormalMixture(weights / weights.sum(), means, roots).with_moments_of(draws, is_coefficient)
     normals = (JointNormal(terms, scales, mean, root) for mean, root in zip(found.means, found.roots, strict=True))
-    return mixed(map(Component, found.weights.tolist(), normals, map(informed_part, found.islands().tolist())))
+    names = [informed_part(number) for number, part in enumerate(parts) for _ in part.weights]
+    return mixed(map(Component, found.weights.tolist(), normals, names))
+
+
+def _by_rival(sample: Sample, dimensions: int) -> list[tuple[Sample, Mask]]:
+    """Under rival priors, the draws that fall to each, the most first. One with too few to describe is left out."""
+    spec = sample.spec
+    weights, priors = zip(*rivals(spec.priors), strict=True)
+    if len(priors) == 1:
+        return [(sample, np.ones(len(sample), dtype=bool))]
+    centered = spec.priors.centered(sample.values)
+    heights = np.transpose([each.normalized_log_density(centered) for each in priors]) + np.log(weights)
+    sources = np.argmax(heights + np.random.default_rng(0).gumbel(size=heights.shape), axis=1)
+    counts = np.bincount(sources, minlength=len(priors))
+    least = min(counts.max(), _DRAWS_FOR_A_PART * (dimensions + 1))
+    kept = [k for k in np.argsort(-counts)[:_MOST_PARTS] if counts[k] >= least]
+    return [(replace(sample, spec=spec.with_priors_frozen(priors[k])), sources == k) for k in kept]
 
 
 def _without_runaway_tails(mixture: NormalMixture, draws: Array, is_log: Mask) -> NormalMixture:

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.arguments import Array, Mask
 
 LogDensity = Callable[[Array], Array]
 
@@ -30,7 +30,7 @@ _STEPS, _LAST_STEPS = 15, 40
 _HARMLESS, _LEAST_GAIN = 0.025, 0.001
 _MOST_SAY = 5  # Of one point in the control variate, in average points.
 _LEAST_WEIGHT = 1e-3
-_SPLIT, _FAR_APART = 0.5, 4.0  # In standard deviations.
+_SPLIT = 0.5  # In standard deviations.
 _OVERSTEP = 1.5  # EM's steps are short where components overlap.
 
 
@@ -41,6 +41,11 @@ class NormalMixture:
     weights: Array
     means: Array
     roots: Array
+
+    @classmethod
+    def one_normal(cls, draws: Array) -> "NormalMixture":
+        center = draws.mean(axis=0)
+        return cls(np.ones(1), center[None], _lower_root((draws - center).T)[None] / math.sqrt(len(draws)))
 
     def scores(self, points: Array) -> Array:
         """Components by points by dimensions."""
@@ -77,16 +82,6 @@ class NormalMixture:
         means[:, chosen] = draws[:, chosen].mean(axis=0) + (means[:, chosen] - center) @ stretch.T
         factors[:, chosen] = stretch @ factors[:, chosen]
         return NormalMixture(self.weights, means, np.array([_lower_root(each) for each in factors]))
-
-    def islands(self) -> Indices:
-        """A number for each component, shared by those that overlap enough for a chain to pass between them."""
-        from scipy.sparse.csgraph import connected_components
-
-        whitener = np.linalg.inv(self.roots[0])
-        roots, means = whitener @ self.roots, self.means @ whitener.T
-        covariances, gaps = roots @ roots.mT, (means - means[:, None])[..., None]
-        distances = (gaps.mT @ np.linalg.solve((covariances + covariances[:, None]) / 2, gaps))[..., 0, 0]
-        return connected_components(distances < _FAR_APART**2)[1]
 
     def split(self, points: Array, weights: Array) -> "NormalMixture":
         """E[|z|² z] points to where a component is skewed, or grows wider."""
@@ -203,8 +198,8 @@ def fit_mixture(draws: Array, log_density: LogDensity | None = None) -> NormalMi
     count, size = draws.shape
     if size > MOST_DIMENSIONS or min(count, _MOST_DRAWS) < _DRAWS_PER_DIMENSION * size + _TRIAL_DRAWS:
         return None
-    center = draws.mean(axis=0)
-    root = _lower_root((draws - center).T) / math.sqrt(count)
+    nearest = NormalMixture.one_normal(draws)
+    center, root = nearest.means[0], nearest.roots[0]
     whitened = np.linalg.solve(root, (_evenly(draws, _MOST_DRAWS) - center).T).T
     normal = NormalMixture(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
     if log_density is None:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.survival import has_one_shape, is_time_to_event, is_weibull
 from bayesreg.errors import NotApplicableError
+from bayesreg.priors.rivals import robust_choices
 
 Class = TypeVar("Class", bound=type)
 
@@ -84,6 +85,11 @@ POSTERIOR = Requirement(
     lambda inference: inference.method == "posterior",
     "it needs draws from a posterior",
     "Use the model's sample()",
+)
+ROBUST_PRIOR = Requirement(
+    lambda inference: bool(robust_choices(inference.spec.priors)),
+    "no prior is a mixture of an informed part and a vague one",
+    "Make one with to_priors(robust=0.2); sensitivity() shows the pull of any prior",
 )
 MARKOV_CHAINS = Requirement(
     lambda inference: inference.has_markov_chains,

@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.analysis.borrowing import describe_borrowing
 from bayesreg.analysis.data_alone import data_alone
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread
+from bayesreg.arguments import Array
 from bayesreg.errors import PriorError
 from bayesreg.plots import curves
 from bayesreg.plots.figures import distributions, theme
 from bayesreg.plots.terms import DEFAULT_PANELS, Terms, chosen_terms, left_out
-from bayesreg.priors.marginal import Marginal
+from bayesreg.priors.in_force import PriorsInForce
+from bayesreg.priors.marginal import Marginal, MixtureMarginal
+from bayesreg.priors.rivals import robust_choices
 
 
 def _spread(marginal: Marginal) -> Spread:
@@ -48,12 +52,14 @@ def update(inference: Inference, terms: Terms, ax: Any) -> Any:
             shown[:0] = curves.curves(
                 alone.spreads[index], "likelihood (the data alone)", colors["theory"], dashed=True
             )
-        if priors.marginal(index).distribution.proper:
-            prior, is_part = _prior_near(priors.marginal(index), np.concatenate([curve.x for curve in shown]))
-            shown.insert(0, prior)
+        drawn: list[distributions.Curve] = []
+        for name, weight, prior in _parts_of_prior(priors, index):
+            x, is_part = _grid_near(prior, np.concatenate([curve.x for curve in drawn + shown]), bool(drawn))
+            height = weight * np.exp(prior.log_density(x))
+            drawn.append(distributions.Curve(name, colors["prior"], x, height, dashed=bool(drawn)))
             narrowed |= is_part
-        by_panel[priors.names[index]] = shown
-    words = "How the data moved each prior."
+        by_panel[priors.names[index]] = drawn + shown
+    words = f"How the data moved each prior. {describe_borrowing(inference.sample)}".strip()
     if any(name in by_panel for name in priors.names[spec.blocks.thresholds]):
         words += " A threshold's prior is drawn as stated, before the thresholds are held to their order."
     if narrowed:
@@ -61,11 +67,24 @@ def update(inference: Inference, terms: Terms, ax: Any) -> Any:
     return distributions.densities(by_panel, words + left_out(spec, terms, fixed=fixed), ax)
 
 
-def _prior_near(prior: Marginal, others: Any) -> tuple[distributions.Curve, bool]:
+def _parts_of_prior(priors: PriorsInForce, index: int) -> list[tuple[str, float, Marginal]]:
+    """The name, weight and margin of the informed part and of the vague one; or of the whole prior, if it is proper."""
+    for mixture in robust_choices(priors):
+        if index == mixture.index or (mixture.index is None and index in priors.joint_indices):
+            assert mixture.vague is not None
+            weights = mixture.weights.tolist()
+            parts = [(weight, mixture.taking(priors, k).marginal(index)) for k, weight in enumerate(weights)]
+            vague_weight, vague = parts.pop(mixture.vague)
+            exact = tuple((weight / (1 - vague_weight), part) for weight, part in parts)
+            informed = MixtureMarginal(parts[0][1].distribution, vague.floor, vague.ceiling, exact=exact)
+            return [("prior: informed part", 1 - vague_weight, informed), ("prior: vague part", vague_weight, vague)]
+    return [("prior", 1.0, priors.marginal(index))] if priors.marginal(index).distribution.proper else []
+
+
+def _grid_near(prior: Marginal, others: Array, is_vague: bool) -> tuple[Array, bool]:
     """A much wider prior is drawn only near the other curves, where it shows as the flat line that it is there."""
     low, high = prior.quantile([0.002, 0.998])
-    reach = 2 * np.ptp(others)
+    reach = np.ptp(others) / 4 if is_vague else 2 * np.ptp(others)
     if narrowed := bool(high - low > 3 * reach):
         low, high = max(others.min() - reach / 2, prior.bounds[0]), min(others.max() + reach / 2, prior.bounds[1])
-    x = np.linspace(low, high, 202)[1:-1]
-    return distributions.Curve("prior", theme.METHOD_COLORS["prior"], x, np.exp(prior.log_density(x))), narrowed
+    return np.linspace(low, high, 202)[1:-1], narrowed

@@ -26,7 +26,14 @@ from bayesreg.priors.status import Status
 FORMAT = 2
 MAX_BYTES = 256 * 2**20
 _SECTIONS = ("format", "priors", "joint", "coding", "source")
-_OF_SOME_OUTCOMES = {"categories": (), "known_errors": "", "status": None}
+_OPTIONAL: dict[str, Any] = {
+    "categories": (),
+    "known_errors": "",
+    "status": None,
+    "trials": 0,
+    "constants": {},
+    "where": {},
+}
 _OF_COMPONENTS = ("part", "kind", "weight", "mean", "sd", "correlation", "correlation_root")
 _NEW_IN_FORMAT_2 = (Constant, LogitNormal, FisherZ, Mixture)
 _NEARLY_SINGULAR = 1e-3  # Of the correlations' root. Correlations that close to 1 lose the prior in rounding.
@@ -46,8 +53,9 @@ def to_document(priors: PriorSet) -> dict[str, Any]:
     if (coding := priors.coding) is not None:
         document["coding"] = _coding_table(coding)
     if (source := priors.source) is not None:
-        document["source"] = vars(source) | {
-            "fits": [vars(fit) | {"fingerprint": " ".join(map(str, fit.fingerprint))} for fit in source.fits],
+        fits = [_if_needed(vars(fit)) | {"fingerprint": " ".join(map(str, fit.fingerprint))} for fit in source.fits]
+        document["source"] = _if_needed(vars(source)) | {
+            "fits": fits,
             "groups": {name: " ".join(sorted(hashes)) for name, hashes in source.groups.items()},
         }
     return document
@@ -76,10 +84,13 @@ def _normal_table(normal: JointNormal, weight: float) -> dict[str, Any]:
 
 
 def _coding_table(coding: Coding) -> dict[str, Any]:
-    """What only some outcomes have is left out for the others."""
     meanings = {name: _meaning_table(name, meaning) for name, meaning in coding.parameters.items()}
-    table = vars(coding) | {"parameters": meanings, "status": coding.status and vars(coding.status)}
-    return {key: value for key, value in table.items() if value or key not in _OF_SOME_OUTCOMES}
+    return _if_needed(vars(coding) | {"parameters": meanings, "status": coding.status and vars(coding.status)})
+
+
+def _if_needed(table: dict[str, Any]) -> dict[str, Any]:
+    """What only some fits have is left out for the others."""
+    return {key: value for key, value in table.items() if value or key not in _OPTIONAL}
 
 
 def _meaning_table(name: str, meaning: Meaning) -> dict[str, Any]:
@@ -203,7 +214,7 @@ def _coding(table: dict[str, Any]) -> Coding:
     by_predictor, parameters = field(table, "offsets", dict), field(table, "parameters", dict)
     offsets = {name: found for name in by_predictor if (found := texts(by_predictor, name))}
     meanings = {name: _meaning(name, field(parameters, name, dict)) for name in parameters}
-    learnt, table = check_learnt(field(table, "learnt", dict)), _OF_SOME_OUTCOMES | table
+    learnt, table = check_learnt(field(table, "learnt", dict)), _OPTIONAL | table
     categories, known_errors = texts(table, "categories"), field(table, "known_errors", str)
     if len(categories) == 1 or len(set(categories)) < len(categories):
         raise PriorError("In [coding], categories must name two categories or more, each once.")
@@ -238,7 +249,13 @@ def _source(table: dict[str, Any]) -> Source:
         {name: _hashes(field(groups, name, str)) for name in groups},
         texts(table, "new_groups"),
         texts(table, "by_hand"),
+        _texts_by_name(table, "where"),
     )
+
+
+def _texts_by_name(table: dict[str, Any], key: str) -> dict[str, str]:
+    inner = field(_OPTIONAL | table, key, dict)
+    return {name: field(inner, name, str) for name in inner}
 
 
 def _rows(table: dict[str, Any]) -> FittedRows:
@@ -250,7 +267,10 @@ def _rows(table: dict[str, Any]) -> FittedRows:
         pair = field(moments, name, list)
         if len(pair) != 2 or not all(type(value) in (int, float) and abs(value) < 1e300 for value in pair):
             raise PriorError(f"In [source], the moments of {name!r} must be a mean and a standard deviation.")
-    return FittedRows(count, texts(table, "columns"), tuple(map(int, bins)), moments)
+    if (trials := field(_OPTIONAL | table, "trials", int)) < 0:
+        raise PriorError("In [source], a fit's trials cannot be negative.")
+    constants = _texts_by_name(table, "constants")
+    return FittedRows(count, texts(table, "columns"), tuple(map(int, bins)), moments, trials, constants)
 
 
 def _hashes(text: str) -> frozenset[str]:

@@ -9,7 +9,7 @@ from bayesreg.design.matrix import INTERCEPT, MEAN, name_prefix
 from bayesreg.errors import PriorError, listing
 from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import CENTERED, CENTERED_INTERCEPT, Parameter, squashed
-from bayesreg.priors.distributions import Distribution, FisherZ
+from bayesreg.priors.distributions import Constant, Distribution, FisherZ, Normal
 from bayesreg.priors.joint import JointPrior
 from bayesreg.priors.mixture import as_prior
 from bayesreg.priors.scales import IDENTITY, Scale, scale_of
@@ -102,12 +102,17 @@ class FittedRows:
     """What is kept of the rows of one fit. The fingerprint counts them by the hash of ``columns``, and holds no data.
 
     ``moments`` has the mean and standard deviation of each column of the design, if terms can be added to the model.
+    ``trials`` is their total, in a family that has them. ``constants`` has a hash for each column of the data that the
+    formula did not use and that had one value in all the rows, made from its name and that value; it goes by the hash
+    of its name.
     """
 
     count: int
     columns: tuple[str, ...]
     fingerprint: tuple[int, ...]
     moments: Mapping[str, Sequence[float]]
+    trials: int = 0
+    constants: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,7 @@ class Source:
 
     ``fits`` has its rows, then those of each earlier fit whose priors led to it, and ``groups`` the hashed labels of
     all their groups. The user has said that the groupings in ``new_groups`` only reuse those labels, and has written
-    the priors in ``by_hand`` in place of derived ones.
+    the priors in ``by_hand`` in place of derived ones. They are only for later rows that have the values in ``where``.
     """
 
     formula: str
@@ -126,10 +131,16 @@ class Source:
     groups: Mapping[str, frozenset[str]]
     new_groups: tuple[str, ...] = ()
     by_hand: tuple[str, ...] = ()
+    where: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
         return sum(fit.count for fit in self.fits)
+
+    @property
+    def cases(self) -> int:
+        """The rows, or their trials."""
+        return sum(fit.trials or fit.count for fit in self.fits)
 
 
 @dataclass(frozen=True)
@@ -189,6 +200,27 @@ class PriorSet:
         """The joint prior keeps its marginal over the other terms."""
         entries = {name: prior for name, prior in self.entries.items() if name not in names}
         return replace(self, entries=entries, joint=self.joint and self.joint.without(names))
+
+
+def derived_names(given: PriorSet) -> list[str]:
+    """The names of the priors that come from a fit, rather than from the user or a default."""
+    by_hand = given.source.by_hand if given.source else ()
+
+    in_joint = given.joint.terms if given.joint else ()
+    # Thresholds are joint even under joint=False.
+    is_joint = any(name not in given.meanings or given.meanings[name].role != THRESHOLD for name in in_joint)
+
+    def is_derived(name: str) -> bool:
+        if name not in given.entries:
+            return given.coding is not None
+        if name in by_hand or name not in given.meanings:
+            return False
+        if given.meanings[name].role not in ("intercept", "coefficient") or isinstance(given.entries[name], Constant):
+            return True
+        # A fit gives its coefficients normal priors, all joint or none, so any other was edited in.
+        return not is_joint and isinstance(given.entries[name], Normal)
+
+    return list(filter(is_derived, given.names))
 
 
 def _check_thresholds_stay_together(

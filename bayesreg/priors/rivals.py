@@ -11,7 +11,7 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.errors import PriorError, listing
 from bayesreg.priors.in_force import PriorsInForce
-from bayesreg.priors.joint import VAGUE, JointPrior
+from bayesreg.priors.joint import INFORMED, VAGUE, JointPrior
 from bayesreg.priors.marginal import Marginal, MixtureMarginal
 
 MOST_RIVALS = 32
@@ -20,13 +20,16 @@ JOINT = "joint"
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """One mixture: a parameter's at ``index``, or else the joint prior. ``vague`` numbers its widest option."""
+    """One mixture: a parameter's at ``index``, or else the joint prior. ``vague`` numbers its widest option.
+
+    A joint prior whose parts all come from earlier data has no vague one.
+    """
 
     name: str
     index: int | None
     weights: Array
     options: list[Marginal] | list[JointPrior]
-    vague: int
+    vague: int | None
 
     def taking(self, priors: PriorsInForce, option: int) -> PriorsInForce:
         taken = self.options[option]
@@ -45,14 +48,21 @@ def choices(priors: PriorsInForce) -> list[Choice]:
     found = []
     if priors.joint is not None and len(parts := priors.joint.parts()) > 1:
         weights, joints = zip(*parts.values(), strict=True)
-        widest = int(np.argmax([each.nearest.log_volume for each in joints]))
-        vague = list(parts).index(VAGUE) if VAGUE in parts else widest
+        vague = None
+        if VAGUE in parts:
+            vague = list(parts).index(VAGUE)
+        elif not all(name.startswith(INFORMED) for name in parts):
+            vague = int(np.argmax([each.nearest.log_volume for each in joints]))
         found.append(Choice(JOINT, None, np.array(weights), list(joints), vague))
     for index, marginal in sorted(priors.marginals.items()):
         if isinstance(marginal, MixtureMarginal):
             widest = int(np.argmax([each.location_and_scale[1] for each in marginal.members]))
             found.append(Choice(priors.names[index], index, np.array(marginal.weights), marginal.members, widest))
     return found
+
+
+def robust_choices(priors: PriorsInForce) -> list[Choice]:
+    return [each for each in choices(priors) if each.vague is not None]
 
 
 def check_few_enough(mixtures: list[Choice]) -> None:

@@ -9,6 +9,7 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import Parameter
+from bayesreg.parts.transforms import Bounds
 from bayesreg.priors.distributions import Distribution, FisherZ, LogitNormal, LogNormal, Normal
 
 _LONG_TAIL = 1.5  # As a ratio of sd to mean. An exponential's is 1.
@@ -35,6 +36,9 @@ class Scale:
         """The inverse of ``margin``."""
         mean, sd = margin.arguments
         return mean * self.stretch, sd * self.stretch
+
+    def to_free(self, values: Array) -> Array:
+        return Bounds(self.lower, self.upper).to_free(values)
 
     def widened(self, free_mean: float, free_sd: float, factor: float) -> tuple[float, float]:
         return self.free_moments(self.margin(free_mean, free_sd).widen(factor))

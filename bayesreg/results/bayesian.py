@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import pandas as pd
 
 from bayesreg.analysis import prior_analysis
+from bayesreg.analysis.borrowing import borrowing, describe_borrowing
 from bayesreg.analysis.bridging.draws import Fit
 from bayesreg.analysis.conflict import describe_conflict
 from bayesreg.analysis.cross_validation.comparison import compare_scores
@@ -35,8 +36,9 @@ from bayesreg.bayes.request import Request
 from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, BayesregWarning, ConvergenceWarning, FitError, PriorWarning, warn
 from bayesreg.parallel import single_threaded_blas
+from bayesreg.priors.prior_set import PriorSet
 from bayesreg.progress import stage
-from bayesreg.report.document import Block
+from bayesreg.report.document import Block, Note
 from bayesreg.report.tables import readable
 from bayesreg.results.diagnosis import Diagnosis
 from bayesreg.results.evidence import BayesFactor, Evidence
@@ -156,10 +158,9 @@ class BayesianResult(GroupedDraws):
             raise FitError(f"{verb} needs draws from the {self._method}, and these chains did not converge: {evidence}")
         return f"{verb} rests on draws that failed their diagnosis: {evidence}"
 
-    def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:
-        """Priors on every parameter, for a later analysis. ``widen`` multiplies each standard deviation."""
+    def _derived_priors(self, *, joint: bool) -> PriorSet:
         doubt = self._doubt("to_priors()")
-        priors = super().to_priors(widen, joint)
+        priors = super()._derived_priors(joint=joint)
         _warn_of(doubt)
         return priors
 
@@ -287,6 +288,20 @@ class Posterior(BayesianResult):
         result = BayesFactor(weighing, title, {"model": self._model_words}, doubt, (stated, rival))
         _warn_of(result._doubt)
         return result
+
+    @readable
+    def borrowing(self) -> pd.Series | pd.DataFrame:
+        """The weight of a robust prior's informed part, in the ``prior`` and in the ``posterior``.
+
+        If several priors are mixtures, each has a row. In one written by hand, the widest part is the vague one.
+        """
+        doubt, table = self._doubt("borrowing()"), borrowing(self._uncertainty)
+        _warn_of(doubt)
+        return table.iloc[0].rename("weight of the informed part") if len(table) == 1 else table
+
+    def _blocks(self, level: float = 0.95) -> list[Block]:
+        words = describe_borrowing(self._uncertainty)
+        return [*super()._blocks(level), *([Note(words)] if words else [])]
 
     @readable
     def sensitivity(self) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """``br.Priors``."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -19,6 +20,7 @@ from bayesreg.priors.margins import margins
 from bayesreg.priors.prior_file import read_prior_file, to_text
 from bayesreg.priors.prior_set import Meaning, PriorSet, meanings_of, read_entries, uncentered
 from bayesreg.priors.resolve import absent_levels
+from bayesreg.priors.robust import check_weight, robust
 from bayesreg.report.audit import describe_source
 from bayesreg.report.document import Block, Heading, Note, Printable, TableBlock
 from bayesreg.report.tables import readable
@@ -44,7 +46,7 @@ class Priors(Printable):
         return made
 
     def _with(self, priors: PriorSet) -> "Priors":
-        changed = Priors(self)
+        changed = copy.copy(self)
         changed._set = priors
         return changed
 
@@ -60,6 +62,14 @@ class Priors(Printable):
     def widen(self, factor: float) -> "Priors":
         """A copy with every standard deviation multiplied by ``factor``. A bounded one tends to a weak prior."""
         return self._with(self._set.widen(factor))
+
+    def robust(self, weight: float = 0.2) -> "Priors":
+        """A copy in which this ``weight`` goes to a vague part, so that the priors let go if the data disagree.
+
+        Derived priors let go together, for a part worth one of their rows; any that you set with ``|`` stay as written.
+        Among priors that are all written by hand, each gets a part of its own that is ten times as wide.
+        """
+        return self._with(robust(self._set, check_weight(weight)))
 
     def for_new_groups(self, *groupings: str) -> "Priors":
         """A copy for other groups that merely reuse the labels, such as subjects 1 to 18 of a second study.

@@ -28,6 +28,8 @@ from bayesreg.analysis.unobserved import unlimited_outcome
 from bayesreg.arguments import check_count, check_level, check_number
 from bayesreg.errors import listing
 from bayesreg.files import PathLike
+from bayesreg.priors.prior_set import PriorSet
+from bayesreg.priors.robust import check_weight
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, TableBlock
 from bayesreg.report.numbers import cell
@@ -286,11 +288,18 @@ class Result(Storable):
         clusters = None if isinstance(fit, Sample) or fit.sandwich is None or fit.sandwich.serial else fit.clusters
         return ResidualChecks(*check_residuals(plug_in(fit, seed), clusters, count, seed))
 
-    def to_priors(self, widen: float = 1, joint: bool = True) -> Priors:
-        """Priors on every parameter, for a later analysis. ``widen`` multiplies each standard deviation."""
-        factor, inference = check_number("widen", widen, positive=True), self._inference
-        derived = derive_priors(inference.uncertainty, inference.title.lower(), joint=joint)
-        return Priors._of(derived if factor == 1 else derived.widen(factor), self._spec)
+    def to_priors(self, widen: float = 1, joint: bool = True, *, robust: float = 0) -> Priors:
+        """Priors on every parameter, for a later analysis.
+
+        ``robust``, such as 0.2, is the chance that things have changed: that weight goes to a vague part, so the priors
+        let go if the later data disagree. ``widen`` multiplies each standard deviation.
+        """
+        factor, weight = check_number("widen", widen, positive=True), check_weight(robust)
+        derived = self._derived_priors(joint=joint)
+        return Priors._of(derived if factor == 1 else derived.widen(factor), self._spec).robust(weight)
+
+    def _derived_priors(self, *, joint: bool) -> PriorSet:
+        return derive_priors(self._inference.uncertainty, self._inference.title.lower(), joint=joint)
 
     @property
     def plot(self) -> "Plots":

@@ -25,6 +25,7 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "log_evidence": [needs.POSTERIOR],
     "bayes_factor": [needs.POSTERIOR],
     "sensitivity": [needs.POSTERIOR],
+    "borrowing": [needs.POSTERIOR, needs.ROBUST_PRIOR],
     "group_effects": [needs.GROUP_TERMS, needs.SEEN_THE_GROUPS],
     "survival": [needs.TIME_TO_EVENT],
     "hazard_ratios": [needs.WEIBULL, needs.ONE_SHAPE],

@@ -8,39 +8,17 @@ import numpy as np
 from bayesreg.arguments import Array
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import DataError, PriorError, PriorWarning, listing, warn
-from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import Names
 from bayesreg.priors.added_terms import carry_over, moved_column, told_apart
 from bayesreg.priors.coding import DERIVE_AGAIN, added_columns, added_group_terms, check_same_parameter
-from bayesreg.priors.distributions import Constant, FisherZ, Normal
+from bayesreg.priors.distributions import Constant, FisherZ
 from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.other_predictors import changed_formulas, with_lone_intercepts_converted
-from bayesreg.priors.prior_set import Coding, PriorSet, part_of
+from bayesreg.priors.prior_set import Coding, PriorSet, derived_names, part_of
 from bayesreg.spec import Spec
 from bayesreg.spec.reduced import ReducedSpec
 
 _SPARE_ROWS = 10  # With fewer, the sampling error in the conversion cannot itself be judged.
-
-
-def derived_names(given: PriorSet) -> list[str]:
-    """The names of the priors that come from a fit, rather than from the user or a default."""
-    by_hand = given.source.by_hand if given.source else ()
-
-    in_joint = given.joint.terms if given.joint else ()
-    # Thresholds are joint even under joint=False.
-    is_joint = any(name not in given.meanings or given.meanings[name].role != THRESHOLD for name in in_joint)
-
-    def is_derived(name: str) -> bool:
-        if name not in given.entries:
-            return given.coding is not None
-        if name in by_hand or name not in given.meanings:
-            return False
-        if given.meanings[name].role not in ("intercept", "coefficient") or isinstance(given.entries[name], Constant):
-            return True
-        # A fit gives its coefficients normal priors, all joint or none, so any other was edited in.
-        return not is_joint and isinstance(given.entries[name], Normal)
-
-    return list(filter(is_derived, given.names))
 
 
 def derived_parameters(spec: Spec) -> dict[int, str]:

@@ -49,6 +49,10 @@ def models():
     derived = br.Model("y ~ x + g", simulated(seed=1)).ols().to_priors() | {"x": "exponential(1)", "sigma": "flat()"}
     yield "every kind of prior", br.Model("y ~ x * z + g + I(x^2) + I(z^2)", data, priors=EVERY_KIND)
     yield "joint priors", br.Model("y ~ x + g", data, priors=derived)
+    robust = br.Model("y ~ x + g", simulated(seed=1)).ols().to_priors(robust=0.2)
+    yield "a joint mixture", br.Model("y ~ x + g", data, priors=robust)
+    mixtures = {"x": "0.3 * normal(0, 1) + 0.7 * cauchy(1, 2)", "sigma": "0.5 * normal(1, 2) + 0.5 * gamma(2, 3)"}
+    yield "mixtures", br.Model("y ~ x + g", data, priors=mixtures)
     yield "weights and offset", br.Model("y ~ x + offset(z)", data, weights="w", priors={"sigma": "uniform(0, 9)"})
     yield "fewer rows than columns", br.Model("y ~ 0 + g * x", data[:4])
     yield "repeated rows", br.Model("cbind(y, 2) ~ g", simulated("poisson"), "binomial")

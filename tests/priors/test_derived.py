@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from support import ERRORS, FAMILIES, needs_reference, reference_data, simulated, unwarned
 
 import bayesreg as br
@@ -40,6 +41,19 @@ def test_two_halves_in_turn_match_the_whole(family):
     )
     assert_allclose((second.estimate - expected.estimate) / expected.std_error, 0, atol=0.2)
     assert_allclose(second.std_error, expected.std_error, rtol=0.1)
+
+
+def test_a_posterior_that_bends_is_followed_by_a_mixture():
+    """Sigma and nu lie along a curved ridge, whose ends one normal would miss."""
+    posterior = br.Model("y ~ x", simulated("student", rows=150), "student").sample(seed=1)
+    drawn = br.Model("y ~ x", LATER, "student", priors=posterior.to_priors()).sample_prior(5000, seed=1).draws()
+
+    def bend(draws):
+        return np.mean(stats.zscore(np.log(draws.sigma)) * stats.zscore(np.log(draws.nu)) ** 2)
+
+    error = np.sqrt(3 / 1500)  # Of a mean of about 1,500 effective draws, whose variance is near 3.
+    assert abs(bend(posterior.draws())) > 2 * error
+    assert bend(drawn) == pytest.approx(bend(posterior.draws()), abs=2 * error)
 
 
 @pytest.mark.parametrize("joint", [True, False])
