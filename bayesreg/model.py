@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from bayesreg.analysis.calibration import calibrate
-from bayesreg.analysis.prior_analysis import prior_worth
 from bayesreg.analysis.time_order import check_rows_follow_time
+from bayesreg.analysis.worth import prior_worth
 from bayesreg.arguments import check_choice, check_count, choose_seed
 from bayesreg.bayes.pymc_model import build_model
 from bayesreg.bayes.request import read_request
@@ -271,7 +271,10 @@ class Model(Printable):
 
     @readable
     def prior_worth(self) -> pd.DataFrame:
-        """How many ``rows`` like these each prior is worth, and its ``share`` of the posterior's precision."""
+        """How many ``rows`` like these each prior is worth, and its ``share`` of the posterior's precision.
+
+        Priors for some of the rows, such as a control arm, add a first line for those, and count in such rows.
+        """
         return prior_worth(self._spec)
 
     def to_pymc(self) -> Any:

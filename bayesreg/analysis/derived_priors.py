@@ -7,7 +7,7 @@ from typing import TypeGuard
 import numpy as np
 from scipy import special
 
-from bayesreg.analysis.faithful import shaped_like
+from bayesreg.analysis.faithful import check_group_terms_kept, shaped_like
 from bayesreg.analysis.free_normal import (
     FreeNormal,
     natural_bounds,
@@ -28,12 +28,15 @@ from bayesreg.priors.absent_levels import with_absent_levels
 from bayesreg.priors.added_terms import column_moments
 from bayesreg.priors.distributions import Constant, Distribution
 from bayesreg.priors.joint import JointNormal
+from bayesreg.priors.marginal_rates import has_canonical_rates
 from bayesreg.priors.prior_set import FittedRows, PriorSet, Source
+from bayesreg.priors.robust import all_in_joint
 from bayesreg.priors.scales import scale_of
 from bayesreg.priors.shared_groups import hash_groups
 from bayesreg.review.groupings import groups_in_rows
 from bayesreg.review.outcome import coding_of
 from bayesreg.review.shared_rows import case_fingerprint, identifying_columns
+from bayesreg.review.subgroup import constant_columns
 from bayesreg.spec import Spec
 
 _MATCHED_LEVEL = 0.95
@@ -69,6 +72,8 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
     in_joint = np.array([name not in entries for name in spec.labels])
     normal = _joint_normal(spec, free, in_joint, must_be_regular=joint) if in_joint.any() else None
     priors = PriorSet(entries, shaped or normal, coding_of(spec), _source(uncertainty, method))
+    if joint and priors.joint and isinstance(uncertainty, Sample) and uncertainty.moments is None and spec.groups:
+        check_group_terms_kept(uncertainty, all_in_joint(priors).joint or priors.joint)
     if _used_priors(uncertainty):
         priors = with_absent_levels(priors, spec.given, spec.names, spec.matched)
     if joint or priors.joint is None:
@@ -201,11 +206,15 @@ def _source(uncertainty: Uncertainty, method: str) -> Source:
     if isinstance(uncertainty, Sample) and uncertainty.moments is not None:  # Draws from a prior have seen no outcome.
         return Source(design.formula, method, 1.0, fits, hash_groups({term.name: [] for term in design.groups}, groups))
     moments = {}
-    if spec.least_squares and not spec.groups:
+    if (spec.least_squares or has_canonical_rates(spec.family)) and not spec.groups:
         moments = dict(zip(spec.labels, column_moments(spec.factorization).tolist(), strict=False))
     columns = identifying_columns(spec)
     trials = round(float(np.sum(spec.response.trials * spec.response.frequencies))) if spec.family.takes_trials else 0
-    rows = FittedRows(max(1, round(spec.case_count)), columns, case_fingerprint(spec, columns) or (), moments, trials)
+    count, fingerprint = max(1, round(spec.case_count)), case_fingerprint(spec, columns) or ()
+    rows = FittedRows(count, columns, fingerprint, moments, trials, constant_columns(spec))
     fit = theory_behind(uncertainty)
     clusters = (fit is not None and fit.sandwich is not None and fit.sandwich.cluster_columns) or list(groups)
-    return Source(design.formula, method, 1.0, (rows, *fits), hash_groups(groups_in_rows(spec, clusters), groups))
+    groups = hash_groups(groups_in_rows(spec, clusters), groups)
+    # A column that this model has a term for no longer limits its priors.
+    where = {name: value for name, value in earlier.where.items() if name not in design.columns} if earlier else {}
+    return Source(design.formula, method, 1.0, (rows, *fits), groups, where=where)

@@ -9,14 +9,17 @@ from bayesreg.analysis.normal_mixture import LogDensity, NormalMixture, fit_mixt
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Mask
+from bayesreg.errors import FitError
 from bayesreg.parts.transforms import Bounds
 from bayesreg.priors.distributions import LogNormal
 from bayesreg.priors.joint import Component, JointNormal, JointPrior, informed_part, mixed
 from bayesreg.priors.rivals import rivals
-from bayesreg.priors.scales import scale_of
+from bayesreg.priors.scales import IDENTITY, scale_of
 
 _MOST_VISITS = 20_000  # Rows times categories. With more, evaluating the posterior would take seconds.
 _DRAWS_FOR_A_PART, _MOST_PARTS = 10, 4  # The first is for each dimension.
+_CHECKED_DRAWS, _MOST_DISTORTION = 1000, 1.25
+_FAR = 3  # In a column's standard deviations.
 _SLIGHT = 0.02
 _DEGENERATE = 1e-7  # The share of a standard deviation that is left, given the other parameters.
 
@@ -42,8 +45,8 @@ def shaped_like(sample: Sample, varies: Mask) -> JointPrior | None:
     weights, means, roots = (np.concatenate(each) for each in zip(*map(astuple, parts), strict=True))
     if len(weights) == 1:
         return None
-    # The priors' table then shows the coefficients just as the fit's own does.
-    is_coefficient = np.array([bool(each.column) for each in parameters])
+    # The priors' table then shows the coefficients just as the fit's own does. The first threshold must move with them.
+    is_coefficient = np.array([scale == IDENTITY for scale in scales])
     found = NormalMixture(weights / weights.sum(), means, roots).with_moments_of(draws, is_coefficient)
     normals = (JointNormal(terms, scales, mean, root) for mean, root in zip(found.means, found.roots, strict=True))
     names = [informed_part(number) for number, part in enumerate(parts) for _ in part.weights]
@@ -63,6 +66,36 @@ def _by_rival(sample: Sample, dimensions: int) -> list[tuple[Sample, Mask]]:
     least = min(counts.max(), _DRAWS_FOR_A_PART * (dimensions + 1))
     kept = [k for k in np.argsort(-counts)[:_MOST_PARTS] if counts[k] >= least]
     return [(replace(sample, spec=spec.with_priors_frozen(priors[k])), sources == k) for k in kept]
+
+
+def check_group_terms_kept(sample: Sample, joint: JointPrior) -> None:
+    """Far from zero, a slope's and the intercept's effects nearly cancel, along a ridge that normals may miss."""
+    spec, rng = sample.spec, np.random.default_rng(0)
+    groups = [group for group in spec.groups if _is_far_from_zero(spec.group_rows(group).values)]
+    if not groups:
+        return
+    values = sample.thinned(_CHECKED_DRAWS).values[:, : len(spec.parameters)]
+    weights, normals, _ = zip(*joint.components, strict=True)
+    chosen = [normals[k] for k in rng.choice(len(weights), len(values), p=weights)]
+    with np.errstate(all="ignore"):
+        free = spec.blocks.to_free(values)
+    places = [spec.labels.index(term) for term in joint.terms]
+    free[:, places] = [each.mean + each.root @ rng.standard_normal(len(places)) for each in chosen]
+    both = np.stack([values, spec.blocks.from_free(free)])
+    for group in groups:
+        effects = np.linalg.qr(spec.group_rows(group).values, mode="r") @ group.covariance_root(both)
+        of_fit, of_prior = np.nanmedian(np.linalg.norm(effects, axis=(2, 3)), axis=1)
+        if of_prior > _MOST_DISTORTION * of_fit:
+            raise FitError(
+                f"Priors from this fit would have the groups of {group.term.name!r} differ {of_prior / of_fit:.2g} "
+                "times as much as it found, since a slope that varies is of a column far from zero. Centre that column "
+                "in both fits, as in (center(x) | g)."
+            )
+
+
+def _is_far_from_zero(columns: Array) -> bool:
+    sds = columns.std(axis=0)
+    return columns.shape[1] > 1 and bool(np.any((sds > 0) & (np.abs(columns.mean(axis=0)) > _FAR * sds)))
 
 
 def _without_runaway_tails(mixture: NormalMixture, draws: Array, is_log: Mask) -> NormalMixture:

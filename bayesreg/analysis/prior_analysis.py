@@ -1,73 +1,21 @@
-"""Reasoning about priors: what they are worth, what they predict, and how much the posterior leans on them."""
+"""Reasoning about priors: what they predict, and how much the posterior leans on them."""
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.data_alone import data_alone
 from bayesreg.analysis.predictive_checks import over_replicates
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, check_number, tails
 from bayesreg.bayes.plan import reduced_rows
-from bayesreg.design.factorization import upper_triangle
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError
-from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parallel import sum_over_rows
 from bayesreg.spec import Spec
 
 SENSITIVE = 0.05  # Kallioinen et al.'s threshold.
 _FEWEST_DRAWS = 100
 _SUMMARY_CELLS = 4_000_000
-
-
-def prior_worth(spec: Spec) -> pd.DataFrame:
-    """How many rows like these would pin each parameter down as tightly as its prior does."""
-    priors = spec.priors
-    marginals = [priors.marginal(index) for index in range(len(spec.parameters))]
-    centers, scales = np.transpose(
-        [m.location_and_scale if m.distribution.proper else (0.0, np.inf) for m in marginals]
-    )
-    errors = np.full(len(marginals), np.nan)
-    if (alone := data_alone(spec)) is not None:
-        errors[list(alone.spreads)] = [spread.std_error[0] for spread in alone.spreads.values()]
-    elif spec.factorization.rank == spec.mean.coefficients.count and not spec.groups:
-        # With no fit to go by, take the information that the rows would carry if the priors' centres were true.
-        centers[spec.blocks.scalars] = np.where(np.isfinite(scales), centers, 1.0)[spec.blocks.scalars]
-        is_threshold = [scalar.role == THRESHOLD for scalar in spec.scalars]
-        if any(is_threshold):  # Their priors may share one centre, which would leave no room between them.
-            spaced = dict(zip(spec.family.parameters, spec.family.neutral_parameters(), strict=True))
-            centers[spec.blocks.scalars][is_threshold] = [
-                spaced[each] for each in spec.scalars if each.role == THRESHOLD
-            ]
-        found = _expected_errors(spec, spec.distribution(priors.reported(centers)))
-        errors[: len(found)] = found
-    # The ratio of the prior's precision to the data's. No number of rows is worth as much as a constant.
-    ratio = np.divide(errors, scales, out=np.full(len(scales), np.inf), where=scales > 0) ** 2
-    share = np.divide(ratio, 1 + ratio, out=np.ones(len(ratio)), where=scales > 0)
-    columns = {"prior_sd": scales, "data_std_error": errors, "rows": spec.case_count * ratio, "share": share}
-    return pd.DataFrame(columns, index=pd.Index(priors.names, name="term"))
-
-
-def _expected_errors(spec: Spec, outcome: OutcomeDistribution) -> Array:
-    """Of the mean's coefficients, or of every category's, in the priors' coordinates."""
-    columns, counts = spec.priors.columns(spec.encoded.mean.matrix), spec.response.frequencies
-    if spec.family.predictor_for_each_category:
-        designs = [spec.priors.columns(spec.encoded.mean.matrix, each.parameter) for each in spec.predictors]
-        derivatives, order = outcome.predictor_derivatives(np.zeros(len(spec))), range(len(designs))
-        assert derivatives is not None
-        information = np.block(
-            [
-                [(designs[j].T * counts * derivatives[1][min(j, k), max(j, k)]) @ designs[k] for k in order]
-                for j in order
-            ]
-        )
-        return np.sqrt(np.linalg.inv(information).diagonal())
-    if spec.family.thresholds_replace_intercept:
-        columns = np.column_stack([columns, np.ones(len(spec))])
-    triangle = upper_triangle(columns * np.sqrt(counts * outcome.information())[:, None])
-    return np.linalg.norm(np.linalg.inv(triangle), axis=1)[: spec.mean.coefficients.count]
 
 
 def predictive_summary(prior: Sample, plausible: object, level: float, seed: int) -> pd.Series:

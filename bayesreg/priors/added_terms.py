@@ -11,7 +11,8 @@ nothing about b2, as it should. A comes from the new rows, which must be from th
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -65,31 +66,53 @@ def told_apart(qr: Factorization, added: Sequence[int]) -> bool:
     return Factorization(triangle, qr.constant[kept], qr.means[[*kept, -1]], qr.rows, qr.total_weight).rank == len(kept)
 
 
-def carry_over(
-    priors: PriorsInForce, derived: Collection[int], added: Sequence[int], qr: Factorization, matrix: Array,
-    weights: Array, counts: Array, earlier_rows: int,
-) -> PriorsInForce:  # fmt: skip
-    """One joint normal for the ``derived`` and the ``added`` coefficients, whose priors so far are all normal."""
-    count = matrix.shape[1]
-    kept = [index for index in range(count) if index not in added]
+@dataclass(frozen=True, eq=False)
+class Restatement:
+    """The earlier fit's coefficients, in this model's: g = offset + weights @ b + noise @ (standard normals).
+
+    g has an entry for each of the columns ``kept``. The others that matter are ``added``.
+    """
+
+    kept: Sequence[int]
+    added: Sequence[int]
+    weights: Array
+    offset: Array
+    noise: Array
+
+    @classmethod
+    def linear(cls, kept: Sequence[int], added: Sequence[int], regression: Array, noise: Array, count: int) -> Self:
+        weights = np.eye(count)[kept]
+        weights[:, added] = regression
+        return cls(kept, added, weights, np.zeros(len(kept)), noise)
+
+
+def restate_least_squares(
+    kept: Sequence[int], added: Sequence[int], qr: Factorization, matrix: Array, weights: Array, counts: Array,
+    earlier_rows: int,
+) -> Restatement:  # fmt: skip
     centered_regression = np.linalg.solve(*_kept_triangle(qr, kept, added))
     regression = _uncentered(qr, kept, centered_regression) + np.outer(qr.constant[kept], qr.shift[added])
     noise = _sampling_noise(qr, matrix, weights, counts, kept, added, centered_regression, earlier_rows)
+    return Restatement.linear(kept, added, regression, noise, matrix.shape[1])
 
+
+def carry_over(priors: PriorsInForce, derived: Collection[int], restated: Restatement) -> PriorsInForce:
+    """One joint prior for the ``derived`` and the added coefficients. Those not yet in it have normal priors."""
+    added, total = list(restated.added), len(priors.names)
     members = sorted({*derived, *added, *priors.joint_indices})
-    total = len(priors.names)  # A joint prior written by hand may hold sigma too.
-    places = [place for place, index in enumerate(kept) if index in derived]
-    moved = [kept[place] for place in places]
+    places = [place for place, index in enumerate(restated.kept) if index in derived]
+    moved, weights, noise = [restated.kept[place] for place in places], restated.weights[places], restated.noise[places]
     terms, scales = [priors.names[k] for k in members], [scale_of(priors.blocks.parameters[k]) for k in members]
 
     def converted(normal: JointNormal) -> JointNormal:
-        mean, factor, in_joint = np.zeros(total), np.zeros((total, total + len(kept))), list(priors.joint_indices)
+        mean, factor, in_joint = np.zeros(total), np.zeros((total, total + noise.shape[1])), list(priors.joint_indices)
         for index in set(members) - set(in_joint):
             mean[index], factor[index, index] = priors.marginals[index].location_and_scale
         mean[in_joint], factor[np.ix_(in_joint, in_joint)] = normal.mean, normal.root
-        mean[moved] -= regression[places] @ mean[added]
-        factor[moved] -= regression[places] @ factor[added]
-        factor[moved, total:] = noise[places]
+        mean[moved] -= restated.offset[places]
+        factor[moved, total:] = noise
+        for values in (mean, factor):
+            values[moved] = np.linalg.solve(weights[:, moved], values[moved] - weights[:, added] @ values[added])
         return JointNormal.from_factor(terms, scales, mean[members], factor[members])
 
     return replace(

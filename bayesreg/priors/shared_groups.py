@@ -19,7 +19,7 @@ HASH_BYTES = 6  # Two studies at the limit of 200,000 groups then share a hash b
 _TOLERATED_OVERLAP = 0.05  # Of 2 k / (n1 + n2): standard errors are then at most 2.5% too small.
 
 
-def _hash(level: Sequence[str]) -> str:
+def hash_labels(level: Sequence[str]) -> str:
     """Files hold these, so the recipe is part of their format. A label typed another way is the same label."""
     text = "\0".join(map(_plain, level))
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=HASH_BYTES).hexdigest()
@@ -32,7 +32,7 @@ def _plain(label: str) -> str:
 
 def hash_groups(groups: Mapping[str, Levels], earlier: Mapping[str, frozenset[str]]) -> dict[str, frozenset[str]]:
     """For each grouping, the hashes of these labels and of the ``earlier`` ones."""
-    joined = {name: earlier.get(name, frozenset()).union(map(_hash, levels)) for name, levels in groups.items()}
+    joined = {name: earlier.get(name, frozenset()).union(map(hash_labels, levels)) for name, levels in groups.items()}
     return {**earlier, **joined}
 
 
@@ -59,7 +59,7 @@ def check_groups_are_new(source: Source, groups: Mapping[str, Levels]) -> None:
             )
             continue
         earlier, levels = source.groups[name], groups[name]
-        shared = [":".join(level) for level in levels if _hash(level) in earlier]
+        shared = [":".join(level) for level in levels if hash_labels(level) in earlier]
         if not shared:
             continue
         cause = (

@@ -15,6 +15,7 @@ from bayesreg.parts.predictors import Predictor
 from bayesreg.priors.prior_set import Source
 from bayesreg.report.document import Block, Facts, Heading, Note, TableBlock
 from bayesreg.report.outcome import likelihood_equation, outcome_cautions, outcome_facts
+from bayesreg.review.subgroup import subgroup_of
 from bayesreg.spec import Spec
 
 _MOST_TERMS = 12
@@ -151,6 +152,8 @@ def priors_in_force(spec: Spec) -> list[Block]:
         notes.append("The joint priors are correlated; each row shows one margin.")
     if spec.given.source:
         notes.append(describe_source(spec.given.source))
+        if subgroup := subgroup_of(spec):
+            notes.append(f"They are for the rows with {subgroup.name}, and say nothing of how the others differ.")
     table = TableBlock(pd.DataFrame(rows, index=pd.Index(priors.names, name="parameter"), columns=["prior", "from"]))
     return [table, *([Note(" ".join(notes))] if notes else [])]
 

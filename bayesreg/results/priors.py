@@ -71,6 +71,26 @@ class Priors(Printable):
         """
         return self._with(robust(self._set, check_weight(weight)))
 
+    def where(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Priors":
+        """A copy for only those later rows that have these values, as in ``where(arm="control")``.
+
+        Use it when the earlier rows were all of one kind, and the later formula has a term that tells the kinds apart.
+        It is not needed if the earlier data had that column too, with that one value.
+        """
+        source, coding = self._set.source, self._set.coding
+        if source is None or coding is None:
+            raise PriorError("where() is for priors that to_priors() or br.meta_priors() made.")
+        wanted = {**values, **named} if isinstance(values, Mapping) else named
+        if not wanted or not all(isinstance(name, str) and np.isscalar(value) for name, value in wanted.items()):
+            raise PriorError("where() takes one value for each column, as in where(arm='control').")
+        if used := [name for name in wanted if any(name in fit.columns for fit in source.fits)]:
+            raise PriorError(
+                f"The earlier formula used {listing(used)}, so these priors already tell its values apart. To borrow "
+                "only some rows, fit them by themselves, without that term."
+            )
+        labels = {name: str(value) for name, value in wanted.items()}
+        return self._with(replace(self._set, source=replace(source, where={**source.where, **labels})))
+
     def for_new_groups(self, *groupings: str) -> "Priors":
         """A copy for other groups that merely reuse the labels, such as subjects 1 to 18 of a second study.
 
@@ -148,6 +168,8 @@ class Priors(Printable):
             notes.append("The parameters are correlated: see correlation().")
         if (source := self._set.source) is not None:
             notes.append(describe_source(source))
+            if source.where:
+                notes.append(f"They are for rows with {', '.join(map(' = '.join, source.where.items()))}.")
             if source.new_groups:
                 notes.append(f"The groups of {listing(source.new_groups)} are taken as new, whatever their labels.")
         return [Heading("Priors"), TableBlock(table[["prior", *COLUMNS]]), Note(" ".join(notes))]

@@ -12,6 +12,7 @@ from bayesreg.review.carrying import carry_priors, derived_parameters, priors_in
 from bayesreg.review.groupings import groups_in_rows
 from bayesreg.review.outcome import check_same_outcome, coding_of
 from bayesreg.review.shared_rows import warn_of_shared_rows
+from bayesreg.review.subgroup import check_formula_tells_apart
 from bayesreg.spec import Spec
 
 
@@ -31,6 +32,8 @@ def review(spec: Spec) -> Spec:
         check_same_outcome(spec, given.coding, coding)
         spec = carry_priors(spec, coding)
     derived = derived_parameters(spec)
+    if given.source is not None and derived:
+        check_formula_tells_apart(spec, given.source)
     if not spec.design.has_outcome:
         priors_in_force(spec)
     warn_of_dropped_rows(len(spec), *spec.dropped)

@@ -2,23 +2,20 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 
-import numpy as np
-
-from bayesreg.arguments import Array
 from bayesreg.design.matrix import MEAN
 from bayesreg.errors import DataError, PriorError, PriorWarning, listing, warn
 from bayesreg.parts.parameters import Names
-from bayesreg.priors.added_terms import carry_over, moved_column, told_apart
 from bayesreg.priors.coding import DERIVE_AGAIN, added_columns, added_group_terms, check_same_parameter
-from bayesreg.priors.distributions import Constant, FisherZ
+from bayesreg.priors.distributions import FisherZ
 from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.other_predictors import changed_formulas, with_lone_intercepts_converted
 from bayesreg.priors.prior_set import Coding, PriorSet, derived_names, part_of
+from bayesreg.review.converting import Conversion
+from bayesreg.review.subgroup import subgroup_of
 from bayesreg.spec import Spec
 from bayesreg.spec.reduced import ReducedSpec
-
-_SPARE_ROWS = 10  # With fewer, the sampling error in the conversion cannot itself be judged.
 
 
 def derived_parameters(spec: Spec) -> dict[int, str]:
@@ -36,16 +33,16 @@ def carry_priors(spec: Spec, now: Coding) -> Spec:
     assert then is not None
     if not derived:
         return spec
-    # The priors of a model that has carried them over already cover its added columns.
-    covered = {names.find(name) for name in derived}
-    added = [k for k in added_columns(then, names) if k not in covered and part_of(spec.parameters[k]) == MEAN]
+    conversion = _conversion(spec, given)
+    added, is_exact = conversion.added, conversion.is_exact
     changed = changed_formulas(given, now, names)
     differences = [f"had another formula for {listing(changed)}"] if changed else []
-    if added:
-        differences.append(f"lacked {listing(dict.fromkeys(spec.parameters[index].term for index in added))}")
+    lacked = f"lacked {listing(dict.fromkeys(spec.parameters[index].term for index in added))}"
+    if not is_exact:
+        differences.append(lacked)
     if bool(then.weights) != bool(now.weights) and spec.family.parameters and not spec.family.takes_trials:
         differences.append("had weights" if then.weights else "had no weights")
-    origin = f"These priors come from a model that {' and '.join(differences)}"
+    origin = f"These priors come from a model that {' and '.join(differences) or lacked}"
 
     # Added terms explain some of what was noise, and weights change its unit. The family's parameters share the
     # scatter between them, as sigma and nu do, so another formula for one of them changes them all.
@@ -57,21 +54,43 @@ def carry_priors(spec: Spec, now: Coding) -> Spec:
         _check_carried(spec, then, in_force, changed)
     consequences = []
     if added and in_force:
-        if obstacle := _obstacle(spec, added, in_force):
+        conversion = replace(conversion, spec=spec)
+        if obstacle := conversion.obstacle(in_force):
             raise PriorError(
                 f"{origin}, so its parameters meant something else, and they cannot be converted: {obstacle}. "
                 f"{DERIVE_AGAIN}"
             )
-        spec = spec.with_priors_frozen(_converted(spec, list(in_force), added))
-        consequences.append(
-            "They were converted so that they say nothing of what was added, which takes both sets of rows to be from "
-            "one population."
-        )
+        spec = spec.with_priors_frozen(conversion.converted(priors_in_force(spec), in_force))
+        if not is_exact:
+            consequences.append(_describe_conversion(conversion))
     if parameters := sorted({_describes(name, then, names) for name in outdated} & _left_to_defaults(spec)):
         consequences.append(f"The default prior is used for {listing(parameters)}, whose meaning has changed.")
     if consequences:
         warn(f"{origin}. {' '.join(consequences)}", PriorWarning)
     return spec
+
+
+def _conversion(spec: Spec, given: PriorSet) -> Conversion:
+    assert given.coding is not None
+    # The priors of a model that has carried them over already cover its added columns.
+    covered = {spec.names.find(name) for name in derived_names(given)}
+    added = [k for k in added_columns(given.coding, spec.names) if k not in covered]
+    return Conversion(spec, [k for k in added if part_of(spec.parameters[k]) == MEAN], subgroup_of(spec))
+
+
+def converted_again(spec: Spec) -> PriorsInForce:
+    """For other rows of a model whose priors were converted. Nothing is checked, and nothing is warned of."""
+    return _conversion(spec, spec.given).converted(spec.priors, derived_parameters(spec))
+
+
+def _describe_conversion(conversion: Conversion) -> str:
+    words = "They were converted so that they say nothing of what was added, which takes"
+    if conversion.subgroup is not None:
+        return f"{words} the earlier rows and those here with {conversion.subgroup.name} to be from one population."
+    return (
+        f"{words} both sets of rows to be from one population. If the earlier rows were all of one kind, as controls "
+        "are, that is wrong: say which kind, as in priors.where({'arm': 'control'})."
+    )
 
 
 def _describes(name: str, then: Coding, names: Names) -> str:
@@ -119,18 +138,6 @@ def _check_carried(spec: Spec, then: Coding, in_force: Mapping[int, str], change
             check_same_parameter(name, then.parameters[name], parameter, is_partial=is_partial)
 
 
-def _converted(spec: Spec, derived: list[int], added: list[int]) -> PriorsInForce:
-    priors = priors_in_force(spec)
-    _require_normal(priors, added)
-    rows = spec.given.source.rows if spec.given.source else round(spec.case_count)
-    matrix, weights = spec.encoded.mean.matrix, spec.response.weights
-    return carry_over(priors, derived, added, spec.factorization, matrix, weights, _counts(spec), rows)
-
-
-def _counts(spec: Spec) -> Array:
-    return np.broadcast_to(spec.response.frequencies, len(spec))
-
-
 def priors_in_force(spec: Spec) -> PriorsInForce:
     """The spec's priors. Where a default needs an outcome that is absent, the error says that first."""
     try:
@@ -139,39 +146,3 @@ def priors_in_force(spec: Spec) -> PriorsInForce:
         if spec.design.has_outcome:
             raise
         raise DataError(f"{spec.describe_absent_outcome()} {error}") from None
-
-
-def _obstacle(spec: Spec, added: list[int], derived: Mapping[int, str]) -> str:
-    """Why priors cannot be carried into a model with these columns added, or nothing if they can."""
-    if not spec.least_squares or spec.groups or not spec.in_memory:
-        return (
-            "that is exact only for a gaussian model that least squares can fit, without group terms or a second "
-            "formula, on rows in memory"
-        )
-    if fixed := [name for name in derived.values() if isinstance(spec.given.entries.get(name), Constant)]:
-        return f"it held {listing(fixed)} constant"
-    qr = spec.factorization
-    if qr.constant[added].any():
-        return "it had no intercept"
-    if spec.case_count < spec.coefficient_count + _SPARE_ROWS:
-        return "these rows are too few to show what the added terms were like in the earlier ones"
-    if not told_apart(qr, added):
-        return "these rows cannot tell its coefficients apart"
-    source = spec.given.source
-    if source is None or not source.fits or not all(fit.moments for fit in source.fits):
-        return "they do not record what its predictors were like"
-    for fit in source.fits:
-        if name := moved_column(
-            fit, spec.labels[: spec.coefficient_count], qr, spec.encoded.mean.matrix, _counts(spec)
-        ):
-            return f"{name!r} has another mean or spread in these rows, so they are from another population"
-    return ""
-
-
-def _require_normal(priors: PriorsInForce, added: list[int]) -> None:
-    for index in set(added) - priors.defaults:
-        if (prior := priors.marginals[index].distribution).kind != "normal":
-            raise PriorError(
-                f"These priors come from a model that lacked {priors.names[index]!r}. They can be converted only if "
-                f"its own prior is normal, not {prior!r}. Give it a normal prior, or leave it the default."
-            )

@@ -128,13 +128,11 @@ class Spec:
         if self.frequencies is None:
             return self
         rows, additions = self.case_rows(purpose), replace(self.design.additions, frequencies=None)
+        cases = self.on_rows(rows)
         return replace(
-            self,
+            cases,
             design=replace(self.design, additions=additions),
-            frame=self.frame.iloc[np.flatnonzero(self.table.kept)[rows]],
-            table=self.table.window(rows),
-            encoded=self.encoded[rows],
-            response=replace(self.response, frequencies=1.0)[rows],
+            response=replace(cases.response, frequencies=1.0),
             frozen_priors=self.priors,
         )
 
@@ -315,6 +313,17 @@ class Spec:
             linear(self.mean) if eta is None else eta,
             [by_name[parameter.name] for parameter in self.family.parameters],
             response.mapped(lambda column: column[:, None]) if values.ndim == 2 else response,
+        )
+
+    def on_rows(self, rows: Any) -> "Spec":
+        """Some of the rows, which may repeat, under this coding. Default priors are found anew."""
+        return replace(
+            self,
+            frame=self.frame.iloc[np.flatnonzero(self.table.kept)[rows]],
+            table=self.table.window(rows),
+            encoded=self.encoded[rows],
+            response=self.response[rows],
+            frozen_priors=None,
         )
 
     def refit(self, rows: Any = slice(None), outcome: Array | Response | None = None) -> "Spec":

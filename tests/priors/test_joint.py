@@ -200,3 +200,12 @@ def test_the_general_engine_has_a_bounded_normal_on_its_free_scale(formula, fami
     for logit in (-2.0, 0.5, 3.0):
         free[-1] = logit
         assert density(free)[1][-1] == pytest.approx((1 - logit) / 0.4**2)
+
+
+def test_a_varying_slope_far_from_zero_is_refused_and_not_distorted():
+    rng, g, x = np.random.default_rng(0), np.arange(120) // 4, np.tile([-3.0, -1, 1, 3], 30)
+    y = 2 * rng.normal(size=30)[g] + 0.15 * rng.normal(size=30)[g] * x + rng.normal(size=120)
+    data = {"y": y, "year": x + 2000, "g": g}
+    with pytest.raises(br.FitError, match=r"groups of 'g' differ.*center\(x\)"):
+        br.Model("y ~ year + (year | g)", data).reml().to_priors()
+    assert len(br.Model("y ~ center(year) + (center(year) | g)", data).reml().to_priors()) == 6
