@@ -37,6 +37,7 @@ from bayesreg.results.bayesian import bayes_factor, compare_loo
 from bayesreg.results.classical import anova
 from bayesreg.results.comparison import compare
 from bayesreg.results.loading import load
+from bayesreg.results.meta_priors import meta_priors
 from bayesreg.results.priors import Priors
 
 __version__ = "0.1.0"
@@ -45,5 +46,5 @@ __all__ = [
     "DataWarning", "Exponential", "FisherZ", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal",
     "LogitNormal", "Mixture", "Model", "Normal", "PriorError", "PriorWarning", "Priors", "Spaced", "StudentT",
     "Uniform", "anova", "bayes_factor", "compare", "compare_loo", "correlation_test", "datasets", "load",
-    "read_data", "teaching",
+    "meta_priors", "read_data", "teaching",
 ]  # fmt: skip

@@ -47,7 +47,7 @@ def prior_worth(spec: Spec) -> pd.DataFrame:
     # The earlier rows were of another design, and none of them can count for more than one of these.
     seen, derived = spec if subgroup is None else spec.on_rows(subgroup.rows), list(derived_parameters(spec))
     trials = seen.response.average(np.broadcast_to(seen.response.trials, len(seen)))
-    most = source.cases / source.widen**2 / trials
+    most = source.cases / min(1.0, source.widen) ** 2 / trials
     rows = table["rows"].to_numpy(copy=True)
     rows[derived] = np.minimum(rows[derived] * seen.case_count / spec.case_count, most)
     table["rows"] = rows

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesreg.analysis.borrowing import describe_borrowing
 from bayesreg.analysis.data_alone import data_alone
 from bayesreg.analysis.inference import Inference
-from bayesreg.analysis.spread import EQUAL_TAILED, Spread
+from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED, Spread
 from bayesreg.arguments import Array
 from bayesreg.errors import PriorError
 from bayesreg.plots import curves
-from bayesreg.plots.figures import distributions, theme
+from bayesreg.plots.figures import distributions, forests, theme
 from bayesreg.plots.terms import DEFAULT_PANELS, Terms, chosen_terms, left_out
 from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.marginal import Marginal, MixtureMarginal
@@ -38,6 +39,23 @@ def plot_priors(marginals: Mapping[str, Marginal], level: float, ax: Any) -> Any
     if len(by_panel) < len(marginals):
         words += f" {len(by_panel)} of {len(marginals):,} are shown."
     return distributions.halfeyes(by_panel, words, ax)
+
+
+def plot_meta_priors(
+    by_fit: Mapping[str, pd.DataFrame], average: pd.DataFrame, prior: pd.DataFrame, terms: list[str], total: int,
+    level: float, ax: Any,
+) -> Any:  # fmt: skip
+    """The tables are like ``tidy``'s. The ``terms`` are some of a ``total``."""
+    sections = {}
+    for term in terms:
+        studies = pd.DataFrame({name: table.loc[term, COLUMNS] for name, table in by_fit.items()}, dtype=float).T
+        studies["size"] = (studies["std_error"].min() / studies["std_error"]) ** 2
+        pooled = forests.Pooled(average.loc[term], prior.loc[term], "prior for a new study")
+        sections[term] = forests.Section("", studies, pooled)
+    words = f"Earlier fits, their average and the prior that they give, with {theme.percent(level)} intervals."
+    if len(terms) < total:
+        words += f" {len(terms)} of {total} parameters are shown."
+    return forests.side_by_side(sections, theme.METHOD_COLORS["prior"], words, ax)
 
 
 def update(inference: Inference, terms: Terms, ax: Any) -> Any:

@@ -108,6 +108,10 @@ class Defaults:
         )
         return as_distribution(scalar.default(spread, self.family.typical_weight(self.response)))
 
+    def effect_unit(self, parameter: Parameter) -> float:
+        """A typical change in the linear predictor that this coefficient is part of."""
+        return self._link_scale(parameter).effect_unit
+
     def _link_scale(self, parameter: Parameter) -> _LinkScale:
         if parameter.describes == MEAN or parameter.category is not None:
             center, spread = self._of_outcome[0], _known(self._of_outcome[1], parameter.name)

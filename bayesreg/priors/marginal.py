@@ -243,8 +243,10 @@ class MixtureMarginal(Marginal):
     def describe(self) -> str:
         if not self.exact:
             return super().describe()
-        member = self.members[0]
-        return self.distribution.rounded() + member.describe().removeprefix(member.distribution.rounded())
+        member, name = self.members[0], self.distribution.rounded()
+        if isinstance(self.distribution, Mixture) and (count := len(self.distribution.parts)) > 2:
+            name = f"a mixture of {count} {member.distribution.kind}s"
+        return name + member.describe().removeprefix(member.distribution.rounded())
 
 
 def mixture_quantiles(cdf: Callable[[Array], Array], of_members: Callable[[Array], Any], probability: Any) -> Array:

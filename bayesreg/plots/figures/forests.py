@@ -29,6 +29,7 @@ class Pooled(NamedTuple):
 
     mean: pd.Series
     new: pd.Series | None
+    new_name: str = "true effect in a new study"
 
 
 class Section(NamedTuple):
@@ -83,7 +84,7 @@ def forest(sections: Sequence[Section], outcome: str, color: str, words: str, ax
         if pooled is not None and pooled.new is not None:
             ends = theme.drawable(panel, shown(pooled.new[_ENDS]))
             panel.plot(ends[1:], [place, place], color=color, lw=4, alpha=0.6, solid_capstyle="butt")
-            lines.append(_TextLine(place, "true effect in a new study", _numbers(ends, form, estimate=False)))
+            lines.append(_TextLine(place, pooled.new_name, _numbers(ends, form, estimate=False)))
             place += 1
         place += 0.5
     if step < 1:
@@ -96,6 +97,15 @@ def forest(sections: Sequence[Section], outcome: str, color: str, words: str, ax
     if "fitted" in sections[0].studies:
         theme.legend([panel], [(Line2D([], [], color=color, **_FITTED), "what a study's moderators predict")])
     theme.caption([panel], words)
+    return figure
+
+
+def side_by_side(by_axis: Mapping[str, Section], color: str, words: str, ax: Axes | None) -> Any:
+    """A forest for each quantity, on an axis of its own."""
+    lines = min(max(len(each.studies) for each in by_axis.values()), _MOST_NAMED) + 3
+    figure, axes = theme.panels(len(by_axis), ax, columns=2, size=(5.8, 0.7 + _LINE * lines))
+    for panel, (name, section) in zip(axes, by_axis.items(), strict=True):
+        forest([section], name, color, words, panel, ratios=False)
     return figure
 
 
