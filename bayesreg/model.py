@@ -35,6 +35,7 @@ from bayesreg.report.tables import readable
 from bayesreg.results.bayesian import Posterior, PriorDraws, run_sampler
 from bayesreg.results.calibration import Calibration
 from bayesreg.results.classical import ClassicalFit
+from bayesreg.results.planning import StudyPlan, plan_study
 from bayesreg.results.priors import Priors, as_prior_set
 from bayesreg.results.resampled import Bootstrap, PermutationTest
 from bayesreg.review import review
@@ -268,6 +269,22 @@ class Model(Printable):
         )
         ranks = calibrate(self._spec, request, check_count("simulations", simulations, 20, 100_000), executor)
         return Calibration(ranks, self.formula, request.seed)
+
+    def plan(
+        self, rows: int | Sequence[int] | None = None, test: str | list[str] | None = None, probability: float = 0.975,
+        truth: Any = None, simulations: int = 500, seed: int | None = None, *,
+        groups: Mapping[str, int | Sequence[int]] | None = None, level: float = 0.95, executor: Executor | None = None,
+    ) -> StudyPlan:  # fmt: skip
+        """Simulate studies of each size, fit each under these priors, and count how often they show the ``test``.
+
+        A study passes if its posterior gives the ``test``, such as ``"x > 0"``, at least this ``probability``.
+        Its predictors are resampled from the model's rows, which need no outcome. ``groups``, such as
+        ``{"school": [10, 20]}``, resamples whole groups. ``level`` is that of the interval whose width is reported.
+
+        ``truth`` is a dict of values, a result to draw them from, or by default the priors. What a dict leaves out is
+        drawn from its prior; or if that is a default, from the posterior of the model's own outcome.
+        """
+        return plan_study(self._spec, rows, groups, test, probability, truth, simulations, level, seed, executor)
 
     @readable
     def prior_worth(self) -> pd.DataFrame:
