@@ -35,6 +35,7 @@ from bayesreg.report.tables import readable
 from bayesreg.results.bayesian import Posterior, PriorDraws, run_sampler
 from bayesreg.results.calibration import Calibration
 from bayesreg.results.classical import ClassicalFit
+from bayesreg.results.explorer import Explorer
 from bayesreg.results.planning import StudyPlan, plan_study
 from bayesreg.results.priors import Priors, as_prior_set
 from bayesreg.results.resampled import Bootstrap, PermutationTest
@@ -285,6 +286,13 @@ class Model(Printable):
         drawn from its prior; or if that is a default, from the posterior of the model's own outcome.
         """
         return plan_study(self._spec, rows, groups, test, probability, truth, simulations, level, seed, executor)
+
+    def explore(self, seed: int = 0) -> Explorer:
+        """In a notebook: sliders for the priors and for the number of rows, with pictures that follow them.
+
+        The result's ``priors`` are those chosen so far, and its ``code`` gives them again. It needs ipywidgets.
+        """
+        return Explorer(self._spec, choose_seed(seed))
 
     @readable
     def prior_worth(self) -> pd.DataFrame:

@@ -94,8 +94,9 @@ def mean_ess(values: Array) -> Array:
 
 def bfmi(energy: Array) -> Array:
     """E-BFMI of each chain."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    if energy.shape[1] < 2:  # NumPy would warn, and to silence that is not safe among threads.
+        return np.full(len(energy), np.nan)
+    with np.errstate(all="ignore"):
         return np.atleast_1d(_stats().bfmi(energy))
 
 

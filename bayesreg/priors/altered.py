@@ -33,12 +33,16 @@ def widened(priors: PriorsInForce, indices: Collection[int], factor: float) -> P
 
 
 def _widened_in_part(joint: JointNormal, chosen: Mask, factor: float) -> JointNormal:
-    """p(chosen) is widened, and p(rest | chosen) kept. Else a null's own prior would move with its rival's width."""
-    wide = joint.widen(factor)
+    """Else a null's own prior would move with its rival's width."""
+    return with_margin_of(joint, joint.widen(factor), chosen)
+
+
+def with_margin_of(joint: JointNormal, other: JointNormal, chosen: Mask) -> JointNormal:
+    """p(chosen) becomes the ``other``'s, which has the same correlations. p(rest | chosen) is kept."""
     # The regression of every parameter on the chosen ones, in units of their standard deviations.
     slopes = np.linalg.lstsq(joint.unit_root[chosen].T, joint.root.T)[0].T / joint.sd[chosen]
-    mean = joint.mean + slopes @ (wide.mean - joint.mean)[chosen]
-    root = joint.root + slopes @ (wide.root - joint.root)[chosen]
+    mean = joint.mean + slopes @ (other.mean - joint.mean)[chosen]
+    root = joint.root + slopes @ (other.root - joint.root)[chosen]
     return JointNormal.from_factor(joint.terms, joint.scales, mean, root)
 
 

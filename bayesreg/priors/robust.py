@@ -33,7 +33,7 @@ def check_weight(weight: object) -> float:
 
 def robust(priors: PriorSet, weight: float) -> PriorSet:
     """Derived priors, or a joint one, let go together. Otherwise each prior lets go by itself."""
-    if not weight and (priors.joint is None or VAGUE not in priors.joint.parts()):
+    if not weight and not vague_weight(priors):
         return priors
     priors = all_in_joint(priors)
     if priors.joint is None:
@@ -51,6 +51,11 @@ def robust(priors: PriorSet, weight: float) -> PriorSet:
     vague = Component(weight, informed.nearest.widen(max(width, _LEAST_WIDTH)), VAGUE)
     kept = [each._replace(weight=(1 - weight) * each.weight) for each in informed.components]
     return replace(priors, joint=mixed([*kept, vague]))
+
+
+def vague_weight(priors: PriorSet) -> float:
+    """In the joint prior."""
+    return sum(each.weight for each in priors.joint.components if each.part == VAGUE) if priors.joint else 0.0
 
 
 def can_let_go(prior: Distribution) -> bool:

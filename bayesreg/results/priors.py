@@ -14,6 +14,7 @@ from bayesreg.analysis.spread import COLUMNS
 from bayesreg.arguments import check_level, tails
 from bayesreg.errors import PriorError, listing, suggestion
 from bayesreg.files import PathLike, write_atomically
+from bayesreg.priors.adjusted import adjusted
 from bayesreg.priors.distributions import Distribution
 from bayesreg.priors.marginal import Marginal
 from bayesreg.priors.margins import margins
@@ -70,6 +71,14 @@ class Priors(Printable):
         Among priors that are all written by hand, each gets a part of its own that is ten times as wide.
         """
         return self._with(robust(self._set, check_weight(weight)))
+
+    def adjust(self, name: str, *, center: float | None = None, width: float | None = None) -> "Priors":
+        """A copy in which one parameter of the joint prior has this ``center`` and ``width``, or keeps its own.
+
+        They are its median and its standard deviation; for a positive parameter, the width is that of its log. The
+        others move with it as their correlations say, whereas ``|`` would cut it loose from them.
+        """
+        return self._with(adjusted(self._set, name, center, width))
 
     def where(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Priors":
         """A copy for only those later rows that have these values, as in ``where(arm="control")``.

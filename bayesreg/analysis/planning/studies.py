@@ -20,7 +20,7 @@ from bayesreg.bayes.request import Request
 from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, FitError, PriorError
 from bayesreg.parallel import run_batches, run_in_turn
-from bayesreg.progress import unannounced
+from bayesreg.progress import stage, unannounced
 from bayesreg.review.carrying import converted_again
 from bayesreg.spec import Spec
 
@@ -103,7 +103,9 @@ def simulate_studies(study: Study, sizes: list[Size], executor: Executor | None)
     largest = max(len(resampled(study.spec, size, np.random.default_rng(0))) for size in sizes)
     jobs = [(size, number) for size in sizes for number in range(count)]
     run = run_batches if largest <= _MOST_ROWS_IN_THREADS else run_in_turn
-    outcomes = pd.DataFrame(run("Simulating studies", study, jobs, executor))
+    with stage("Preparing to sample"):  # Alone, since it may import and compile.
+        first = study(jobs[0])
+    outcomes = pd.DataFrame([first, *run("Simulating studies", study, jobs[1:], executor)])
     warn_of_fallback(*outcomes["kernel_fault"])
     if (outcomes["refusal"] != "").all():
         raise BayesregError(f"No simulated study could be fitted. {outcomes['refusal'].iloc[0]}")
