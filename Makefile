@@ -27,9 +27,8 @@ benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python benchmarks/mixed.py
 	$(BIN)/python benchmarks/means.py
 	$(BIN)/python benchmarks/evidence.py
-	$(BIN)/python benchmarks/mixed.py
-	$(BIN)/python benchmarks/means.py
-	$(BIN)/python benchmarks/evidence.py
+	$(BIN)/python benchmarks/informed.py
+	$(BIN)/python benchmarks/sliders.py
 
 studies: $(VENV)/.installed-benchmark
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/studies.py
@@ -38,7 +37,6 @@ studies: $(VENV)/.installed-benchmark
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/clusters.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/dependent_rows.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/mixed_coverage.py
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/dependent_rows.py
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/real_data.py
 
 $(BIN)/python:

@@ -6,14 +6,14 @@ from bayesreg.results.comparison import Comparison, compare
 
 FORMULA = "RBI ~ I(H - 100)"
 STORY = (
-    "How many runs does a batter drive in, given his hits? All of 2023 gives the priors, widened three times;\n"
-    "the data are the regulars of the two Chicago teams in 2024."
+    "How many runs does a batter drive in, given his hits? All of 2023 gives robust priors, which let go if\n"
+    "the game has changed. The data are the regulars of the two Chicago teams in 2024."
 )
 
 
 def run_demo(seed: int = 1) -> Comparison:
     batting = datasets.load("batting")
-    priors = Model(FORMULA, batting[batting["year"] == 2023]).bootstrap(seed=seed).to_priors(widen=3)
+    priors = Model(FORMULA, batting[batting["year"] == 2023]).bootstrap(seed=seed).to_priors(robust=0.2)
     model = Model(FORMULA, batting[(batting["year"] == 2024) & batting["team"].isin(["CHA", "CHN"])], priors=priors)
     return compare(
         ols=model.ols(),

@@ -36,6 +36,7 @@ from bayesreg.spec.building import build_spec
 SPREAD_DF = 4
 _UNIT_OF_A_LOG = 0.5  # Or of a logit. Studies differ less in their sigma, or its like, than in their means.
 _DRAWS, _CHAINS = 2500, 4
+_ONE_PART = 2.5  # In log volume. Normals that differ by more would make a funnel, and so are sampled apart.
 _BANDS = (0.0, 0.35, 0.7, 0.92, 0.99, 1.0)  # Of tau's posterior. Each gives one normal, so the prior has heavy tails.
 
 
@@ -74,12 +75,16 @@ def analyse_fits(specs: Sequence[Spec], estimates: Sequence[JointNormal], spread
     unit_root = np.linalg.cholesky(np.atleast_2d(np.corrcoef(mu.T)))
     # Each entry is sorted by its own tau. That keeps every margin, and lets the wide cases fall together.
     ranks, components = np.argsort(tau, axis=0), []
-    for number, (low, high) in enumerate(itertools.pairwise(_BANDS)):
+    for low, high in itertools.pairwise(_BANDS):
         band = ranks[round(low * len(tau)) : round(high * len(tau))]
         means, sds = np.take_along_axis(mu, band, axis=0), np.take_along_axis(tau, band, axis=0)
         factor = np.hstack([means.std(axis=0)[:, None] * unit_root, np.diag(np.sqrt(np.mean(sds**2, axis=0)))])
-        components.append(Component(round(high - low, 9), normal(means.mean(axis=0), factor), informed_part(number)))
-    predictive = mixed(components)
+        components.append(Component(round(high - low, 9), normal(means.mean(axis=0), factor)))
+    narrowest = components[0].normal.log_volume
+    parts = np.unique(
+        [max(0, each.normal.log_volume - narrowest) // _ONE_PART for each in components], return_inverse=True
+    )[1]
+    predictive = mixed(each._replace(part=informed_part(k)) for each, k in zip(components, parts.tolist(), strict=True))
     log_ratio = predictive.nearest.log_volume + np.log(np.abs(triangle.diagonal())).sum()
     average = normal(mu.mean(axis=0), mu.std(axis=0)[:, None] * unit_root)
     between = np.sqrt(tau**2 @ (basis**2).T)

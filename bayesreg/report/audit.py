@@ -148,7 +148,7 @@ def priors_in_force(spec: Spec) -> list[Block]:
     notes = list(dict.fromkeys(_describe_centering(spec, parameter) for parameter in priors.centerings))
     if len(spec.labels[spec.blocks.thresholds]) > 1:
         notes.append("The thresholds are also held to their order.")
-    if priors.joint is not None:
+    if len(priors.joint_indices) > 1:
         notes.append("The joint priors are correlated; each row shows one margin.")
     if spec.given.source:
         notes.append(describe_source(spec.given.source))
@@ -171,4 +171,5 @@ def _describe_centering(spec: Spec, parameter: str) -> str:
 
 def describe_source(source: Source) -> str:
     widened = f", widened {source.widen:g} times" if source.widen != 1 else ""
-    return f"Derived from the {source.method} of {source.formula} on {counted(source.rows, 'row')}{widened}."
+    trials = f" ({source.cases:,} trials)" if source.cases > source.rows else ""
+    return f"Derived from the {source.method} of {source.formula} on {counted(source.rows, 'row')}{trials}{widened}."

@@ -173,7 +173,7 @@ class Priors(Printable):
     def _blocks(self) -> list[Block]:
         table = self.tidy().assign(prior=[marginal.describe() for marginal in self._marginals().values()])
         notes = ["lower and upper hold 95% of each prior."]
-        if self._set.joint is not None:
+        if self._set.joint is not None and len(self._set.joint.terms) > 1:
             notes.append("The parameters are correlated: see correlation().")
         if (source := self._set.source) is not None:
             notes.append(describe_source(source))

@@ -34,6 +34,7 @@ def test_it_matches_power_t_test():
     plan = TRIAL.plan([20, 50, 100, 200], "arm > 0", truth=TRUTH, simulations=400, seed=1)
     assert_power(plan, [0.1838375, 0.4099896, 0.6968888, 0.9404272])
     table = plan.tidy()
+    assert [panel.get_title("left") for panel in plan.plot().axes[:2]] == ["power", "width of the interval"]
     assert list(table) == ["power", "mcse", "width", "wrong_sign", "exaggeration"]
     df = table.index.to_numpy() - 2
     widths = 2 * stats.t.ppf(0.975, df) * np.sqrt(4 / (df + 2) * stats.chi2.median(df) / df)

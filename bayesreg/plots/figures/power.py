@@ -16,7 +16,7 @@ _TITLES = {
 
 def power_curves(table: pd.DataFrame, power_name: str, words: str) -> Any:
     """``table`` is indexed by any groupings' sizes, and then by rows."""
-    sizes = table.index.to_frame(index=False, allow_duplicates=True)
+    sizes = pd.DataFrame(table.index.tolist(), columns=table.index.names)
     # The rows follow from the groups, unless one combination of those has several.
     along = -1 if sizes.shape[1] == 1 or sizes.iloc[:, :-1].duplicated().any() else -2
     names = [
