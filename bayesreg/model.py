@@ -283,7 +283,7 @@ class Model(Printable):
         ``{"school": [10, 20]}``, resamples whole groups. ``level`` is that of the interval whose width is reported.
 
         ``truth`` is a dict of values, a result to draw them from, or by default the priors. What a dict leaves out is
-        drawn from its prior; or if that is a default, from the posterior of the model's own outcome.
+        drawn from the posterior of the model's own rows, or from the priors if they have no outcome.
         """
         return plan_study(self._spec, rows, groups, test, probability, truth, simulations, level, seed, executor)
 

@@ -17,7 +17,7 @@ from bayesreg.families.thresholds import THRESHOLD
 from bayesreg.parts.parameters import Parameter
 from bayesreg.priors.distributions import Constant
 from bayesreg.priors.marginal import Marginal
-from bayesreg.priors.rivals import choices, most_favoured
+from bayesreg.priors.rivals import choices, most_favoured, robust_choices
 from bayesreg.spec import Spec
 
 # A model whose priors are right is warned of about this often.
@@ -31,6 +31,7 @@ _PROBABILITIES, _WEIGHTS = special.ndtr(_SCORES), special.softmax(-(_SCORES**2) 
 
 def describe_conflict(spec: Spec, posterior: Array) -> str:
     """Words for each given prior that is far from what the data alone say; ``posterior`` is draws by values."""
+    is_robust = bool(robust_choices(spec.priors))
     if choices(spec.priors):  # A mixture may let go of what the data contradict, so what it keeps is judged.
         spec = spec.with_priors_frozen(most_favoured(spec.priors, spec.priors.centered(_some(posterior))))
     priors = spec.priors
@@ -72,6 +73,8 @@ def describe_conflict(spec: Spec, posterior: Array) -> str:
         conflicts[_MOST_LISTED:] = [f"and {len(conflicts) - _MOST_LISTED} more"]
     if found and constants.issuperset(found):
         advice = "The other parameters have to make up for that. Check the constant, or give its prior some width."
+    elif is_robust:
+        advice = "That is so even though a mixture could let go. Check the data's units, or widen the priors."
     else:
         advice = (
             "The posterior is a compromise that neither supports. If things have changed since the priors were "

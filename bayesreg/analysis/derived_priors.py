@@ -30,7 +30,7 @@ from bayesreg.priors.distributions import Constant, Distribution
 from bayesreg.priors.joint import JointNormal
 from bayesreg.priors.marginal_rates import has_canonical_rates
 from bayesreg.priors.prior_set import FittedRows, PriorSet, Source
-from bayesreg.priors.robust import all_in_joint
+from bayesreg.priors.robust import WIDTH_BY_HAND, all_in_joint
 from bayesreg.priors.scales import scale_of
 from bayesreg.priors.shared_groups import hash_groups
 from bayesreg.review.groupings import groups_in_rows
@@ -71,7 +71,7 @@ def derive_priors(uncertainty: Uncertainty, method: str, *, joint: bool) -> Prio
         entries |= {spec.parameters[index].name: margin for index, margin in leaning.items()}
     in_joint = np.array([name not in entries for name in spec.labels])
     normal = _joint_normal(spec, free, in_joint, must_be_regular=joint) if in_joint.any() else None
-    priors = PriorSet(entries, shaped or normal, coding_of(spec), _source(uncertainty, method))
+    priors = PriorSet(entries, shaped or normal, coding_of(spec), _source(uncertainty, method, free))
     if joint and priors.joint and isinstance(uncertainty, Sample) and uncertainty.moments is None and spec.groups:
         check_group_terms_kept(uncertainty, all_in_joint(priors).joint or priors.joint)
     if _used_priors(uncertainty):
@@ -198,7 +198,19 @@ def _used_priors(uncertainty: Uncertainty) -> TypeGuard[Sample]:
     return isinstance(uncertainty, Sample) and uncertainty.original is None
 
 
-def _source(uncertainty: Uncertainty, method: str) -> Source:
+def _worth(spec: Spec, free: FreeNormal) -> float:
+    """Mostly the cases. But one row may sum up a whole study, as its trials, its events or its known error."""
+    if spec.family.takes_trials:
+        return spec.total_size
+    if spec.design.additions.errors is not None:
+        return max(spec.case_count, WIDTH_BY_HAND**2)
+    if spec.family.discrete and spec.family.link.name == "log":  # The precision of a log rate counts its events.
+        variance = np.sum((spec.column_means[0] @ free.factor[spec.mean.coefficients.places]) ** 2)
+        return max(spec.case_count, float(1 / variance) if variance > 0 else 0.0)
+    return spec.case_count
+
+
+def _source(uncertainty: Uncertainty, method: str, free: FreeNormal) -> Source:
     """All the rows and groups that have had a say: the fit's own, and those behind any priors that it used."""
     spec, design = uncertainty.spec, uncertainty.spec.design
     earlier = spec.given.source if _used_priors(uncertainty) else None
@@ -209,9 +221,9 @@ def _source(uncertainty: Uncertainty, method: str) -> Source:
     if (spec.least_squares or has_canonical_rates(spec.family)) and not spec.groups:
         moments = dict(zip(spec.labels, column_moments(spec.factorization).tolist(), strict=False))
     columns = identifying_columns(spec)
-    trials = round(float(np.sum(spec.response.trials * spec.response.frequencies))) if spec.family.takes_trials else 0
     count, fingerprint = max(1, round(spec.case_count)), case_fingerprint(spec, columns) or ()
-    rows = FittedRows(count, columns, fingerprint, moments, trials, constant_columns(spec))
+    size, worth = (0 if round(each, 1) == count else each for each in (spec.total_size, _worth(spec, free)))
+    rows = FittedRows(count, columns, fingerprint, moments, size, worth, constant_columns(spec))
     fit = theory_behind(uncertainty)
     clusters = (fit is not None and fit.sandwich is not None and fit.sandwich.cluster_columns) or list(groups)
     groups = hash_groups(groups_in_rows(spec, clusters), groups)

@@ -42,6 +42,7 @@ class Dial:
     start: Setting
     low: float
     high: float
+    label: str
 
     @property
     def decimals(self) -> int:
@@ -80,7 +81,11 @@ def dials_of(spec: Spec) -> list[Dial]:
             ends += [seen[0] - _ERRORS * seen[1], seen[0] + _ERRORS * seen[1]]
         low, start, high = Bounds(scale.lower, scale.upper).from_free(np.array([min(ends), center, max(ends)])).tolist()
         name = joint_terms.get(index, priors.names[index])
-        dials.append(Dial(name, parameter.name, scale, index in joint_terms, Setting(start, width, weight), low, high))
+        was_converted = (
+            index in joint_terms and bool(parameter.column) and priors.joint_indices != matched.joint_indices
+        )
+        label, setting = f"{name}, of the earlier model" if was_converted else name, Setting(start, width, weight)
+        dials.append(Dial(name, parameter.name, scale, index in joint_terms, setting, low, high, label))
     return dials
 
 

@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesreg.analysis.data_alone import DataAlone, data_alone
+from bayesreg.analysis.data_alone import data_alone
 from bayesreg.analysis.sample import normal_scores
+from bayesreg.analysis.subgroup_level import subgroup_level
 from bayesreg.arguments import Array
 from bayesreg.design.factorization import upper_triangle
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.thresholds import THRESHOLD
-from bayesreg.priors.altered import normal_priors_of
-from bayesreg.priors.distributions import Normal
 from bayesreg.priors.marginal import Marginal, MixtureMarginal
 from bayesreg.review.carrying import derived_parameters
-from bayesreg.review.subgroup import Subgroup, subgroup_of
+from bayesreg.review.subgroup import subgroup_of
 from bayesreg.spec import Spec
 
 _NODES = 1000
@@ -34,26 +33,29 @@ def prior_worth(spec: Spec) -> pd.DataFrame:
     centers, scales = np.transpose(
         [(m.location_and_scale[0], _width(m)) if m.distribution.proper else (0.0, np.inf) for m in marginals]
     )
-    errors, alone = np.full(len(marginals), np.nan), data_alone(spec)
+    errors, alone, root = np.full(len(marginals), np.nan), data_alone(spec), None
     if alone is not None:
         errors[list(alone.spreads)] = [spread.std_error[0] for spread in alone.spreads.values()]
+        root = alone.normal.factor
     elif spec.factorization.rank == spec.mean.coefficients.count and not spec.groups:
-        found = np.linalg.norm(_expected_root(spec, _at_centers(spec, centers, scales)), axis=1)
-        errors[: len(found)] = found
+        root = _expected_root(spec, _at_centers(spec, centers, scales))
+        errors[: len(root)] = np.linalg.norm(root, axis=1)
     table = _table(list(priors.names), scales, errors, spec.case_count)
     subgroup, source = subgroup_of(spec), spec.given.source
     if source is None or (subgroup is None and spec.frozen_priors is None):
         return table
     # The earlier rows were of another design, and none of them can count for more than one of these.
     seen, derived = spec if subgroup is None else spec.on_rows(subgroup.rows), list(derived_parameters(spec))
-    trials = seen.response.average(np.broadcast_to(seen.response.trials, len(seen)))
-    most = source.cases / min(1.0, source.widen) ** 2 / trials
+    size = seen.total_size / seen.case_count
+    most = source.size / min(1.0, source.widen) ** 2 / size
     rows = table["rows"].to_numpy(copy=True)
     rows[derived] = np.minimum(rows[derived] * seen.case_count / spec.case_count, most)
     table["rows"] = rows
-    if subgroup is not None and (level := _of_subgroup(spec, subgroup, alone, centers, scales)) is not None:
+    if (level := _of_subgroup(spec, centers, root)) is not None:
         table = pd.concat([level.assign(rows=level["rows"].clip(upper=most)), table])
-    return table if trials == 1 else table.assign(trials=table["rows"] * trials)
+    if size == 1:
+        return table
+    return table.assign(**{"trials" if spec.family.takes_trials else "exposure": table["rows"] * size})
 
 
 def _table(names: list[str], scales: Array, errors: Array, rows: float) -> pd.DataFrame:
@@ -78,26 +80,12 @@ def _width(prior: Marginal) -> float:
     return float(np.clip(information**-0.5, min(each.location_and_scale[1] for each in prior.members), math.inf))
 
 
-def _of_subgroup(
-    spec: Spec, subgroup: Subgroup, alone: DataAlone | None, centers: Array, scales: Array
-) -> pd.DataFrame | None:
-    """A row for the linear predictor at the subgroup's average row. None if no one normal mixture is its prior."""
-    seen, places = spec.on_rows(subgroup.rows), spec.mean.coefficients.places
-    if spec.family.has_categories:
+def _of_subgroup(spec: Spec, centers: Array, root: Array | None) -> pd.DataFrame | None:
+    level = subgroup_level(spec)
+    if level is None or (prior := level.prior(spec.priors, centers)) is None:
         return None
-    weights = np.zeros((1, len(spec.parameters)))
-    weights[0, places] = spec.priors.columns(seen.column_means[0][None])
-    normals = normal_priors_of(spec.priors, weights) if weights.any() else []
-    if not normals:
-        return None
-    members = tuple((chance, Marginal(Normal(mean[0], abs(root[0, 0])))) for chance, mean, root in normals)
-    prior = MixtureMarginal(members[0][1].distribution, exact=members)
-    error = math.nan
-    if alone is not None:
-        error = float(np.linalg.norm(weights @ alone.normal.factor))
-    elif spec.factorization.rank == spec.mean.coefficients.count and not spec.groups:
-        error = float(np.linalg.norm(weights[:, places] @ _expected_root(spec, _at_centers(spec, centers, scales))))
-    return _table([subgroup.name], np.array([_width(prior)]), np.array([error]), seen.case_count)
+    error = math.nan if root is None else float(np.linalg.norm(level.weights[: len(root)] @ root))
+    return _table([level.name], np.array([_width(prior)]), np.array([error]), level.cases)
 
 
 def _at_centers(spec: Spec, centers: Array, scales: Array) -> OutcomeDistribution:

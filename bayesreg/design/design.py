@@ -191,7 +191,9 @@ def learn_design(
     state = {key: value for key, value in inherited.items() if not key.startswith(("levels:", "compared:"))}
     table = parsed.reader(weights, rules).read(frame, state)
     if not len(table):
-        raise DataError(f"No row is complete. Missing values: {describe_missing(table.missing)}.")
+        is_empty = any(count == len(frame) for count in table.missing.values())
+        remedy = " If the outcome is still to be measured, leave its column out." if is_empty else ""
+        raise DataError(f"No row is complete. Missing values: {describe_missing(table.missing)}.{remedy}")
     evaluator = _on_rows_that_count(parsed, weights, Evaluator(table, state, learning=True, rules=rules))
     table = evaluator.table
     predictors: list[PredictorDesign] = []

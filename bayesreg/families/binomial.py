@@ -136,7 +136,7 @@ class BinomialFamily(Family):
             if len(levels) != 2:
                 raise DataError(
                     f"The binomial family needs {node.text} to have two levels; it has {listing(levels)}. "
-                    f"Say which is the event, as in I({node.text} == {levels[-1]!r})."
+                    f"Say which is the event, as in I({node.text} == {levels[-1]!r}); or give a Categorical both."
                 )
             return Outcome(value.recoded(levels).codes.astype(np.float64), levels[1])
         values = evaluator.numeric(node)

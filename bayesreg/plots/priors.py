@@ -1,15 +1,16 @@
 """Plots of priors, alone and beside the likelihood and the posterior."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.borrowing import describe_borrowing
-from bayesreg.analysis.data_alone import data_alone
+from bayesreg.analysis.data_alone import DataAlone, data_alone
 from bayesreg.analysis.inference import Inference
-from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED, Spread
+from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED, Spread, t_spread
+from bayesreg.analysis.subgroup_level import SubgroupLevel, subgroup_level
 from bayesreg.arguments import Array
 from bayesreg.errors import PriorError
 from bayesreg.plots import curves
@@ -18,6 +19,15 @@ from bayesreg.plots.terms import DEFAULT_PANELS, Terms, chosen_terms, left_out
 from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.marginal import Marginal, MixtureMarginal
 from bayesreg.priors.rivals import robust_choices
+
+_Part = tuple[str, float, Marginal]  # Of a prior: its name, its weight and its margin.
+
+
+class _Panel(NamedTuple):
+    title: str
+    posterior: Array
+    likelihood: Spread | None
+    prior: list[_Part]
 
 
 def _spread(marginal: Marginal) -> Spread:
@@ -60,23 +70,26 @@ def plot_meta_priors(
 
 def update(inference: Inference, terms: Terms, ax: Any) -> Any:
     spec, colors = inference.spec, theme.METHOD_COLORS
-    priors, alone, by_panel = spec.priors, data_alone(spec), {}
+    priors, alone, by_panel, narrowed = spec.priors, data_alone(spec), {}, False
     draws = priors.centered(inference.sample.values[:, : len(spec.parameters)])
     fixed = np.flatnonzero(priors.bounds.lower == priors.bounds.upper).tolist()  # In the priors' own coordinates.
-    narrowed = False
-    for index in chosen_terms(spec, terms, fixed=fixed):
-        shown = [distributions.Curve("posterior", colors["posterior"], *curves.smooth(draws[:, index]))]
-        if alone is not None and index in alone.spreads:
-            shown[:0] = curves.curves(
-                alone.spreads[index], "likelihood (the data alone)", colors["theory"], dashed=True
-            )
+    panels = [
+        _Panel(priors.names[k], draws[:, k], alone.spreads.get(k) if alone else None, _parts_of_prior(priors, k))
+        for k in chosen_terms(spec, terms, fixed=fixed)
+    ]
+    if terms is None and ax is None and (level := subgroup_level(spec)) and level.weights[1:].any():
+        panels.insert(0, _of_level(level, priors, draws, alone))
+    for title, posterior, likelihood, parts in panels:
+        shown = [distributions.Curve("posterior", colors["posterior"], *curves.smooth(posterior))]
+        if likelihood is not None:
+            shown[:0] = curves.curves(likelihood, "likelihood (the data alone)", colors["theory"], dashed=True)
         drawn: list[distributions.Curve] = []
-        for name, weight, prior in _parts_of_prior(priors, index):
+        for name, weight, prior in parts:
             x, is_part = _grid_near(prior, np.concatenate([curve.x for curve in drawn + shown]), bool(drawn))
             height = weight * np.exp(prior.log_density(x))
             drawn.append(distributions.Curve(name, colors["prior"], x, height, dashed=bool(drawn)))
             narrowed |= is_part
-        by_panel[priors.names[index]] = drawn + shown
+        by_panel[title] = drawn + shown
     words = f"How the data moved each prior. {describe_borrowing(inference.sample)}".strip()
     if any(name in by_panel for name in priors.names[spec.blocks.thresholds]):
         words += " A threshold's prior is drawn as stated, before the thresholds are held to their order."
@@ -85,18 +98,34 @@ def update(inference: Inference, terms: Terms, ax: Any) -> Any:
     return distributions.densities(by_panel, words + left_out(spec, terms, fixed=fixed), ax)
 
 
-def _parts_of_prior(priors: PriorsInForce, index: int) -> list[tuple[str, float, Marginal]]:
-    """The name, weight and margin of the informed part and of the vague one; or of the whole prior, if it is proper."""
+def _of_level(level: SubgroupLevel, priors: PriorsInForce, draws: Array, alone: DataAlone | None) -> _Panel:
+    likelihood, weights = None, level.weights[None]
+    if alone is not None:
+        error = np.linalg.norm(weights @ alone.normal.factor, axis=1)
+        likelihood = t_spread(weights @ alone.normal.mean, error, alone.df)
+    parts = _parts_of_prior(priors, None, lambda rival: level.prior(rival, draws.mean(axis=0)))
+    return _Panel(f"{level.name}, at its average row", draws @ level.weights, likelihood, parts)
+
+
+def _parts_of_prior(
+    priors: PriorsInForce, index: int | None, margin: Callable[[PriorsInForce], Marginal | None] | None = None
+) -> list[_Part]:
+    """The informed part and the vague one; or the whole prior, if it is proper.
+
+    It is that of the parameter at ``index``, or else the ``margin`` of something that the joint prior decides.
+    """
+    margin = margin or (lambda rival: rival.marginal(index or 0))
+    if (whole := margin(priors)) is None or not whole.distribution.proper:
+        return []
     for mixture in robust_choices(priors):
         if index == mixture.index or (mixture.index is None and index in priors.joint_indices):
             assert mixture.vague is not None
-            weights = mixture.weights.tolist()
-            parts = [(weight, mixture.taking(priors, k).marginal(index)) for k, weight in enumerate(weights)]
+            parts = [(w, margin(mixture.taking(priors, k)) or whole) for k, w in enumerate(mixture.weights.tolist())]
             vague_weight, vague = parts.pop(mixture.vague)
             exact = tuple((weight / (1 - vague_weight), part) for weight, part in parts)
             informed = MixtureMarginal(parts[0][1].distribution, vague.floor, vague.ceiling, exact=exact)
             return [("prior: informed part", 1 - vague_weight, informed), ("prior: vague part", vague_weight, vague)]
-    return [("prior", 1.0, priors.marginal(index))] if priors.marginal(index).distribution.proper else []
+    return [("prior", 1.0, whole)]
 
 
 def _grid_near(prior: Marginal, others: Array, is_vague: bool) -> tuple[Array, bool]:

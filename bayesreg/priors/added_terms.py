@@ -10,7 +10,7 @@ So the earlier priors go on g, the added columns keep priors of their own, and b
 nothing about b2, as it should. A comes from the new rows, which must be from the same population as the earlier ones.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,7 +20,7 @@ from scipy import special
 from bayesreg.arguments import Array
 from bayesreg.design.factorization import Factorization, upper_triangle
 from bayesreg.priors.in_force import PriorsInForce
-from bayesreg.priors.joint import NO_TERMS, JointNormal
+from bayesreg.priors.joint import NO_TERMS, JointNormal, mixed
 from bayesreg.priors.prior_set import FittedRows
 from bayesreg.priors.scales import scale_of
 
@@ -96,29 +96,43 @@ def restate_least_squares(
     return Restatement.linear(kept, added, regression, noise, matrix.shape[1])
 
 
-def carry_over(priors: PriorsInForce, derived: Collection[int], restated: Restatement) -> PriorsInForce:
-    """One joint prior for the ``derived`` and the added coefficients. Those not yet in it have normal priors."""
-    added, total = list(restated.added), len(priors.names)
-    members = sorted({*derived, *added, *priors.joint_indices})
-    places = [place for place, index in enumerate(restated.kept) if index in derived]
-    moved, weights, noise = [restated.kept[place] for place in places], restated.weights[places], restated.noise[places]
+def carry_over(
+    priors: PriorsInForce,
+    derived: Collection[int],
+    added: Sequence[int],
+    restate: Callable[[Array, Array], Restatement],
+) -> PriorsInForce:
+    """One joint prior for the ``derived`` and the ``added`` coefficients. Those not yet in it have normal priors.
+
+    ``restate`` is given each part of the prior on the derived ones, as a mean and a root.
+    """
+    members, moved, total = sorted({*derived, *added, *priors.joint_indices}), sorted(derived), len(priors.names)
     terms, scales = [priors.names[k] for k in members], [scale_of(priors.blocks.parameters[k]) for k in members]
 
-    def converted(normal: JointNormal) -> JointNormal:
-        mean, factor, in_joint = np.zeros(total), np.zeros((total, total + noise.shape[1])), list(priors.joint_indices)
+    def laid_out(normal: JointNormal) -> tuple[Array, Array]:
+        mean, factor, in_joint = np.zeros(total), np.zeros((total, total)), list(priors.joint_indices)
         for index in set(members) - set(in_joint):
             mean[index], factor[index, index] = priors.marginals[index].location_and_scale
         mean[in_joint], factor[np.ix_(in_joint, in_joint)] = normal.mean, normal.root
-        mean[moved] -= restated.offset[places]
-        factor[moved, total:] = noise
+        return mean, factor
+
+    def converted(normal: JointNormal, restated: Restatement) -> JointNormal:
+        places, (mean, factor) = [restated.kept.index(index) for index in moved], laid_out(normal)
+        weights, noise = restated.weights[places], np.zeros((total, restated.noise.shape[1]))
+        mean[moved], noise[moved] = mean[moved] - restated.offset[places], restated.noise[places]
+        factor = np.hstack([factor, noise])
         for values in (mean, factor):
             values[moved] = np.linalg.solve(weights[:, moved], values[moved] - weights[:, added] @ values[added])
         return JointNormal.from_factor(terms, scales, mean[members], factor[members])
 
+    joint = priors.joint or NO_TERMS
+    by_part = {
+        name: restate(*(each[moved] for each in laid_out(part.nearest))) for name, (_, part) in joint.parts().items()
+    }
     return replace(
         priors,
         marginals={index: marginal for index, marginal in priors.marginals.items() if index not in members},
-        joint=(priors.joint or NO_TERMS).mapped(converted),
+        joint=mixed(each._replace(normal=converted(each.normal, by_part[each.part])) for each in joint.components),
         joint_indices=tuple(members),
     )
 

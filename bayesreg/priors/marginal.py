@@ -202,6 +202,7 @@ class MixtureMarginal(Marginal):
     """Of a ``Mixture``; or of a joint mixture, whose ``distribution`` only names it and whose members are ``exact``."""
 
     exact: tuple[tuple[float, Marginal], ...] = field(default=(), kw_only=True, compare=False)
+    is_counted: bool = field(default=False, kw_only=True)  # Its parts are then too many, or too alike, to print.
 
     @cached_property
     def _parts(self) -> Sequence[tuple[float, Marginal]]:
@@ -244,8 +245,8 @@ class MixtureMarginal(Marginal):
         if not self.exact:
             return super().describe()
         member, name = self.members[0], self.distribution.rounded()
-        if isinstance(self.distribution, Mixture) and (count := len(self.distribution.parts)) > 2:
-            name = f"a mixture of {count} {member.distribution.kind}s"
+        if self.is_counted:
+            name = f"a mixture of {len(self.members)} {member.distribution.kind}s"
         return name + member.describe().removeprefix(member.distribution.rounded())
 
 

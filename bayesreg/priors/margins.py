@@ -8,7 +8,7 @@ from scipy import special
 
 from bayesreg.parts.transforms import CorrelationMatrix
 from bayesreg.priors.distributions import Distribution, FisherZ
-from bayesreg.priors.joint import JointNormal, JointPrior
+from bayesreg.priors.joint import JointNormal, JointPrior, informed_part
 from bayesreg.priors.marginal import Marginal, MixtureMarginal, PartialMarginal, marginal_of
 from bayesreg.priors.mixture import Mixture
 from bayesreg.priors.prior_set import Meaning
@@ -29,13 +29,15 @@ def margins(
         return _margins(entries, joint, meanings)
     exact = [(each.weight, _margins(entries, each.normal, meanings)) for each in joint.components]
     parts = [(weight, _margins(entries, prior.nearest, meanings)) for weight, prior in joint.parts().values()]
-    found = dict(parts[0][1])
+    found, is_counted = dict(parts[0][1]), len(parts) > 2 or informed_part(1) in joint.parts()
     for name in set(joint.terms) - set(entries):
         named = found[name].distribution
         if len(parts) > 1:
             named = Mixture((weight, each[name].distribution) for weight, each in parts)
         members = tuple((weight, each[name]) for weight, each in exact)
-        found[name] = MixtureMarginal(named, found[name].floor, found[name].ceiling, exact=members)
+        found[name] = MixtureMarginal(
+            named, found[name].floor, found[name].ceiling, exact=members, is_counted=is_counted
+        )
     return found
 
 

@@ -30,7 +30,8 @@ _OPTIONAL: dict[str, Any] = {
     "categories": (),
     "known_errors": "",
     "status": None,
-    "trials": 0,
+    "size": 0,
+    "worth": 0,
     "constants": {},
     "where": {},
 }
@@ -267,10 +268,11 @@ def _rows(table: dict[str, Any]) -> FittedRows:
         pair = field(moments, name, list)
         if len(pair) != 2 or not all(type(value) in (int, float) and abs(value) < 1e300 for value in pair):
             raise PriorError(f"In [source], the moments of {name!r} must be a mean and a standard deviation.")
-    if (trials := field(_OPTIONAL | table, "trials", int)) < 0:
-        raise PriorError("In [source], a fit's trials cannot be negative.")
+    size, worth = (field(_OPTIONAL | table, key, int | float) for key in ("size", "worth"))
+    if not (0 <= size < 1e300 and 0 <= worth < 1e300):
+        raise PriorError("In [source], a fit's size and worth must be finite, and cannot be negative.")
     constants = _texts_by_name(table, "constants")
-    return FittedRows(count, texts(table, "columns"), tuple(map(int, bins)), moments, trials, constants)
+    return FittedRows(count, texts(table, "columns"), tuple(map(int, bins)), moments, size, worth, constants)
 
 
 def _hashes(text: str) -> frozenset[str]:

@@ -102,7 +102,8 @@ class FittedRows:
     """What is kept of the rows of one fit. The fingerprint counts them by the hash of ``columns``, and holds no data.
 
     ``moments`` has the mean and standard deviation of each column of the design, if terms can be added to the model.
-    ``trials`` is their total, in a family that has them. ``constants`` has a hash for each column of the data that the
+    ``size`` is their total of trials or of exposure, and ``worth`` how many times as precise they are as a vague prior
+    should be; each is 0 if it is just the ``count``. ``constants`` has a hash for each column of the data that the
     formula did not use and that had one value in all the rows, made from its name and that value; it goes by the hash
     of its name.
     """
@@ -111,7 +112,8 @@ class FittedRows:
     columns: tuple[str, ...]
     fingerprint: tuple[int, ...]
     moments: Mapping[str, Sequence[float]]
-    trials: int = 0
+    size: float = 0
+    worth: float = 0
     constants: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -138,9 +140,12 @@ class Source:
         return sum(fit.count for fit in self.fits)
 
     @property
-    def cases(self) -> int:
-        """The rows, or their trials."""
-        return sum(fit.trials or fit.count for fit in self.fits)
+    def size(self) -> float:
+        return sum(fit.size or fit.count for fit in self.fits)
+
+    @property
+    def worth(self) -> float:
+        return sum(fit.worth or fit.count for fit in self.fits)
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def robust(priors: PriorSet, weight: float) -> PriorSet:
         )
     informed = mixed(each for each in priors.joint.components if each.part != VAGUE)
     source = priors.source
-    width = math.sqrt(source.cases) / source.widen if source and source.cases else WIDTH_BY_HAND
+    width = math.sqrt(source.worth) / source.widen if source and source.worth else WIDTH_BY_HAND
     vague = Component(weight, informed.nearest.widen(max(width, _LEAST_WIDTH)), VAGUE)
     kept = [each._replace(weight=(1 - weight) * each.weight) for each in informed.components]
     return replace(priors, joint=mixed([*kept, vague]))

@@ -171,5 +171,5 @@ def _describe_centering(spec: Spec, parameter: str) -> str:
 
 def describe_source(source: Source) -> str:
     widened = f", widened {source.widen:g} times" if source.widen != 1 else ""
-    trials = f" ({source.cases:,} trials)" if source.cases > source.rows else ""
-    return f"Derived from the {source.method} of {source.formula} on {counted(source.rows, 'row')}{trials}{widened}."
+    size = f" (of size {source.size:,.6g} in all)" if source.size != source.rows else ""
+    return f"Derived from the {source.method} of {source.formula} on {counted(source.rows, 'row')}{size}{widened}."

@@ -59,7 +59,7 @@ class Explorer:
         self._joint_robust: Any = None
         self._at_first: Posterior | None = None
 
-        self._chooser = widgets.Dropdown(options=[(dial.name, dial) for dial in self._dials], description="prior for")
+        self._chooser = widgets.Dropdown(options=[(dial.label, dial) for dial in self._dials], description="prior for")
         self._rows = widgets.IntSlider(len(spec), 1, len(spec), description="rows")
         self._shown_sliders, self._picture = widgets.HBox(), widgets.Image(format="png")
         self._picture.layout.max_width = "100%"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.analysis.data_alone import data_alone
 from bayesreg.analysis.meta_analysis import MetaAnalysis, analyse_fits
 from bayesreg.arguments import check_level, check_number, choose_seed, tails
 from bayesreg.errors import BayesregError, ConvergenceWarning, FitError, PriorWarning, listing, suggestion, warn
@@ -71,6 +72,7 @@ def meta_priors(
     with stage("Combining the fits"), single_threaded_blas():
         by_fit = {name: _summary(name, fit) for name, fit in named.items()}
         check_same_coding(by_fit)
+        _check_data_decide(named)
         sources = {name: priors.source for name, priors in by_fit.items() if priors.source}
         check_rows_are_separate({name: fit._spec for name, fit in named.items()}, sources)
         specs = [fit._spec for fit in named.values()]
@@ -110,6 +112,23 @@ def _named(fits: object) -> dict[str, Result]:
             PriorWarning,
         )
     return dict(named)
+
+
+def _check_data_decide(fits: Mapping[str, Result]) -> None:
+    """Where a study has no events, the width of its default priors passes for data."""
+    undecided = [
+        name
+        for name, fit in fits.items()
+        if fit._inference.method == "posterior" and not fit._spec.groups and data_alone(fit._spec) is None
+    ]
+    words = (
+        f"In {listing(undecided)} the data alone give no finite estimate, as with no events, so the priors of each "
+        "would count as evidence. Fit all the rows in one model, with a group term for the study."
+    )
+    if len(undecided) > len(fits) / 2:
+        raise FitError(words)
+    if len(undecided) > len(fits) / 10:
+        warn(words, PriorWarning)
 
 
 def _has_own_priors(given: PriorSet) -> bool:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesreg.analysis.hypothesis import read_restrictions
 from bayesreg.analysis.planning.designs import Size, read_sizes
-from bayesreg.analysis.planning.studies import Study, simulate_studies, summarize
-from bayesreg.analysis.planning.truth import Truths, from_priors, from_result
+from bayesreg.analysis.planning.studies import MOST_PROBABLE, Study, simulate_studies, summarize
+from bayesreg.analysis.planning.truth import Truths, from_result, from_values
 from bayesreg.arguments import check_count, check_level, check_number, choose_seed
 from bayesreg.errors import BayesregError, BayesregWarning, counted, listing, warn
 from bayesreg.parallel import single_threaded_blas
@@ -24,8 +24,8 @@ _TOLERATED = 0.05  # The share of studies that may fail their diagnosis before t
 class StudyPlan(Printable):
     """How studies of each size turn out."""
 
-    def __init__(self, study: Study, sizes: list[Size], outcomes: list[pd.DataFrame], probability: float) -> None:
-        self._study, self._outcomes, self._probability, self.seed = study, outcomes, probability, study.seed
+    def __init__(self, study: Study, sizes: list[Size], outcomes: list[pd.DataFrame]) -> None:
+        self._study, self._outcomes, self._probability, self.seed = study, outcomes, study.probability, study.seed
         rows = [round(each["rows"].mean()) for each in outcomes]
         index = pd.DataFrame([size.groups for size in sizes], index=range(len(sizes)))
         index.insert(index.shape[1], "rows", rows, allow_duplicates=True)
@@ -45,7 +45,7 @@ class StudyPlan(Printable):
     @readable
     def simulations(self) -> pd.DataFrame:
         """A row for each study: the test's ``probability``, and the ``truth``, ``estimate`` and ``width`` behind it."""
-        shown = [each[["truth", "estimate", "width", "probability", "flagged"]] for each in self._outcomes]
+        shown = [each[["truth", "estimate", "width", "probability", "problem"]] for each in self._outcomes]
         return pd.concat(shown, keys=self._index, names=[*self._index.names, "simulation"])
 
     def plot(self) -> Any:
@@ -72,8 +72,11 @@ class StudyPlan(Printable):
                 f"{len(refusals):,} of {len(outcomes):,} simulated studies could not be fitted, and count as not "
                 f"passing. The first said: {refusals.iloc[0]}"
             )
-        if outcomes["flagged"].mean() > _TOLERATED:
-            words.append(f"{outcomes['flagged'].mean():.0%} of the fits failed their diagnosis, and are counted as is.")
+        if len(problems := outcomes["problem"][outcomes["problem"] != ""]) > _TOLERATED * len(outcomes):
+            words.append(
+                f"{len(problems) / len(outcomes):.0%} of the fits failed their diagnosis, as a real study's might, and "
+                f"are counted as they came out. In the first, {problems.iloc[0]}. Tighter priors often help."
+            )
         return " ".join(words)
 
     def _blocks(self) -> list[Block]:
@@ -114,15 +117,18 @@ def plan_study(
             f"test must have a direction, as in 'x > 0', or a range, as in '-1 < x < 1'; got {test!r}. A two-sided "
             "test at 5% is the expected direction with probability=0.975."
         )
-    if not 0.5 < threshold < 1:
-        raise BayesregError(f"probability must lie between 0.5 and 1, such as 0.975; got {probability!r}.")
+    if not 0.5 < threshold <= MOST_PROBABLE:
+        raise BayesregError(
+            f"probability must lie between 0.5 and {MOST_PROBABLE}, such as 0.975; got {probability!r}. Draws cannot "
+            "show a rarer tail in good time."
+        )
     count, seed = check_count("simulations", simulations, 20, 100_000), choose_seed(seed)
     cases = spec.as_cases("plan()")
     sizes, level = read_sizes(cases, rows, groups), check_level(level)
     with single_threaded_blas():
         truths = _truths(spec, truth, count, seed)
-        study = Study(cases, spec.frozen_priors is not None, restrictions, truths, level, seed)
-        plan = StudyPlan(study, sizes, simulate_studies(study, sizes, executor), threshold)
+        study = Study(cases, spec.frozen_priors is not None, restrictions, truths, threshold, level, seed)
+        plan = StudyPlan(study, sizes, simulate_studies(study, sizes, executor))
     if caution := plan._caution():
         warn(caution, BayesregWarning)
     return plan
@@ -133,7 +139,7 @@ def _truths(spec: Spec, truth: object, count: int, seed: int) -> Truths:
         inference = truth._inference
         return from_result(spec, inference.uncertainty, inference.title.lower(), count, seed)
     if truth is None or isinstance(truth, Mapping | pd.Series):
-        return from_priors(spec, {} if truth is None else dict(truth), count, seed)
+        return from_values(spec, {} if truth is None else dict(truth), count, seed)
     raise BayesregError(
         f"truth must be a dict such as {{'x': 0.5, 'sigma': 1}}, a result, or None for the priors; got "
         f"{type(truth).__name__}."

@@ -30,10 +30,9 @@ def review(spec: Spec) -> Spec:
     if given.coding is not None:
         coding = coding_of(spec)
         check_same_outcome(spec, given.coding, coding)
+        check_formula_tells_apart(spec)
         spec = carry_priors(spec, coding)
     derived = derived_parameters(spec)
-    if given.source is not None and derived:
-        check_formula_tells_apart(spec, given.source)
     if not spec.design.has_outcome:
         priors_in_force(spec)
     warn_of_dropped_rows(len(spec), *spec.dropped)

@@ -1,6 +1,6 @@
 """Convert derived priors for a model with more terms, or say why they cannot be."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,11 +8,11 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.errors import PriorError, listing
-from bayesreg.likelihood.penalized import Regression
+from bayesreg.likelihood.penalized import NormalPrior, Regression
 from bayesreg.priors.added_terms import Restatement, carry_over, moved_column, restate_least_squares, told_apart
 from bayesreg.priors.distributions import Constant
 from bayesreg.priors.in_force import PriorsInForce
-from bayesreg.priors.marginal_rates import has_canonical_rates, restate_rates
+from bayesreg.priors.marginal_rates import MarginalRates, has_canonical_rates
 from bayesreg.review.subgroup import Subgroup
 from bayesreg.spec import Spec
 
@@ -80,7 +80,8 @@ class Conversion:
         these_rows = "these rows" if self.subgroup is None else f"the rows with {self.subgroup.name}"
         if qr.constant[self.added].any():
             return "it had no intercept"
-        if seen.case_count < spec.coefficient_count + _SPARE_ROWS:
+        cases = seen.total_size if spec.family.takes_trials else seen.case_count
+        if cases < spec.coefficient_count + _SPARE_ROWS:
             return f"{these_rows} are too few to show what the added terms were like in the earlier ones"
         if not told_apart(qr, self.added):
             return f"{these_rows} cannot tell its coefficients apart"
@@ -103,7 +104,7 @@ class Conversion:
         if self.subgroup is None:
             return (
                 "that is exact only for a gaussian model that least squares can fit, without group terms or a second "
-                "formula, on rows in memory"
+                "formula, on rows in memory; or if priors.where() says which of these rows are like the earlier ones"
             )
         return (
             f"in this model every added column must be zero where {self.subgroup.name}. Make that the baseline with "
@@ -115,20 +116,21 @@ class Conversion:
             return priors
         _require_normal(priors, self._involved)
         coefficients = [index for index in derived if index in self._kept]
-        return carry_over(priors, coefficients, self._exact or self._approximate())
+        return carry_over(priors, coefficients, self._involved, self._restating(priors))
 
-    def _approximate(self) -> Restatement:
+    def _restating(self, priors: PriorsInForce) -> Callable[[Array, Array], Restatement]:
         spec, seen, source = self.spec, self._seen, self.spec.given.source
-        earlier = source.rows if source else round(seen.case_count)
-        if spec.least_squares:
-            matrix, weights = seen.encoded.mean.matrix, seen.response.weights
-            qr, counts = seen.factorization, _counts(seen)
-            return restate_least_squares(self._kept, self._involved, qr, matrix, weights, counts, earlier)
-        assert self.subgroup is not None
-        mean, rows = spec.encoded.mean, self.subgroup.rows
-        offset = np.broadcast_to(mean.offset, len(spec))
-        regression = Regression(spec.family, mean.matrix, offset, spec.response, _counts(spec))
-        return restate_rates(regression, rows, self._kept, self._involved, earlier)
+        earlier, kept, added = source.rows if source else round(seen.case_count), self._kept, self._involved
+        if self._exact is None and not spec.least_squares:
+            assert self.subgroup is not None
+            mean, prior = spec.encoded.mean, NormalPrior(*priors.normal_approximation)
+            offset = np.broadcast_to(mean.offset, len(spec))
+            rows = Regression(spec.family, mean.matrix, offset, spec.response, _counts(spec))
+            return MarginalRates(rows, self.subgroup.rows, kept, added, prior, earlier).restated
+        restated = self._exact or restate_least_squares(
+            kept, added, seen.factorization, seen.encoded.mean.matrix, seen.response.weights, _counts(seen), earlier
+        )
+        return lambda *_: restated
 
 
 def _counts(spec: Spec) -> Array:

@@ -1,7 +1,7 @@
 """The rows of a model that its priors are for, where the earlier rows were all of one kind, such as a control arm."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,13 +60,24 @@ def subgroup_of(spec: Spec) -> Subgroup | None:
     return Subgroup(", ".join(names), rows) if names else None
 
 
-def check_formula_tells_apart(spec: Spec, source: Source) -> None:
+def check_formula_tells_apart(spec: Spec) -> None:
     """Without a term for a column, priors for one of its values would be taken for all."""
-    for name in [name for name in source.where if name not in columns_of_mean(spec)]:
-        if not _rows_with(spec, source, name, hash_labels([name, source.where[name]]))[1].all():
+    source = spec.given.source
+    if source is None or not derived_names(spec.given):
+        return
+    for name, label in source.where.items():
+        rows = _rows_with(spec, source, name, hash_labels([name, label]))[1]
+        if name not in columns_of_mean(spec) and not rows.all():
             raise PriorError(
-                f"These priors are for rows with {name} = {source.where[name]}, and the formula treats the others "
-                f"alike. Add {name} to it, or leave those rows out."
+                f"These priors are for rows with {name} = {label}, and the formula treats the others alike. Add "
+                f"{name} to it, or give where() the formula's own column, or leave those rows out."
+            )
+        others = set(spec.labels_of(name).levels) - {label}
+        earlier = _earlier_value(replace(source, where={}), name)
+        if earlier != hash_labels([name, label]) and (same := [k for k in others if hash_labels([name, k]) == earlier]):
+            raise PriorError(
+                f"The rows that these priors come from all had {name} = {same[0]}, and where() says {label}. If you "
+                f"mean that, drop the column {name!r} from the earlier data."
             )
 
 

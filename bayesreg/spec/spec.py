@@ -105,6 +105,15 @@ class Spec:
         """The rows, each counted as often as its frequency says."""
         return len(self) if self.frequencies is None else float(self.frequencies.sum())
 
+    @property
+    def total_size(self) -> float:
+        """The trials; or for counts with an offset, the exposure; or else the cases."""
+        if self.family.takes_trials:
+            return float(np.sum(self.response.trials * self.response.frequencies))
+        if self.family.discrete and self.family.link.name == "log" and self.design.mean.layout.terms.offsets:
+            return float(np.sum(np.exp(self.encoded.mean.offset) * self.response.frequencies))
+        return self.case_count
+
     def case_rows(self, purpose: str) -> Indices:
         """For each case, its row. ``purpose`` names what needs single cases, for the refusal if there are none."""
         if (frequencies := self.frequencies) is None:

@@ -173,7 +173,8 @@ def test_defaults_as_the_truth_and_failed_fits_are_warned_of():
         ({"test": None}, "needs the claim"),
         ({"test": "arm = 0"}, "must have a direction"),
         ({"test": "dose > 0"}, "no term 'dose'"),
-        ({"probability": 0.05}, "between 0.5 and 1"),
+        ({"probability": 0.05}, "between 0.5 and 0.9999"),
+        ({"probability": 0.999999}, "rarer tail"),
         ({"rows": []}, "empty"),
         ({"rows": [10, 2.5]}, "rows must be"),
         ({"rows": 10**9}, "rows must be"),
@@ -186,3 +187,29 @@ def test_defaults_as_the_truth_and_failed_fits_are_warned_of():
 def test_bad_arguments_are_refused_by_name(arguments, words):
     with pytest.raises(br.BayesregError, match=words):
         TRIAL.plan(**{"rows": 20, "test": "arm > 0", "truth": TRUTH} | arguments)
+
+
+def test_a_strict_test_takes_enough_draws():
+    plan = known_sigma("flat()").plan(100, "one > 0", 0.9999, {"one": 0.3}, 20, seed=1).simulations()
+    tails, expected = 1 - plan.probability, stats.norm.sf(10 * plan.estimate)
+    assert (abs(tails - expected) < ERRORS * np.sqrt(expected / 50_000) + 0.03 * expected + 2e-5).all()
+
+
+@pytest.mark.parametrize("priors", [None, {"Intercept": "normal(0, 1000)", "*": "normal(0, 10)"}])
+def test_neither_an_origin_nor_a_vague_prior_changes_what_is_left_out_of_the_truth(priors):
+    pilot, rates = simulated("binomial", rows=600).eval("arm = z > 0"), []
+    for origin in (0, 20):
+        model = br.Model("y ~ arm * x", pilot.eval(f"x = x + {origin}"), "binomial", priors=priors)
+        plan = model.plan(100, "arm:x > 0", truth={"arm:x": 0.7}, simulations=100, seed=1)
+        intercept, arm, slope, interaction = plan._study.truths.values.mean(axis=0)
+        rates.append([intercept + origin * slope, arm + origin * interaction])
+    assert rates[0] == pytest.approx(rates[1], abs=0.15)
+
+
+def test_nobody_is_followed_for_longer_than_in_the_pilot():
+    """Of times with a mean of 100, 5% end by the fifth day, so 2,000 patients give about 100 events."""
+    pilot = {"time": [4.8] * 4 + [5.0] * 36, "status": [0] * 4 + [1] * 36, "arm": [0, 1] * 20}
+    model = br.Model("Surv(time, status) ~ arm", pilot, "weibull", priors={"shape": "constant(1)"})
+    truth = {"Intercept": np.log(100), "arm": 0, "shape": 1}
+    width = model.plan(2000, "arm > 0", truth=truth, simulations=20, seed=1).tidy().width.item()
+    assert width == pytest.approx(3.92 * np.sqrt(4 / 97), rel=0.1)

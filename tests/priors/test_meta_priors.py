@@ -152,3 +152,11 @@ def test_priors_shared_by_the_fits_are_warned_of():
     shared = [br.Model("y ~ x", study(k)[0], priors={"x": "normal(0, 0.3)"}).sample(seed=1) for k in range(2)]
     with pytest.warns(br.PriorWarning, match="counts again for each fit"):
         br.meta_priors(shared)
+
+
+def test_studies_without_events_do_not_pass_their_priors_for_evidence():
+    arms = [br.Model("y | trials(n) ~ 1", {"y": [y], "n": [90]}, "binomial").sample(seed=1) for y in (0, 0, 3, 4)]
+    with pytest.warns(br.PriorWarning, match="'fit 1', 'fit 2' the data alone give no finite estimate"):
+        br.meta_priors(arms)
+    with pytest.raises(br.FitError, match="a group term for the study"):
+        br.meta_priors(arms[:3])

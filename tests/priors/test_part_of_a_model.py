@@ -106,8 +106,11 @@ def test_a_file_keeps_the_part_but_not_the_earlier_values(tmp_path):
     path = priors.save(tmp_path / "p.toml")
     assert not any(word in path.read_text() for word in ("Elsewhere", "hospital", "control"))
     assert "arm = control" in br.Model("y ~ arm + age", TRIALS[1], priors=path).prior_worth().index
-    said = br.Priors.load(priors.where({"arm": "active"}).save(path))
-    assert "arm = active" in br.Model("y ~ arm + age", TRIALS[1], priors=said).prior_worth().index
+    said = br.Priors.load(priors.where({"arm": "usual"}).save(path))
+    assert (
+        "arm = usual"
+        in br.Model("y ~ arm + age", TRIALS[1].replace("control", "usual"), priors=said).prior_worth().index
+    )
     posterior = br.Model("y ~ age", patients(30, 5), priors=priors.where(arm="control")).sample(seed=1)
     assert br.load(posterior.save(tmp_path / "fit.bayesreg")).report(tmp_path / "page.html").exists()
 
@@ -118,6 +121,7 @@ def test_what_cannot_keep_its_meaning_is_refused():
         ("y ~ arm + age", TRIALS[0].replace("control", "placebo"), priors, r"which no row here has.*where\("),
         ("y ~ arm + age", TRIALS[0], priors.where(arm="placebo"), "here arm is 'control', 'drug'"),
         ("y ~ arm + age", TRIALS[0], priors.where(Arm="control"), "no column 'Arm'"),
+        ("y ~ arm + age", TRIALS[0], priors.where(arm="drug"), "all had arm = control"),
         ("y ~ age", TRIALS[0], priors.where(arm="control"), "treats the others alike"),
     ]:
         with pytest.raises(br.PriorError, match=words):
@@ -137,3 +141,44 @@ def test_the_pooled_conversion_says_what_it_assumes():
     priors = br.Model("y ~ age", HISTORY.drop(columns="arm")).ols().to_priors()
     with pytest.warns(br.PriorWarning, match=r"all of one kind.*priors.where"):
         br.Model("y ~ arm + age", TRIALS[0], priors=priors)
+
+
+def converted(formula, data, family, priors):
+    with pytest.warns(br.PriorWarning, match="were converted"):
+        return br.Model(formula, data, family, priors=priors)
+
+
+@pytest.mark.parametrize("formula", ["y ~ arm + age", "y ~ arm * age"])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_controls_without_events_cannot_raise_their_rate(formula, family):
+    history = pd.DataFrame({"y": [1] * 41 + [0] * 199, "arm": "control"})
+    trial = pd.concat([patients(20, 1, family=family).assign(y=0), patients(150, 2, ("drug",), family, 0.03)])
+    with unwarned(br.PriorWarning):
+        posterior = br.Model(
+            formula, trial, family, priors=br.Model("y ~ 1", history, family).glm().to_priors()
+        ).sample(seed=1)
+    # The controls together have 41 events in 260, with a standard error of 0.023.
+    assert posterior.predict_draws(trial[:20]).mean() == pytest.approx(41 / 260, abs=0.012)
+
+
+def test_the_worth_does_not_depend_on_the_priors_of_new_covariates():
+    priors = br.Model("y ~ 1", patients(240, 0, family="binomial", age_effect=0.02), "binomial").glm().to_priors()
+    trial = patients(300, 1, ("control", "active"), "binomial", 0.02)
+    models = [converted("y ~ arm + age", trial, "binomial", priors | own) for own in ({}, {"age": "normal(0, 0.03)"})]
+    worths = [model.prior_worth().rows.iloc[0] for model in models]
+    assert 180 < worths[0] == pytest.approx(worths[1], rel=0.05)
+    panel = models[0].sample(seed=1).plot.update().axes[0]
+    assert panel.get_title("left").startswith("arm = control")
+    prior, _, posterior = (line.get_xdata()[line.get_ydata().argmax()] for line in panel.lines)
+    assert prior == pytest.approx(posterior, abs=0.25)
+
+
+def test_trials_borrow_as_their_single_cases_do():
+    priors = br.Model("y ~ 1", patients(3000, 0, family="binomial"), "binomial").glm().to_priors()
+    cases = patients(3000, 1, ("control", "drug"), "binomial").eval("old = age > 60")
+    cells = cases.groupby(["arm", "old"], as_index=False).y.agg(["sum", "count"]).rename(columns={"sum": "y"})
+    tables = [
+        converted(f"{left} ~ arm + old", data, "binomial", priors).priors.tidy().iloc[:, :2]
+        for left, data in [("y", cases), ("y | trials(count)", cells)]
+    ]
+    assert_allclose(*tables, rtol=0.03)

@@ -111,3 +111,15 @@ def test_the_command_line_takes_a_weight(tmp_path):
     files = [str(tmp_path / name) for name in ("new.csv", "old.csv", "page.html")]
     assert not main(["report", files[0], FORMULA, "--earlier", files[1], "--robust", "0.2", "-o", files[2]])
     assert "informed part" in (tmp_path / "page.html").read_text()
+
+
+def test_a_study_summed_up_in_one_row_still_lets_go():
+    formula, total = "y ~ offset(log(years))", {"y": [108], "years": [70]}
+    priors = br.Model(formula, total, "poisson").glm().to_priors(robust=0.2)
+    assert priors["Intercept"].components[1].sd == pytest.approx(1)
+    posterior = br.Model(formula, {"y": [60], "years": [17]}, "poisson", priors=priors).sample(seed=1)
+    assert posterior.tidy().estimate.iloc[0] == pytest.approx(np.log(60 / 17), abs=0.04)
+    published = br.Model("y | se(e) ~ 1", {"y": [50], "e": [1]}).glm().to_priors(robust=0.2)
+    assert published["Intercept"].components[1].sd == pytest.approx(10)
+    with pytest.warns(br.PriorWarning, match="even though a mixture could let go"):
+        br.Model("y | se(e) ~ 1", {"y": [500], "e": [3]}, priors=published).sample(seed=1)

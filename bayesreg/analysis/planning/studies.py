@@ -19,16 +19,18 @@ from bayesreg.bayes.prior_draws import with_effects
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, FitError, PriorError
+from bayesreg.families.response import INTERVAL, RIGHT, Response
 from bayesreg.parallel import run_batches, run_in_turn
 from bayesreg.progress import stage, unannounced
 from bayesreg.review.carrying import converted_again
 from bayesreg.spec import Spec
 
-DRAWS, CHAINS = 750, 2
+MOST_PROBABLE = 0.9999
+_DRAWS, _DRAWS_IN_THE_TAIL = 1500, 20
 _MOST_ROWS_IN_THREADS = 5000  # Small fits spend half their time in Python, so one can be set up while another samples.
 
 
-class Outcome(NamedTuple):
+class Verdict(NamedTuple):
     """Of one study. The ``truth`` and the ``estimate`` are measured from the value that the test compares with."""
 
     rows: int
@@ -37,7 +39,7 @@ class Outcome(NamedTuple):
     probability: float = np.nan
     estimate: float = np.nan
     width: float = np.nan
-    flagged: bool = False
+    problem: str = ""
     refusal: str = ""
     kernel_fault: str = ""
 
@@ -50,22 +52,28 @@ class Study:
     was_converted: bool
     test: Restrictions
     truths: Truths
+    probability: float
     level: float
     seed: int
 
-    def __call__(self, job: tuple[Size, int]) -> Outcome:
+    def _request(self, seed: int) -> Request:
+        """Group terms get all the draws that ``sample`` takes; and a strict test, enough to count its tail."""
+        chains, draws = (4, 4000) if self.spec.groups else (2, _DRAWS)
+        return Request("nutpie", max(draws, round(_DRAWS_IN_THE_TAIL / (1 - self.probability))) // chains, chains, seed)
+
+    def __call__(self, job: tuple[Size, int]) -> Verdict:
         with unannounced():
             return self._outcome(*job)
 
-    def _outcome(self, size: Size, number: int) -> Outcome:
+    def _outcome(self, size: Size, number: int) -> Verdict:
         rng, truth = generator(self.seed, "plan", number), self.truths.values[number]
         spec, true_values = resampled(self.spec, size, rng), self.test.evaluate(truth[None])
         is_one_sided, null = len(self.test.bounds) == 1, self.test.bounds[0].value
-        unfitted = Outcome(
+        unfitted = Verdict(
             len(spec), bool(self.test.hold(true_values)[0]), true_values[0, 0] - null if is_one_sided else np.nan
         )
         try:
-            request = Request("nutpie", DRAWS, CHAINS, int(rng.integers(2**62)))
+            request = self._request(int(rng.integers(2**62)))
             chains, record, diagnostics = sample_and_diagnose(
                 self._simulated(spec, truth, rng), request, likelihood=True
             )
@@ -77,7 +85,7 @@ class Study:
             probability=float(self.test.hold(drawn).mean()),
             estimate=median - null if is_one_sided else np.nan,
             width=upper - lower if drawn.shape[1] == 1 else np.nan,
-            flagged=diagnostics is not None and not diagnostics.ok,
+            problem="" if diagnostics is None or diagnostics.ok else diagnostics.problems[0],
             kernel_fault=record.kernel_fault,
         )
 
@@ -87,7 +95,8 @@ class Study:
             outcomes = spec.distribution(with_effects(spec, truth, rng)).simulate(rng)
         if not spec.family.can_hold(outcomes):
             raise FitError("The data simulated from this truth overflow, or pile up at the edge of their range.")
-        spec = replace(spec, response=spec.family.observe(outcomes, spec.response, rng), frozen_priors=None)
+        response = self._within_follow_up(spec.family.observe(outcomes, spec.response, rng))
+        spec = replace(spec, response=response, frozen_priors=None)
         if not self.was_converted:
             return spec
         try:
@@ -95,9 +104,18 @@ class Study:
         except np.linalg.LinAlgError:
             raise FitError("These rows are too few to convert the priors by.") from None
 
+    def _within_follow_up(self, response: Response) -> Response:
+        """A study that censors is not known to follow anyone for longer than it did."""
+        seen = self.spec.response
+        if seen.values is None or not np.any(seen.censoring == RIGHT):
+            return response
+        last = np.max(np.where(seen.censoring == INTERVAL, seen.interval_end, seen.y))
+        censoring = np.where(response.y > last, RIGHT, response.censoring)
+        return replace(response, values=np.minimum(response.y, last), censoring=censoring)
+
 
 def simulate_studies(study: Study, sizes: list[Size], executor: Executor | None) -> list[pd.DataFrame]:
-    """For each size, a row for each ``Outcome``."""
+    """For each size, a row for each ``Verdict``."""
     count = len(study.truths.values)
     # Whatever is wrong with a size is said before the long work.
     largest = max(len(resampled(study.spec, size, np.random.default_rng(0))) for size in sizes)
