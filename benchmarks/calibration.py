@@ -84,6 +84,17 @@ def joint(rows):
     return br.Model("y ~ x + z", design(rows), priors=br.Model("y ~ x + z", earlier).ols().to_priors(2))
 
 
+def borrowed(rows, formula, family, make_priors):
+    """``make_priors`` is given posteriors of four earlier studies, whose groups are their own."""
+    fits = []
+    for seed in range(4):
+        rng, earlier = np.random.default_rng(seed), design(60 + seed)
+        eta = 0.3 * rng.normal() + 0.4 * earlier.x + 0.5 * rng.normal(size=20)[earlier.a]
+        y = rng.poisson(np.exp(eta)) if family == "poisson" else eta + rng.standard_t(5, len(eta))
+        fits.append(br.Model(formula, earlier.assign(y=y, a=earlier.a + 100 * seed), family).sample(seed=seed))
+    return br.Model(formula, design(rows), family, priors=make_priors(fits))
+
+
 def models(rows):
     """Name to a function that builds it."""
     spread = {"sd(a)": "exponential(1.5)"}
@@ -143,6 +154,17 @@ def models(rows):
         "groups: categorical (1 | a)": lambda: model("y ~ x + (1 | a)", rows, "categorical", priors=spread),
         "groups: censored weibull (1 | a)": lambda: model(
             "Surv(time, event) ~ x + (1 | a)", rows, "weibull", priors=spread
+        ),
+        "mixtures: by hand": lambda: model(
+            "y ~ x + z", rows, priors={"x": "0.7 * normal(1, 0.05) + 0.3 * normal(0, 1)"}
+        ),
+        "mixtures: robust": lambda: borrowed(rows, "y ~ x", "gaussian", lambda fits: fits[0].to_priors(robust=0.3)),
+        "mixtures: a student's posterior": lambda: borrowed(rows, "y ~ x", "student", lambda fits: fits[0].to_priors()),
+        "mixtures: meta-analytic, poisson": lambda: borrowed(
+            rows, "y ~ x", "poisson", lambda fits: br.meta_priors(fits, robust=0.2)
+        ),
+        "mixtures: robust, (1 | a)": lambda: borrowed(
+            rows, "y ~ x + (1 | a)", "gaussian", lambda fits: fits[0].to_priors(robust=0.3)
         ),
     }
 

@@ -15,6 +15,7 @@ def fit_anew(data, family):
 
 
 def main():
+    br.meta_priors([fit_anew(regression("gaussian", 100, seed), "gaussian") for seed in (1, 2)])  # It may compile.
     header("job", "family", "rows", "seconds", "in plain fits")
     for family, rows in [("gaussian", 100), ("binomial", 100), ("student", 100), ("binomial", 10_000)]:
         data = regression(family, rows, 0)
