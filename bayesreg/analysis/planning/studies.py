@@ -4,13 +4,14 @@ The chances of a wrong sign and of exaggeration are the type S and type M errors
 """
 
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.drawing import sample_and_diagnose
+from bayesreg.analysis.drawing import Run, sample_and_diagnose
 from bayesreg.analysis.hypothesis.restrictions import Restrictions
 from bayesreg.analysis.planning.designs import Size, resampled
 from bayesreg.analysis.planning.truth import Truths
@@ -26,7 +27,8 @@ from bayesreg.review.carrying import converted_again
 from bayesreg.spec import Spec
 
 MOST_PROBABLE = 0.9999
-_DRAWS, _DRAWS_IN_THE_TAIL = 1500, 20
+_SHORT, _AS_IN_SAMPLE = (1, 1500), (4, 1000)  # Chains, and draws in each.
+_DRAWS_IN_THE_TAIL = 20
 _MOST_ROWS_IN_THREADS = 5000  # Small fits spend half their time in Python, so one can be set up while another samples.
 
 
@@ -56,10 +58,19 @@ class Study:
     level: float
     seed: int
 
-    def _request(self, seed: int) -> Request:
-        """Group terms get all the draws that ``sample`` takes; and a strict test, enough to count its tail."""
-        chains, draws = (4, 4000) if self.spec.groups else (2, _DRAWS)
-        return Request("nutpie", max(draws, round(_DRAWS_IN_THE_TAIL / (1 - self.probability))) // chains, chains, seed)
+    def _fit(self, spec: Spec, seed: int) -> Run:
+        """One short chain mostly does. If not, or with group terms, it is as in ``sample``."""
+        if not spec.groups:
+            with suppress(FitError):  # One chain is refused where there are several modes.
+                run = self._sampled(spec, *_SHORT, seed)
+                if run.diagnostics is None or run.diagnostics.ok:
+                    return run
+        return self._sampled(spec, *_AS_IN_SAMPLE, seed)
+
+    def _sampled(self, spec: Spec, chains: int, draws: int, seed: int) -> Run:
+        """A strict test takes more draws, to count its tail."""
+        draws = max(draws, round(_DRAWS_IN_THE_TAIL / (1 - self.probability) / chains))
+        return sample_and_diagnose(spec, Request("nutpie", draws, chains, seed), likelihood=True)
 
     def __call__(self, job: tuple[Size, int]) -> Verdict:
         with unannounced():
@@ -73,10 +84,8 @@ class Study:
             len(spec), bool(self.test.hold(true_values)[0]), true_values[0, 0] - null if is_one_sided else np.nan
         )
         try:
-            request = self._request(int(rng.integers(2**62)))
-            chains, record, diagnostics = sample_and_diagnose(
-                self._simulated(spec, truth, rng), request, likelihood=True
-            )
+            seed = int(rng.integers(2**62))
+            chains, record, diagnostics = self._fit(self._simulated(spec, truth, rng), seed)
         except (FitError, PriorError) as error:
             return unfitted._replace(refusal=str(error))
         drawn = self.test.evaluate(chains.pooled()[:, : len(truth)])
