@@ -39,12 +39,13 @@ from bayesreg.results.comparison import compare
 from bayesreg.results.loading import load
 from bayesreg.results.meta_priors import meta_priors
 from bayesreg.results.priors import Priors
+from bayesreg.workbench import from_arviz, from_pymc
 
 __version__ = "0.1.0"
 __all__ = [
     "LKJ", "BayesregError", "BayesregWarning", "Beta", "Cauchy", "Constant", "ConvergenceWarning", "DataError",
     "DataWarning", "Exponential", "FisherZ", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal",
     "LogitNormal", "Mixture", "Model", "Normal", "PriorError", "PriorWarning", "Priors", "Spaced", "StudentT",
-    "Uniform", "anova", "bayes_factor", "compare", "compare_loo", "correlation_test", "datasets", "load",
-    "meta_priors", "read_data", "teaching",
+    "Uniform", "anova", "bayes_factor", "compare", "compare_loo", "correlation_test", "datasets", "from_arviz",
+    "from_pymc", "load", "meta_priors", "read_data", "teaching",
 ]  # fmt: skip

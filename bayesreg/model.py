@@ -7,10 +7,12 @@ from typing import Any
 import pandas as pd
 
 from bayesreg.analysis.calibration import calibrate
+from bayesreg.analysis.new_rows import read_new_rows
+from bayesreg.analysis.quantities import make_quantity
 from bayesreg.analysis.time_order import check_rows_follow_time
 from bayesreg.analysis.worth import prior_worth
 from bayesreg.arguments import check_choice, check_count, choose_seed
-from bayesreg.bayes.pymc_model import build_model
+from bayesreg.bayes.named_model import data_for_rows, write_named_model
 from bayesreg.bayes.request import read_request
 from bayesreg.classical.bootstrap import run_bootstrap
 from bayesreg.classical.clusters import read_clusters
@@ -23,7 +25,7 @@ from bayesreg.classical.permutation import permutation_null
 from bayesreg.classical.resampling import METHODS, Plan
 from bayesreg.design.columns import snapshot, with_weights
 from bayesreg.design.partitions import is_partitioned
-from bayesreg.errors import BayesregError, ConvergenceWarning, DataWarning, warn
+from bayesreg.errors import BayesregError, ConvergenceWarning, DataError, DataWarning, counted, warn
 from bayesreg.families import make_family
 from bayesreg.mixed.bootstrap import run_grouped_bootstrap
 from bayesreg.mixed.checks import check_suits_reml
@@ -302,9 +304,25 @@ class Model(Printable):
         """
         return prior_worth(self._spec)
 
-    def to_pymc(self) -> Any:
-        """The plain ``pm.Model``, to extend or to sample in other ways."""
-        return build_model(self._spec).model
+    def to_pymc(self, likelihood: bool = True) -> Any:
+        """The model as a ``pm.Model``, to extend or to sample in other ways. ``br.from_pymc`` takes it back.
+
+        Each term is a variable. ``eta`` and ``mu`` are nodes along the dimension ``row``, and so is any other parameter
+        that has a formula. The design ``X`` and the outcome ``observed`` are ``pm.Data``.
+        ``likelihood=False`` leaves the outcome's distribution for you to add.
+        """
+        return write_named_model(self._spec, likelihood=bool(likelihood))
+
+    def pymc_data(self, new: Any) -> dict[str, Any]:
+        """What ``pm.set_data`` needs, for ``to_pymc()`` to predict at the rows of ``new``.
+
+        Their ``observed`` is only a placeholder, which has no likelihood.
+        """
+        spec = self._spec
+        rows = read_new_rows(make_quantity(spec, spec.family, "prediction", False), new)
+        if not rows.table.kept.all():
+            raise DataError(f"{counted(rows.table.dropped, 'new row')} cannot be used, for missing values. Drop them.")
+        return dict(data_for_rows(spec, rows.encoded, rows.response))
 
     def _blocks(self) -> list[Block]:
         return [*audit(self._spec), Heading("Priors"), *priors_in_force(self._spec)]

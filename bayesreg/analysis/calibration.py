@@ -15,6 +15,7 @@ from bayesreg.analysis.drawing import sample_and_diagnose
 from bayesreg.analysis.effect_convergence import effect_name
 from bayesreg.analysis.prior_analysis import total_log_likelihood
 from bayesreg.arguments import Array, Indices, generator
+from bayesreg.bayes.chains import Chains
 from bayesreg.bayes.prior_draws import draw_from_priors
 from bayesreg.bayes.propriety import check_prior_is_proper
 from bayesreg.bayes.request import Request
@@ -32,7 +33,7 @@ _NULL_SIMULATIONS = 20_000
 
 
 @dataclass(frozen=True)
-class _Ranked:
+class Ranked:
     """``ranks`` is None if the fit was refused. ``passed`` is of its diagnostics."""
 
     ranks: Array | None
@@ -45,7 +46,7 @@ class _Simulation:
     spec: Spec
     request: Request
 
-    def __call__(self, number: int) -> _Ranked:
+    def __call__(self, number: int) -> Ranked:
         rng = generator(self.request.seed, "calibration", number)
         truth, response = self._simulate(rng)
         spec = self.spec.refit(outcome=response)
@@ -54,13 +55,11 @@ class _Simulation:
                 spec, replace(self.request, seed=int(rng.integers(2**62))), likelihood=True
             )
         except FitError:
-            return _Ranked(None)
-        pooled = chains.pooled()
-        values = np.vstack([truth, pooled[np.arange(DRAWS_RANKED) * len(pooled) // DRAWS_RANKED]])
+            return Ranked(None)
+        values = truth_and_draws(truth, chains)
         with np.errstate(all="ignore"):
             tested = np.column_stack([values[:, tested_places(spec)], total_log_likelihood(spec, values)])
-        below, tied = (tested[1:] < tested[0]).sum(axis=0), (tested[1:] == tested[0]).sum(axis=0)
-        return _Ranked(below + rng.integers(tied + 1), diagnostics is None or diagnostics.ok, record.kernel_fault)
+        return Ranked(rank_of_first(tested, rng), diagnostics is None or diagnostics.ok, record.kernel_fault)
 
     def _simulate(self, rng: np.random.Generator) -> tuple[Array, Response]:
         """Data that floating point cannot hold are drawn again. Choosing by the data alone keeps ranks uniform.
@@ -77,6 +76,17 @@ class _Simulation:
         raise PriorError(
             "Data simulated from these priors overflow, or pile up at the edge of their range. Tighten the priors."
         )
+
+
+def truth_and_draws(truth: Array, chains: Chains) -> Array:
+    pooled = chains.pooled()
+    return np.vstack([truth, pooled[np.arange(DRAWS_RANKED) * len(pooled) // DRAWS_RANKED]])
+
+
+def rank_of_first(tested: Array, rng: np.random.Generator) -> Array:
+    """In each column, among the other rows. Ties are broken at random."""
+    below, tied = (tested[1:] < tested[0]).sum(axis=0), (tested[1:] == tested[0]).sum(axis=0)
+    return below + rng.integers(tied + 1)
 
 
 def tested_places(spec: Spec) -> list[int]:
@@ -145,19 +155,29 @@ def calibrate(spec: Spec, request: Request, simulations: int, executor: Executor
         raise PriorError(
             "Every parameter is fixed by constant(), so there is nothing to calibrate. Give one of them a distribution."
         )
+    check_enough_to_rank(request)
+    outcomes = run_in_turn("Calibrating", _Simulation(spec, request), range(simulations), executor)
+    warn_of_fallback(*(each.kernel_fault for each in outcomes))
+    labels = spec.labels
+    return gather_ranks(
+        [labels[place] if place < len(labels) else effect_name(spec, place) for place in places], outcomes
+    )
+
+
+def check_enough_to_rank(request: Request) -> None:
     if request.draws * request.chains < DRAWS_RANKED:
         raise BayesregError(
             f"Calibration ranks the truth among {DRAWS_RANKED} draws, so each fit needs at least that many."
         )
-    outcomes = run_in_turn("Calibrating", _Simulation(spec, request), range(simulations), executor)
-    warn_of_fallback(*(each.kernel_fault for each in outcomes))
-    ranks = [each.ranks for each in outcomes if each.ranks is not None]
+
+
+def gather_ranks(names: list[str], outcomes: list[Ranked]) -> Ranks:
+    """``names`` are those of all the quantities but the last, which is the log likelihood."""
+    ranks, simulations = [each.ranks for each in outcomes if each.ranks is not None], len(outcomes)
     if len(ranks) < simulations / 2:
         raise FitError(
             f"Only {len(ranks):,} of {simulations:,} simulated data sets could be fitted. Tighten the priors."
         )
-    labels = spec.labels
-    names = [labels[place] if place < len(labels) else effect_name(spec, place) for place in places]
     refused = simulations - len(ranks)
     return Ranks(
         [*names, LOG_LIKELIHOOD], np.array(ranks), refused, sum(not each.passed for each in outcomes) - refused

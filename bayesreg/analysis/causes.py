@@ -12,14 +12,14 @@ from bayesreg.bayes.chains import RunRecord
 from bayesreg.classical.far_rows import far_column, in_a_level
 from bayesreg.errors import counted, listing
 
-_FEWEST_DRAWS = 20  # In each chain, for any symptom to show.
+FEWEST_DRAWS = 20  # In each chain, for any symptom to show.
 _FEWEST_TO_TUNE = 20
 _MOST_TERMS_TIMED = 30
 _MOST_DRAWS_SHOWN, _MOST_CELLS = 200, 4_000_000  # Where a cause shows in the rows.
 _MOSTLY = 0.5
-_NARROW_RIDGE = 0.005  # The smallest eigenvalue of the coefficients' correlation matrix.
+NARROW_RIDGE = 0.005  # The smallest eigenvalue of the coefficients' correlation matrix.
 # A funnel: the log of a scale varies by this much, and has this correlation with the log density.
-_FUNNEL_SD, _FUNNEL_CORRELATION = 0.35, -0.6
+FUNNEL_SD, _FUNNEL_CORRELATION = 0.35, -0.6
 # A row with this leverage in sigma's formula has at most two others like it; and its log sigma varies by this much.
 _LONELY_LEVERAGE, _LOOSE_SD = 0.3, 0.7
 _DEEP_NECK = 5.0  # Between such a row's log sigma and the average row's.
@@ -38,12 +38,12 @@ def find_cause(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     """The likeliest cause. Root causes are tried first, since each also produces the symptoms of later ones."""
     if diagnostics.ok:
         return None
-    detectors = (_warm_up,) if _untuned(record) else _DETECTORS
-    if diagnostics.chains.values.shape[1] < _FEWEST_DRAWS:
+    detectors = (warm_up,) if _untuned(record) else _DETECTORS
+    if diagnostics.chains.values.shape[1] < FEWEST_DRAWS:
         detectors = ()
     with np.errstate(all="ignore"):
         found = (cause for detect in detectors if (cause := detect(diagnostics, record)))
-        return next(found, None) or _too_few_draws(diagnostics, record)
+        return next(found, None) or too_few_draws(diagnostics, record)
 
 
 def _untuned(record: RunRecord) -> bool:
@@ -72,7 +72,7 @@ def _step_size(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     return None
 
 
-def _stuck_chain(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+def stuck_chain(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     values = _terms(diagnostics)
     if not values.size:
         return None
@@ -80,7 +80,7 @@ def _stuck_chain(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     spread = np.ptp(np.quantile(values[:, quarter:], [0.25, 0.75], axis=1), axis=0)
     moved = np.any(np.diff(values, axis=1) != 0, axis=2).mean(axis=1)
     still = spread < np.median(spread, axis=0) / 50
-    stuck = np.flatnonzero((moved < 0.1) | (still.any(axis=1) & (_sizes_by_chain(values).min(axis=1) < 20)))
+    stuck = np.flatnonzero((moved < 0.1) | (still.any(axis=1) & (sizes_by_chain(values).min(axis=1) < 20)))
     if not 0 < len(stuck) < len(values):
         return None
     chain = int(stuck[0])
@@ -93,7 +93,7 @@ def _stuck_chain(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     return Cause("stuck chain", evidence, "sample() without init=, so that every chain starts near the mode")
 
 
-def _sizes_by_chain(values: Array) -> Array:
+def sizes_by_chain(values: Array) -> Array:
     """Chains by terms: each chain's effective sample size on its own."""
     return np.array([arviz_stats.mean_ess(chain[None, :, :_MOST_TERMS_TIMED]) for chain in values])
 
@@ -112,7 +112,7 @@ def _several_modes(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     else:
         apart = np.ptp(values.mean(axis=1), axis=0) / values.std(axis=1).max(axis=0)
         term = int(np.argmax(np.nan_to_num(apart)))
-        if not apart[term] > 4 or not _sizes_by_chain(values).min() > values.shape[1] / 20:
+        if not apart[term] > 4 or not sizes_by_chain(values).min() > values.shape[1] / 20:
             return None
         where = f"{values[:, :, term].mean(axis=1).min():.4g} and {values[:, :, term].mean(axis=1).max():.4g}"
     return Cause(
@@ -145,7 +145,7 @@ def _torn_group(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     )
 
 
-def _warm_up(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+def warm_up(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     heights = diagnostics.chains.statistic("lp")
     low, middle = np.quantile(heights[:, heights.shape[1] // 2 :], [0.05, 0.5], axis=1)
     travelling = bool(np.any(heights[:, 0] < middle - 6 * (middle - low) - 5)) and record.settings.tune < 500
@@ -167,7 +167,7 @@ def _ridge(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
         return None
     coefficients = diagnostics.chains.values[:, :, places].reshape(diagnostics.draws, -1)
     sizes, axes = np.linalg.eigh(np.nan_to_num(np.corrcoef(coefficients.T)))
-    if sizes[0] > _NARROW_RIDGE or len(np.unique(coefficients[:, 0])) < 100:
+    if sizes[0] > NARROW_RIDGE or len(np.unique(coefficients[:, 0])) < 100:
         return None
     involved = [spec.labels[k] for k in places[np.abs(axes[:, 0]) > 0.3 * np.abs(axes[:, 0]).max()]]
     remedy = "centring or dropping one of these columns, or giving them tighter priors"
@@ -190,7 +190,7 @@ def _funnel(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
             continue
         # The neck of a funnel is where the density is highest, since everything else is squeezed there.
         logs = np.log(chains.values[:, later, index].ravel())
-        if logs.std() > _FUNNEL_SD and np.corrcoef(logs, heights)[0, 1] < _FUNNEL_CORRELATION:
+        if logs.std() > FUNNEL_SD and np.corrcoef(logs, heights)[0, 1] < _FUNNEL_CORRELATION:
             remedy = (
                 f"sample(target_accept=0.99), or a prior that keeps {parameter.name} from zero, such as a lognormal"
             )
@@ -245,7 +245,7 @@ def _few_rows_for_a_formula(diagnostics: Diagnostics, record: RunRecord) -> Caus
 def _some_linear_predictors(diagnostics: Diagnostics) -> Array:
     """The mean's, as rows by a few draws."""
     spec, values = diagnostics.spec, diagnostics.chains.values.reshape(diagnostics.draws, -1)
-    count = min(_MOST_DRAWS_SHOWN, max(_FEWEST_DRAWS, _MOST_CELLS // len(spec)))
+    count = min(_MOST_DRAWS_SHOWN, max(FEWEST_DRAWS, _MOST_CELLS // len(spec)))
     return spec.mean.linear(spec.encoded, values[:: max(1, len(values) // count)])
 
 
@@ -286,7 +286,7 @@ def _deep_truncation(diagnostics: Diagnostics, record: RunRecord) -> Cause | Non
     )
 
 
-def _divergences(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
+def sharp_curvature(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     if not diagnostics.divergences:
         return None
     remedy = "sample(target_accept=0.99, tune=1000)"
@@ -299,7 +299,7 @@ def _divergences(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
     )
 
 
-def _too_few_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause:
+def too_few_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause:
     smallest = np.nan_to_num(diagnostics.sizes, nan=MIN_ESS).min(initial=MIN_ESS)
     factor = float(np.clip(2 * MIN_ESS / max(smallest, 1), 2, 20))
     draws = max(1000, 1000 * int(np.ceil(record.settings.draws * factor / 1000)))
@@ -307,6 +307,6 @@ def _too_few_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause:
 
 
 _DETECTORS: tuple[Callable[[Diagnostics, RunRecord], Cause | None], ...] = (
-    _step_size, _end_of_the_link, _deep_truncation, _few_rows_for_a_formula, _funnel, _stuck_chain, _warm_up,
-    _several_modes, _torn_group, _ridge, _divergences,
+    _step_size, _end_of_the_link, _deep_truncation, _few_rows_for_a_formula, _funnel, stuck_chain, warm_up,
+    _several_modes, _torn_group, _ridge, sharp_curvature,
 )  # fmt: skip

@@ -45,10 +45,14 @@ def check_effects(spec: Spec, values: Array) -> EffectConvergence:
     sizes = np.concatenate([_rough_ess(effects[:, :, part]) for part in blocks(count, 1, 64)])
     worst = np.argsort(sizes)[:_MOST_SUSPECTS]
     places = first + worst[sizes[worst] < _SUSPECT_ESS]
-    df = 2 * len(values) - 1  # R-hat compares the half chains.
-    allowance = float(special.chdtri(df, _CHANCE / count) / special.chdtri(df, _CHANCE))
-    names = [effect_name(spec, place) for place in places]
-    return EffectConvergence(places, names, arviz_stats.convergence(values[:, :, places]), allowance)
+    names, convergence = [effect_name(spec, place) for place in places], arviz_stats.convergence(values[:, :, places])
+    return EffectConvergence(places, names, convergence, allowance_for(count, len(values)))
+
+
+def allowance_for(count: int, chains: int) -> float:
+    """How many times easier the limits are on the worst of ``count`` quantities."""
+    df = 2 * chains - 1  # R-hat compares the half chains.
+    return float(special.chdtri(df, _CHANCE / count) / special.chdtri(df, _CHANCE))
 
 
 def _rough_ess(effects: Array) -> Array:

@@ -1,6 +1,6 @@
 """What one method found, as plain parts: all that tables, plots and pages are made from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,11 +16,12 @@ from bayesreg.analysis.residuals import plug_in
 from bayesreg.analysis.sample import Sample, Uncertainty, as_sample
 from bayesreg.analysis.spread import EQUAL_TAILED, Spread, Summary
 from bayesreg.analysis.summaries import log_ratios, parameter_spread
-from bayesreg.arguments import Array, check_choice, check_count, check_level, choose_seed
+from bayesreg.arguments import Array, Indices, check_choice, check_count, check_level, choose_seed
 from bayesreg.bayes.chains import Chains
 from bayesreg.classical.bootstrap import Resamples
 from bayesreg.errors import BayesregError, listing
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 
 Method = Literal["theory", "bootstrap", "prior", "posterior"]
 MAX_SIMULATIONS = 100_000
@@ -32,6 +33,7 @@ class Inference:
 
     ``description`` says in a few words how the uncertainty was found. ``r_squared`` works out the draws of R², where
     there are draws. ``resamples`` are a bootstrap's, and ``chains`` a prior's or a posterior's.
+    ``leading`` gives the parameters of an outside model in the order in which they deserve a look.
     """
 
     method: Method
@@ -41,6 +43,7 @@ class Inference:
     r_squared: Callable[[], Spread] | None = None
     resamples: Resamples | None = None
     chains: Chains | None = None
+    leading: Callable[[], Indices] | None = None
 
     @property
     def spec(self) -> Spec:
@@ -56,7 +59,7 @@ class Inference:
 
     @property
     def has_markov_chains(self) -> bool:
-        return self.chains is not None and bool(self.chains.statistics)
+        return self.chains is not None and self.chains.are_markov
 
     @property
     def sample(self) -> Sample:
@@ -70,7 +73,14 @@ class Inference:
     @property
     def fixed(self) -> list[int]:
         """The parameters that a ``constant()`` prior holds still. Classical fits ignore priors."""
-        return np.flatnonzero(self.spec.priors.fixed).tolist() if self.is_bayesian else []
+        return np.flatnonzero(self.spec.fixed).tolist() if self.is_bayesian else []
+
+    def foremost(self, indices: Sequence[int], most: int) -> list[int]:
+        """At most this many of the parameters: the first, or of an outside model those that most deserve a look."""
+        if len(indices) <= most or self.leading is None:
+            return list(indices[:most])
+        leading = self.leading()
+        return leading[np.isin(leading, indices)][:most].tolist()
 
     @property
     def interval_name(self) -> str:
@@ -118,8 +128,12 @@ class Inference:
 
     def parameter_spread(self, indices: list[int], point: str | None = None, *, exponentiate: bool = False) -> Spread:
         spread = parameter_spread(self.uncertainty, indices, exponentiate=exponentiate)
+        if isinstance(self.spec, OutsideSpec):
+            spread = spread.blanked(np.isnan(self.sample.values[:, indices]).any(axis=0))
         ratios = log_ratios(self.spec)[indices] & exponentiate
-        spread = with_median_where_unstable(spread, self.uncertainty, point, ratios)
+        # With no formula, nothing says which of a prior's variables lack a mean.
+        unbounded = ratios | (self.method == "prior" and not self.spec.has_formula)
+        spread = with_median_where_unstable(spread, self.uncertainty, point, unbounded)
         # The exponential of the median is the median of the exponential, so the two tables agree.
         return with_medians(spread, ratios, unbounded=False) if self.is_bayesian and point is None else spread
 

@@ -18,6 +18,7 @@ from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import EXACT, Response
 from bayesreg.parallel import run_batches
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 
 
 @dataclass(frozen=True)
@@ -209,6 +210,48 @@ class CheckedStatistic:
         return np.where(np.isnan(self.observed).all(axis=0), np.nan, above)
 
 
+def recorded_replicates(spec: OutsideSpec, count: int) -> Array:
+    """At most ``count`` of an outside model's simulated data sets, spread evenly over the chains."""
+    assert spec.outcome.replicates is not None
+    simulated = spec.outcome.replicates.values
+    count = min(count, len(simulated))
+    chosen = simulated[np.arange(count) * len(simulated) // count].astype(np.float64)
+    if np.isnan(chosen).any():
+        raise BayesregError(
+            f"The simulated values of {spec.outcome.layout.name!r} include NaN, so nothing was checked."
+        )
+    return chosen
+
+
+def _groups(spec: Spec, by: str | None, draws: int) -> tuple[list[Any], tuple[str, ...]]:
+    """The rows of each group, and the groups' names."""
+    if by is None:
+        return [slice(None)], ()
+    labels = spec.labels_of(by)
+    check_cells(
+        "The check", draws, 2 * len(labels.levels), f"Pass fewer draws, or a column with fewer values than {by!r}."
+    )
+    return np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(labels.counts())[:-1]), labels.levels
+
+
+def _of_each_group(statistic: Statistic, members: list[Any], *arrays: Array) -> Array:
+    return np.column_stack([statistic.of(*(array[:, rows] for array in arrays)) for rows in members])
+
+
+def check_recorded(spec: OutsideSpec, stat: Any, by: str | None, draws: int) -> CheckedStatistic:
+    """As ``check_statistic``, for an outside model."""
+    statistic = _statistic_of_numbers(stat, STATISTICS)
+    if statistic.uses_parameters:
+        raise BayesregError("This statistic needs each row's mean, which needs a formula. Use a function of y alone.")
+    simulated, observed = recorded_replicates(spec, draws), spec.outcome.observed
+    members, levels = _groups(spec, by, len(simulated))
+    of_data = np.full((1, len(members)), np.nan)
+    if observed is not None:
+        of_data = _of_each_group(statistic, members, observed[None])
+    with np.errstate(all="ignore"):
+        return CheckedStatistic(statistic.name, levels, of_data, _of_each_group(statistic, members, simulated))
+
+
 def check_statistic(sample: Sample, asked: Callable[[Spec], Statistic], by: str | None, seed: int) -> CheckedStatistic:
     statistic = asked(sample.spec)
     if statistic.category is None:
@@ -217,21 +260,8 @@ def check_statistic(sample: Sample, asked: Callable[[Spec], Statistic], by: str 
     data = np.full((1, len(spec)), np.nan) if spec.response.values is None else spec.response.values[None]
     if statistic.of_censoring:
         data = spec.response.censoring[None]
-    members: list[Any] = [slice(None)]
-    levels: tuple[str, ...] = ()
-    if by is not None:
-        labels = spec.labels_of(by)
-        members, levels = (
-            np.split(np.argsort(labels.codes, kind="stable"), np.cumsum(labels.counts())[:-1]),
-            labels.levels,
-        )
-
-    check_cells(
-        "The check", len(sample), 2 * len(members), f"Pass fewer draws, or a column with fewer values than {by!r}."
-    )
-
-    def by_group(*arrays: Array) -> Array:
-        return np.column_stack([statistic.of(*(array[:, rows] for array in arrays)) for rows in members])
+    members, levels = _groups(spec, by, len(sample))
+    by_group = partial(_of_each_group, statistic, members)
 
     def share_of_cases(counts: Array) -> Array:
         return np.column_stack(

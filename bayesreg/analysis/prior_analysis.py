@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis import arviz_stats
-from bayesreg.analysis.predictive_checks import over_replicates
+from bayesreg.analysis.predictive_checks import over_replicates, recorded_replicates
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, check_number, tails
 from bayesreg.bayes.plan import reduced_rows
@@ -12,6 +12,7 @@ from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError
 from bayesreg.parallel import sum_over_rows
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 
 SENSITIVE = 0.05  # Kallioinen et al.'s threshold.
 _FEWEST_DRAWS = 100
@@ -24,6 +25,9 @@ def predictive_summary(prior: Sample, plausible: object, level: float, seed: int
     They are the outcomes themselves, before any censoring. For categories, the answer is the share of each.
     """
     spec = prior.spec
+    if isinstance(spec, OutsideSpec):
+        recorded = recorded_replicates(spec, max(_FEWEST_DRAWS, _SUMMARY_CELLS // spec.outcome.layout.size))
+        return _range_of(recorded.ravel(), None, _plausible_range(plausible), level).rename(spec.outcome.layout.name)
     transform = outcome_transform(spec.design)
     rows = np.arange(0, len(spec), -(-len(spec) * len(prior) // _SUMMARY_CELLS))
     if spec.family.has_categories and plausible is not None:
@@ -39,6 +43,10 @@ def predictive_summary(prior: Sample, plausible: object, level: float, seed: int
     if categories := spec.family.categories:
         totals = np.bincount(simulated.astype(np.intp), cases, len(categories))
         return pd.Series(totals / totals.sum(), pd.Index(categories, name="category"), name=spec.design.outcome_name)
+    return _range_of(simulated, cases, limits, level).rename(transform.name if transform else spec.design.outcome_name)
+
+
+def _range_of(simulated: Array, cases: Array | None, limits: tuple[float, float] | None, level: float) -> pd.Series:
     ranks = [tails(level)[0], 0.5, tails(level)[1]]
     lower, median, upper = np.quantile(simulated, ranks, method="inverted_cdf", weights=cases)
     entries = {"median": median, "lower": lower, "upper": upper}
@@ -47,7 +55,7 @@ def predictive_summary(prior: Sample, plausible: object, level: float, seed: int
             float(np.average(past, weights=cases)) for past in (simulated < limits[0], simulated > limits[1])
         )
         entries |= {"share_below": below, "share_above": above, "share_outside": below + above}
-    return pd.Series(entries, name=transform.name if transform else spec.design.outcome_name)
+    return pd.Series(entries)
 
 
 def _plausible_range(plausible: object) -> tuple[float, float] | None:

@@ -8,6 +8,7 @@ from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.survival import has_one_shape, is_time_to_event, is_weibull
 from bayesreg.errors import NotApplicableError
 from bayesreg.priors.rivals import robust_choices
+from bayesreg.spec.outside import OutsideSpec
 
 Class = TypeVar("Class", bound=type)
 
@@ -17,6 +18,7 @@ class Requirement:
     is_met: Callable[[Inference], bool]
     cause: str
     remedy: str
+    is_of_outcome: bool = False  # Then an outside model may know a more exact cause.
 
 
 def explain_absence(name: str, requirements: Iterable[Requirement], inference: Inference) -> str | None:
@@ -24,6 +26,9 @@ def explain_absence(name: str, requirements: Iterable[Requirement], inference: I
     for requirement in requirements:
         if not requirement.is_met(inference):
             title = inference.title.lower().replace("laplace", "Laplace").replace("reml", "REML")
+            spec = inference.spec
+            if requirement.is_of_outcome and isinstance(spec, OutsideSpec) and spec.outcome.lack:
+                return f"This {title} has no {name}: {spec.outcome.lack}"
             return f"This {title} has no {name}: {requirement.cause}. {requirement.remedy}."
     return None
 
@@ -46,6 +51,34 @@ def hide_absent_verbs(cls: Class) -> Class:
     return cls
 
 
+FORMULA = Requirement(
+    lambda inference: inference.spec.has_formula,
+    "it needs a model that was written as a formula",
+    "tidy(), hypothesis() and draws() work on any variable, and to_arviz() gives the draws to PyMC and ArviZ",
+)
+DRAWN_HERE = Requirement(
+    lambda inference: not (isinstance(inference.spec, OutsideSpec) and inference.spec.origin.imported),
+    "the draws were made elsewhere",
+    "Look in the code that made them",
+)
+LOG_LIKELIHOOD = Requirement(
+    lambda inference: not isinstance(inference.spec, OutsideSpec) or inference.spec.outcome.log_likelihood is not None,
+    "the draws came with no log likelihood for each observation",
+    "Add that group: by compute_log_likelihood in PyMC and Bambi, or as log_lik in Stan",
+    is_of_outcome=True,
+)
+REPLICATES = Requirement(
+    lambda inference: not isinstance(inference.spec, OutsideSpec) or inference.spec.outcome.replicates is not None,
+    "the draws came with no simulated outcomes",
+    "Add the predictive group: by pm.sample_posterior_predictive in PyMC, predict(kind='response') in Bambi, or as "
+    "y_rep in Stan",
+    is_of_outcome=True,
+)
+ENERGIES = Requirement(
+    lambda inference: inference.chains is not None and "energy" in inference.chains.statistics,
+    "the sampler recorded no energies",
+    "plot.trace() and plot.rank() need only the draws",
+)
 CLASSICAL_FIT = Requirement(
     lambda inference: inference.method == "theory",
     "it belongs to a classical fit",
@@ -147,7 +180,7 @@ ONE_SHAPE = Requirement(
     "Compare survival() at chosen times, or drop the formula for shape",
 )
 KNOWN_ERRORS = Requirement(
-    lambda inference: inference.spec.design.additions.errors is not None,
+    lambda inference: inference.spec.has_formula and inference.spec.design.additions.errors is not None,
     "it draws estimates with known standard errors, as in 'y | se(error) ~ 1'",
     "plot.halfeye() shows this model's terms",
 )

@@ -20,7 +20,10 @@ from bayesreg.spec import Spec
 
 def log_ratios(spec: Spec) -> Mask:
     """Which parameters are logs of ratios: the coefficients of a log or logit link, or those of the mean of log(y)."""
-    marked, transform = np.zeros(len(spec.parameters), dtype=bool), outcome_transform(spec.design)
+    marked = np.zeros(len(spec.parameters), dtype=bool)
+    if not spec.has_formula:
+        return marked
+    transform = outcome_transform(spec.design)
     for predictor in spec.predictors:
         of_log_outcome = predictor is spec.mean and transform is not None and transform.rate == 1
         marked[predictor.coefficients.places] = predictor.link.ratio is not None or of_log_outcome
@@ -29,11 +32,16 @@ def log_ratios(spec: Spec) -> Mask:
 
 def may_be_of_log_ratios(spec: Spec) -> bool:
     """Estimates with known errors are often log ratios, and only the user knows."""
-    return spec.design.additions.errors is not None and spec.family.link.name == "identity"
+    return spec.has_formula and spec.design.additions.errors is not None and spec.family.link.name == "identity"
 
 
 def describe_ratios(spec: Spec) -> str | None:
     """A heading for exponentiated coefficients, unless all of them are. If none can be, a refusal."""
+    if not spec.has_formula:
+        raise BayesregError(
+            "Without a formula, it is not known which variables are logs of ratios. Ask for each by name, as in "
+            "hypothesis('exp(slope) > 1')."
+        )
     marked = log_ratios(spec)
     changed = [predictor for predictor in spec.predictors if marked[predictor.coefficients.places].all()]
     if not changed:

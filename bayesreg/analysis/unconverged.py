@@ -8,7 +8,7 @@ from bayesreg.analysis.diagnostics import Diagnostics
 HOPELESS_R_HAT, SHORT_CHAIN_ALLOWANCE = 1.1, 10.0
 HOPELESS_DIVERGENT_SHARE = 0.05
 # A few draws from far outside the posterior hardly move R-hat, but take all the weight when draws are reweighted.
-HOPELESS_CAUSES = ("stuck chain", "short warm-up", "step too large")
+HOPELESS_CAUSES = ("stuck chain", "short warm-up", "step too large", "undefined draws")
 
 
 def plainly_unconverged(diagnostics: Diagnostics, cause: str | None) -> bool:

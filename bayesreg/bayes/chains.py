@@ -26,12 +26,23 @@ class Settings:
 class Chains:
     """``trace`` is chains by iterations by parameters; the first ``tune`` iterations are warm-up.
 
-    ``statistics`` are the sampler's, under ArviZ's names, and empty for independent draws.
+    ``statistics`` are the sampler's, under ArviZ's names, and empty for independent draws. Chains from elsewhere
+    may lack some of them; if they lack all, they are ``unrecorded``.
     """
 
     trace: Array
     statistics: Mapping[str, Any] = field(default_factory=dict)
     tune: int = 0
+    unrecorded: bool = False
+
+    @property
+    def are_markov(self) -> bool:
+        return bool(self.statistics) or self.unrecorded
+
+    @property
+    def diverging(self) -> Array:
+        """Chains by iterations, with the warm-up. Where nothing was recorded, none are marked."""
+        return self.statistics.get("diverging", np.zeros(self.trace.shape[:2], dtype=bool))
 
     @property
     def values(self) -> Array:

@@ -1,6 +1,7 @@
 """Run nutpie's NUTS on either engine's density. This is the only module that knows nutpie's internals."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Settings
 from bayesreg.bayes.engine import WhitenedDensity
-from bayesreg.bayes.general.target import GeneralDensity
+from bayesreg.bayes.general.target import FreeDensity, GeneralDensity
 from bayesreg.bayes.kernel.target import Kernel
 from bayesreg.errors import FitError
 from bayesreg.parallel import available_cores
@@ -48,7 +49,7 @@ def _native_model(kernel: Kernel, start: Callable[[int], Array]) -> Any:
     return CompiledPyMCModel(**{field.name: known.get(field.name) for field in dataclasses.fields(CompiledPyMCModel)})
 
 
-def _python_model(density: GeneralDensity, start: Callable[[int], Array]) -> Any:
+def _python_model(density: GeneralDensity | FreeDensity, start: Callable[[int], Array]) -> Any:
     from nutpie.compiled_pyfunc import from_pyfunc
 
     def expand(point: Array) -> dict[str, Array]:
@@ -62,16 +63,36 @@ def _python_model(density: GeneralDensity, start: Callable[[int], Array]) -> Any
     )  # fmt: skip
 
 
-def run_nuts(density: WhitenedDensity, start: Callable[[int], Array], settings: Settings, seed: int) -> Chains:
-    """``start`` gives a chain's first point from the seed that nutpie passes it."""
+def _low_rank_option() -> dict[str, Any]:
+    import nutpie
+
+    renamed = "adaptation" in inspect.signature(nutpie.sample).parameters
+    return {"adaptation": "low_rank"} if renamed else {"low_rank_modified_mass_matrix": True}
+
+
+def run_nuts(
+    density: WhitenedDensity | FreeDensity,
+    start: Callable[[int], Array],
+    settings: Settings,
+    seed: int,
+    *,
+    low_rank: bool = False,
+) -> Chains:
+    """``start`` gives a chain's first point from the seed that nutpie passes it.
+
+    With ``low_rank``, the warm-up learns the strongest correlations as well as the scales.
+    """
     import nutpie
 
     if isinstance(density, Kernel):
         model, cores, label = _native_model(density, start), min(settings.chains, available_cores()), "Sampling"
     else:
-        assert isinstance(density, GeneralDensity)
-        # Threads would only wait for each other at Python's lock.
-        model, cores, label = _python_model(density, start), 1, "Sampling with the general engine"
+        assert isinstance(density, GeneralDensity | FreeDensity)
+        # Threads would otherwise only wait for each other at Python's lock.
+        cores = (
+            min(settings.chains, available_cores()) if isinstance(density, FreeDensity) and density.lifts_lock else 1
+        )
+        model, label = _python_model(density, start), "Sampling with the general engine"
     total = settings.chains * (settings.tune + settings.draws * settings.thin)
     sampler = nutpie.sample(
         model,
@@ -89,6 +110,7 @@ def run_nuts(density: WhitenedDensity, start: Callable[[int], Array], settings: 
             if settings.step_size is None
             else {"step_size_adapt_method": repr(settings.step_size), "step_size_jitter": 0.0}
         ),
+        **(_low_rank_option() if low_rank else {}),
         blocking=False,  # A blocking call swallows Ctrl-C and returns a short trace.
     )
     try:

@@ -1,14 +1,15 @@
 """The plain ``pm.Model``: one likelihood term a row, no reduction and no whitening."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.libraries import prepare_for_pytensor
+from bayesreg.bayes.pymc_nodes import ParameterNodes, working_node
 from bayesreg.families.links import symbolic
 from bayesreg.families.response import Response
 from bayesreg.families.thresholds import THRESHOLD
@@ -18,7 +19,7 @@ from bayesreg.priors.factors import FixedFactor, PriorFactor
 from bayesreg.priors.mixture_factor import MixtureFactor
 from bayesreg.spec import Spec
 
-_DATA_NAMES = {"weights": "size", "trials": "size"}  # No family has both.
+DATA_NAMES = {"weights": "size", "trials": "size"}  # No family has both.
 
 
 @dataclass(frozen=True)
@@ -62,113 +63,161 @@ class PlainModel:
 
 
 def build_model(spec: Spec, *, likelihood: bool = True) -> PlainModel:
-    prepare_for_pytensor()
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    priors = {_variable_name(spec, prior): prior for prior in spec.priors.factors}
-    with pm.Model(coords={"row": np.arange(len(spec))} if likelihood else {}) as model:
-        parts = [pt.atleast_1d(prior.pymc(name, _dims(spec, name, prior))) for name, prior in priors.items()]
-        parameters = pt.concatenate(parts)[np.argsort(np.concatenate([prior.places for prior in priors.values()]))]
-        coefficients = [_coefficients(spec, predictor, parameters) for predictor in spec.predictors]
-        roots = {group: _covariance_root(group, parameters) for group in spec.groups}
-        effects = {group: _group_effects(group, root) for group, root in roots.items()}
-        thresholds = _thresholds(spec, parameters)
-        if likelihood:
-            etas = [_linear_predictor(spec, each, coefficients[each.number], effects) for each in spec.predictors]
-            by_name = _scalars(spec, parameters, thresholds)
-            by_name |= {p.parameter: p.link.to_parameter(etas[p.number], symbolic()) for p in spec.predictors[1:]}
-            columns = replace(spec.response, frequencies=1.0).known_columns().items()
-            known = {name: pm.Data(_DATA_NAMES.get(name, name), column, dims="row") for name, column in columns}
-            in_order = [by_name[parameter.name] for parameter in spec.family.parameters]
-            kind, arguments = spec.family.at(etas[0], in_order, Response(None, **known), symbolic()).pymc()
-            outcome = kind(
-                observed_name(spec, model.named_vars), **arguments, observed=spec.response.values, dims="row"
-            )
-            if spec.frequencies is not None and spec.response.values is not None:
-                repeats = pm.Data("frequencies", spec.frequencies, dims="row") - 1
-                pm.Potential("repeated_rows", pt.dot(repeats, pm.logp(outcome, spec.y)))
-    return PlainModel(
-        spec, model, priors, {effects_name(group): group.effects for group in spec.groups}, parameters, roots
-    )
+    """Without the ``likelihood`` it has no rows either."""
+    return ModelWriter(spec).write(rows=likelihood, likelihood=likelihood)
 
 
-def _allowed(name: str) -> str:
+class ModelWriter:
+    """Writes the model with as few variables as will do, for the engines. ``NamedWriter`` adds more, for users."""
+
+    def __init__(self, spec: Spec) -> None:
+        prepare_for_pytensor()
+        import pymc as pm
+
+        self.spec, self.model, self.nodes = spec, pm.Model(model=None), ParameterNodes()
+
+    def write(self, *, rows: bool, likelihood: bool) -> PlainModel:
+        spec, nodes, priors = self.spec, self.nodes, dict(self.factors())
+        with self.model:
+            for name, prior in priors.items():
+                nodes.put(prior.places, prior.pymc(name, self.dims(name, prior)))
+            self.name_parameters()
+            parameters = nodes[:]
+            coefficients = [self._coefficients(predictor) for predictor in spec.predictors]
+            roots = {group: _covariance_root(group, nodes) for group in spec.groups}
+            effects = {group: _group_effects(group, root) for group, root in roots.items()}
+            by_name = self._scalars(self._thresholds())
+            if rows:
+                self.model.add_coord("row", length=len(spec))
+                etas = [self.linear_predictor(each, coefficients[each.number], effects) for each in spec.predictors]
+                by_name |= {each.parameter: self.parameter_of(each, etas[each.number]) for each in spec.predictors[1:]}
+                self._outcome(etas[0], by_name, likelihood)
+        places = {effects_name(group): group.effects for group in spec.groups}
+        return PlainModel(spec, self.model, priors, places, parameters, roots)
+
+    def factors(self) -> Iterator[tuple[str, PriorFactor]]:
+        return ((variable_name(self.spec, prior), prior) for prior in self.spec.priors.factors)
+
+    def dims(self, name: str, prior: PriorFactor) -> str | None:
+        """A variable of several parameters gets a dimension that lists them."""
+        spec = self.spec
+        is_set = spec.parameters[prior.places[0]].role in ("coefficient", "cor", THRESHOLD)
+        if prior is not spec.priors.joint_factor and (isinstance(prior, MixtureFactor) or not is_set):
+            return None
+        self.model.add_coord(f"{name}_term", [spec.parameters[index].name for index in prior.places])
+        return f"{name}_term"
+
+    def name_parameters(self) -> None:
+        """Give nodes to the parameters that have none of their own."""
+
+    def uncentered(self, predictor: Predictor, intercept: Any) -> Any:
+        return intercept
+
+    def _coefficients(self, predictor: Predictor) -> Any:
+        """As reported, with the intercept at zero."""
+        import pytensor.tensor as pt
+
+        places, dims = predictor.coefficients.places, allowed_name(f"{predictor.prefix}term")
+        self.model.add_coord(dims, self.spec.labels[places])
+        coefficients, centering = self.nodes[places], self.spec.priors.centerings.get(predictor.parameter)
+        if centering is not None and not centering.of_thresholds:
+            intercept = self.uncentered(predictor, coefficients[0] - centering.shift(coefficients))
+            coefficients = pt.concatenate([intercept[None], self.nodes[places.start + 1 : places.stop]])
+        return working_node(allowed_name(f"{predictor.prefix}coefficients"), coefficients, dims)
+
+    def _thresholds(self) -> Any:
+        """As reported; None if the family has none."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        spec = self.spec
+        if not (labels := spec.labels[spec.blocks.thresholds]):
+            return None
+        thresholds = pt.dot(np.tri(len(labels)), self.nodes[spec.blocks.thresholds])
+        for centering in spec.priors.centerings.values():
+            if centering.of_thresholds:
+                thresholds = thresholds - centering.shift(self.nodes[centering.places])
+        self.model.add_coord("thresholds_term", labels)
+        return pm.Deterministic("thresholds", thresholds, dims="thresholds_term")
+
+    def _scalars(self, thresholds: Any) -> dict[str, Any]:
+        """By name, the family's parameters that have no formula."""
+        first = self.spec.blocks.thresholds.start
+        places = enumerate(self.spec.scalars, start=self.spec.blocks.scalars.start)
+        return {scalar.name: self.nodes[k] if k < first else thresholds[k - first] for k, scalar in places}
+
+    def group_columns(self, group: GroupEffects) -> tuple[Any, Any]:
+        """Each row's level, and its values in the term's columns."""
+        rows = self.spec.group_rows(group)
+        return rows.levels, rows.values
+
+    def linear_predictor(self, predictor: Predictor, coefficients: Any, effects: Mapping[GroupEffects, Any]) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        rows, prefix = self.spec.encoded.predictors[predictor.number], allowed_name(predictor.prefix)
+        eta = pt.dot(pm.Data(f"{prefix}X", rows.matrix, dims=("row", f"{prefix}term")), coefficients)
+        if predictor.coefficients.layout.terms.offsets:
+            eta = eta + pm.Data(f"{prefix}offset", rows.offset, dims="row")
+        for group in predictor.groups:
+            levels, values = self.group_columns(group)
+            eta = eta + (effects[group][levels] * values).sum(axis=1)
+        return eta
+
+    def parameter_of(self, predictor: Predictor, eta: Any) -> Any:
+        return predictor.link.to_parameter(eta, symbolic())
+
+    def observed(self) -> Any:
+        return self.spec.response.values
+
+    def _outcome(self, eta: Any, by_name: Mapping[str, Any], likelihood: bool) -> None:
+        """Its data are there even without its ``likelihood``."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        spec, observed = self.spec, self.observed()
+        columns = spec.response.known_columns().items()
+        known = {name: pm.Data(DATA_NAMES.get(name, name), column, dims="row") for name, column in columns}
+        frequencies = known.pop("frequencies", None)
+        if not likelihood:
+            return
+        in_order = [by_name[parameter.name] for parameter in spec.family.parameters]
+        kind, arguments = spec.family.at(eta, in_order, Response(None, **known), symbolic()).pymc()
+        outcome = kind(observed_name(spec, self.model.named_vars), **arguments, observed=observed, dims="row")
+        if frequencies is not None and observed is not None:
+            pm.Potential("repeated_rows", pt.dot(frequencies - 1, pm.logp(outcome, observed)))
+
+
+def allowed_name(name: str) -> str:
     """PyMC and ArviZ read these as separators."""
     return re.sub("/|::", "_", name)
 
 
 def effects_name(group: GroupEffects) -> str:
-    return _allowed(group.term.label)
+    return allowed_name(group.term.label)
 
 
 def standardized_name(group: GroupEffects) -> str:
     return f"{effects_name(group)}_standardized"
 
 
-def _variable_name(spec: Spec, prior: PriorFactor) -> str:
+def variable_name(spec: Spec, prior: PriorFactor) -> str:
     first = prior.places[0]
     parameter = spec.parameters[first]
     if prior is spec.priors.joint_factor:
         return "b_joint"
     if parameter.role == "coefficient" and isinstance(prior, MixtureFactor):
-        return _allowed(f"b_mixture_{parameter.name}")
+        return allowed_name(f"b_mixture_{parameter.name}")
     if parameter.role == "coefficient":
         return f"b_{spec.priors.marginal(first).distribution.kind}"
     if parameter.role == THRESHOLD:
         return "threshold_steps" if prior.on_free_scale else spec.priors.names[first].partition("[")[0]
     if parameter.role == "cor":
         return f"{effects_name(spec.groups[parameter.group])}_shares"
-    return _allowed(spec.priors.names[first])
+    return allowed_name(spec.priors.names[first])
 
 
-def _dims(spec: Spec, name: str, prior: PriorFactor) -> str | None:
-    """A variable of several parameters gets a dimension that lists them."""
-    import pymc as pm
-
-    is_set = spec.parameters[prior.places[0]].role in ("coefficient", "cor", THRESHOLD)
-    if prior is not spec.priors.joint_factor and (isinstance(prior, MixtureFactor) or not is_set):
-        return None
-    pm.modelcontext(None).add_coord(f"{name}_term", [spec.labels[index] for index in prior.places])
-    return f"{name}_term"
-
-
-def _coefficients(spec: Spec, predictor: Predictor, parameters: Any) -> Any:
-    """As reported, with the intercept at zero."""
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    places, dims = predictor.coefficients.places, _allowed(f"{predictor.prefix}term")
-    pm.modelcontext(None).add_coord(dims, spec.labels[places])
-    coefficients = parameters[places]
-    if (centering := spec.priors.centerings.get(predictor.parameter)) is not None and not centering.of_thresholds:
-        coefficients = pt.inc_subtensor(coefficients[0], -centering.shift(coefficients))
-    return pm.Deterministic(_allowed(f"{predictor.prefix}coefficients"), coefficients, dims=dims)
-
-
-def _thresholds(spec: Spec, parameters: Any) -> Any:
-    """As reported; None if the family has none."""
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    if not (labels := spec.labels[spec.blocks.thresholds]):
-        return None
-    thresholds = pt.dot(np.tri(len(labels)), parameters[spec.blocks.thresholds])
-    for centering in spec.priors.centerings.values():
-        if centering.of_thresholds:
-            thresholds = thresholds - centering.shift(parameters[centering.places])
-    pm.modelcontext(None).add_coord("thresholds_term", labels)
-    return pm.Deterministic("thresholds", thresholds, dims="thresholds_term")
-
-
-def _scalars(spec: Spec, parameters: Any, thresholds: Any) -> dict[str, Any]:
-    """By name, the family's parameters that have no formula."""
-    first = spec.blocks.thresholds.start
-    places = enumerate(spec.scalars, start=spec.blocks.scalars.start)
-    return {scalar.name: parameters[k] if k < first else thresholds[k - first] for k, scalar in places}
-
-
-def _covariance_root(group: GroupEffects, parameters: Any) -> Any:
+def _covariance_root(group: GroupEffects, parameters: ParameterNodes) -> Any:
     """The correlations are built from their shares, as in ``CorrelationMatrix``."""
     import pymc as pm
     import pytensor.tensor as pt
@@ -193,21 +242,7 @@ def _group_effects(group: GroupEffects, covariance_root: Any) -> Any:
     return pm.Deterministic(name, pm.Normal(standardized_name(group), dims=dims) @ covariance_root.T, dims=dims)
 
 
-def _linear_predictor(spec: Spec, predictor: Predictor, coefficients: Any, effects: Mapping[GroupEffects, Any]) -> Any:
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    rows, prefix = spec.encoded.predictors[predictor.number], _allowed(predictor.prefix)
-    eta = pt.dot(pm.Data(f"{prefix}X", rows.matrix, dims=("row", f"{prefix}term")), coefficients)
-    if predictor.coefficients.layout.terms.offsets:
-        eta = eta + pm.Data(f"{prefix}offset", rows.offset, dims="row")
-    for group in predictor.groups:
-        group_rows = spec.group_rows(group)
-        eta = eta + (effects[group][group_rows.levels] * group_rows.values).sum(axis=1)
-    return eta
-
-
 def observed_name(spec: Spec, taken: Any) -> str:
     """The outcome's name, as far as PyMC and ArviZ allow it."""
-    name = _allowed(spec.design.outcome_name)
+    name = allowed_name(spec.design.outcome_name)
     return f"{name}_observed" if name in taken or name in ("row", "term", "chain", "draw") else name

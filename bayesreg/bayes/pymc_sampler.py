@@ -1,5 +1,6 @@
-"""Run PyMC's own NUTS on the plain model."""
+"""Run PyMC's own samplers, on the plain model or on any other."""
 
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -23,7 +24,26 @@ def _began_with_interrupt(error: BaseException | None) -> bool:
 
 
 def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likelihood: bool, compiles: bool) -> Chains:
-    """PyMC's own NUTS. ``starts`` has a row for each chain, in the priors' coordinates.
+    """PyMC's own NUTS. ``starts`` has a row for each chain, in the priors' coordinates."""
+    with quiet_pymc(), nullcontext() if compiles else without_compilers():
+        plain = build_model(spec, likelihood=likelihood)
+    initial_values = [plain.initial_values(start) for start in starts]
+    draws_of, statistics = sample_by_pymc(
+        plain.model, initial_values, settings, seed, spec.blocks.size, compiles=compiles
+    )
+    return Chains(plain.values((settings.chains, settings.tune + settings.draws), draws_of), statistics, settings.tune)
+
+
+def sample_by_pymc(
+    model: Any,
+    initial_values: Sequence[Mapping[str, Array]],
+    settings: Settings,
+    seed: int,
+    smooth_size: int,
+    *,
+    compiles: bool,
+) -> tuple[Callable[[str], Any], dict[str, Array]]:
+    """A variable's draws by its name, and the statistics of NUTS, which moves ``smooth_size`` of the values.
 
     Unless it ``compiles`` with Numba, it runs in PyTensor's Python mode. The C mode needs a compiler and a BLAS that
     pip does not bring.
@@ -38,20 +58,20 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
 
     mode = nullcontext() if compiles else without_compilers()
     with stage("Compiling and sampling with PyMC", lambda: done / total), quiet_pymc(), mode:
-        plain = build_model(spec, likelihood=likelihood)
         import pymc as pm
 
+        nuts = {"target_accept": settings.target_accept, "max_treedepth": MAX_TREE_DEPTH}
         try:
             trace = pm.sample(
-                model=plain.model,
+                model=model,
                 draws=settings.draws,
                 tune=settings.tune,
                 chains=settings.chains,
                 cores=1,
                 nuts_sampler="pymc",
-                nuts={"target_accept": settings.target_accept, "max_treedepth": MAX_TREE_DEPTH},
-                init="adapt_full" if spec.blocks.size <= _MOST_FOR_DENSE_MASS else "adapt_diag",
-                initvals=[plain.initial_values(start) for start in starts],
+                **({"nuts": nuts} if smooth_size else {}),
+                init="adapt_full" if smooth_size <= _MOST_FOR_DENSE_MASS else "adapt_diag",
+                initvals=initial_values,
                 random_seed=seed,
                 callback=count_draw,
                 compile_kwargs={"mode": "NUMBA"} if compiles else None,
@@ -68,11 +88,10 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
                 raise
     if done < total:  # PyMC swallows Ctrl-C and goes on with the draws it has.
         raise KeyboardInterrupt
-    shape = (settings.chains, settings.tune + settings.draws)
-    values = plain.values(shape, lambda name: trace.get_values(name, combine=False, squeeze=False))
     renamed = {"tree_depth": "depth", "n_steps": "tree_size", "acceptance_rate": "mean_tree_accept", "lp": "model_logp"}
     statistics = {
         name: np.array(trace.get_sampler_stats(renamed.get(name, name), combine=False, squeeze=False))
         for name in _STATISTICS
+        if renamed.get(name, name) in trace.stat_names
     }
-    return Chains(values, statistics, settings.tune)
+    return lambda name: trace.get_values(name, combine=False, squeeze=False), statistics

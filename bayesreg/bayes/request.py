@@ -1,7 +1,7 @@
 """What the user asked of a sampler, checked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bayesreg.arguments import MAX_CHAINS, MAX_DRAWS, check_choice, check_count, check_number, choose_seed
@@ -48,11 +48,11 @@ def draws_fit(spec: Spec, iterations: int) -> bool:
     return True
 
 
-def read_request(
-    spec: Spec, sampler: str, draws: object, chains: object, seed: object, tune: object = None,
-    target_accept: object = None, step_size: object = None, init: Any = None, precondition: bool = True,
-    samplers: tuple[str, ...] = ("nutpie", "general", "pymc", "laplace"),
+def read_options(
+    sampler: str, draws: object, chains: object, seed: object, tune: object, target_accept: object, step_size: object,
+    precondition: bool, samplers: tuple[str, ...],
 ) -> Request:  # fmt: skip
+    """All that can be checked without the model."""
     chain_count = check_count("chains", chains, most=MAX_CHAINS)
     request = Request(
         check_choice("sampler", sampler, samplers),
@@ -62,18 +62,10 @@ def read_request(
         None if tune is None else check_count("tune", tune, 0, MAX_DRAWS // chain_count),
         None if target_accept is None else check_number("target_accept", target_accept, positive=True),
         None if step_size is None else check_number("step_size", step_size, positive=True),
-        None if init is None else _read_init(spec, init, chain_count),
-        bool(precondition),
+        precondition=bool(precondition),
     )
-    check_room_for_draws(spec, chain_count * (request.draws + (request.tune or 0)))
-    if spec.in_memory and (spec.groups or not spec.least_squares):
-        check_memory("The design", len(spec), spec.coefficient_count, _COPIES_OF_DESIGN, "Use fewer rows or terms.")
     if (request.target_accept or 0) >= 1:
         raise BayesregError(f"target_accept must be below 1, such as 0.95; got {target_accept!r}.")
-    if sampler == "laplace" and not request.automatic:
-        raise BayesregError(
-            "The Laplace approximation runs no chains, so it takes no tune, target_accept, step_size or init."
-        )
     if request.step_size is not None and (sampler == "pymc" or target_accept is not None):
         raise BayesregError(
             "step_size fixes the step of the nutpie sampler; it goes with neither target_accept nor 'pymc'."
@@ -81,15 +73,37 @@ def read_request(
     return request
 
 
-def _read_init(spec: Spec, init: Any, chains: int) -> Init:
+def read_request(
+    spec: Spec, sampler: str, draws: object, chains: object, seed: object, tune: object = None,
+    target_accept: object = None, step_size: object = None, init: Any = None, precondition: bool = True,
+    samplers: tuple[str, ...] = ("nutpie", "general", "pymc", "laplace"),
+) -> Request:  # fmt: skip
+    request = read_options(sampler, draws, chains, seed, tune, target_accept, step_size, precondition, samplers)
+    if init is not None:
+        request = replace(request, init=_read_init(spec, init, request.chains))
+    check_room_for_draws(spec, request.chains * (request.draws + (request.tune or 0)))
+    if spec.in_memory and (spec.groups or not spec.least_squares):
+        check_memory("The design", len(spec), spec.coefficient_count, _COPIES_OF_DESIGN, "Use fewer rows or terms.")
+    if sampler == "laplace" and not request.automatic:
+        raise BayesregError(
+            "The Laplace approximation runs no chains, so it takes no tune, target_accept, step_size or init."
+        )
+    return request
+
+
+def init_by_chain(init: Any, chains: int) -> Sequence[Mapping[str, Any]]:
     starts = [init] * chains if isinstance(init, Mapping) else init
     if not isinstance(starts, list | tuple) or len(starts) != chains or not all(isinstance(s, Mapping) for s in starts):
         raise BayesregError(f"init must be a dict such as {{'x': 0}}, or a list of {chains} dicts, one for each chain.")
+    return starts
+
+
+def _read_init(spec: Spec, init: Any, chains: int) -> Init:
     return [
         {
             index: check_number(f"init for {name!r}", value)
             for name, value in start.items()
             for index in spec.names.select(name)
         }
-        for start in starts
+        for start in init_by_chain(init, chains)
     ]

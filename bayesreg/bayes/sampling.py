@@ -88,16 +88,29 @@ class Attempt:
             return None
         # Smaller steps only lengthen trees that are already cut short, and each try then costs the most that it can.
         # A better whitening may still shorten them, if the chains moved enough to show one.
-        cut_short = np.mean(self.chains.statistic("tree_depth") >= MAX_TREE_DEPTH) > _MOSTLY
+        cut_short = is_mostly_cut_short(self.chains)
         if cut_short and (self.record.attempts > 1 or shortfall > _HOPELESS_SHORTFALL):
             return None
         if len(peaks) == 1 and self.moved is not None:
             peaks = [whitened_by_draws(peaks[0], self.moved)]
             cells = np.prod(self.chains.trace.shape[:2]) * peaks[0].kernel(with_effects=True).dimension
-            room = max(1, _MAX_THINNED_CELLS // int(cells))
-            thin = 1 if cut_short else int(min(np.ceil(shortfall), _MAX_THIN, room))
-            later[-1] = replace(later[-1], thin=thin)
+            later[-1] = replace(later[-1], thin=1 if cut_short else thinning_for(shortfall, int(cells)))
         return self.job.attempt(self.record.attempts + 1, peaks, later)
+
+
+def is_mostly_cut_short(chains: Chains) -> bool:
+    return "tree_depth" in chains.statistics and bool(
+        np.mean(chains.statistic("tree_depth") >= MAX_TREE_DEPTH) > _MOSTLY
+    )
+
+
+def thinning_for(shortfall: float, cells: int) -> int:
+    """For a last try, given the numbers that its draws would be without thinning."""
+    return int(min(np.ceil(shortfall), _MAX_THIN, max(1, _MAX_THINNED_CELLS // cells)))
+
+
+def later_tries(first: Settings) -> list[Settings]:
+    return [replace(first, tune=max(first.tune, least), target_accept=acceptance) for least, acceptance in _RETRIES]
 
 
 def first_attempt(spec: Spec, request: Request, *, likelihood: bool) -> Attempt:
@@ -143,8 +156,7 @@ def _tries(spec: Spec, request: Request, mode: Mode) -> list[Settings]:
     tune = (SHORT_WARM_UP if short else LONG_WARM_UP) if request.tune is None else request.tune
     tune = max(tune, request.sampler != "pymc")  # nutpie cannot run with none.
     first = Settings(request.draws, request.chains, tune, request.target_accept or 0.8, request.step_size)
-    later = [replace(first, tune=max(tune, least), target_accept=acceptance) for least, acceptance in _RETRIES]
     check_room_for_draws(spec, request.chains * (tune + request.draws))
     if not request.automatic:
         return [first]
-    return [first, *(each for each in later if draws_fit(spec, each.chains * (each.tune + each.draws)))]
+    return [first, *(each for each in later_tries(first) if draws_fit(spec, each.chains * (each.tune + each.draws)))]

@@ -16,6 +16,7 @@ from bayesreg.families.thresholds import THRESHOLD
 CENTERED = "centered_"
 CENTERED_INTERCEPT = f"{CENTERED}intercept"
 R_SQUARED = "r_squared"
+VARIABLE = "variable"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Parameter:
     ``position`` is a standard deviation's column within the term, and for a correlation the term's width.
     A correlation is of a ``pair`` of columns; its free value is that of their partial one ``given`` earlier columns.
     A threshold's ``position`` is among the thresholds. Under the categorical family a predictor has a ``category``.
+    In a model with no formula, the role is "variable", and it ``describes`` the variable that it is an element of.
     """
 
     name: str
@@ -59,6 +61,8 @@ class Parameter:
         """The name that covers this parameter together with its siblings."""
         if self.role == THRESHOLD:
             return THRESHOLD
+        if self.role == VARIABLE:
+            return self.describes
         if self.grouping:
             return f"{self.prefix}{self.role}({self.grouping})"
         return self.prefix + ":".join(self.column.term) if self.column else self.name

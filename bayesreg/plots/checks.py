@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.inference import MAX_SIMULATIONS, Inference
 from bayesreg.analysis.observed_survival import observed_survival
-from bayesreg.analysis.predictive_checks import CheckedStatistic, Replicates, over_replicates
+from bayesreg.analysis.predictive_checks import CheckedStatistic, Replicates, over_replicates, recorded_replicates
 from bayesreg.analysis.residuals import PlugIn, normal_scores, plug_in
 from bayesreg.analysis.sample import Sample
-from bayesreg.arguments import Array, blocks, check_choice, check_level
+from bayesreg.arguments import Array, blocks, check_choice, check_count, check_level
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.influence import influence_table
 from bayesreg.design.columns import Labels
@@ -23,6 +23,7 @@ from bayesreg.plots.estimates import check_bins
 from bayesreg.plots.figures import distributions, replicates, residuals, theme
 from bayesreg.plots.fitted_curves import MAX_LINES
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 
 _DRAWS = {"density": 50, "ecdf": 50, "polygons": 50, "intervals": 400, "rootogram": 200, "survival": 50, "shares": 400}
 _OVERLAID = ("density", "ecdf", "polygons", "survival")
@@ -61,18 +62,16 @@ def plot_null(null: Array, statistic: float, name: str, words: str, bins: int | 
 
 def ppc(inference: Inference, kind: str | None, draws: int | None, level: float, seed: int | None, ax: Any) -> Any:
     spec, level, color = inference.spec, check_level(level), theme.METHOD_COLORS[inference.method]
+    if isinstance(spec, OutsideSpec):
+        return _recorded_ppc(spec, kind, draws, level, color, ax)
     kind = _choose_kind(spec, kind)
     seed, name = inference.seed(seed), spec.design.outcome_parts[0].text.strip("`")
     if kind == "calibration":
         return _calibration(inference.simulation_draws(draws or _CALIBRATION_DRAWS, seed), name, color, level, ax)
     if kind != "shares":
         spec = spec.as_cases(f"plot.ppc({kind!r})")
-    if draws is None:
-        draws = min(_DRAWS.get(kind, replicates.PANEL_SETS), max(_FEWEST_DRAWS, _DEFAULT_VALUES // len(spec)))
-    sample = replace(inference.simulation_draws(draws, seed), spec=spec)
-    theme.check_values(len(sample), len(spec))
-    if kind in _OVERLAID and len(sample) > MAX_LINES:
-        raise BayesregError(f"kind={kind!r} draws a curve for each data set, so draws must be at most {MAX_LINES:,}.")
+    sample = replace(inference.simulation_draws(_count_of_sets(kind, draws, len(spec)), seed), spec=spec)
+    _check_room(kind, len(sample), len(spec))
     if kind == "shares":
         return _shares(sample, seed, name, color, level, ax)
     if kind == "survival":
@@ -84,6 +83,32 @@ def ppc(inference: Inference, kind: str | None, draws: int | None, level: float,
         name = f"{name} as recorded, with censored rows at their limits"
     expected = np.median(simulated, axis=0) if sample.moments is not None else plug_in(sample).expected
     data_sets = replicates.DataSets(spec.response.values, simulated, expected, name, color, level, curves.smooth)
+    return replicates.BY_KIND[kind](data_sets, ax)
+
+
+def _count_of_sets(kind: str, draws: int | None, rows: int) -> int:
+    if draws is None:
+        return min(_DRAWS.get(kind, replicates.PANEL_SETS), max(_FEWEST_DRAWS, _DEFAULT_VALUES // rows))
+    return check_count("draws", draws, most=MAX_SIMULATIONS)
+
+
+def _check_room(kind: str, count: int, rows: int) -> None:
+    theme.check_values(count, rows)
+    if kind in _OVERLAID and count > MAX_LINES:
+        raise BayesregError(f"kind={kind!r} draws a curve for each data set, so draws must be at most {MAX_LINES:,}.")
+
+
+def _recorded_ppc(spec: OutsideSpec, kind: str | None, draws: int | None, level: float, color: str, ax: Any) -> Any:
+    outcome, rows = spec.outcome, spec.outcome.layout.size
+    typical = recorded_replicates(spec, _count_of_sets("intervals", None, rows))
+    are_counts = bool(outcome.discrete) and typical.min() >= 0
+    kind = check_choice("kind", kind or ("rootogram" if are_counts else "density"), replicates.BY_KIND)
+    if kind == "rootogram" and not are_counts:
+        raise BayesregError(f"kind='rootogram' is for counts, which {outcome.layout.name!r} is not; try 'density'.")
+    simulated = np.clip(recorded_replicates(spec, _count_of_sets(kind, draws, rows)), -theme.LARGEST, theme.LARGEST)
+    _check_room(kind, len(simulated), rows)
+    expected, name = np.median(typical, axis=0), outcome.layout.name
+    data_sets = replicates.DataSets(outcome.observed, simulated, expected, name, color, level, curves.smooth)
     return replicates.BY_KIND[kind](data_sets, ax)
 
 

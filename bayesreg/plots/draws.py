@@ -8,12 +8,13 @@ from scipy import special
 from bayesreg.analysis import arviz_stats
 from bayesreg.analysis.diagnostics import MAX_R_HAT, MIN_ESS
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.named_terms import Terms
 from bayesreg.arguments import Array, check_count
 from bayesreg.bayes.chains import Chains
 from bayesreg.errors import BayesregError
 from bayesreg.plots import curves
 from bayesreg.plots.figures import chains, distributions, theme
-from bayesreg.plots.terms import DEFAULT_PANELS, Terms, chosen_terms, left_out
+from bayesreg.plots.terms import DEFAULT_PANELS, chosen_terms, left_out
 
 _DEFAULT_PAIR_TERMS = 6
 _MAX_PAIR_TERMS = 10
@@ -26,7 +27,8 @@ def _by_term(inference: Inference, terms: Terms, most: int = DEFAULT_PANELS) -> 
     """Each chosen term's values, as chains by draws. A fixed one would look like a stuck chain, so it is left out."""
     spec, pooled = inference.spec, inference.sample.values
     values = pooled.reshape(inference.chain_count, -1, pooled.shape[1])
-    return {spec.labels[index]: values[:, :, index] for index in chosen_terms(spec, terms, most, inference.fixed)}
+    chosen = chosen_terms(inference, terms, most, inference.fixed)
+    return {spec.parameters[index].name: values[:, :, index] for index in chosen}
 
 
 def _left_out(inference: Inference, terms: Terms, most: int = DEFAULT_PANELS) -> str:
@@ -59,7 +61,8 @@ def pairs(inference: Inference, terms: Terms) -> Any:
     if not 2 <= len(by_term) <= _MAX_PAIR_TERMS:
         raise BayesregError(f"pairs needs from 2 to {_MAX_PAIR_TERMS} terms; got {len(by_term)}.")
     if inference.has_markov_chains:
-        diverging = _markov_chains(inference).statistic("diverging").ravel()
+        run = _markov_chains(inference)
+        diverging = run.diverging[:, run.tune :].ravel()
     else:
         diverging = np.zeros(len(inference.sample), dtype=bool)
     color = theme.METHOD_COLORS[inference.method]
@@ -69,12 +72,9 @@ def pairs(inference: Inference, terms: Terms) -> Any:
 def trace(inference: Inference, terms: Terms, warmup: bool, ax: Any) -> Any:
     spec, run = inference.spec, _markov_chains(inference)
     first = 0 if warmup else run.tune
-    by_term = {
-        spec.labels[index]: run.trace[:, first:, index] for index in chosen_terms(spec, terms, fixed=inference.fixed)
-    }
-    return chains.traces(
-        by_term, run.statistics["diverging"][:, first:], run.tune - first, _left_out(inference, terms), ax
-    )
+    chosen = chosen_terms(inference, terms, fixed=inference.fixed)
+    by_term = {spec.parameters[index].name: run.trace[:, first:, index] for index in chosen}
+    return chains.traces(by_term, run.diverging[:, first:], run.tune - first, _left_out(inference, terms), ax)
 
 
 def rank(inference: Inference, terms: Terms, bins: int, ax: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.named_terms import Terms, terms_of_each
 from bayesreg.analysis.negation import negated_spread
 from bayesreg.analysis.prediction import predictive_spread
 from bayesreg.analysis.quantities import Quantity
@@ -18,7 +19,7 @@ from bayesreg.plots import curves, scenes
 from bayesreg.plots.figures import distributions, theme
 from bayesreg.plots.layers import Layer, interval_words, make_layers, shared_axis
 from bayesreg.plots.shares import Category, chosen_categories, refuse_category
-from bayesreg.plots.terms import Terms, all_fixed, describe_fixed, left_out, term_spreads, terms_of_each
+from bayesreg.plots.terms import all_fixed, describe_fixed, left_out, term_spreads
 
 _MAX_BINS = 1000
 _KIND_NAMES = {"mean": "mean", "prediction": "new observation"}
@@ -31,14 +32,15 @@ def halfeye(
     layers = make_layers(by_name, level, interval)
     levels = f"{theme.percent(curves.inner_level(level))} and {theme.percent(level)}"
     words = f"Estimates with {levels} {interval_words(interval, *by_name.values())}s."
-    family = layers[0].inference.spec.family
-    if at is None or not family.has_categories:
-        refuse_category(category)
     if at is None:
+        refuse_category(category)
         by_term = _eyes_of_terms(layers, terms)
-        if any(each.spec.labels[index] in by_term for each in by_name.values() for index in each.fixed):
+        if any(each.spec.parameters[index].name in by_term for each in by_name.values() for index in each.fixed):
             words += " A point alone is fixed by its prior."
         return distributions.halfeyes(by_term, words + _describe_left_out(layers, terms), ax)
+    family = layers[0].inference.spec.family
+    if not family.has_categories:
+        refuse_category(category)
     if terms is not None:
         raise BayesregError("halfeye shows either terms or the prediction at a point; give terms= or at=, not both.")
     outcome = shared_axis(by_name, back_transform)
@@ -65,7 +67,9 @@ def _eyes_of_terms(layers: list[Layer], terms: Terms) -> dict[str, list[distribu
 def _describe_left_out(layers: list[Layer], terms: Terms) -> str:
     if len(layers) == 1:
         return left_out(layers[0].inference.spec, terms)
-    return "".join(f" For {layer.name},{cut}" for layer in layers if (cut := left_out(layer.inference.spec, terms)))
+    named = zip(layers, terms_of_each([layer.inference for layer in layers], terms), strict=True)
+    cuts = {layer.name: left_out(layer.inference.spec, its_terms) for layer, its_terms in named if its_terms != []}
+    return "".join(f" For {name},{cut}" for name, cut in cuts.items() if cut)
 
 
 def _eyes_at(
@@ -123,9 +127,9 @@ def histogram(inference: Inference, terms: Terms, level: float, interval: str, b
             np.array(spread.draws), spread.limits(summary.level, summary.interval), spread.estimate, strict=True
         )
         by_panel |= {name: distributions.Tally(*each) for name, each in zip(names, parts, strict=True)}
-    fixed = [name for index in inference.fixed if (name := inference.spec.labels[index]) in by_panel]
+    fixed = [name for index in inference.fixed if (name := inference.spec.parameters[index].name) in by_panel]
     if len(fixed) == len(by_panel):
-        raise all_fixed(fixed)
+        raise all_fixed(inference.spec, fixed)
     by_panel = {name: tally for name, tally in by_panel.items() if name not in fixed}
     words = (
         f"{inference.title}, with the estimate and its {theme.percent(level)} {interval_words(interval, inference)}."

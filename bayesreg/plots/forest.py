@@ -9,6 +9,7 @@ import numpy as np
 from bayesreg.analysis.answers import CONTRAST, Answers
 from bayesreg.analysis.contrasts import DIFFERENCE
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.named_terms import Terms, terms_of_each
 from bayesreg.analysis.summaries import describe_ratios, log_ratios, may_be_of_log_ratios
 from bayesreg.arguments import Array
 from bayesreg.design.columns import label
@@ -17,7 +18,6 @@ from bayesreg.plots import curves, scenes
 from bayesreg.plots.figures import distributions, forests, theme
 from bayesreg.plots.figures.forests import Intervals, RowName
 from bayesreg.plots.layers import Layer, interval_words, make_layers
-from bayesreg.plots.terms import Terms, terms_of_each
 from bayesreg.spec import Spec
 
 _MOST_INTERVALS = 120
@@ -51,9 +51,11 @@ def terms_forest(
         if named == []:
             continue
         chosen = _default_terms(spec, exponentiate) if named is None else spec.names.select(named)
-        indices = chosen[: max(1, _MOST_INTERVALS // len(layers))]
+        indices = layer.inference.foremost(chosen, max(1, _MOST_INTERVALS // len(layers)))
         cuts[layer.name] = _describe_cut(len(indices), len(chosen), "terms", "terms= chooses others")
-        names = [RowName("", spec.labels[index]) for index in indices]
+        if not spec.has_formula:
+            cuts[layer.name] = cuts[layer.name].replace("The first", "The worst")
+        names = [RowName("", spec.parameters[index].name) for index in indices]
         drawn.append(_intervals(layer, names, _ends_of_terms(layer, indices, exponentiate)))
     words = _describe_intervals(layers, interval, theme.percent(level)) + scenes.describe_each(cuts)
     axis = "estimate"
@@ -65,6 +67,8 @@ def terms_forest(
 
 def _default_terms(spec: Spec, exponentiate: bool) -> list[int]:
     """Effects on the mean. An intercept has no "no effect", and would squeeze the others."""
+    if not spec.has_formula:
+        return list(range(len(spec.parameters)))
     predictors = [each for each in spec.predictors if each is spec.mean or each.category is not None]
     if exponentiate and not may_be_of_log_ratios(spec):
         describe_ratios(spec)  # This refuses a model that has none.
@@ -78,6 +82,8 @@ def _default_terms(spec: Spec, exponentiate: bool) -> list[int]:
 
 def _ends_of_terms(layer: Layer, indices: list[int], exponentiate: bool) -> Array:
     inference, spec = layer.inference, layer.inference.spec
+    if exponentiate and not spec.has_formula:
+        describe_ratios(spec)  # This refuses it.
     if exponentiate and may_be_of_log_ratios(spec) and set(indices) <= set(spec.mean.coefficients.indices):
         return _exponentiated(inference.parameter_spread(indices).numbers(_with_median(layer).summary)[:, _ENDS])
     if exponentiate and (others := [spec.labels[index] for index in indices if not log_ratios(spec)[index]]):

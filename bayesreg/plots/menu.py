@@ -6,38 +6,38 @@ from typing import Any
 from bayesreg.analysis import requirements as needs
 from bayesreg.analysis.answers import Answers
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.named_terms import Terms
 from bayesreg.analysis.spread import EQUAL_TAILED
 from bayesreg.errors import BayesregError
 from bayesreg.plots import checks, estimates, fitted_curves, forest, group_effects, priors, studies, survival
 from bayesreg.plots import draws as draw_plots
 from bayesreg.plots.shares import Category
-from bayesreg.plots.terms import Terms
 
 _CHAINS = [needs.BAYESIAN, needs.MARKOV_CHAINS]
-_RESIDUALS = [needs.NOT_RESAMPLED, needs.FITTED_TO_OUTCOME]
+_RESIDUALS = [needs.FORMULA, needs.NOT_RESAMPLED, needs.FITTED_TO_OUTCOME]
 _NOT_A_PRIOR = needs.Requirement(
     lambda inference: inference.method != "prior",
     "under the priors alone, every group is like every other",
     "Use the model's reml(), glm() or sample()",
 )
-_GROUPS = [needs.GROUP_TERMS, _NOT_A_PRIOR]
+_GROUPS = [needs.FORMULA, needs.GROUP_TERMS, _NOT_A_PRIOR]
 REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "halfeye": [],
     "histogram": [needs.DRAWS],
     "density": [needs.DRAWS],
     "pairs": [needs.DRAWS],
-    "update": [needs.POSTERIOR],
-    "fit": [],
-    "lines": [needs.DRAWS],
+    "update": [needs.FORMULA, needs.POSTERIOR],
+    "fit": [needs.FORMULA],
+    "lines": [needs.FORMULA, needs.DRAWS],
     "resamples": [needs.RESAMPLES, needs.RESAMPLES_KEEP_ROWS],
-    "survival": [needs.TIME_TO_EVENT],
+    "survival": [needs.FORMULA, needs.TIME_TO_EVENT],
     "forest": [],
     "trace": _CHAINS,
     "rank": _CHAINS,
     "autocorrelation": _CHAINS,
     "running": _CHAINS,
-    "energy": _CHAINS,
-    "ppc": [needs.NOT_RESAMPLED],
+    "energy": [*_CHAINS, needs.ENERGIES],
+    "ppc": [needs.NOT_RESAMPLED, needs.REPLICATES],
     "qq": _RESIDUALS,
     "quantile_residuals": _RESIDUALS,
     "residuals": [needs.CLASSICAL_FIT],
@@ -53,7 +53,8 @@ class Plots:
 
     Tab completion offers those that apply; asking for another says why it does not. These arguments recur:
 
-    - ``terms``: the name of a term, or a list of names. By default all are shown, or the first of very many.
+    - ``terms``: the name of a term, or a list of names. By default all are shown, or the first of very many;
+      of a model with no formula, those that the sampler found hardest.
     - ``level`` and ``interval``: the interval's probability and how its ends are placed, as in ``tidy``.
     - ``back_transform``: show a log or square-root outcome in its column's own units, as in ``predict``.
     - ``parameter``: show one parameter of the family, such as "sigma", in place of the mean, as in ``predict``.

@@ -9,13 +9,14 @@ import pandas as pd
 from bayesreg.analysis.borrowing import describe_borrowing
 from bayesreg.analysis.data_alone import DataAlone, data_alone
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.named_terms import Terms
 from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED, Spread, t_spread
 from bayesreg.analysis.subgroup_level import SubgroupLevel, subgroup_level
 from bayesreg.arguments import Array
 from bayesreg.errors import PriorError
 from bayesreg.plots import curves
 from bayesreg.plots.figures import distributions, forests, theme
-from bayesreg.plots.terms import DEFAULT_PANELS, Terms, chosen_terms, left_out
+from bayesreg.plots.terms import DEFAULT_PANELS, chosen_terms, left_out
 from bayesreg.priors.in_force import PriorsInForce
 from bayesreg.priors.marginal import Marginal, MixtureMarginal
 from bayesreg.priors.rivals import robust_choices
@@ -75,7 +76,7 @@ def update(inference: Inference, terms: Terms, ax: Any) -> Any:
     fixed = np.flatnonzero(priors.bounds.lower == priors.bounds.upper).tolist()  # In the priors' own coordinates.
     panels = [
         _Panel(priors.names[k], draws[:, k], alone.spreads.get(k) if alone else None, _parts_of_prior(priors, k))
-        for k in chosen_terms(spec, terms, fixed=fixed)
+        for k in chosen_terms(inference, terms, fixed=fixed)
     ]
     if terms is None and ax is None and (level := subgroup_level(spec)) and level.weights[1:].any():
         panels.insert(0, _of_level(level, priors, draws, alone))

@@ -1,28 +1,39 @@
 """Choose the terms that a plot gives a panel to."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
+import numpy as np
+
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.named_terms import Terms
 from bayesreg.analysis.spread import Spread
 from bayesreg.errors import BayesregError, listing
 from bayesreg.parts.parameters import R_SQUARED
 from bayesreg.plots.figures import theme
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 
-Terms = str | list[str] | None
 DEFAULT_PANELS = 36
 
 
-def chosen_terms(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS, fixed: Collection[int] = ()) -> list[int]:
+def _named(spec: Spec, terms: Terms) -> Sequence[int]:
+    return range(len(spec.parameters)) if terms is None else spec.names.select(terms)
+
+
+def chosen_terms(
+    inference: Inference, terms: Terms, most: int = DEFAULT_PANELS, fixed: Collection[int] = ()
+) -> list[int]:
     """By default all parameters; of very many, each predictor's first coefficients and those that are not coefficients.
 
     The ``fixed`` ones are left out, for a plot of how draws vary.
     """
-    named = range(len(spec.parameters)) if terms is None else spec.names.select(terms)
-    indices = [index for index in named if index not in fixed]
+    spec, named = inference.spec, _named(inference.spec, terms)
+    indices = np.array(named)[~np.isin(named, list(fixed))].tolist()
     if not indices:
-        raise all_fixed([spec.labels[index] for index in named])
+        raise all_fixed(spec, _labels(spec, named))
+    if isinstance(spec, OutsideSpec):
+        return inference.foremost(_defined(spec, indices), _room(terms, most))
     if terms is not None:
         theme.check_panels(len(indices))
         return indices
@@ -35,14 +46,36 @@ def chosen_terms(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS, fixed: Co
     return sorted([*others, *in_turn, *thresholds][:most])
 
 
+def _labels(spec: Spec, indices: Iterable[int]) -> list[str]:
+    return [spec.parameters[index].name for index in indices]
+
+
+def _room(terms: Terms, most: int) -> int:
+    """A whole vector is cut to size, but each element that is named gets its panel."""
+    count = len(terms) if isinstance(terms, list | tuple) else 1
+    theme.check_panels(count)
+    return max(most, count)
+
+
+def _defined(spec: OutsideSpec, indices: list[int]) -> list[int]:
+    if spec.undefined[indices].all():
+        raise BayesregError(f"There is nothing to draw: {listing(_labels(spec, indices))} has NaN or infinite draws.")
+    return [index for index in indices if not spec.undefined[index]]
+
+
 def left_out(spec: Spec, terms: Terms, most: int = DEFAULT_PANELS, fixed: Collection[int] = ()) -> str:
     """The caption's sentences on what ``chosen_terms`` did not choose."""
     words, count = "", len(spec.parameters) - len(fixed)
-    if terms is None and count > most:
+    if isinstance(spec, OutsideSpec):
+        named = np.setdiff1d(_named(spec, terms), list(fixed)).astype(np.intp)
+        if len(undefined := named[spec.undefined[named]]):
+            words += f" Not drawn, for NaN or infinite draws: {listing(_labels(spec, undefined))}."
+        if (count := len(named) - len(undefined)) > _room(terms, most):
+            words += f" {_room(terms, most)} of {count:,} terms are shown, the worst first; terms= chooses others."
+    elif terms is None and count > most:
         words += f" {most} of {count:,} terms are shown; terms= chooses others."
     if fixed:
-        named = range(len(spec.parameters)) if terms is None else spec.names.select(terms)
-        words += describe_fixed([spec.labels[index] for index in named if index in fixed])
+        words += describe_fixed(_labels(spec, np.intersect1d(_named(spec, terms), list(fixed))))
     return words
 
 
@@ -50,8 +83,9 @@ def describe_fixed(names: Collection[str]) -> str:
     return f" Fixed, and so not drawn: {listing(names)}." if names else ""
 
 
-def all_fixed(names: Collection[str]) -> BayesregError:
-    return BayesregError(f"There is nothing to draw: a constant() prior fixes {listing(names)}. Choose other terms.")
+def all_fixed(spec: Spec, names: Collection[str]) -> BayesregError:
+    fixer = "a constant() prior" if spec.has_formula else "the model"
+    return BayesregError(f"There is nothing to draw: {fixer} fixes {listing(names)}. Choose other terms.")
 
 
 def term_spreads(inference: Inference, terms: Terms) -> Iterator[tuple[list[str], Spread]]:
@@ -62,22 +96,5 @@ def term_spreads(inference: Inference, terms: Terms) -> Iterator[tuple[list[str]
             yield from term_spreads(inference, parameters)
         yield [R_SQUARED], inference.r_squared()
     else:
-        indices = chosen_terms(inference.spec, names)
-        yield [inference.spec.labels[index] for index in indices], inference.parameter_spread(indices)
-
-
-def terms_of_each(inferences: Sequence[Inference], terms: Terms) -> list[Terms]:
-    """Models under comparison may differ in their terms; a name need only belong to one of them."""
-    if terms is None:
-        return [None] * len(inferences)
-    names = list(terms) if isinstance(terms, list | tuple) and terms else [str(terms)]
-    for name in names:
-        if not any(_has_term(inference, str(name)) for inference in inferences):
-            inferences[0].spec.names.select(name)  # This refuses it, and suggests a name.
-    return [[name for name in names if _has_term(inference, name)] for inference in inferences]
-
-
-def _has_term(inference: Inference, name: str) -> bool:
-    if name == R_SQUARED and inference.has_draws:
-        return True
-    return inference.spec.names.find(name) is not None or bool(inference.spec.names.find_term(name))
+        indices = chosen_terms(inference, names)
+        yield _labels(inference.spec, indices), inference.parameter_spread(indices)

@@ -15,14 +15,18 @@ from bayesreg.parts.predictors import Predictor
 from bayesreg.priors.prior_set import Source
 from bayesreg.report.document import Block, Facts, Heading, Note, TableBlock
 from bayesreg.report.outcome import likelihood_equation, outcome_cautions, outcome_facts
+from bayesreg.report.outside import describe_variables
 from bayesreg.review.subgroup import subgroup_of
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 
 _MOST_TERMS = 12
 _MOST_CATEGORIES = 6
 
 
 def audit(spec: Spec) -> list[Block]:
+    if isinstance(spec, OutsideSpec):
+        return describe_variables(spec.title, spec.variables, spec.outcome.layout)
     facts: dict[str, str | list[str]] = {
         "family": f"{spec.family.name}, {spec.family.link.name} link",
         "equation": [likelihood_equation(spec), *_equations(spec)],

@@ -12,6 +12,7 @@ import numpy as np
 from bayesreg.analysis.formulas_read import FormulasRead
 from bayesreg.analysis.group_effects import intraclass_correlation
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.requirements import REPLICATES, explain_absence
 from bayesreg.analysis.survival import has_one_shape, hazard_ratios, is_time_to_event, is_weibull
 from bayesreg.errors import BayesregError, listing
 from bayesreg.files import PathLike
@@ -31,17 +32,18 @@ _MOST_PREDICTORS = 4
 
 def write_report(path: PathLike, results: Mapping[str, Reportable]) -> Path:
     with stage("Writing the report"):
-        fits = _fits(results)
+        of_formulas = {name: result for name, result in results.items() if result._spec.has_formula}
+        fits = _fits(of_formulas)
         drawn_as = _drawn_as(fits)
         sections = {
             "Model": _models(results),
-            "Priors": _priors(results),
+            "Priors": _priors(of_formulas),
             "Estimates": _estimates(results),
-            "Fit": _curves({name: results[name] for name in fits} or results, drawn_as),
+            "Fit": _curves({name: results[name] for name in fits} or of_formulas, drawn_as),
             "Diagnostics": _diagnostics(results),
-            "Checks": _checks(fits, drawn_as),
+            "Checks": _checks(fits, drawn_as) + _recorded_checks(results),
         }
-        title = " and ".join(dict.fromkeys(result._spec.design.formula for result in results.values()))
+        title = " and ".join(dict.fromkeys(result._spec.title for result in results.values()))
         return write_page(path, title, sections, f"Made with bayesreg {metadata.version('bayesreg')}.")
 
 
@@ -66,7 +68,7 @@ def _same_model(first: Spec, second: Spec) -> bool:
     """Whether the formula, the family and the rows are all the same."""
     if first is second:
         return True
-    if not (first.in_memory and second.in_memory) or audit(first) != audit(second):
+    if not all(spec.in_memory and spec.has_formula for spec in (first, second)) or audit(first) != audit(second):
         return False
 
     def arrays(spec: Spec) -> list[Any]:
@@ -139,6 +141,8 @@ def _estimates(results: Mapping[str, Reportable]) -> list[Block]:
     blocks.append(_picture(_plots(fitted).halfeye, caption))
     for name, inference in inferences.items():
         blocks += _named(results[name]._blocks(), name)
+        if not inference.spec.has_formula:
+            continue
         if inference.method != "prior":
             blocks += _hazard_ratios(inference, name)
         if inference.method == "posterior":
@@ -223,6 +227,18 @@ def _diagnostics(results: Mapping[str, Reportable]) -> list[Block]:
     for name, result in results.items():
         if diagnosis := result._diagnosis_blocks():
             blocks += [*_named(diagnosis, name), _picture(_plots(result._inference).trace, f"The chains ({name}).")]
+    return blocks
+
+
+def _recorded_checks(results: Mapping[str, Reportable]) -> list[Block]:
+    blocks: list[Block] = []
+    for name, result in results.items():
+        if result._spec.has_formula:
+            continue
+        if reason := explain_absence("predictive check", [REPLICATES], result._inference):
+            blocks.append(Note(f"Not checked ({name}). {reason}"))
+        else:
+            blocks.append(_picture(_plots(result._inference).ppc, f"The data beside simulated data ({name})."))
     return blocks
 
 

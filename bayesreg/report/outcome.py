@@ -10,6 +10,7 @@ from bayesreg.design.columns import Labels
 from bayesreg.errors import counted, listing
 from bayesreg.families.response import EXACT, INTERVAL, LEFT, RIGHT
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 
 _MOST_CATEGORIES = 12
 _MOST_IN_A_HEADER = 6
@@ -24,6 +25,20 @@ def amount(cases: float) -> str:
 def describe_size(spec: Spec) -> str:
     rows = counted(len(spec), "row")
     return rows if spec.frequencies is None else f"{rows} for {amount(spec.case_count)} cases"
+
+
+def model_setting(spec: Spec) -> list[str]:
+    """The phrases under a result's heading that tell of its model and its rows."""
+    if isinstance(spec, OutsideSpec):
+        name = spec.outcome.layout.name
+        return [f"{counted(len(spec), 'observation')} of {name}"] if name else []
+    setting = [describe_size(spec)]
+    if not spec.least_squares:
+        setting.append(f"{spec.family.name} with the {spec.family.link.name} link")
+    setting += [
+        f"{each.prefix}* on the {each.link.name} scale" for each in spec.predictors[1:] if each.category is None
+    ]
+    return [*setting, *outcome_setting(spec)]
 
 
 def likelihood_equation(spec: Spec) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.analysis import prior_analysis
@@ -28,17 +29,19 @@ from bayesreg.analysis.inference import Inference, Method
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import Spread, drawn_spread
 from bayesreg.analysis.summaries import bayesian_r_squared, prior_moments
-from bayesreg.analysis.to_arviz import to_arviz
+from bayesreg.analysis.to_arviz import outside_to_arviz, to_arviz
 from bayesreg.analysis.unconverged import plainly_unconverged
-from bayesreg.arguments import Array, check_level
+from bayesreg.arguments import Array, Indices, check_level
 from bayesreg.bayes.chains import Chains, RunRecord
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, BayesregWarning, ConvergenceWarning, FitError, PriorWarning, warn
+from bayesreg.families.base import Family
 from bayesreg.parallel import single_threaded_blas
 from bayesreg.priors.prior_set import PriorSet
 from bayesreg.progress import stage
 from bayesreg.report.document import Block, Note
+from bayesreg.report.outside import describe_draws
 from bayesreg.report.tables import readable
 from bayesreg.results.diagnosis import Diagnosis
 from bayesreg.results.evidence import BayesFactor, Evidence
@@ -46,7 +49,9 @@ from bayesreg.results.grouped import GroupedDraws
 from bayesreg.results.loo import CrossValidation, LeaveOneOut
 from bayesreg.results.priors import Priors
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 from bayesreg.storage.bayesian import pack_draws
+from bayesreg.storage.outside import pack_outside
 
 # R² visits every row for every draw, unless the QR stands in for them. Past this many visits, printing leaves it out.
 _MOST_VISITS_TO_PRINT = 20_000_000
@@ -74,16 +79,21 @@ class BayesianResult(GroupedDraws):
 
     @property
     def _by_nuts(self) -> bool:
-        return bool(self._chains.statistics)
+        return self._chains.are_markov
 
     @cached_property
     def _uncertainty(self) -> Sample:
+        if not self._spec.has_formula:
+            return Sample(self._spec, self._chains.pooled(), cast("Family", None), self._record.seed)
         moments = prior_moments(self._spec) if self._method == "prior" else None
         return Sample(self._spec, self._chains.pooled(), self._spec.family, self._record.seed, moments=moments)
 
     @property
     def _inference(self) -> Inference:
         record, sample = self._record, self._uncertainty
+        if isinstance(self._spec, OutsideSpec):
+            description = describe_draws(self._spec, self._chains, record.seed)
+            return Inference(self._method, self._title, description, sample, chains=self._chains, leading=self._leading)
         if self._by_nuts:
             draws = f"NUTS by {record.nuts_by}, {record.settings.chains} × {record.settings.draws:,} draws"
         else:
@@ -93,7 +103,13 @@ class BayesianResult(GroupedDraws):
         description = f"{draws}, seed {record.seed}"
         return Inference(self._method, self._title, description, sample, self._r_squared_spread, chains=self._chains)
 
+    def _leading(self) -> Indices:
+        assert isinstance(self._spec, OutsideSpec)
+        return self._diagnostics.leading if self._by_nuts else np.argsort(self._spec.in_long_vector, kind="stable")
+
     def _pack(self) -> dict[str, Any]:
+        if isinstance(self._spec, OutsideSpec):
+            return {"kind": f"outside {self._method}", **pack_outside(self._spec, self._chains, self._record)}
         return {"kind": self._method, **pack_draws(self._spec, self._chains, self._record)}
 
     @cached_property
@@ -103,7 +119,22 @@ class BayesianResult(GroupedDraws):
     def _r_squared_spread(self) -> Spread:
         return drawn_spread(self._r_squared[None])
 
+    @readable
+    def glance(self) -> pd.Series:
+        """The cases, the family's own parameters and R². With no formula: the sizes, and the worst diagnostics."""
+        if not isinstance(self._spec, OutsideSpec):
+            return super().glance()
+        chains, draws, elements = self._chains.values.shape
+        entries: dict[str, float] = {"n": len(self._spec)} if self._spec.outcome.layout.name else {}
+        entries |= {"parameters": elements, "chains": chains, "draws": chains * draws}
+        if self._by_nuts and len(varying := self._diagnostics.varying):
+            r_hat, bulk, tail = self._diagnostics.convergence[varying].T
+            entries |= dict(zip(CONVERGENCE_COLUMNS, (r_hat.max(), bulk.min(), tail.min()), strict=True))
+        return pd.Series(entries, dtype=float)
+
     def _facts(self) -> dict[str, str]:
+        if not self._spec.has_formula:
+            return {}
         uses_qr = self._spec.least_squares and not self._spec.groups
         visits = len(self._spec) * len(self._uncertainty) * max(1, len(self._spec.family.categories))
         if uses_qr or visits <= _MOST_VISITS_TO_PRINT:
@@ -122,6 +153,8 @@ class BayesianResult(GroupedDraws):
         A parameter that a ``constant()`` prior fixes is in the group ``constant_data``, as are each row's censoring,
         bounds, known error, trials and weights. A row's log likelihood is that of all its cases together.
         """
+        if isinstance(self._spec, OutsideSpec):
+            return outside_to_arviz(self._spec, self._chains, self._method, pointwise)
         return to_arviz(self._uncertainty, self._chains, self._method, pointwise)
 
     @cached_property
@@ -130,6 +163,10 @@ class BayesianResult(GroupedDraws):
 
     def diagnose(self) -> Diagnosis:
         """For NUTS: R-hat, ESS, divergences, tree depth and E-BFMI, with the cause and remedy of any failure."""
+        return self._diagnosis
+
+    @cached_property
+    def _diagnosis(self) -> Diagnosis:
         return Diagnosis(self._diagnostics, self._record)
 
     def _diagnosis_blocks(self) -> list[Block]:
@@ -198,7 +235,7 @@ class Posterior(BayesianResult):
 
     @property
     def _title(self) -> str:
-        return "Posterior" if self._by_nuts else "Laplace approximation to the posterior"
+        return "Posterior" if self._by_nuts or not self._spec.has_formula else "Laplace approximation to the posterior"
 
     @cached_property
     def _conflict(self) -> str:
@@ -206,6 +243,8 @@ class Posterior(BayesianResult):
 
     def _warnings(self) -> list[Caution]:
         cautions = super()._warnings()
+        if not self._spec.has_formula:
+            return cautions
         if self._conflict:
             cautions.append(Caution(self._conflict, PriorWarning))
         if (aliases := self._spec.describe_aliases()) and not self._spec.constants_settle_aliases():
@@ -300,7 +339,7 @@ class Posterior(BayesianResult):
         return table.iloc[0].rename("weight of the informed part") if len(table) == 1 else table
 
     def _blocks(self, level: float = 0.95) -> list[Block]:
-        words = describe_borrowing(self._uncertainty)
+        words = describe_borrowing(self._uncertainty) if self._spec.has_formula else ""
         return [*super()._blocks(level), *([Note(words)] if words else [])]
 
     @readable
@@ -326,9 +365,13 @@ def run_sampler(kind: type[Sampled], spec: Spec, request: Request) -> Sampled:
         result = kind(spec, *sample_and_diagnose(spec, request, likelihood=kind._method == "posterior"))
         cautions = result._warnings()
     warn_of_fallback(result._record.kernel_fault)
+    warn_of_all(cautions)
+    return result
+
+
+def warn_of_all(cautions: list[Caution]) -> None:
     for caution in cautions:
         warn(caution.text, caution.category)
-    return result
 
 
 @readable
@@ -339,6 +382,9 @@ def compare_loo(**models: Posterior | CrossValidation) -> pd.DataFrame:
         raise BayesregError(
             f"compare_loo takes two or more named posteriors, as in compare_loo(a=post_a, b=post_b); got {got}."
         )
+    for name, model in models.items():
+        if isinstance(model, Posterior) and (reason := model._why_absent("loo")):
+            raise BayesregError(f"{name!r} cannot be scored. {reason}")
     log_jacobians = common_scale({name: model._spec for name, model in models.items()})
     scores = {}
     for name, model in models.items():

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayesreg.analysis.inference import Inference
+from bayesreg.analysis.named_terms import Terms, terms_of_each
 from bayesreg.analysis.spread import COLUMNS, EQUAL_TAILED
 from bayesreg.design.transforms import outcome_transform
 from bayesreg.errors import BayesregError
@@ -15,6 +16,7 @@ from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Note
 from bayesreg.report.side_by_side import side_by_side
 from bayesreg.report.tables import ResultTable, readable
+from bayesreg.results.grouped import has_effects_in_mean
 from bayesreg.results.means import Means, saying_outcomes, stack_hypotheses, stack_methods
 from bayesreg.results.result import Result, Storable
 
@@ -47,9 +49,20 @@ class Comparison(Storable):
         inputs = (pd.DataFrame(each.inputs_at(), range(len(each))) for each in tables.values())
         return ResultTable.of(stack_methods(tables), {name: column.array for name, column in pd.concat(inputs).items()})
 
-    def tidy(self, level: float = 0.95, *, interval: str = EQUAL_TAILED, **options: Any) -> pd.DataFrame:
-        """Every result's ``tidy``. A result that lacks the ``interval`` asked for gives its equal-tailed one."""
-        return self._stacked(lambda result, ends: result.tidy(level, interval=ends, **options), interval)
+    def tidy(
+        self, level: float = 0.95, *, interval: str = EQUAL_TAILED, terms: Terms = None, **options: Any
+    ) -> pd.DataFrame:
+        """Every result's ``tidy``. A result that lacks the ``interval`` asked for gives its equal-tailed one.
+
+        Each of the ``terms`` need only belong to one result.
+        """
+        named = dict(zip(self._results.values(), terms_of_each(list(self._inferences.values()), terms), strict=True))
+
+        def rows(result: Result, ends: str) -> pd.DataFrame:
+            table = result.tidy(level, interval=ends, terms=named[result] or None, **options)
+            return table.head(0) if named[result] == [] else table
+
+        return self._stacked(rows, interval)
 
     def predict(
         self, new: Any = None, kind: str = "mean", level: float = 0.95, *, interval: str = EQUAL_TAILED, **options: Any
@@ -116,7 +129,7 @@ class Comparison(Storable):
         return self._saying_what_counts(pd.DataFrame(rows, self._methods).reindex(columns=COLUMNS))
 
     def _saying_what_counts(self, table: pd.DataFrame) -> pd.DataFrame:
-        grouped = [name for name, result in self._results.items() if result._spec.mean.groups]
+        grouped = [name for name, result in self._results.items() if has_effects_in_mean(result._spec)]
         words = f"r_squared counts the group effects in {', '.join(grouped)}"
         return table.rename_axis(columns=words if grouped else None)
 
@@ -153,6 +166,6 @@ def compare(**results: Result) -> Comparison:
         if not isinstance(result, Result):
             raise BayesregError(
                 f"compare takes the results of ols, glm, bootstrap, sample_prior or sample; {name} is a "
-                f"{type(result).__name__}."
+                f"{type(result).__name__}. For draws from PyMC, Bambi, NumPyro or Stan, use br.from_arviz({name})."
             )
     return Comparison(results)

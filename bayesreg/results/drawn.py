@@ -33,12 +33,13 @@ class DrawnResult(Result):
         """The seed that gives this result again."""
         return self._uncertainty.seed
 
-    def draws(self, r_squared: bool = False) -> pd.DataFrame:
-        """A column for each parameter, indexed by ``chain`` and ``draw``."""
-        values, names = self._uncertainty.values, self._spec.labels
+    def draws(self, r_squared: bool = False, *, terms: str | list[str] | None = None) -> pd.DataFrame:
+        """A column for each parameter, or for each of the ``terms``, indexed by ``chain`` and ``draw``."""
+        values, names = self._uncertainty.values, pd.Index(self._spec.labels, name="term")
+        chosen = slice(len(names)) if terms is None else self._spec.names.select(terms)
         chains = self._inference.chain_count
         index = pd.MultiIndex.from_product([range(chains), range(len(values) // chains)], names=["chain", "draw"])
-        table = pd.DataFrame(values[:, : len(names)], index=index, columns=pd.Index(names, name="term"), copy=True)
+        table = pd.DataFrame(values[:, chosen], index=index, columns=names[chosen], copy=True)
         if r_squared:
             table[R_SQUARED] = np.array(self._r_squared_spread().draws).ravel()
         return table

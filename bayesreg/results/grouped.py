@@ -8,8 +8,13 @@ from bayesreg.parts.parameters import R_SQUARED
 from bayesreg.report.tables import readable
 from bayesreg.results.drawn import DrawnResult
 from bayesreg.results.result import Result
+from bayesreg.spec import Spec
 
 _WITH_EFFECTS = f"{R_SQUARED} (with group effects)"
+
+
+def has_effects_in_mean(spec: Spec) -> bool:
+    return bool(spec.groups and spec.mean.groups)
 
 
 class GroupVerbs(Result):
@@ -17,10 +22,12 @@ class GroupVerbs(Result):
 
     def _saying_what_counts(self, series: pd.Series) -> pd.Series:
         """R² keeps its key and its name, which programs read, so the words go in the index's heading."""
-        return series.rename_axis(f"{R_SQUARED} counts the group effects") if self._spec.mean.groups else series
+        return (
+            series.rename_axis(f"{R_SQUARED} counts the group effects") if has_effects_in_mean(self._spec) else series
+        )
 
     def _facts(self) -> dict[str, str]:
-        renamed = {R_SQUARED: _WITH_EFFECTS} if self._spec.mean.groups else {}
+        renamed = {R_SQUARED: _WITH_EFFECTS} if has_effects_in_mean(self._spec) else {}
         return {renamed.get(name, name): text for name, text in super()._facts().items()}
 
     @readable

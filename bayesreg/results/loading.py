@@ -17,6 +17,7 @@ from bayesreg.storage.bayesian import unpack_draws
 from bayesreg.storage.classical import unpack_bootstrap, unpack_theory
 from bayesreg.storage.grouped import unpack_grouped_bootstrap, unpack_grouped_theory
 from bayesreg.storage.migration import migrate_model, migrate_result
+from bayesreg.storage.outside import unpack_outside
 from bayesreg.storage.spec import unpack_spec
 
 # The inverse of each result's ``_pack``, by its kind, given the rebuilt model.
@@ -33,6 +34,7 @@ _WITH_GROUPS: dict[str, Callable[[Spec, dict[str, Any]], Any]] = {
     "theory": lambda spec, content: ClassicalFit(unpack_grouped_theory(spec, content)),
     "bootstrap": lambda spec, content: Bootstrap(unpack_grouped_bootstrap(spec, content)),
 }
+_OUTSIDE = {"outside prior": PriorDraws, "outside posterior": Posterior}
 
 
 def load(path: PathLike) -> Any:
@@ -46,6 +48,8 @@ def _unpack(content: dict[str, Any], saved_format: int) -> Any:
     kind = content["kind"]
     if kind == "comparison":
         return Comparison({name: _unpack(each, saved_format) for name, each in content["results"]})
+    if kind in _OUTSIDE:
+        return _OUTSIDE[kind](*unpack_outside(content))
     if kind not in _WITH_MODEL:
         raise BayesregError(f"It holds a kind of result, {kind!r}, that this bayesreg lacks; upgrade bayesreg.")
     spec = unpack_spec(migrate_model(content["model"], saved_format))

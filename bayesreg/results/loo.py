@@ -8,6 +8,7 @@ import pandas as pd
 from bayesreg.analysis.cross_validation.scores import Scores, total_and_error
 from bayesreg.errors import counted
 from bayesreg.report.document import Block, Facts, Heading, Note, Printable
+from bayesreg.spec.outside import OutsideSpec
 
 
 class CrossValidation(Printable):
@@ -17,7 +18,7 @@ class CrossValidation(Printable):
         self._scores, self._doubt, self._spec = scores, doubt, scores.posterior.spec
 
     def _by_row(self, values: Any, name: str) -> pd.Series:
-        return pd.Series(values, index=self._spec.table.index, name=name, copy=True)
+        return pd.Series(values, index=self._spec.row_labels, name=name, copy=True)
 
     @property
     def elpd(self) -> float:
@@ -71,6 +72,8 @@ class CrossValidation(Printable):
                 f"The model predicts {self._spec.table.locate(unsteady)} so badly that no steady score was found, and "
                 "elpd is too low. Use refit=True if there are very many, or a family that allows for outliers."
             )
+        if isinstance(self._spec, OutsideSpec):
+            sentences.append(self._spec.outcome.caution)
         if scores.failed_refits:
             sentences.append(f"{counted(scores.failed_refits, 'refit')} failed the sampler's diagnostics.")
         return " ".join(filter(None, sentences))
@@ -83,7 +86,7 @@ class CrossValidation(Printable):
         }
 
     def _blocks(self) -> list[Block]:
-        heading = Heading(f"{self._scores.method} cross-validation: {self._spec.design.formula}")
+        heading = Heading(f"{self._scores.method} cross-validation: {self._spec.title}")
         blocks: list[Block] = [heading, Facts(self._facts())]
         if caution := self._caution():
             blocks.append(Note(caution, warning=True))
@@ -101,7 +104,7 @@ class LeaveOneOut(CrossValidation):
     @property
     def refitted(self) -> pd.Index:
         """The rows whose value comes from a refit."""
-        return self._spec.table.index[self._scores.refitted]
+        return self._spec.row_labels[self._scores.refitted]
 
     def plot_pareto_k(self, *, ax: Any = None) -> Any:
         """Each row's Pareto k."""
@@ -112,6 +115,11 @@ class LeaveOneOut(CrossValidation):
     def _unrefitted(self) -> str:
         if not (count := int((self._scores.unreliable & ~self._scores.refitted).sum())):
             return ""
+        if not self._spec.has_formula:
+            return (
+                f"Pareto k is above {self._scores.threshold:.2g} in {counted(count, 'row')}, so elpd is unreliable, "
+                "and likely too high. Such a row sways the fit, as an outlier or a group's only row does."
+            )
         return (
             f"Pareto k is above {self._scores.threshold:.2g} in {counted(count, 'row')} that were not "
             "refitted, so elpd is too high. Use loo(refit=True) or kfold()."
@@ -120,6 +128,6 @@ class LeaveOneOut(CrossValidation):
     def _facts(self) -> dict[str, str]:
         high = int((self.pareto_k > self._scores.threshold).sum())
         words = f"at most {self.pareto_k.max():.2f}; {counted(high, 'row')} above {self._scores.threshold:.2g}"
-        if high:
+        if high and self._spec.has_formula:
             words += f", {len(self.refitted):,} refitted"
         return super()._facts() | {"Pareto k": words}

@@ -16,7 +16,7 @@ from bayesreg.analysis.derived_priors import derive_priors
 from bayesreg.analysis.inference import MAX_SIMULATIONS, Inference
 from bayesreg.analysis.marginal_effects import marginal_effects
 from bayesreg.analysis.new_rows import inputs_of
-from bayesreg.analysis.predictive_checks import check_statistic, read_statistic
+from bayesreg.analysis.predictive_checks import check_recorded, check_statistic, read_statistic
 from bayesreg.analysis.requirements import explain_absence, hide_absent_verbs
 from bayesreg.analysis.residual_checks import check_residuals
 from bayesreg.analysis.residuals import plug_in
@@ -33,13 +33,15 @@ from bayesreg.priors.robust import check_weight
 from bayesreg.report.contents import write_report
 from bayesreg.report.document import Block, Document, Facts, Heading, Note, Printable, TableBlock
 from bayesreg.report.numbers import cell
-from bayesreg.report.outcome import describe_size, outcome_setting
+from bayesreg.report.outcome import model_setting
+from bayesreg.report.outside import leading_rows
 from bayesreg.report.tables import ResultTable, readable
 from bayesreg.results.checking import PredictiveCheck, ResidualChecks
 from bayesreg.results.means import Means
 from bayesreg.results.priors import Priors
 from bayesreg.results.verbs import REQUIREMENTS
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 from bayesreg.storage.archive import write_archive
 
 if TYPE_CHECKING:
@@ -78,9 +80,12 @@ class Result(Storable):
 
     @readable
     def tidy(
-        self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None, exponentiate: bool = False
-    ) -> pd.DataFrame:
+        self, level: float = 0.95, *, interval: str = EQUAL_TAILED, point: str | None = None,
+        exponentiate: bool = False, terms: str | list[str] | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
         """One row a parameter: ``estimate``, ``std_error``, ``lower``, ``upper``, and the method's own columns.
+
+        ``terms`` chooses rows by name; the name of a factor or of a vector stands for all its rows.
 
         ``exponentiate`` turns coefficients into odds or rate ratios; those of a formula such as ``sigma ~ x``, into
         ratios of that parameter. If the mean's are no log ratios, they stay as they are, and the table's heading
@@ -94,6 +99,8 @@ class Result(Storable):
         summary = inference.summary(level, interval, point)
         spread = inference.parameter_spread(list(range(len(spec.parameters))), summary.point, exponentiate=exponentiate)
         table = spread.table(summary, pd.Index(spec.labels, name="term")).assign(**self._method_columns(spread))
+        if terms is not None:
+            table = table.iloc[spec.names.select(terms)]
         return table if heading is None else table.rename_axis(columns=heading)
 
     def _method_columns(self, spread: Spread) -> dict[str, Any]:
@@ -265,7 +272,10 @@ class Result(Storable):
         """
         inference = self._inference
         statistic, seed = read_statistic(stat), inference.seed(seed)
-        checked = check_statistic(inference.simulation_draws(draws, seed), statistic, by, seed)
+        if isinstance(self._spec, OutsideSpec):
+            checked = check_recorded(self._spec, stat, by, check_count("draws", draws, most=MAX_SIMULATIONS))
+        else:
+            checked = check_statistic(inference.simulation_draws(draws, seed), statistic, by, seed)
         return PredictiveCheck(checked, inference.method, by)
 
     def residuals(self, kind: str = "response", *, seed: int | None = None) -> pd.Series:
@@ -334,21 +344,13 @@ class Result(Storable):
 
     def _blocks(self, level: float = 0.95) -> list[Block]:
         spec, inference = self._spec, self._inference
-        setting = [describe_size(spec)]
-        if not spec.least_squares:
-            setting.append(f"{spec.family.name} with the {spec.family.link.name} link")
-        setting += [
-            f"{each.prefix}* on the {each.link.name} scale" for each in spec.predictors[1:] if each.category is None
-        ]
-        setting += outcome_setting(spec)
-        setting += [inference.description, f"{100 * level:g}% {inference.interval_name} intervals"]
-        blocks: list[Block] = [
-            Heading(f"{inference.title}: {self.formula}"),
-            Note("; ".join(setting)),
-            TableBlock(self.tidy(level)),
-        ]
+        setting = [*model_setting(spec), inference.description, f"{100 * level:g}% {inference.interval_name} intervals"]
+        table = self.tidy(level)
+        blocks: list[Block] = [Heading(f"{inference.title}: {spec.title}"), Note("; ".join(setting))]
+        blocks += [TableBlock(table)] if spec.has_formula else leading_rows(table, inference.foremost, "tidy()")
         if fixed := inference.fixed:
-            blocks.append(Note(f"Fixed by a constant() prior: {listing(spec.labels[index] for index in fixed)}."))
+            fixer = "a constant() prior" if spec.has_formula else "the model"
+            blocks.append(Note(f"Fixed by {fixer}: {listing(table.index[fixed])}."))
         if facts := self._facts():
             blocks.append(Facts(facts))
         return blocks + [Note(caution, warning=True) for caution in self._cautions() if caution]

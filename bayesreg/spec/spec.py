@@ -8,7 +8,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 import pandas as pd
 
-from bayesreg.arguments import Array, Indices, blocks
+from bayesreg.arguments import Array, Indices, Mask, blocks
 from bayesreg.design.columns import Labels, Table, as_labels, gaps_in, read_column
 from bayesreg.design.design import Design
 from bayesreg.design.encoded import EncodedRows
@@ -54,9 +54,19 @@ class Spec:
     frozen_priors: PriorsInForce | None = field(default=None, kw_only=True)
     event_status: str | None = field(default=None, kw_only=True)  # The value of Surv's status that marks an event.
     in_memory: ClassVar[bool] = True
+    has_formula: ClassVar[bool] = True
 
     def __len__(self) -> int:
         return len(self.encoded)
+
+    @property
+    def title(self) -> str:
+        """What headings call the model."""
+        return self.design.formula
+
+    @property
+    def row_labels(self) -> pd.Index:
+        return self.table.index
 
     def require_outcome(self) -> None:
         if not self.design.has_outcome and self.response.values is None:  # A refit may bring an outcome of its own.
@@ -272,6 +282,11 @@ class Spec:
             return self.frozen_priors
         usual = complete(self.matched, self.parts, self.defaults.prior, self.column_means)
         return widen_defaults(usual, self.defaults)
+
+    @property
+    def fixed(self) -> Mask:
+        """The parameters that a ``constant()`` prior holds still."""
+        return self.priors.fixed
 
     @property
     def column_means(self) -> list[Array]:

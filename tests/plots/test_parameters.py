@@ -51,8 +51,8 @@ def test_results_under_comparison_share_one_default_column():
 
 
 def test_of_very_many_terms_each_formula_shows_some():
-    spec = br.Model("y ~ factor(site); sigma ~ z", DATA)._spec
-    assert [spec.labels[k] for k in chosen_terms(spec, None, 5)][-2:] == ["sigma_Intercept", "sigma_z"]
+    fit = br.Model("y ~ factor(site); sigma ~ z", DATA).sample_prior(10, seed=1)
+    assert [fit.tidy().index[k] for k in chosen_terms(fit._inference, None, 5)][-2:] == ["sigma_Intercept", "sigma_z"]
 
 
 def test_groups_in_the_formula_for_sigma_alone():

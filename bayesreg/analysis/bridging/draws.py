@@ -1,6 +1,7 @@
 """Means over a posterior's draws, and their Monte Carlo errors."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -8,11 +9,13 @@ from bayesreg.analysis import arviz_stats
 from bayesreg.analysis.sample import Sample
 from bayesreg.arguments import Array, Indices
 from bayesreg.design.matrix import MEAN
+from bayesreg.errors import BayesregError
 from bayesreg.families.base import Family
 from bayesreg.families.distribution import OutcomeDistribution
-from bayesreg.families.response import EXACT
+from bayesreg.families.response import EXACT, Response
 from bayesreg.parts.predictors import Predictor
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec, RecordedOutcome
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,38 @@ def variance_of_mean(series: Array, chain_count: int) -> float:
     return float(series.var() / (len(series) * efficiency(series, chain_count)))
 
 
+@dataclass(frozen=True)
+class _RecordedRows:
+    """Stands in for a distribution, with what an outside model has recorded of some rows."""
+
+    outcome: RecordedOutcome
+    rows: slice | Indices
+
+    @property
+    def response(self) -> Response:
+        observed = self.outcome.observed
+        return Response(np.zeros(1) if observed is None else observed[self.rows, None])
+
+    def log_density(self, _y: Array) -> Array:
+        assert self.outcome.log_likelihood is not None
+        return np.array(self.outcome.log_likelihood.values[:, self.rows].T, dtype=np.float64, order="C")
+
+    def simulate(self, _rng: np.random.Generator) -> Array:
+        outcome = self.outcome
+        assert outcome.log_likelihood is not None
+        replicates = None if outcome.replicates is None else outcome.replicates.values
+        if outcome.observed is None or replicates is None or replicates.shape != outcome.log_likelihood.values.shape:
+            raise BayesregError(
+                "The PIT needs the observed data, and a simulated outcome for each draw and each term of the log "
+                "likelihood. These draws lack them."
+            )
+        return replicates[:, self.rows].T
+
+
 def outcome_at(sample: Sample, spec: Spec, rows: slice | Indices) -> OutcomeDistribution:
     """Rows by draws. The rows are those of ``spec``, which the sample need not have been fitted to."""
+    if isinstance(spec, OutsideSpec):
+        return cast("OutcomeDistribution", _RecordedRows(spec.outcome, rows))
     return sample.distribution(spec.encoded[rows], spec.response[rows])
 
 

@@ -1,6 +1,7 @@
 """Leave each row out by Pareto-smoothed importance sampling, and by a refit where that is unreliable."""
 
 from concurrent.futures import Executor
+from itertools import compress
 
 import numpy as np
 
@@ -18,9 +19,10 @@ from bayesreg.analysis.cross_validation.own_effects import OwnEffects
 from bayesreg.analysis.cross_validation.refits import MAX_REFITS, Refitter, with_refits
 from bayesreg.analysis.cross_validation.scores import Scores, pareto_threshold
 from bayesreg.arguments import Array, Mask, blocks, generator
-from bayesreg.errors import BayesregError
+from bayesreg.errors import BayesregError, FitError, listing
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.parallel import run_batches
+from bayesreg.spec.outside import OutsideSpec
 
 MIN_DRAWS = 100
 # From a Pareto k of 0.5 the weights have no variance, and smoothing them leaves a bias that adds up over the rows.
@@ -38,6 +40,9 @@ def leave_one_out(fit: Fit, refit: bool | None, seed: int, executor: Executor | 
     posterior, spec = fit.sample, fit.sample.spec
     if len(posterior) < MIN_DRAWS or (spec.frequencies is None and len(spec) < 2):
         raise BayesregError(f"LOO needs {MIN_DRAWS} draws and 2 rows; there are {len(posterior)} and {len(spec)}.")
+    if isinstance(spec, OutsideSpec):
+        _check_recorded(spec, refit)
+        return _Reweighting(fit, seed).scores()
     scores = _Reweighting(fit, seed).scores()
     rows = np.flatnonzero(scores.unreliable)
     if refit is False or (refit is None and len(rows) > MAX_REFITS):
@@ -45,9 +50,24 @@ def leave_one_out(fit: Fit, refit: bool | None, seed: int, executor: Executor | 
     return with_refits(scores, Refitter(spec, seed, 1, fit if fit.converged else None), list(rows[:, None]), executor)
 
 
+def _check_recorded(spec: OutsideSpec, refit: bool | None) -> None:
+    if refit:
+        raise BayesregError("loo(refit=True) needs a formula, to fit the model again without a row.")
+    assert spec.outcome.log_likelihood is not None
+    if (undefined := ~np.isfinite(spec.outcome.log_likelihood.values).all(axis=0)).any():
+        names = spec.outcome.log_likelihood.layout.element_names
+        raise FitError(
+            f"The log likelihood is NaN or infinite in some draws, for {listing(compress(names, undefined))}."
+        )
+
+
 def _relative_ess(fit: Fit) -> float:
-    """A typical parameter's effective draws, as a share of its draws."""
-    varying = np.flatnonzero(~fit.sample.spec.priors.fixed)[:_MOST_TERMS_TIMED]
+    """A typical parameter's effective draws, as a share of its draws. Of an outside model it is ArviZ's figure."""
+    sample = fit.sample
+    if not sample.spec.has_formula:
+        by_chain = sample.values.reshape(fit.chain_count, -1, sample.values.shape[1])
+        return 1.0 if fit.chain_count == 1 else float(arviz_stats.mean_ess(by_chain).mean() / len(sample))
+    varying = np.flatnonzero(~fit.sample.spec.fixed)[:_MOST_TERMS_TIMED]
     if not len(varying):
         return 1.0
     sizes = arviz_stats.mean_ess(fit.sample.values[:, varying].reshape(fit.chain_count, -1, len(varying)))
@@ -60,7 +80,8 @@ class _Reweighting:
     def __init__(self, fit: Fit, seed: int) -> None:
         self.posterior, self.spec, self.chain_count, self.seed = fit.sample, fit.sample.spec, fit.chain_count, seed
         self.held_out = one_case_at_a_time(self.spec)
-        self.effects = OwnEffects(self.posterior, self.spec, self.held_out.counts)
+        if self.spec.groups:
+            self.effects = OwnEffects(self.posterior, self.spec, self.held_out.counts)
         self.threshold = pareto_threshold(len(self.posterior))
         self.elpd, self.lpd, self.shapes = np.full((3, len(self.spec)), np.nan)
         self.ranks = np.full((len(self.spec), 2), np.nan)

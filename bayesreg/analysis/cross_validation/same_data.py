@@ -10,11 +10,13 @@ from bayesreg.arguments import Array, Mask
 from bayesreg.classical.anova import check_same_rows
 from bayesreg.design.columns import Labels, as_series
 from bayesreg.design.transforms import in_own_units
-from bayesreg.errors import BayesregError
+from bayesreg.errors import BayesregError, DataWarning, warn
 from bayesreg.families.response import EXACT, INTERVAL, LEFT, RIGHT
 from bayesreg.spec import Spec
+from bayesreg.spec.outside import OutsideSpec
 
 _ROUNDING = 1e-9
+_SINGLE_ROUNDING = 1e-6  # NumPyro keeps its data in single precision.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,8 @@ def common_scale(specs: dict[str, Spec], verb: str = "compare_loo") -> list[Arra
     Precision weights and known errors may differ. They are part of a model of the outcome, where trials, censoring and
     truncation are part of the outcome.
     """
+    if not all(spec.has_formula for spec in specs.values()):
+        return _scale_of_recorded(specs)
     for (name, spec), (other_name, other) in itertools.combinations(specs.items(), 2):
         pair = f"{name!r} and {other_name!r}"
         _check_rows(verb, pair, spec, other)
@@ -50,6 +54,72 @@ def common_scale(specs: dict[str, Spec], verb: str = "compare_loo") -> list[Arra
     for (name, first), (other_name, second) in itertools.combinations(observed.items(), 2):
         _check_events(verb, f"{name!r} and {other_name!r}", first, second)
     return [each.log_jacobian for each in observed.values()]
+
+
+def _scale_of_recorded(specs: dict[str, Spec]) -> list[Array]:
+    """An outside model's scores cannot be converted, so the first of those sets the scale."""
+    recorded = {name: spec for name, spec in specs.items() if isinstance(spec, OutsideSpec)}
+    of_formulas = {name: spec for name, spec in specs.items() if spec.has_formula}
+    if len(of_formulas) > 1:
+        common_scale(of_formulas)
+    for name, each in recorded.items():
+        if each.outcome.observed is None:
+            raise BayesregError(
+                f"{name!r} has no observed data, so its scores may be of another outcome than the others'. Give them, "
+                "as in br.from_arviz(draws, observed={'y': y})."
+            )
+    first_name, first = next(iter(recorded.items()))
+    return [_log_jacobian_to(first, spec, f"{first_name!r} and {name!r}") for name, spec in specs.items()]
+
+
+def _log_jacobian_to(first: OutsideSpec, spec: Spec, pair: str) -> Array:
+    target, log_jacobian = first.outcome.observed, np.zeros(len(spec))
+    if spec is first:
+        return log_jacobian
+    values = spec.outcome.observed if isinstance(spec, OutsideSpec) else spec.y
+    assert target is not None
+    assert values is not None
+    if spec.frequencies is not None:
+        raise BayesregError(
+            f"{pair} cannot be compared: one has weights(), and leaves out a case where the other leaves out a row."
+        )
+    if len(spec) != len(first) or len(values) != len(target):
+        raise BayesregError(
+            f"compare_loo needs fits to the same rows, and {pair} have {len(first):,} and {len(spec):,} observations. "
+            "Drop the rows with missing values first, and fit each model to what is left."
+        )
+
+    def agree(numbers: Array) -> bool:
+        return bool(np.allclose(numbers, target, rtol=_SINGLE_ROUNDING, atol=_ROUNDING * np.abs(target).mean()))
+
+    same = agree(values)
+    if not same and spec.has_formula:
+        if spec.family.has_categories or np.isin(values, (0, 1)).all():
+            same = spec.family.discrete and _is_one_to_one(values, target)
+        else:
+            converted = _observed(spec, own_units=True)
+            same, log_jacobian = agree(converted.values), converted.log_jacobian
+    if not same or not np.isfinite(log_jacobian).all():
+        raise BayesregError(
+            f"compare_loo needs one outcome, with its rows in one order, and the observed values of {pair} differ. "
+            "A model of log(y) compares with one of y only if it was written as a formula."
+        )
+    _check_recorded_measure(first, spec, pair)
+    return log_jacobian
+
+
+def _check_recorded_measure(first: OutsideSpec, spec: Spec, pair: str) -> None:
+    discrete = spec.outcome.discrete if isinstance(spec, OutsideSpec) else spec.family.discrete
+    if None in (discrete, first.outcome.discrete):
+        words = "a model of whole numbers may give probabilities or densities, and its draws do not say which"
+        warn(f"{pair} compare only if both give the same: {words}.", DataWarning)
+    elif discrete != first.outcome.discrete:
+        raise BayesregError(
+            f"{pair} cannot be compared by compare_loo: one gives probabilities and the other densities, which change "
+            "with the outcome's units. Compare their predictive checks instead."
+        )
+    if spec.has_formula and (spec.design.additions.is_censored or spec.design.additions.is_truncated):
+        warn(f"{pair} compare only if both are censored and truncated alike, which the draws do not show.", DataWarning)
 
 
 def _check_rows(verb: str, pair: str, spec: Spec, other: Spec) -> None:

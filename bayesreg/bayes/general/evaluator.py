@@ -25,21 +25,28 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 _CHAINED = {"Add": operator.add, "Mul": operator.mul}  # These take any number of operands.
 
 
+def with_data_fixed(outputs: Sequence[Any]) -> list[Any]:
+    """With each shared variable's present value in its place."""
+    import pytensor.tensor as pt
+    from pytensor.compile import SharedVariable
+    from pytensor.graph import clone_replace, graph_inputs
+
+    shared = [each for each in graph_inputs(outputs) if isinstance(each, SharedVariable)]
+    return clone_replace(list(outputs), {each: pt.constant(each.get_value()) for each in shared})
+
+
 class NumpyFunction:
     """The ``outputs`` as a function of the ``inputs``. The model's data are fixed at their present values."""
 
-    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        import pytensor.tensor as pt
-        from pytensor.compile import SharedVariable
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any], *, rewrites: bool = True) -> None:
         from pytensor.compile.mode import Mode
-        from pytensor.graph import FunctionGraph, clone_replace, graph_inputs
+        from pytensor.graph import FunctionGraph
 
-        shared = [each for each in graph_inputs(outputs) if isinstance(each, SharedVariable)]
-        outputs = clone_replace(list(outputs), {each: pt.constant(each.get_value()) for each in shared})
-        graph = FunctionGraph(list(inputs), outputs)
+        graph = FunctionGraph(list(inputs), with_data_fixed(outputs))
         # A parameter out of its range then gives a density of zero, and not an exception.
         mode = Mode("py", "fast_run").including("local_check_parameter_to_ninf_switch").excluding(*_NOT_FOR_NUMPY)
-        mode.optimizer.rewrite(graph)
+        if rewrites:
+            mode.optimizer.rewrite(graph)
 
         nodes = graph.toposort()
         slots = {variable: slot for slot, variable in enumerate(graph.variables | set(graph.inputs))}
@@ -111,7 +118,8 @@ def _in_pytensor(node: Any) -> Callable[..., list[Any]]:
 
     if isinstance(node.op, OpFromGraph):  # It would compile its inner graph by itself, with Numba.
         inner = node.op.fgraph.unfreeze() if hasattr(node.op.fgraph, "unfreeze") else node.op.fgraph
-        return NumpyFunction(inner.inputs, inner.outputs)
+        # Rewriting the inside of an operation such as softmax would find that operation again, without end.
+        return NumpyFunction(inner.inputs, inner.outputs, rewrites=not hasattr(node.op, "build_inner_graph"))
     node.op.prepare_node(node, None, None, "py")
     is_array = [hasattr(each.type, "ndim") and hasattr(each.type, "broadcastable") for each in node.inputs]
 

@@ -1,6 +1,6 @@
 """Any function that gives a log density and its gradient, as a ``Density``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,3 +67,22 @@ class GeneralDensity:
         count = self.target.dimension
         free = self.whitening.center + points[..., :count] @ self.whitening.scale.T
         return np.concatenate([self.target.bounds.from_free(free), points[..., count:]], axis=-1)
+
+
+class FreeDensity:
+    """A log density that is sampled just as it is. If it ``lifts_lock``, chains can run it side by side."""
+
+    def __init__(self, log_density: Callable[[Array], Sequence[Array]], dimension: int, *, lifts_lock: bool) -> None:
+        self.log_density, self.dimension, self.lifts_lock = log_density, dimension, lifts_lock
+        self.draws_done = 0
+
+    def at(self, point: Array) -> tuple[float, Array]:
+        """nutpie takes any value that is not finite for a divergence."""
+        try:
+            height, gradient = self.log_density(point)
+        except (np.linalg.LinAlgError, ZeroDivisionError):
+            return -np.inf, np.full(self.dimension, np.nan)
+        return float(height), gradient
+
+    def parameters(self, points: Array) -> Array:
+        return points

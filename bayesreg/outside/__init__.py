@@ -1,0 +1,1 @@
+"""Models that have no formula: anyone's draws, and any PyMC model."""
