@@ -1,6 +1,8 @@
 """The one door to arviz-stats. Arrays go in, and every level is passed, since ArviZ's defaults change."""
 
 import functools
+import os
+import threading
 import warnings
 from typing import Any
 
@@ -10,6 +12,12 @@ from scipy import special
 from bayesreg.arguments import Array, blocks
 
 _SHORTEST_TAIL = 20  # PSIS smooths at least this many of 100 or more weights.
+# arviz-stats swaps the warning filters in each autocovariance. Two threads doing so can leave all warnings ignored.
+_filters_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_filters_lock.acquire, after_in_parent=_filters_lock.release, after_in_child=_filters_lock.release
+    )
 
 
 def _stats() -> Any:
@@ -24,7 +32,7 @@ def hdi(draws: Array, level: float) -> Array:
 
 
 def kde(draws: Array) -> tuple[Array, Array]:
-    with warnings.catch_warnings():
+    with _filters_lock, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         grid, density, _ = _stats().kde(draws, grid_len=256, bw="silverman")
     return grid, density
@@ -68,10 +76,11 @@ def convergence(values: Array) -> Array:
     # Each call of arviz-stats has a fixed cost near that of one parameter's work, so several go in together.
     for part in blocks(len(usable), splits[0].size if len(splits) else 1):
         series = np.array([_compared_series(splits[index]) for index in usable[part]])
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _filters_lock:
             r_hat = _stats().rhat(series[:, :2], method="identity")
             sizes = _stats().ess(series[:, 1:], method="identity")
-        found[usable[part]] = np.column_stack([r_hat.max(axis=1), sizes[:, 0], sizes[:, 1:].min(axis=1)])
+        # Draws that take two values may all be equally far from their median, which leaves only the bulk's R-hat.
+        found[usable[part]] = np.column_stack([np.fmax(*r_hat.T), sizes[:, 0], sizes[:, 1:].min(axis=1)])
     return found
 
 
@@ -87,7 +96,7 @@ def mean_ess(values: Array) -> Array:
     if values.shape[1] < 8:
         return np.full(values.shape[2], np.nan)
     # ArviZ takes draws that span less than 1e-15 for constant, so the units must not matter.
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _filters_lock:
         standard = np.nan_to_num((values - values.mean(axis=(0, 1))) / values.std(axis=(0, 1)))
         return np.atleast_1d(_stats().ess(standard, chain_axis=0, draw_axis=1, method="mean"))
 
@@ -111,7 +120,7 @@ def pareto_shape(log_weights: Array) -> float:
 
 def autocorrelation(values: Array) -> Array:
     """Along the last axis."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _filters_lock:
         return _stats().autocorr(values, axis=-1)
 
 
@@ -146,7 +155,7 @@ def power_scaling(values: Array, log_factor: Array, delta: float = 0.01) -> Arra
         logs = (power - 1) * log_factor if tailless else stats.power_scale_lw(log_factor, alpha=power)
         return special.softmax(logs)[None]
 
-    with np.errstate(all="ignore"), warnings.catch_warnings():
+    with np.errstate(all="ignore"), _filters_lock, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         lower, upper = map(weights, powers)
         return np.array([float(stats.power_scale_sense(column[None], lower, upper, *powers)) for column in values.T])

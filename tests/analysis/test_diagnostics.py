@@ -1,3 +1,5 @@
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -146,3 +148,10 @@ def test_a_fixed_coefficient_is_no_ridge():
     model = br.Model("y ~ x + z", simulated(), priors={"z": "constant(0)"})
     with pytest.warns(br.ConvergenceWarning):
         assert model.sample(60, seed=1, precondition=False).diagnose().cause == "too few draws"
+
+
+def test_diagnosing_in_threads_leaves_the_warning_filters_alone():
+    draws, before = np.random.default_rng(0).normal(size=(2, 2000, 5)), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: (arviz_stats.convergence(draws), arviz_stats.mean_ess(draws)), range(40)))
+    assert warnings.filters == before
