@@ -16,7 +16,7 @@ from bayesreg.arguments import check_number, choose_seed
 from bayesreg.design.additions import split_left_side
 from bayesreg.design.columns import label
 from bayesreg.design.syntax import Node, parse_several
-from bayesreg.errors import BayesregError, BayesregWarning, DataError, FitError, listing, warn
+from bayesreg.errors import BayesregError, BayesregWarning, ConvergenceWarning, DataError, FitError, listing, warn
 from bayesreg.families import FAMILIES, make_family
 from bayesreg.files import as_path, output_target
 from bayesreg.mixed.gaussian import has_normal_errors
@@ -26,6 +26,7 @@ from bayesreg.reading.files import read_data
 from bayesreg.results.comparison import Comparison, compare
 from bayesreg.results.priors import Priors
 from bayesreg.results.result import Result
+from bayesreg.workbench import from_arviz
 
 _MOST_GROUPED_ROWS = 2_000
 
@@ -80,6 +81,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     report.add_argument("--table", metavar="NAME", help="the sheet or R data frame, if the file has several")
     report.add_argument("-o", "--output", help="the page to write (default: DATA's name with -report.html, here)")
+    diagnose = commands.add_parser("diagnose", help="say whether any sampler's draws converged, and if not why")
+    diagnose.add_argument("data", metavar="FILE", help="a NetCDF file of ArviZ's groups, as to_netcdf() writes")
+    diagnose.add_argument("--variables", nargs="+", metavar="NAME", help="the variables to look at (default: all)")
+    diagnose.add_argument("--outcome", metavar="NAME", help="the observed variable for the page, if there are several")
+    diagnose.add_argument("-o", "--output", help="also write a page of estimates, diagnostics and plots")
     return parser
 
 
@@ -169,6 +175,22 @@ def _analyse(options: argparse.Namespace) -> Comparison:
     return compare(**results, posterior=model.sample(seed=seed))
 
 
+def _diagnose(options: argparse.Namespace) -> str:
+    output = None if options.output is None else _output(options)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The diagnosis says it in full.
+        result = from_arviz(options.data, variables=options.variables, outcome=options.outcome)
+    text = str(result.diagnose())
+    return text if output is None else f"{text}\n\nWrote {result.report(output)}"
+
+
+def _compare(options: argparse.Namespace) -> str:
+    output = _output(options)
+    comparison = demo.run_demo() if options.command == "demo" else _analyse(options)
+    text = f"{comparison}\n\nWrote {comparison.report(output)}"
+    return f"{demo.STORY}\n\n{text}" if options.command == "demo" else text
+
+
 def _output(options: argparse.Namespace) -> str:
     """Where the page goes. A path that cannot take it is refused now, and not after the analysis."""
     output = f"{Path(options.data).stem}-report.html" if options.output is None else options.output
@@ -196,18 +218,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", BayesregWarning)
             warnings.showwarning = _show_warning
-            output = _output(options)
-            comparison = demo.run_demo() if options.command == "demo" else _analyse(options)
-            page = comparison.report(output)
+            text = _diagnose(options) if options.command == "diagnose" else _compare(options)
     except BayesregError as error:
         print(f"bayesreg: error: {_one_line(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("bayesreg: interrupted", file=sys.stderr)
         return 130
-    text = f"{comparison}\n\nWrote {page}"
-    if options.command == "demo":
-        text = f"{demo.STORY}\n\n{text}"
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, errors="replace").decode(encoding))
     return 0
