@@ -32,7 +32,7 @@ def brute_force(model, data, density):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
-def test_loo_agrees_with_leaving_each_row_out(family):
+def test_loo_agrees_with_leaving_each_row_out(family, monkeypatch):
     rng = np.random.default_rng(0)
     x = np.append(rng.normal(size=19), 6)
     data = pd.DataFrame({"x": x, "y": outcome(family, 1 + 0.3 * x, rng)})
@@ -47,11 +47,19 @@ def test_loo_agrees_with_leaving_each_row_out(family):
             else stats.norm.logpdf(row.y, eta, draws["sigma"])
         )
 
-    # The far row's Pareto k scatters about 0.7, and the test is of draws that call for a refit.
-    posteriors = (model.sample(seed=seed) for seed in range(40))
-    posterior = next(each for each in posteriors if len(each.loo().refitted))
-    expected = brute_force(model, data, density)
-    loo, every_row = posterior.loo(), posterior.kfold(20)
+    def far_row_above_the_limit(*arguments, smoothed=arviz_stats.smoothed_loo_weights):
+        weights, shapes = smoothed(*arguments)
+        shapes[19] = max(shapes[19], 0.71)
+        return weights, shapes
+
+    posterior, expected = model.sample(seed=1), brute_force(model, data, density)
+    # The far row's Pareto k scatters about 0.7, so it is held above: the test is of the refit that follows.
+    with monkeypatch.context() as patch:
+        patch.setattr(arviz_stats, "smoothed_loo_weights", far_row_above_the_limit)
+        loo = posterior.loo()
+        with pytest.warns(br.ConvergenceWarning, match="1 row that were not refitted"):
+            posterior.loo(refit=False)
+    every_row = posterior.kfold(20)
     assert list(loo.refitted) == list(loo.pareto_k.index[loo.pareto_k > 0.7]) == [19]
     # A row's Monte Carlo error is at most about 0.03, in either estimate.
     for found in (loo, every_row):
@@ -59,8 +67,6 @@ def test_loo_agrees_with_leaving_each_row_out(family):
         assert found.elpd == pytest.approx(expected.sum(), abs=0.25)
     if family == "gaussian":
         assert_allclose(loo.pit, every_row.pit, atol=ERRORS * 0.015)
-    with pytest.warns(br.ConvergenceWarning, match="1 row that were not refitted"):
-        posterior.loo(refit=False)
 
 
 def test_compare_loo_ranks_models_and_stacks_them():
