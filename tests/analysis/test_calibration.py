@@ -12,6 +12,7 @@ PRIORS = {"Intercept": "normal(0.5, 1)", "*": "normal(0, 0.5)"}
 
 
 @pytest.mark.parametrize(("family", "link"), FAMILY_LINKS)
+@pytest.mark.study
 def test_every_family_is_calibrated(family, link):
     found = br.Model("y ~ x", simulated(family, link, rows=10), family, link, PRIORS).calibrate(100, seed=1, draws=250)
     assert found.table.p_value.min() > 1e-4
@@ -19,12 +20,14 @@ def test_every_family_is_calibrated(family, link):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.study
 def test_grouped_models_are_calibrated(family):
     model = br.Model("y ~ x + (x | g)", simulated(family, rows=15), family, priors=PRIORS | {"sd(g)": "normal(0, 0.5)"})
     assert model.calibrate(100, seed=1, draws=250).table.p_value.min() > 1e-4
 
 
 @pytest.mark.parametrize(("weight", "term", "reading"), [(4.0, "x", "too narrow"), (1e-9, "log likelihood", "too low")])
+@pytest.mark.study
 def test_a_sampler_broken_on_purpose_is_caught(weight, term, reading, monkeypatch):
     """It counts each row four times, or not at all."""
     honest = factors.Factor

@@ -53,6 +53,7 @@ def test_quantile_residuals_of_a_true_model_are_uniform_and_repeat(family):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "negative_binomial"])
+@pytest.mark.study
 def test_no_residual_test_rejects_a_true_model_too_often(family):
     with unwarned(br.ConvergenceWarning):
         tables = [

@@ -91,6 +91,7 @@ def test_residuals_with_no_meaning_are_refused(make, kind, cause, rng):
 
 
 @pytest.mark.parametrize("make", [lifetimes, capped_counts, amounts, proportions, ratings, choices])
+@pytest.mark.study
 def test_the_tests_keep_their_size(make, rng):
     fits = 30
     tables = [make(rng).glm().check_residuals(simulations=200, seed=seed).table for seed in range(fits)]

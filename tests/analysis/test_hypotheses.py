@@ -92,6 +92,7 @@ def test_a_variance_is_tested_at_the_level_of_its_interval(options):
     assert fit.hypothesis(f"0.01 < sigma < {upper}").p_value == pytest.approx(0.05, abs=1e-3)
 
 
+@pytest.mark.study
 def test_tests_of_an_intraclass_correlation_keep_their_level():
     rng, g, rejected = np.random.default_rng(0), np.arange(40) % 8, []
     for _ in range(150):

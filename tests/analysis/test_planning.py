@@ -30,23 +30,30 @@ def assert_power(plan, expected):
         assert_rate(round(power * count), count, rate)
 
 
+@pytest.mark.study
 def test_it_matches_power_t_test():
     plan = TRIAL.plan([20, 50, 100, 200], "arm > 0", truth=TRUTH, simulations=400, seed=1)
     assert_power(plan, [0.1838375, 0.4099896, 0.6968888, 0.9404272])
     table = plan.tidy()
-    assert [panel.get_title("left") for panel in plan.plot().axes[:2]] == ["power", "width of the interval"]
     assert list(table) == ["power", "mcse", "width", "wrong_sign", "exaggeration"]
     df = table.index.to_numpy() - 2
     widths = 2 * stats.t.ppf(0.975, df) * np.sqrt(4 / (df + 2) * stats.chi2.median(df) / df)
     assert table.width.to_numpy() == pytest.approx(widths, rel=0.04)
 
 
+def test_the_plot_shows_power_and_width():
+    plan = TRIAL.plan([20, 50], "arm > 0", truth=TRUTH, simulations=20, seed=1)
+    assert [panel.get_title("left") for panel in plan.plot().axes[:2]] == ["power", "width of the interval"]
+
+
+@pytest.mark.study
 def test_it_matches_power_prop_test():
     model = br.Model("y ~ arm", {"arm": [0, 1]}, "binomial", priors={"Intercept": "normal(0, 9)", "*": "normal(0, 9)"})
     truth = {"Intercept": special.logit(0.3), "arm": -special.logit(0.3)}
     assert_power(model.plan(200, "arm > 0", truth=truth, seed=1), [0.8281094])
 
 
+@pytest.mark.study
 def test_wrong_signs_and_exaggeration_match_their_closed_forms():
     """An effect of 0.3 standard errors, tested at 90% in each direction."""
     row = known_sigma("flat()").plan(4, "one > 0", 0.9, {"one": 0.15}, 1500, seed=1).tidy().iloc[0]
@@ -58,6 +65,7 @@ def test_wrong_signs_and_exaggeration_match_their_closed_forms():
     assert row.exaggeration == pytest.approx(size / (right + wrong) / 0.3, abs=ERRORS * 1.5 / np.sqrt(sure))
 
 
+@pytest.mark.study
 def test_assurance_and_the_cost_of_borrowing_match_their_closed_forms():
     """Under normal(0.3, 0.2), which is worth 25 rows, 25 more pass when their mean is above this."""
     model, least = known_sigma("normal(0.3, 0.2)"), (1.96 * np.sqrt(50) - 7.5) / 25
@@ -76,6 +84,7 @@ def test_a_range_is_an_equivalence_test():
 
 
 @pytest.mark.parametrize("arms", [("control", "drug"), ("active", "control")])
+@pytest.mark.study
 def test_historical_controls_raise_the_power_and_drift_costs_less_if_robust(arms):
     scores = stats.zscore(np.random.default_rng(0).normal(size=400))
     history, term = br.Model("y ~ 1", {"y": scores, "arm": ["control"] * 400}).ols(), f"arm[T.{arms[1]}]"
@@ -90,14 +99,22 @@ def test_historical_controls_raise_the_power_and_drift_costs_less_if_robust(arms
     assert robust.tidy().power.iloc[0] < 0.15 < 0.9 < plain.tidy().power.iloc[0]
 
 
-def test_more_clusters_give_the_power_of_a_t_test_on_their_means():
+def schools():
     design = pd.DataFrame({"school": np.repeat(["a", "b"], 10), "arm": np.repeat([0, 1], 10)})
     known = {"sigma": "constant(1)", "sd(school)": "constant(0.5)"}
-    model = br.Model("y ~ arm + (1 | school)", design, priors=WEAK | known)
-    plan = model.plan(test="arm > 0", truth=TRUTH, groups={"school": [10, 40]}, simulations=150, seed=1)
+    return br.Model("y ~ arm + (1 | school)", design, priors=WEAK | known)
+
+
+@pytest.mark.study
+def test_more_clusters_give_the_power_of_a_t_test_on_their_means():
+    plan = schools().plan(test="arm > 0", truth=TRUTH, groups={"school": [10, 40]}, simulations=150, seed=1)
     assert plan.tidy().index.tolist() == [(10, 100), (40, 400)]
     assert_power(plan, stats.norm.sf(1.96 - 0.5 / np.sqrt(4 * (0.25 + 1 / 10) / np.array([10, 40]))))
     assert plan.plot().axes[0].get_xlabel() == "groups of school"
+
+
+def test_a_plan_with_groups_names_them():
+    model = schools()
     both = model.plan([40, 80], "arm > 0", truth=TRUTH, groups={"school": [10, 20]}, simulations=20, seed=1)
     assert [text.get_text() for text in both.plot().legends[0].texts] == ["10 of school", "20 of school"]
     assert "same groups of 'school'" in " ".join(repr(model.plan(40, "arm > 0", 0.9, TRUTH, 20, 1)).split())
@@ -140,7 +157,9 @@ def test_truth_may_be_a_result():
         )
 
 
-@pytest.mark.parametrize("kind", [*FAMILIES, *outcomes.KINDS], ids=str)
+@pytest.mark.parametrize(
+    "kind", [*FAMILIES, *(pytest.param(kind, marks=pytest.mark.study) for kind in outcomes.KINDS)], ids=str
+)
 def test_every_outcome_can_be_planned(kind):
     model = br.Model("y ~ x", simulated(kind), kind) if isinstance(kind, str) else kind.model("x", kind.data(200))
     posterior = model.sample(seed=1)

@@ -53,6 +53,7 @@ def test_highest_density_intervals_of_a_skewed_prediction():
 
 
 @pytest.mark.parametrize("family", ["gamma", "beta", "student"])
+@pytest.mark.study
 def test_glm_prediction_intervals_cover(family):
     hits, rng = 0, np.random.default_rng(0)
     for _ in range(300):
@@ -140,6 +141,7 @@ def test_back_transforms_give_the_mean_and_the_quantiles_in_own_units(left, undo
     assert result.predict(new, "link", back_transform=True).estimate.item() == pytest.approx(undo(3.2), rel=0.03)
 
 
+@pytest.mark.study
 def test_the_interval_of_a_back_transformed_mean_covers():
     rng, hits = np.random.default_rng(0), 0
     for _ in range(600):

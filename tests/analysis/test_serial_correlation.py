@@ -96,6 +96,7 @@ def test_a_series_that_only_grows_is_not_taken_for_a_sorted_one(predictor):
         ("gamma", "y ~ x + g + factor(site)", ["site", "g"]),
     ],
 )
+@pytest.mark.study
 def test_a_true_model_sorted_by_its_predictors_is_rejected_at_the_stated_level(family, formula, by):
     rejected, count = 0, 150
     for seed in range(count):
@@ -188,6 +189,7 @@ def with_zeros(family, seed):
 
 @pytest.mark.parametrize("family", ["gaussian", "negative_binomial"])
 @pytest.mark.parametrize("by", [["zero"], ["g", "zero"], ["zero", "x"]])
+@pytest.mark.study
 def test_a_block_of_zeros_is_left_out_and_raises_no_more_alarms_than_stated(family, by):
     rejected, count = 0, 25
     for seed in range(count):

@@ -110,6 +110,7 @@ EQUAL_SPREAD = {
 
 
 @pytest.mark.parametrize("case", EQUAL_SPREAD)
+@pytest.mark.study
 def test_equal_spread_is_not_rejected_too_often(case):
     count, formula, errors, cluster = EQUAL_SPREAD[case]
     rejected = 0

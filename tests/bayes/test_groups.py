@@ -204,6 +204,7 @@ def test_new_groups_are_harder_to_predict_than_new_rows(sleep):
         br.compare_loo(rows=by_row, groups=by_group)
 
 
+@pytest.mark.study
 def test_residuals_of_a_true_model_show_no_trend_with_the_prediction():
     trends = []
     for seed in range(60):

@@ -100,6 +100,7 @@ def test_anova_refuses_what_it_cannot_compare(other, words):
         br.anova(FIT, other)
 
 
+@pytest.mark.study
 def test_r_squared_limits_cover_the_populations():
     rng, hits = np.random.default_rng(0), 0
     for _ in range(600):

@@ -149,6 +149,7 @@ def test_the_permutation_statistic_is_theorys_and_so_nearly_is_its_p_value():
 @pytest.mark.parametrize(
     ("family", "term"), [("gaussian", "z"), ("gaussian", "factor(h)"), ("poisson", "z"), ("binomial", "factor(h)")]
 )
+@pytest.mark.study
 def test_the_permutation_test_holds_its_size_beside_a_correlated_predictor(family, term):
     rejected = 0
     for seed in range(300):

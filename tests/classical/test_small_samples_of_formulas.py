@@ -21,6 +21,7 @@ def clustered(seed, sizes=(6,) * 10, correlation=0.8):
     return pd.DataFrame({"y": x + np.exp(0.4 * z) * noise, "x": x, "z": z, "site": site})
 
 
+@pytest.mark.study
 def test_the_intercept_of_sigma_is_covered_with_ten_clusters():
     """CR2 alone covers about 78% here."""
     fits = (br.Model(FORMULA, clustered(seed)).glm(cluster="site") for seed in range(120))
@@ -51,6 +52,7 @@ def test_the_noise_that_fixed_effects_absorb_counts_in_the_error():
     assert row.lower < 0 < row.upper
 
 
+@pytest.mark.study
 def test_few_rows_are_covered():
     """Maximum likelihood's z intervals cover about 82% here."""
     hits = 0

@@ -43,6 +43,7 @@ def test_under_a_constant_sigma_the_mean_has_the_robust_errors_of_least_squares(
         assert_allclose(ours, theirs)
 
 
+@pytest.mark.study
 def test_clustered_intervals_cover_the_slopes():
     site, hits = np.repeat(np.arange(40), 6), 0
     for seed in range(100):
@@ -131,6 +132,7 @@ def test_cooks_distance_is_near_that_of_refitting():
         assert distance == pytest.approx(move @ precision @ move / 7, rel=0.3)  # It takes one Newton step only.
 
 
+@pytest.mark.study
 def test_permutation_tests_hold_their_level_and_find_effects():
     rejected = np.zeros(2)
     for seed in range(100):

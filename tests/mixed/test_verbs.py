@@ -37,6 +37,7 @@ def test_a_balanced_design_has_the_t_intervals_of_its_mean_squares():
     assert fit.hypothesis("exp(Intercept) = 1")["df_residual"] == pytest.approx(5, rel=1e-3)
 
 
+@pytest.mark.study
 def test_intervals_for_known_and_new_groups_cover():
     rng, hits = np.random.default_rng(0), np.zeros(2)
     for _ in range(200):

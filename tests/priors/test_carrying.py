@@ -82,6 +82,7 @@ def test_an_irrelevant_added_term_costs_the_others_none_of_their_precision():
         ("y ~ dose + age", "y ~ dose + age + I(dose^2)", 1.0, 200),
     ],
 )
+@pytest.mark.study
 def test_carried_priors_hold_the_truth_as_often_as_they_claim(before, after, curve, earlier_rows):
     """Given the added term's true coefficient, the prior's central 80% for the slope of dose holds 2."""
     added, truth = ("I(dose^2)", curve) if curve else ("age", 0.5)

@@ -56,6 +56,7 @@ def test_it_matches_metafor():
     assert priors.heterogeneity().estimate["Intercept"] == pytest.approx(0.5597, rel=0.1)
 
 
+@pytest.mark.study
 def test_intervals_hold_a_new_studys_slope():
     hits = []
     for first in range(0, 6000, 100):

@@ -76,6 +76,7 @@ def test_draws_from_the_prior_are_as_its_table_says():
         assert_draws_agree(draws, *table[["estimate", "std_error", "lower", "upper"]].to_numpy().T)
 
 
+@pytest.mark.study
 def test_calibration_passes_under_a_mixture():
     priors = {"x": "0.6 * normal(1, 0.1) + 0.4 * normal(0, 1)", "Intercept": "normal(0, 1)", "sigma": "gamma(4, 4)"}
     calibration = br.Model("y ~ x", simulated(rows=10), priors=priors).calibrate(200, seed=1, draws=300)

@@ -59,6 +59,7 @@ def test_with_new_covariates_the_prior_stays_on_the_controls_average(family):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+@pytest.mark.study
 def test_intervals_for_the_treatment_cover(family):
     hits = []
     for seed in range(150):
