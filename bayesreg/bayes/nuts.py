@@ -10,6 +10,7 @@ import numpy as np
 from bayesreg.arguments import Array
 from bayesreg.bayes.chains import MAX_TREE_DEPTH, Chains, Settings
 from bayesreg.bayes.engine import WhitenedDensity
+from bayesreg.bayes.general.compiled import CompiledDensity
 from bayesreg.bayes.general.target import FreeDensity, GeneralDensity
 from bayesreg.bayes.kernel.target import Kernel
 from bayesreg.errors import FitError
@@ -28,17 +29,21 @@ _STATISTICS = {
 }
 
 
-def _native_model(kernel: Kernel, start: Callable[[int], Array]) -> Any:
+def _native_model(density: Kernel | CompiledDensity, start: Callable[[int], Array]) -> Any:
     from nutpie.compile_pymc import CompiledPyMCModel
 
-    size = kernel.dimension
+    size = density.dimension
+    if isinstance(density, Kernel):
+        log_density, expand, user_data = density.log_density, density.expand, density.table.words
+    else:
+        log_density, expand, user_data = density.c_log_density, density.c_expand, density.shared
     known = {
         "dims": {"theta": ("parameter",)},
-        "compiled_logp_func": kernel.log_density,
-        "compiled_expand_func": kernel.expand,
+        "compiled_logp_func": log_density,
+        "compiled_expand_func": expand,
         "initial_point_func": start,
-        "user_data": kernel.table.words,
-        "shared_data": {"kernel": kernel},  # The sampler keeps this alive, and with it every array.
+        "user_data": user_data,
+        "shared_data": {"density": density},  # The sampler keeps this alive, and with it every array.
         "n_expanded": size,
         "shape_info": (["theta"], [slice(0, size)], [(size,)]),
         "_n_dim": size,
@@ -84,15 +89,12 @@ def run_nuts(
     """
     import nutpie
 
-    if isinstance(density, Kernel):
+    if isinstance(density, Kernel | CompiledDensity):
         model, cores, label = _native_model(density, start), min(settings.chains, available_cores()), "Sampling"
     else:
         assert isinstance(density, GeneralDensity | FreeDensity)
-        # Threads would otherwise only wait for each other at Python's lock.
-        cores = (
-            min(settings.chains, available_cores()) if isinstance(density, FreeDensity) and density.lifts_lock else 1
-        )
-        model, label = _python_model(density, start), "Sampling with the general engine"
+        # Threads would only wait for each other at Python's lock.
+        model, cores, label = _python_model(density, start), 1, "Sampling with the general engine"
     total = settings.chains * (settings.tune + settings.draws * settings.thin)
     sampler = nutpie.sample(
         model,

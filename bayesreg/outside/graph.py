@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arguments import Array
+from bayesreg.bayes.general.compiled import CompiledDensity
 from bayesreg.bayes.general.evaluator import NumpyFunction, with_data_fixed
 from bayesreg.bayes.general.target import FreeDensity
 from bayesreg.bayes.kernel.native import compiler_lock
@@ -18,9 +19,6 @@ from bayesreg.errors import BayesregError, FitError
 from bayesreg.outside.imported import plain_array
 from bayesreg.progress import stage
 from bayesreg.spec.outside import Variable
-
-# With this many numbers in its data, a gradient takes long enough that a second compilation, for threads, pays.
-_CELLS_FOR_THREADS = 10_000
 
 
 @contextlib.contextmanager
@@ -54,35 +52,22 @@ class ModelGraph:
     """
 
     def __init__(self, model: Any, start: Mapping[str, Array], *, exchangeable: bool = False) -> None:
-        import pytensor
-        import pytensor.tensor as pt
-
         self.model, self.start = model, start
         self.values = [model.rvs_to_values[each] for each in model.free_RVs]
         self.shapes = [np.shape(start[value.name]) for value in self.values]
-        ends = [0, *itertools.accumulate(int(np.prod(shape)) for shape in self.shapes)]
-        self.places, self.size = list(itertools.starmap(slice, itertools.pairwise(ends))), ends[-1]
-        self.point = pt.vector("point", shape=(self.size,), dtype="float64")
-        self._replacements = {
-            value: self.point[places].reshape(shape).astype(value.dtype)
-            for value, places, shape in zip(self.values, self.places, self.shapes, strict=True)
-        }
-        self._outcomes: list[Any] = []
-        self._inputs, self._outcome_values = [self.point], []
+        self.point, self.places, self._replacements = _in_one_vector("point", self.values, self.shapes)
+        self.size = self.point.type.shape[0]
         self._densities: dict[tuple[str, ...], FreeDensity | None] = {}
-        for variable in model.observed_RVs if exchangeable else ():
-            data = np.asarray(model.rvs_to_values[variable].eval())
-            shared = pytensor.shared(data, shape=data.shape, name=variable.name)
-            model.rvs_to_values[variable], model.values_to_rvs[shared] = shared, variable
-            self._replacements[shared] = shared.type()
-            self._inputs.append(self._replacements[shared])
-            self._outcomes.append(shared)
-            self._outcome_values.append(data)
+        self._outcomes = [_made_exchangeable(model, each) for each in model.observed_RVs] if exchangeable else []
+        observed = [each.get_value() for each in self._outcomes]
+        self._data, _, of_data = _in_one_vector("data", self._outcomes, [each.shape for each in observed])
+        self._replacements |= of_data
+        self._shared = np.concatenate([0.0, *observed], axis=None)  # As a ``CompiledDensity`` takes it.
 
     def set_outcomes(self, outcomes: Sequence[Array]) -> None:
         for shared, values in zip(self._outcomes, outcomes, strict=True):
             shared.set_value(np.asarray(values, dtype=shared.dtype))
-        self._outcome_values[:] = [shared.get_value() for shared in self._outcomes]
+        self._shared[1:] = np.concatenate(outcomes, axis=None)
 
     @property
     def discrete(self) -> list[str]:
@@ -103,8 +88,8 @@ class ModelGraph:
 
     def function(self, outputs: Sequence[Any]) -> Callable[[Array], list[Array]]:
         """Of a point. The ``outputs`` are graphs of the value variables."""
-        function = NumpyFunction(self._inputs, self.of_point(outputs))
-        return lambda point: function(point, *self._outcome_values)
+        function = NumpyFunction([self.point, self._data], self.of_point(outputs))
+        return lambda point: function(point, self._shared[1:])
 
     def layout(self, name: str, shape: Sequence[int], sampled: bool | None = None) -> Variable:
         """Of a named variable, or of its log density, which lacks any last dimensions."""
@@ -136,31 +121,50 @@ class ModelGraph:
         import pytensor.tensor as pt
         from pymc.pytensorf import rewrite_pregrad
         from pytensor.gradient import NullTypeGradError
-        from pytensor.graph import graph_inputs
 
         height = rewrite_pregrad(with_data_fixed(self.of_point([self.log_density(terms)]))[0])
         try:
             outputs = [height, pt.grad(height, self.point, disconnected_inputs="ignore")]
         except (NotImplementedError, NullTypeGradError):
             return None
-        is_large = sum(np.size(getattr(each, "data", 0)) for each in graph_inputs([height])) > _CELLS_FOR_THREADS
-        lifts_lock, outcomes = is_large and not self._outcomes, self._outcome_values
+        inputs, data = [self.point, self._data], self._shared[1:]
         try:
-            function = _by_numba(self._inputs, outputs, lifts_lock)
-            function(self.as_point(self.start), *outcomes)  # This is what compiles it.
+            function = _by_numba(inputs, outputs)
+            function(self.as_point(self.start), data)  # This is what compiles it.
+            return CompiledDensity(function, self.size, self._shared)
         except Exception:  # Numba lacks some operations, and fails on them in ways of its own.
-            function, lifts_lock = NumpyFunction(self._inputs, outputs), False
-        of_point = (lambda point: function(point, *outcomes)) if outcomes else function
-        return FreeDensity(of_point, self.size, lifts_lock=lifts_lock)
+            by_numpy = NumpyFunction(inputs, outputs)
+            return FreeDensity(lambda point: by_numpy(point, data), self.size)
 
 
-def _by_numba(inputs: Sequence[Any], outputs: Sequence[Any], lifts_lock: bool) -> Callable[..., Any]:
+def _in_one_vector(
+    name: str, variables: Sequence[Any], shapes: Sequence[tuple[int, ...]]
+) -> tuple[Any, list[slice], dict[Any, Any]]:
+    """A vector that holds the variables end to end, their places in it, and each as a graph of it."""
+    import pytensor.tensor as pt
+
+    ends = [0, *itertools.accumulate(int(np.prod(shape)) for shape in shapes)]
+    places = list(itertools.starmap(slice, itertools.pairwise(ends)))
+    vector = pt.vector(name, shape=(ends[-1],), dtype="float64")
+    parts = zip(variables, places, shapes, strict=True)
+    return vector, places, {each: vector[place].reshape(shape).astype(each.dtype) for each, place, shape in parts}
+
+
+def _made_exchangeable(model: Any, variable: Any) -> Any:
+    """The shared variable that now holds this one's observed values."""
+    import pytensor
+
+    observed = np.asarray(model.rvs_to_values[variable].eval())
+    shared = pytensor.shared(observed, shape=observed.shape, name=variable.name)
+    model.rvs_to_values[variable], model.values_to_rvs[shared] = shared, variable
+    return shared
+
+
+def _by_numba(inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
     """PyTensor keeps the machine code on disk, so the same model is quick to compile a second time."""
-    import numba
     import pytensor
     from pytensor.compile.mode import get_mode
 
     # A parameter out of its range then gives a density of zero, and not an exception.
     mode = get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
-    compiled = pytensor.function(list(inputs), list(outputs), mode=mode, on_unused_input="ignore").vm.jit_fn
-    return numba.njit(nogil=True)(lambda point: compiled(point)) if lifts_lock else compiled
+    return pytensor.function(list(inputs), list(outputs), mode=mode, on_unused_input="ignore").vm.jit_fn

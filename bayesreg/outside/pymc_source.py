@@ -155,9 +155,13 @@ class Source:
             return "", f"The potential {listing(potentials)} is taken for part of the prior, and is never left out."
         return "", ""
 
+    @cached_property
+    def _log_likelihood_at(self) -> Callable[[Array], list[Array]]:
+        return self.graph.function(self.model.logp([self.model[self.outcome]], sum=False))
+
     def _log_likelihood(self, name: str, points: Array) -> Pointwise:
         with working_on_graph("The log likelihood cannot be worked out"):
-            function = self.graph.function(self.model.logp([self.model[name]], sum=False))
+            function = self._log_likelihood_at
             layout = self.graph.layout(name, np.shape(function(points[0])[0]))
 
         def compute() -> Array:

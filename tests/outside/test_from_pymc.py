@@ -4,6 +4,7 @@ import functools
 import os
 import signal
 import threading
+import time
 
 import numpy as np
 import pymc as pm
@@ -15,7 +16,7 @@ from scipy import stats
 from support import ERRORS, assert_draws_agree, reference_cases, simulated, unwarned
 
 import bayesreg as br
-from bayesreg.bayes.general.target import FreeDensity
+from bayesreg.bayes.general.compiled import CompiledDensity
 
 EFFECTS, SE = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 RNG = np.random.default_rng(0)
@@ -160,18 +161,21 @@ def test_a_run_with_divergences_is_tried_again():
     assert any("(try " in each for each in tries)
 
 
-def test_ctrl_c_stops_sampling(monkeypatch):
-    once = threading.Lock()
+def test_ctrl_c_stops_sampling():
+    graph = schools(False)._source.graph
+    density = graph.density(graph.all_terms)
+    density.draws_done = 0
 
-    def interrupting(density, points):
-        if density.draws_done > 2000 and once.acquire(blocking=False):
-            os.kill(os.getpid(), signal.SIGINT)
-        return points
+    def interrupt_once_under_way():
+        while density.draws_done < 2000:
+            time.sleep(0.001)
+        os.kill(os.getpid(), signal.SIGINT)
 
-    monkeypatch.setattr(FreeDensity, "parameters", interrupting)
+    threading.Thread(target=interrupt_once_under_way, daemon=True).start()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
     with pytest.raises(KeyboardInterrupt):
-        conjugate().sample(1_000_000, seed=1)
+        schools(False).sample(500_000, seed=1)
+    assert density.draws_done < 2_000_000
 
 
 def test_init_places_each_chain():
@@ -271,3 +275,14 @@ def test_a_saved_result_keeps_its_loo_and_checks(tmp_path):
     assert str(loaded.predictive_check("max", by="school")) == str(result.predictive_check("max", by="school"))
     with unwarned():
         assert loaded.loo().elpd == result.loo().elpd
+
+
+def test_nutpie_calls_the_compiled_density_without_python():
+    graph = conjugate()._source.graph
+    assert isinstance(graph.density(graph.all_terms), CompiledDensity)
+
+
+def test_without_numba_the_posterior_is_the_same(monkeypatch):
+    monkeypatch.setattr("bayesreg.outside.graph._by_numba", None)
+    precision = len(Y) + 1 / 4
+    assert_draws_agree(br.from_pymc(normal_mean()).sample(seed=1).draws(), [Y.sum() / precision], [precision**-0.5])

@@ -70,10 +70,10 @@ class GeneralDensity:
 
 
 class FreeDensity:
-    """A log density that is sampled just as it is. If it ``lifts_lock``, chains can run it side by side."""
+    """A log density that is sampled just as it is."""
 
-    def __init__(self, log_density: Callable[[Array], Sequence[Array]], dimension: int, *, lifts_lock: bool) -> None:
-        self.log_density, self.dimension, self.lifts_lock = log_density, dimension, lifts_lock
+    def __init__(self, log_density: Callable[[Array], Sequence[Array]], dimension: int) -> None:
+        self.log_density, self.dimension = log_density, dimension
         self.draws_done = 0
 
     def at(self, point: Array) -> tuple[float, Array]:
