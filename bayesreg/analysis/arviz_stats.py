@@ -75,7 +75,7 @@ def convergence(values: Array) -> Array:
     usable = usable[np.ptp(splits[usable], axis=2).any(axis=1)]
     # Each call of arviz-stats has a fixed cost near that of one parameter's work, so several go in together.
     for part in blocks(len(usable), splits[0].size if len(splits) else 1):
-        series = np.array([_compared_series(splits[index]) for index in usable[part]])
+        series = np.array([_compared_series(splits[index], values[:, :, index]) for index in usable[part]])
         with np.errstate(all="ignore"), _filters_lock:
             r_hat = _stats().rhat(series[:, :2], method="identity")
             sizes = _stats().ess(series[:, 1:], method="identity")
@@ -84,10 +84,12 @@ def convergence(values: Array) -> Array:
     return found
 
 
-def _compared_series(split: Array) -> list[Array]:
+def _compared_series(split: Array, whole: Array) -> list[Array]:
     """Normal scores of the distances from the median and of the draws, and whether each draw is below either tail."""
     scores, ordered = rank_normalized(split)
     low, median, high = np.interp(np.array([0.05, 0.5, 0.95]) * (split.size - 1), np.arange(split.size), ordered)
+    if whole.size > split.size:  # Splitting drops the middle draw of an odd number, but ArviZ's tails count it.
+        low, high = np.quantile(whole, [0.05, 0.95])
     return [rank_normalized(np.abs(split - median))[0], scores, split <= low, split <= high]
 
 

@@ -132,7 +132,7 @@ class Diagnosis(Printable):
             return []
         if diagnostics.spec.has_formula:
             return [TableBlock(diagnostics.table().iloc[diagnostics.varying])]
-        return leading_rows(diagnostics.table(), self._worst_first, "table")
+        return leading_rows(diagnostics.table(), self._worst_first, "diagnose().table")
 
     def _worst_first(self, _indices: Sequence[int], most: int) -> list[int]:
         diagnostics = self._diagnostics

@@ -27,10 +27,9 @@ def test_the_diagnostics_are_arvizs(shape):
         array_stats.ess(values, 0, 1, method="bulk"),
         array_stats.ess(values, 0, 1, method="tail", prob=0.05),
     ]
-    # With an odd number of draws ArviZ takes the tail's quantiles before dropping the middle draw.
     assert_allclose(
-        arviz_stats.convergence(values)[:, : 3 - shape[1] % 2],
-        np.transpose(expected)[:, : 3 - shape[1] % 2],
+        arviz_stats.convergence(values),
+        np.transpose(expected),
         rtol=1e-10,
     )
 
