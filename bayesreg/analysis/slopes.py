@@ -49,7 +49,7 @@ _DERIVATIVES: dict[str, Callable[[Array], Array]] = {
     "asinh": lambda x: 1 / np.hypot(1, x),
 }
 # Steps, labels, and numbers that were frozen at training.
-_FLAT = {"sign", "floor", "ceiling", "ceil", "round", "as.integer", "c", *FACTOR_FUNCTIONS, *SUMMARIES}
+_FLAT = {"sign", "floor", "ceiling", "ceil", "round", "as.integer", "c", "cut", "seq", *FACTOR_FUNCTIONS, *SUMMARIES}
 _ARITHMETIC = ("*", "/", "^", "%%")  # Every other operator gives a step.
 _KINKED = ("abs", "pmin", "pmax")
 _POLYNOMIAL_PIECES = ("center", "scale", "poly", "bs", "ns")

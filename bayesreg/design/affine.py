@@ -41,7 +41,7 @@ class AffineReader:
         return float(value) if isinstance(value, np.number | int) else None
 
     def _frozen(self, node: Node) -> Node:
-        if node.kind == "call" and node.value in SUMMARIES and node.key in self.state:
+        if node.kind == "call" and node.value in SUMMARIES and "value" in self.state.get(node.key, {}):
             return replace(node, kind="number", value=repr(float(self.state[node.key]["value"])), children=())
         return replace(node, children=tuple(map(self._frozen, node.children)))
 

@@ -1,7 +1,7 @@
 """Take a snapshot of the user's data and read columns from it as numbers, flags or labels."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral
@@ -108,6 +108,14 @@ class Table:
         where = self.index[np.flatnonzero(faulty)[:1]].tolist()[0]
         count = int(faulty.sum())
         return f"{counted(count, 'row')}{', the first' if count > 1 else ','} at index {where!r}"
+
+
+def combination_codes(factors: Sequence[Indices]) -> tuple[Indices, Indices]:
+    """Each row's number among the combinations of codes that occur, the last varying fastest; and a row for each."""
+    codes = np.zeros(len(factors[0]), dtype=np.intp)
+    for factor in factors:
+        codes = pd.factorize(codes * (factor.max(initial=0) + 1) + factor, sort=True)[0]
+    return codes, np.unique(codes, return_index=True)[1]
 
 
 def gaps_in(column: Any) -> Mask:

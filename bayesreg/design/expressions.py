@@ -1,6 +1,7 @@
 """Evaluate the inside of a term: columns, constants, operators and listed functions."""
 
 import inspect
+import keyword
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,7 @@ from bayesreg.design.columns import (
     with_stand_ins,
 )
 from bayesreg.design.factor_functions import CONTRASTS, FACTOR_FUNCTIONS
+from bayesreg.design.foreign_words import describe_foreign_word
 from bayesreg.design.function_arguments import MAX_CONSTANTS, Learn, NotNumbersError, items, numbers, row_by_row
 from bayesreg.design.functions import CONSTANTS, FUNCTIONS, LEARN_FROM_VALUES
 from bayesreg.design.gaps import Gaps, ifelse_parts
@@ -74,6 +76,8 @@ def _unknown_function(name: str) -> str:
         )
     if name in ("offset", "cbind", "Surv"):
         return f"{name}() stands on its own, {'as a term' if name == 'offset' else 'as the outcome'}."
+    if foreign := describe_foreign_word(name):
+        return foreign
     return f"{name!r} is not a function that a formula may call. {suggestion(name, [*FUNCTIONS, 'is.na'])}"
 
 
@@ -338,8 +342,8 @@ class Evaluator:
         if node in (branches := ifelse_parts(call)[1:]) and self._is_blank(node):
             node = branches[0] if node is branches[1] else branches[1]  # No row takes it, so only its type counts.
         outer = self._may_be_discarded
-        # ifelse(x > 0, log(x), 0) is fine: only the branch taken must be finite.
-        self._may_be_discarded = outer or (call.value == "ifelse" and position > 0)
+        # ifelse(x > 0, log(x), 0) is fine: only the branch taken must be finite. Nor need the breaks of cut.
+        self._may_be_discarded = outer or (call.value in ("ifelse", "cut") and position > 0)
         value = self.value(node)
         self._may_be_discarded = outer
         if not isinstance(value, np.ndarray):
@@ -363,6 +367,7 @@ class Evaluator:
                 positional.append(value)
                 continue
             name = argument.value.lower().replace(".", "_")
+            name += "_" if keyword.iskeyword(name) else ""
             if name in named and self.rules.strict:
                 raise ValueError(f"{argument.value}= is given twice")
             named[name] = value

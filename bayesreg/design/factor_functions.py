@@ -1,12 +1,14 @@
 """The formula's functions that make factors, choose their contrasts, or score their levels."""
 
+import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayesreg.design.columns import Labels, as_labels, is_long_integer, label
+from bayesreg.design.columns import Labels, as_labels, combination_codes, is_long_integer, label
 from bayesreg.design.function_arguments import (
     MAX_CONSTANTS,
     Contrast,
@@ -14,12 +16,13 @@ from bayesreg.design.function_arguments import (
     NotNumbersError,
     items,
     numbers,
+    true_or_false,
     whole_number,
 )
 from bayesreg.design.spelling import in_known_precision
 from bayesreg.errors import listing
 
-FACTOR_FUNCTIONS = ("factor", "as.factor", "relevel", "C")
+FACTOR_FUNCTIONS = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "C", "interaction")
 
 
 def _factor(learn: Learn, x: Any, levels: Any = None, labels: Any = None, ordered: Any = None) -> Labels:
@@ -42,6 +45,31 @@ def _factor(learn: Learn, x: Any, levels: Any = None, labels: Any = None, ordere
     if ordered and levels is None and isinstance(x, Labels) and x.origin != "declared":
         raise ValueError("text has no order of its own, so give levels= from lowest to highest")
     return column if ordered is None else replace(column, ordered=ordered)
+
+
+def _ordered(learn: Learn, x: Any, levels: Any = None, labels: Any = None) -> Labels:
+    return _factor(learn, x, levels, labels, ordered=True)
+
+
+def _interaction(
+    learn: Learn, x: Any, *others: Any, sep: Any = ".", drop: Any = False, lex_order: Any = False
+) -> Labels:
+    """The first factor varies fastest, unless the order is lexical."""
+    if not isinstance(sep, str):
+        raise ValueError("sep= must be text")
+    factors = [_factor(learn, each) for each in (x, *others)]
+    by_row = [each.codes for each in factors]
+    # A position in relevel() counts the combinations that no row has, as in R, unless there are very many.
+    if not true_or_false(drop, "drop") and math.prod(len(each.levels) for each in factors) <= MAX_CONSTANTS:
+        every = np.indices([len(each.levels) for each in factors]).reshape(len(factors), -1)
+        by_row = list(np.hstack([by_row, every]))
+    slowest_first = slice(None, None, 1 if true_or_false(lex_order, "lex.order") else -1)
+    codes, examples = combination_codes(by_row[slowest_first])
+    parts = [np.array(each.levels, dtype=object)[row[examples]] for each, row in zip(factors, by_row, strict=True)]
+    levels = tuple(map(sep.join, zip(*parts, strict=True)))
+    if repeated := [level for level, count in Counter(levels).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r} would name two combinations; choose another sep=")
+    return Labels(codes[: len(factors[0])], levels)
 
 
 def _with_baseline(learn: Learn, column: Labels, baseline: str | int, count: int | None = None) -> Labels:
@@ -138,6 +166,9 @@ ON_FACTORS: dict[str, Callable[..., Any]] = {
     **{name: _contrast(contrast.name) for name, contrast in CONTRASTS.items() if name != contrast.name},
     "factor": _factor,
     "as.factor": _factor,
+    "ordered": _ordered,
+    "as.ordered": _ordered,
+    "interaction": _interaction,
     "relevel": _relevel,
     "C": _coded,
     "Treatment": _treatment,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arguments import Array, Mask, check_cells
-from bayesreg.design import bases
+from bayesreg.design import bases, cutting
 from bayesreg.design.columns import Labels
 from bayesreg.design.factor_functions import CONTRASTS, FACTOR_FUNCTIONS, ON_FACTORS
 from bayesreg.design.function_arguments import (
@@ -25,7 +25,7 @@ from bayesreg.design.summaries import SUMMARIES, average, variance
 
 __all__ = ["CONSTANTS", "FACTOR_FUNCTIONS", "FUNCTIONS", "LEARN_FROM_VALUES", "SUMMARIES", "Learn", "numbers"]
 
-LEARN_FROM_VALUES = ("center", "scale", "poly", "bs", "ns", *SUMMARIES)
+LEARN_FROM_VALUES = ("center", "scale", "poly", "bs", "ns", "cut", *SUMMARIES)
 
 
 def _constants(value: Any) -> Array | None:
@@ -142,6 +142,7 @@ CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(("TRUE", "True", "T"), True),
     **dict.fromkeys(("FALSE", "False", "F"), False),
     **dict.fromkeys(("pi", "np.pi"), np.float64(np.pi)),
+    **dict.fromkeys(("Inf", "np.inf"), np.float64(np.inf)),
     **CONTRASTS,
 }
 _ELEMENTWISE = {
@@ -162,6 +163,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "power": lambda _learn, x, y: np.power(*row_by_row(x, y)),
     "ifelse": _ifelse,
     "c": _combine,
+    "seq": cutting.seq,
+    "cut": cutting.cut,
     "center": lambda learn, x: _scale(learn, x, scale=False),
     "scale": _scale,
     "poly": _poly,

@@ -8,10 +8,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesreg.arguments import Array, Indices, check_cells
-from bayesreg.design.columns import Labels
+from bayesreg.design.columns import Labels, combination_codes
 from bayesreg.design.expressions import Evaluator, State
 from bayesreg.design.matrix import Layout, learn_layout, name_prefix
 from bayesreg.design.rules import Rules
@@ -99,10 +98,7 @@ def _unseen_code(level: tuple[str, ...]) -> int:
 
 def _combinations(factors: list[Labels]) -> tuple[Indices, list[tuple[str, ...]]]:
     """Each row's code among the combinations that occur, and those combinations in order."""
-    codes = np.zeros(len(factors[0]), dtype=np.intp)
-    for factor in factors:
-        codes = pd.factorize(codes * len(factor.levels) + factor.codes, sort=True)[0]
-    examples = np.unique(codes, return_index=True)[1]
+    codes, examples = combination_codes([factor.codes for factor in factors])
     return codes, list(
         zip(*(np.array(factor.levels, dtype=object)[factor.codes[examples]] for factor in factors), strict=True)
     )

@@ -33,6 +33,10 @@ def _is_valid(key: str, state: Any) -> bool:
         case "bs" | "ns", {"knots": knots, "boundary": [low, high], **rest} if not rest:
             inside = _are_numbers(knots) and _are_numbers([low, high]) and all(low < knot < high for knot in knots)
             return inside and low < high and knots == sorted(knots)
+        case "cut", {"range": [low, high]}:
+            return _are_numbers([low, high]) and low < high
+        case "quantile", {"quantiles": quantiles}:
+            return _are_numbers(quantiles)
         case _, {"value": value}:
             return function in SUMMARIES and _is_number(value)
     return False

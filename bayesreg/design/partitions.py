@@ -83,8 +83,9 @@ def _learn_moments(partitions: Partitions, nodes: list[Node], inherited: State) 
     calls = {node.key: node for root in nodes for node in root.walk() if node.kind == "call" and node.key not in state}
     for call in calls.values():
         keywords = {child.value.lower() for child in call.children if child.kind == "keyword"}
-        if call.value == "median" or (call.value in ("bs", "ns") and "knots" not in keywords):
-            remedy = "a number in its place" if call.value == "median" else "knots=c(...) in place of df"
+        is_quantile = call.value in ("median", "quantile")
+        if is_quantile or (call.value in ("bs", "ns") and "knots" not in keywords):
+            remedy = "a number in its place" if is_quantile else "knots=c(...) in place of df"
             raise DataError(call.underlined(f"{call.text} needs quantiles, and so all rows in memory. Give {remedy}."))
         if call.value in SUMMARIES and any(
             part.kind != "keyword" or part.value in ("trim", "y") for part in call.children[1:]
@@ -147,7 +148,7 @@ def _skeleton_rows(
             rows |= _first_of_each(column)
     for node in nodes if len(table) else ():
         as_factor = False
-        while node.kind == "call" and node.value in FACTOR_FUNCTIONS:
+        while node.kind == "call" and node.value in FACTOR_FUNCTIONS and node.value != "interaction":
             node, as_factor = _argument(node), True
         value = evaluator.value(node)
         if as_factor or isinstance(value, Labels) or np.asarray(value).dtype == bool:

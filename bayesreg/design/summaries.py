@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.design.function_arguments import Learn, items, numbers, one_column, one_number, true_or_false
+from bayesreg.design.function_arguments import (
+    MAX_BASIS_COLUMNS,
+    Learn,
+    items,
+    numbers,
+    one_column,
+    one_number,
+    true_or_false,
+)
 
 
 def average(x: Array, counts: Array) -> Any:
@@ -57,6 +65,17 @@ def _median(learn: Learn, x: Any, na_rm: Any = True) -> Any:
     return _frozen(learn, na_rm, lambda: np.median(one_column(x)))
 
 
+def _quantile(learn: Learn, x: Any, probs: Any = None, na_rm: Any = True) -> Any:
+    """Several are a list, as for the breaks of ``cut`` or the knots of a spline."""
+    shares = [0, 0.25, 0.5, 0.75, 1] if probs is None else [one_number(each, "each of probs") for each in items(probs)]
+    if not shares or not 0 <= min(shares) <= max(shares) <= 1 or len(shares) > MAX_BASIS_COLUMNS:
+        raise ValueError(f"probs must be up to {MAX_BASIS_COLUMNS} numbers from 0 to 1")
+    if len(shares) == 1:
+        return _frozen(learn, na_rm, lambda: np.quantile(one_column(x), shares[0]))
+    true_or_false(na_rm, "na.rm")
+    return learn(lambda: {"quantiles": np.quantile(one_column(x), shares).tolist()})["quantiles"]
+
+
 def _extreme(pick: Callable[[Any], Any]) -> Callable[..., Any]:
     """Of everything in all the arguments; ``pmin`` and ``pmax`` go by row."""
 
@@ -75,6 +94,7 @@ SUMMARIES: dict[str, Callable[..., Any]] = {
     "var": _var,
     "sd": _sd,
     "median": _median,
+    "quantile": _quantile,
     "min": _extreme(np.min),
     "max": _extreme(np.max),
 }
