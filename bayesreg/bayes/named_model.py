@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 
 from bayesreg.arguments import Array
-from bayesreg.bayes.pymc_model import DATA_NAMES, ModelWriter, allowed_name, effects_name, variable_name
+from bayesreg.bayes.pymc_model import (
+    DATA_NAMES,
+    ModelWriter,
+    allowed_name,
+    effects_name,
+    standardized_name,
+    variable_name,
+)
 from bayesreg.bayes.pymc_nodes import through_mean, working_node
 from bayesreg.design.encoded import EncodedRows
 from bayesreg.design.matrix import MEAN
-from bayesreg.errors import DataError
+from bayesreg.errors import BayesregError, DataError, listing
 from bayesreg.families.response import Response
 from bayesreg.parts.predictors import Predictor
 from bayesreg.parts.terms import GroupEffects
@@ -154,3 +161,26 @@ def data_for_rows(spec: Spec, encoded: EncodedRows, response: Response) -> Mappi
     if spec.response.values is not None:
         data[_OBSERVED] = _as_stored(spec, np.full(count, -1 if spec.family.discrete else np.nan))
     return data
+
+
+def draws_of_unknowns(spec: Spec, values: Array) -> Any:
+    """As an xarray Dataset of the named model's free variables, from ``values`` that are chains by draws by values."""
+    import xarray
+
+    plain = NamedWriter(spec).write(rows=False, likelihood=False)
+    by_name = plain.of_prior_variables(spec.priors.centered(values))
+    for group in spec.groups:
+        # An sd that is fixed at zero leaves no inverse, and no effects.
+        inverse = np.linalg.pinv(group.covariance_root(values))
+        by_name[standardized_name(group)] = group.of(values) @ np.swapaxes(inverse, -1, -2)
+    model, variables = plain.model, {}
+    if lacking := [each.name for each in model.free_RVs if each.name not in by_name]:
+        raise BayesregError(
+            f"Under these priors the PyMC model has {listing(lacking)}, which a formula's draws lack. Sample it with "
+            "br.from_pymc."
+        )
+    for name, draws in by_name.items():
+        dims = model.named_vars_to_dims.get(name) or [f"{name}_dim_{axis}" for axis in range(draws.ndim - 2)]
+        coords = {dim: list(model.coords[dim]) for dim in dims if dim in model.coords}
+        variables[name] = xarray.DataArray(draws, coords, ("chain", "draw", *dims))
+    return xarray.Dataset(variables, {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1])})

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesreg.arguments import Array
 from bayesreg.bayes.libraries import prepare_for_pytensor
-from bayesreg.bayes.pymc_nodes import ParameterNodes, working_node
+from bayesreg.bayes.pymc_nodes import ParameterNodes, response_column, working_node
 from bayesreg.families.links import symbolic
 from bayesreg.families.response import Response
 from bayesreg.families.thresholds import THRESHOLD
@@ -37,15 +37,15 @@ class PlainModel:
     parameters: Any
     roots: dict[GroupEffects, Any]
 
-    def initial_values(self, values: Array) -> dict[str, Array]:
-        """For PyMC, from all the model's values in the priors' coordinates."""
+    def of_prior_variables(self, values: Array) -> dict[str, Array]:
+        """For PyMC, from all the model's values in the priors' coordinates, along the last axis."""
         free, parameters = {variable.name for variable in self.model.free_RVs}, self.spec.blocks.to_sampled(values)
-        initial = {}
+        by_name = {}
         for name in filter(free.__contains__, self.priors):
             prior = self.priors[name]
-            start = prior.to_variable(parameters[list(prior.places)])
-            initial[name] = start if self.model[name].ndim else start[0]
-        return initial
+            held = prior.to_variable(parameters[..., list(prior.places)])
+            by_name[name] = held if self.model[name].ndim else held[..., 0]
+        return by_name
 
     def values(self, shape: tuple[int, ...], draws_of: Callable[[str], Any]) -> Array:
         """All the model's values in the priors' coordinates, given each variable's draws, which are of this shape."""
@@ -177,7 +177,7 @@ class ModelWriter:
 
         spec, observed = self.spec, self.observed()
         columns = spec.response.known_columns().items()
-        known = {name: pm.Data(DATA_NAMES.get(name, name), column, dims="row") for name, column in columns}
+        known = {name: response_column(DATA_NAMES.get(name, name), column) for name, column in columns}
         frequencies = known.pop("frequencies", None)
         if not likelihood:
             return

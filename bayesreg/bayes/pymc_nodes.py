@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg.families.links import Identity, Link, Log, ProbabilityLink, symbolic
 
-_WORKING = "bayesreg_working"
+_WORKING, _OF_RESPONSE = "bayesreg_working", "bayesreg_response"
 
 
 class ParameterNodes:
@@ -48,6 +48,19 @@ def working_node(name: str, value: Any, dims: Any = None) -> Any:
 
 def is_working_node(node: Any) -> bool:
     return getattr(node.tag, _WORKING, False)
+
+
+def response_column(name: str, values: Any) -> Any:
+    """Data that say how the outcome was observed, such as its trials or its censoring."""
+    import pymc as pm
+
+    node = pm.Data(name, values, dims="row")
+    setattr(node.tag, _OF_RESPONSE, True)
+    return node
+
+
+def is_response_column(node: Any) -> bool:
+    return getattr(node.tag, _OF_RESPONSE, False)
 
 
 def through_mean(link: Link, eta: Any, as_node: Callable[[Any], Any]) -> Any:

@@ -27,7 +27,7 @@ def run_pymc(spec: Spec, starts: Array, settings: Settings, seed: int, *, likeli
     """PyMC's own NUTS. ``starts`` has a row for each chain, in the priors' coordinates."""
     with quiet_pymc(), nullcontext() if compiles else without_compilers():
         plain = build_model(spec, likelihood=likelihood)
-    initial_values = [plain.initial_values(start) for start in starts]
+    initial_values = [plain.of_prior_variables(start) for start in starts]
     draws_of, statistics = sample_by_pymc(
         plain.model, initial_values, settings, seed, spec.blocks.size, compiles=compiles
     )

@@ -33,6 +33,7 @@ from bayesreg.analysis.to_arviz import outside_to_arviz, to_arviz
 from bayesreg.analysis.unconverged import plainly_unconverged
 from bayesreg.arguments import Array, Indices, check_level
 from bayesreg.bayes.chains import Chains, RunRecord
+from bayesreg.bayes.named_model import draws_of_unknowns
 from bayesreg.bayes.request import Request
 from bayesreg.bayes.sampling import warn_of_fallback
 from bayesreg.errors import BayesregError, BayesregWarning, ConvergenceWarning, FitError, PriorWarning, warn
@@ -156,6 +157,13 @@ class BayesianResult(GroupedDraws):
         if isinstance(self._spec, OutsideSpec):
             return outside_to_arviz(self._spec, self._chains, self._method, pointwise)
         return to_arviz(self._uncertainty, self._chains, self._method, pointwise)
+
+    def pymc_draws(self) -> Any:
+        """The draws of the unknowns of ``model.to_pymc()``, for ``pm.sample_posterior_predictive``.
+
+        ``to_arviz()`` will not do for that: it has other variables, and PyMC draws those it misses from their priors.
+        """
+        return draws_of_unknowns(self._spec, self._chains.values)
 
     @cached_property
     def _diagnostics(self) -> Diagnostics:

@@ -6,7 +6,7 @@ from bayesreg.analysis import requirements as needs
 _OF_FORMULAS = (
     "formula", "r_squared", "predict", "predict_draws", "means", "marginal_effects", "survival", "hazard_ratios",
     "residuals", "check_residuals", "priors", "to_priors", "kfold", "log_evidence", "bayes_factor", "sensitivity",
-    "borrowing", "group_effects", "icc",
+    "borrowing", "group_effects", "icc", "pymc_draws",
 )  # fmt: skip
 REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "influence": [needs.CLASSICAL_FIT, needs.ONE_LEVERAGE_IN_GROUPS],
@@ -24,6 +24,7 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "failed": [needs.RESAMPLES],
     "priors": [needs.BAYESIAN],
     "to_arviz": [needs.BAYESIAN],
+    "pymc_draws": [needs.BAYESIAN],
     "diagnose": [needs.BAYESIAN, needs.MARKOV_CHAINS],
     "predictive_summary": [needs.PRIOR, needs.REPLICATES],
     "loo": [needs.POSTERIOR, needs.LOG_LIKELIHOOD],

@@ -157,7 +157,7 @@ def assert_grouped_density_is_that_of_to_pymc(spec):
 
 def in_pymcs_terms(spec, plain, values):
     """The plain model's free variables: its effects are standardised, and its correlations are partial ones."""
-    found = plain.initial_values(values)
+    found = plain.of_prior_variables(values)
     for group in spec.groups:
         name, root = effects_name(group), group.covariance_root(values)
         found[f"{name}_standardized"] = np.linalg.solve(root, group.of(values).T).T

@@ -26,6 +26,7 @@ def _in_python():
 def models():
     earlier = br.Model("y ~ x + g", simulated(seed=1)).ols()
     yield "joint", br.Model("y ~ x + g", DATA, priors=earlier.to_priors())
+    yield "robust", br.Model("y ~ x + g", DATA, priors=earlier.to_priors(robust=0.2))
     yield "kinds", br.Model("y ~ x * g + z", DATA, priors={"g[T.b]": "cauchy(0, 1)", "z": "constant(0.2)"})
     yield "groups", br.Model("y | weights(w) ~ x + (x | site); sigma ~ z + (1 | g)", DATA)
     yield (
@@ -129,3 +130,13 @@ def test_set_data_predicts_at_new_rows_as_predict_does():
 def test_rows_that_the_model_cannot_hold_are_refused(new, words):
     with pytest.raises(br.DataError, match=words):
         br.Model("y ~ x + (1 | site)", DATA).pymc_data(new)
+
+
+@pytest.mark.parametrize("model", [pytest.param(model, id=name) for name, model in models()])
+def test_a_formulas_draws_give_the_pymc_model_its_linear_predictor(model):
+    prior = model.sample_prior(3, chains=2, seed=1)
+    with model.to_pymc(likelihood=False):
+        name = f"{model._spec.mean.prefix}eta"
+        drawn = pm.sample_posterior_predictive(prior.pymc_draws(), var_names=[name], progressbar=False)
+    expected = prior._uncertainty.eta(model._spec.encoded).T
+    assert_allclose(drawn.posterior_predictive[name].values.reshape(expected.shape), expected, rtol=1e-7, atol=1e-9)
