@@ -9,7 +9,7 @@ from bayesreg.bayes.chains import Chains, RunRecord, Settings
 from bayesreg.bayes.request import Request, init_by_chain, read_options
 from bayesreg.outside.containers import read_groups
 from bayesreg.outside.imported import check_room_for_elements, import_draws
-from bayesreg.outside.pymc_source import Source
+from bayesreg.outside.pymc_source import ModelSource
 from bayesreg.outside.sampling import Sampler
 from bayesreg.outside.simulation import calibrate_source, check_can_run_forwards, forward_points
 from bayesreg.parallel import single_threaded_blas
@@ -48,17 +48,17 @@ def from_arviz(
 def from_pymc(model: Any, *, variables: str | list[str] | None = None, outcome: str | None = None) -> "PyMCModel":
     """Any ``pm.Model``, ready to be sampled and checked. Later changes to it, as by ``pm.set_data``, are not seen.
 
-    ``variables`` names those to report. By default they are the unknowns, and each Deterministic of up to 10,000
-    elements but for the ``eta``, ``mu`` and such of ``to_pymc()``. ``outcome`` names the observed variable for
+    Results hold every unknown, and the Deterministics that ``variables`` names: by default each of up to 10,000
+    elements, but for the ``eta``, ``mu`` and such of ``to_pymc()``. ``outcome`` names the observed variable for
     ``loo()`` and the predictive checks, if there are several.
     """
-    return PyMCModel(Source(model, variables, outcome))
+    return PyMCModel(ModelSource(model, variables, outcome))
 
 
 class PyMCModel(Printable):
     """What ``br.from_pymc`` gives. Printing it lists the variables that its results will have."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ModelSource) -> None:
         self._source = source
 
     def sample(

@@ -125,6 +125,13 @@ def run_nuts(
         raise FitError(
             f"NUTS could not run on this posterior: {str(error).splitlines()[0]}. Check the priors against the data."
         ) from None
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # Rust's, which cannot be imported.
+            raise
+        raise FitError(
+            "NUTS broke down, as it does when a chain runs off without end. The posterior may be improper: give every "
+            "unknown a proper prior."
+        ) from None
     return _read_trace(trace, density.dimension, settings.tune).thinned(settings.thin)
 
 

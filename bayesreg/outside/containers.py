@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.design.columns import snapshot
 from bayesreg.errors import BayesregError, DataError, listing
 from bayesreg.files import as_path, why_unopened
 from bayesreg.memory import check_memory
@@ -17,6 +18,7 @@ _WITHOUT_DRAWS = ("observed_data", "constant_data")
 # In a table of draws, as CmdStanPy and R's posterior write them.
 _CHAIN_COLUMNS = ("chain", ".chain", "chain__")
 _COUNTER_COLUMNS = ("draw", ".draw", ".iteration", "iter__", "draw__")
+_POSITION = re.compile(r"\d{1,18}(, ?\d{1,18})*")
 _ELEMENT = re.compile(r"(?P<name>[^\[\]]+)\[(?P<key>.+)\]|(?P<stan_name>\w+)\.(?P<stan_key>\d+(\.\d+)*)")
 
 
@@ -31,8 +33,9 @@ def read_groups(draws: Any) -> Groups:
         return groups or read_groups(draws.to_dataset())
     if isinstance(draws, xarray.Dataset):
         return {"posterior": draws}
-    if isinstance(draws, pd.DataFrame):
-        return {"posterior": as_dataset(_by_chain(draws), "posterior")}
+    if isinstance(draws, pd.DataFrame) or hasattr(draws, "schema"):
+        table = draws if isinstance(draws, pd.DataFrame) else snapshot(draws)
+        return {"posterior": as_dataset(_by_chain(table), "posterior")}
     if not isinstance(draws, Mapping):
         raise DataError(
             "Draws must be an InferenceData, a DataTree, a dict of arrays, a frame or the path of a NetCDF file; got a "
@@ -129,13 +132,25 @@ def _gathered(arrays: dict[str, Any], leading: int) -> dict[str, tuple[Any, list
         else:
             variables[vector] = None, None  # This keeps its place in the order.
             elements.setdefault(vector, {})[found["key"] or found["stan_key"].replace(".", ",")] = values
-    return variables | {name: (np.stack(list(each.values()), axis=-1), list(each)) for name, each in elements.items()}
+    for name, by_key in elements.items():
+        keys = _in_order(list(by_key))
+        variables[name] = np.stack([by_key[key] for key in keys], axis=-1), keys
+    return variables
+
+
+def _in_order(keys: list[str]) -> list[str]:
+    """Positions go in NumPy's order, as the observed values do. Stan's columns vary the first fastest."""
+    if not all(_POSITION.fullmatch(key) for key in keys):
+        return keys
+    return sorted(keys, key=lambda key: [int(part) for part in key.split(",")])
 
 
 def _by_chain(table: pd.DataFrame) -> dict[str, Any]:
     """A table with a row for each draw, as arrays of chains by draws."""
     if any(name in _CHAIN_COLUMNS + _COUNTER_COLUMNS for name in table.index.names):
         table = table.reset_index()
+    if ".log_weight" in table.columns:
+        raise DataError("These draws have weights, in '.log_weight'. Resample them first, as by R's resample_draws().")
     chain = next((name for name in _CHAIN_COLUMNS if name in table.columns), None)
     counters = [name for name in _COUNTER_COLUMNS if name in table.columns]
     if chain is None and not counters:

@@ -11,6 +11,7 @@ from bayesreg.bayes.chains import Chains, RunRecord, Settings
 from bayesreg.errors import BayesregError, DataError, listing, suggestion
 from bayesreg.memory import check_memory
 from bayesreg.outside.containers import Groups, as_dataset
+from bayesreg.outside.doubts import describe_censoring
 from bayesreg.spec.outside import Origin, OutsideSpec, Pointwise, RecordedOutcome, Variable
 
 MAX_ELEMENTS = 1_000_000
@@ -40,12 +41,13 @@ def import_draws(
         groups["observed_data"] = as_dataset(given, "observed_data")
     groups = _with_stan_groups(groups, group)
     dataset = groups[group]
-    offered = [str(name) for name, each in dataset.data_vars.items() if each.size and not str(name).endswith("__")]
+    offered = [str(name) for name, each in dataset.data_vars.items() if each.size and not _is_statistic(name)]
     names = offered if variables is None else choose_variables(variables, list(map(str, dataset.data_vars)))
     if not names:
         raise DataError(f"There are no draws: the group {group!r} is empty.")
     chains, library = _read_chains(groups, group, names), _library(dataset)
-    origin = Origin(f"draws from {library}" if library else "imported draws", "", imported=True)
+    left_out = [name for name in offered if name not in names]
+    origin = Origin(f"draws from {library}" if library else "imported draws", "", imported=True, left_out=left_out)
     layouts = [_layout(name, dataset[name]) for name in names]
     spec = OutsideSpec(origin, layouts, _read_outcome(groups, group, outcome, library), chains.values)
     count, length, _ = chains.values.shape
@@ -135,10 +137,14 @@ def _trace(dataset: Any, names: Sequence[str]) -> Array:
     return np.concatenate(parts, axis=2, dtype=np.float64)
 
 
+def _is_statistic(name: object) -> bool:
+    """Only these are looked for among the parameters, since a model may have its own ``energy``."""
+    return str(name).endswith("__") or name in _STATISTICS["diverging"]
+
+
 def _read_statistics(groups: Groups, group: str, prefix: str, shape: tuple[int, ...]) -> dict[str, Array]:
-    """Only Stan's names are looked for among the parameters, since a model may have its own ``energy``."""
     beside = groups[prefix + group]
-    offered = {name: each for name, each in beside.data_vars.items() if str(name).endswith("__")}
+    offered = {name: each for name, each in beside.data_vars.items() if _is_statistic(name)}
     if (title := prefix + STATISTICS_GROUPS[group]) in groups:
         offered |= groups[title].data_vars
     statistics = {}
@@ -241,9 +247,12 @@ def _recorded(
     layout, lack = _layout(name, data), ""
     if replicates is not None and not _are_of_same_rows(replicates.layout, layout):
         replicates, lack = None, f"the simulated values of {name!r} are for other rows than the observed ones."
+    if censored := library == "Bambi" and name.startswith("censored("):
+        replicates, lack = None, describe_censoring(name)
     columns = _columns(groups, data)
     discrete = _is_discrete(data.values, replicates, library)
-    return RecordedOutcome(layout, data.values.ravel().astype(np.float64), terms, replicates, columns, discrete, lack)
+    observed = data.values.ravel().astype(np.float64)
+    return RecordedOutcome(layout, observed, terms, replicates, columns, discrete, lack, censored=censored)
 
 
 def _are_of_same_rows(first: Variable, second: Variable) -> bool:

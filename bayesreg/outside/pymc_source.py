@@ -11,6 +11,7 @@ from bayesreg.bayes.libraries import quiet_pymc
 from bayesreg.bayes.pymc_nodes import is_working_node
 from bayesreg.errors import BayesregError, listing, suggestion
 from bayesreg.memory import check_memory
+from bayesreg.outside.doubts import find_doubts, warn_of_unread_columns
 from bayesreg.outside.graph import ModelGraph, frozen_copy, working_on_graph
 from bayesreg.outside.imported import check_room_for_elements, choose_variables, describe_several_outcomes, plain_array
 from bayesreg.progress import stage
@@ -28,7 +29,7 @@ def at_each(label: str, function: Callable[[Array], Sequence[Array]], points: Ar
     return values
 
 
-class Source:
+class ModelSource:
     """A snapshot of the user's model, with the choice of what to report."""
 
     def __init__(self, model: Any, variables: object, outcome: str | None) -> None:
@@ -41,11 +42,14 @@ class Source:
             )
         if not model.free_RVs:
             raise BayesregError("This PyMC model has no unknowns, so there is nothing to sample.")
+        if any(type(each.owner.op).__name__ == "MinibatchRandomVariable" for each in model.observed_RVs):
+            raise BayesregError("pm.Minibatch is for variational inference. NUTS needs all rows, so leave it out.")
         self.title = f"PyMC model {model.name}" if model.name else "PyMC model"
         with working_on_graph("This PyMC model cannot be read"):
             self.graph = ModelGraph(frozen_copy(model), model.initial_point(random_seed=0))
             self.variables = self._reported(model, variables)
-            self.potentials_of_data = _potentials_of_data(model)
+            self.doubts = find_doubts(model)
+        warn_of_unread_columns(model)
         self.outcomes = [each.name for each in model.observed_RVs]
         if outcome is not None and outcome not in self.outcomes:
             raise BayesregError(f"There is no observed variable {outcome!r}. {suggestion(str(outcome), self.outcomes)}")
@@ -63,7 +67,7 @@ class Source:
         if variables is None:
             names = sampled + [name for name in derived if not is_working_node(original[name])]
         else:
-            names = choose_variables(variables, sampled + derived)
+            names = list(dict.fromkeys(sampled + choose_variables(variables, sampled + derived)))
         at_start = self.values_of(self.graph, names)(self.graph.as_point(self.graph.start))
         layouts = [
             self.graph.layout(name, np.shape(value), name in sampled)
@@ -92,11 +96,10 @@ class Source:
 
     @property
     def prior_terms(self) -> tuple[str, ...]:
-        potentials = [each.name for each in self.model.potentials if each.name not in self.potentials_of_data]
-        return (*(each.name for each in self.model.free_RVs), *potentials)
+        return (*(each.name for each in self.model.free_RVs), *self.doubts.potentials_of_prior)
 
     def simulator(self, names: Sequence[str], seed: int) -> Callable[[Array], list[Array]]:
-        """From a point to new values of these observed variables."""
+        """From a point to new values of these observed variables. Any other, such as a predictor, keeps its data."""
         from pymc.pytensorf import compile as compile_with_seed
         from pytensor.graph import graph_replace
 
@@ -104,6 +107,7 @@ class Source:
         failure = f"{listing(names)} cannot be simulated. A pm.CustomDist needs dist= or random= for that"
         with working_on_graph(failure):
             known = dict(zip(model.free_RVs, graph.of_point(model.replace_rvs_by_values(model.free_RVs)), strict=True))
+            known |= {each: model.rvs_to_values[each] for each in model.observed_RVs if each.name not in names}
             outputs = graph_replace([model[name] for name in names], known, strict=False)
             function = compile_with_seed([graph.point], outputs, random_seed=seed, on_unused_input="ignore")
             function(graph.as_point(graph.start))
@@ -127,12 +131,12 @@ class Source:
             with working_on_graph(f"{name!r} cannot be simulated at some draws"):
                 return at_each("Simulating data", function, points, layout.size)
 
-        lack, caution = self._doubts_of_potentials()
-        terms = self._log_likelihood(name, points) if likelihood and not lack else None
-        observed = self._observed.ravel().astype(np.float64)
-        replicates = Pointwise(layout, simulate)
+        doubts, lack = self.doubts, self.doubts.against_simulating(name)
+        terms = self._log_likelihood(name, points) if likelihood and not doubts.potentials_of_data else None
+        replicates = None if lack else Pointwise(layout, simulate)
+        observed, columns = self._observed.ravel().astype(np.float64), self._columns(layout)
         return RecordedOutcome(
-            layout, observed, terms, replicates, self._columns(layout), self._discrete, lack, caution
+            layout, observed, terms, replicates, columns, self._discrete, lack, doubts.of_loo, name in doubts.censored
         )
 
     @property
@@ -143,17 +147,6 @@ class Source:
         # A custom distribution holds floats unless it is told otherwise, even if it is one of counts.
         is_custom = type(variable.owner.op).__name__.startswith("Custom")
         return None if is_custom and np.all(self._observed == np.round(self._observed)) else False
-
-    def _doubts_of_potentials(self) -> tuple[str, str]:
-        """Why there is no log likelihood; or else what to say beside it."""
-        if self.potentials_of_data:
-            return (
-                f"the potential {listing(self.potentials_of_data)} reads the outcome, and is no sum over its rows.",
-                "",
-            )
-        if potentials := [each.name for each in self.model.potentials]:
-            return "", f"The potential {listing(potentials)} is taken for part of the prior, and is never left out."
-        return "", ""
 
     @cached_property
     def _log_likelihood_at(self) -> Callable[[Array], list[Array]]:
@@ -177,16 +170,3 @@ class Source:
             if layout.shape and data.type.shape == layout.shape:
                 columns[data.name] = data.data
         return {name: plain_array(values).ravel() for name, values in columns.items()}
-
-
-def _potentials_of_data(model: Any) -> list[str]:
-    """Those that read an observed variable, or the same numbers."""
-    from pytensor.graph.traversal import ancestors
-
-    outcomes = [np.asarray(model.rvs_to_values[each].eval()) for each in model.observed_RVs] if model.potentials else []
-
-    def is_outcome(node: Any) -> bool:
-        values = node.get_value() if hasattr(node, "get_value") else getattr(node, "data", ())
-        return node in model.observed_RVs or any(each.ndim and np.array_equal(values, each) for each in outcomes)
-
-    return [each.name for each in model.potentials if any(map(is_outcome, ancestors([each], model.free_RVs)))]

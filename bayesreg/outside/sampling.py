@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.analysis.causes_in_draws import NOT_FOR_RETRIES, find_cause_in_draws
+from bayesreg.analysis.causes_in_draws.ridges import RIDGE
 from bayesreg.analysis.diagnostics import Diagnostics, diagnose
 from bayesreg.arguments import Array, generator
 from bayesreg.bayes.chains import Chains, RunRecord, Settings, join_chains
@@ -18,7 +19,7 @@ from bayesreg.bayes.sampling import LONG_WARM_UP, is_mostly_cut_short, later_tri
 from bayesreg.errors import BayesregError, listing
 from bayesreg.outside.graph import ModelGraph, working_on_graph
 from bayesreg.outside.imported import check_room_for_elements
-from bayesreg.outside.pymc_source import Source
+from bayesreg.outside.pymc_source import ModelSource
 from bayesreg.outside.starts import Starts, chosen_starts, scattered_starts, scouted_starts
 from bayesreg.progress import stage, unannounced
 from bayesreg.spec.outside import Origin, OutsideSpec, RecordedOutcome
@@ -40,7 +41,7 @@ class OutsideRun(NamedTuple):
 class Sampler:
     """Of the density that is the sum of the ``terms``. ``report`` takes points to the reported elements."""
 
-    source: Source
+    source: ModelSource
     graph: ModelGraph
     terms: tuple[str, ...]
     report: Callable[[Array], Array]
@@ -57,7 +58,12 @@ class Sampler:
         record = RunRecord("pymc" if density is None else "nutpie", request.seed, first, 1, request.precondition)
         while True:
             run = self._attempt(density, starts, replace(record, engine="general"), rng)
-            if not later or not _is_worth_retrying(run, by_nuts=density is not None):
+            cause = _cause_to_mend(run, by_nuts=density is not None) if later else None
+            if cause == RIDGE and density is not None and not record.preconditioned:
+                record = replace(run.record, preconditioned=True, attempts=record.attempts + 1)
+                # That straightens a ridge, but does worse on a curved one.
+                return min(run, self._attempt(density, starts, record, rng), key=_how_far_from_passing)
+            if cause is None or cause in NOT_FOR_RETRIES or is_mostly_cut_short(run.chains):
                 return run
             settings = later.pop(0)
             if not later and density is not None:
@@ -154,9 +160,13 @@ def _by_nutpie(density: FreeDensity, starts: Starts, record: RunRecord, rng: np.
         return join_chains([run_chain(start) for start in starts.by_chain])
 
 
-def _is_worth_retrying(run: OutsideRun, *, by_nuts: bool) -> bool:
+def _how_far_from_passing(run: OutsideRun) -> tuple[bool, float]:
+    return not run.diagnostics.ok, float(run.diagnostics.badness.max())
+
+
+def _cause_to_mend(run: OutsideRun, *, by_nuts: bool) -> str | None:
     diagnostics = run.diagnostics
-    if not diagnostics.shortfall or not (by_nuts or diagnostics.divergences) or is_mostly_cut_short(run.chains):
-        return False
+    if not diagnostics.shortfall or not (by_nuts or diagnostics.divergences):
+        return None
     cause = find_cause_in_draws(diagnostics, run.record)
-    return cause is not None and cause.name not in NOT_FOR_RETRIES
+    return None if cause is None else cause.name

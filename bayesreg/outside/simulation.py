@@ -1,6 +1,7 @@
 """Run a PyMC model forwards: draws from its prior, and simulation-based calibration."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from bayesreg.arguments import Array, generator
 from bayesreg.bayes.request import Request
 from bayesreg.errors import BayesregError, FitError, PriorError, listing
 from bayesreg.outside.graph import ModelGraph, frozen_copy, working_on_graph
-from bayesreg.outside.pymc_source import Source, at_each
+from bayesreg.outside.pymc_source import ModelSource, at_each
 from bayesreg.outside.sampling import Sampler
 from bayesreg.parallel import run_in_turn
 from bayesreg.progress import stage, unannounced
@@ -27,19 +28,19 @@ _TESTED_OF_LONG_VECTOR = 3
 _THIN = 10  # Of a prior's Markov chains, for truths that are as good as independent.
 
 
-def check_can_run_forwards(source: Source, verb: str, *, with_potentials: bool = False) -> None:
+def check_can_run_forwards(source: ModelSource, verb: str, *, with_potentials: bool = False) -> None:
     model = source.model
     if flat := [each.name for each in model.free_RVs if type(each.owner.op).__name__ in ("FlatRV", "HalfFlatRV")]:
         raise PriorError(f"{verb} needs proper priors, and that of {listing(flat)} is flat.")
-    if model.potentials and not with_potentials:
+    if source.doubts.potentials_of_prior and not with_potentials:
         remedy = " If it is part of the prior, use sample_prior(sampler='nutpie')." if verb == "sample_prior()" else ""
         raise PriorError(
             f"{verb} runs the model forwards, which would ignore the potential "
-            f"{listing(each.name for each in model.potentials)}.{remedy}"
+            f"{listing(source.doubts.potentials_of_prior)}.{remedy}"
         )
 
 
-def forward_points(source: Source, count: int, seed: int) -> Array | None:
+def forward_points(source: ModelSource, count: int, seed: int) -> Array | None:
     """Independent draws from the prior; None if too few meet its constraints.
 
     A transform such as ``ordered`` constrains the prior, and running forwards ignores it. A draw that breaks the
@@ -47,6 +48,7 @@ def forward_points(source: Source, count: int, seed: int) -> Array | None:
     """
     import pytensor.tensor as pt
     from pymc.pytensorf import compile as compile_with_seed
+    from pytensor.graph import graph_replace
 
     model = source.model
     points: list[Array] = []
@@ -57,8 +59,10 @@ def forward_points(source: Source, count: int, seed: int) -> Array | None:
             parts.append(variable if transform is None else transform.forward(variable, *inputs))
             if transform is not None:
                 restored = transform.backward(parts[-1], *inputs)
-                survives = survives * pt.allclose(restored, variable, rtol=1e-6, atol=1e-12)
-        function = compile_with_seed([], [survives, *parts], random_seed=int(generator(seed, "prior").integers(2**62)))
+                survives = survives * pt.allclose(_unnamed(restored), _unnamed(variable), rtol=1e-6, atol=1e-12)
+        data = {each: model.rvs_to_values[each] for each in model.observed_RVs}
+        outputs = graph_replace([survives, *map(_unnamed, parts)], data, strict=False)
+        function = compile_with_seed([], outputs, random_seed=int(generator(seed, "prior").integers(2**62)))
         with stage("Drawing from the prior", lambda: len(points) / count), np.errstate(all="ignore"):
             drawn = 0
             while len(points) < count:
@@ -70,7 +74,12 @@ def forward_points(source: Source, count: int, seed: int) -> Array | None:
     return np.array(points)
 
 
-def _truths(source: Source, count: int, request: Request) -> Array:
+def _unnamed(variable: Any) -> Any:
+    """A variable of ``pymc.dims`` as a plain tensor."""
+    return variable.values if hasattr(variable.type, "dims") else variable
+
+
+def _truths(source: ModelSource, count: int, request: Request) -> Array:
     if (points := forward_points(source, count, request.seed)) is not None:
         return points
     sampler = Sampler(source, source.graph, source.prior_terms, source.reporter(source.graph))
@@ -81,11 +90,15 @@ def _truths(source: Source, count: int, request: Request) -> Array:
     return pooled[np.arange(count) * len(pooled) // count]
 
 
-def calibrate_source(source: Source, request: Request, simulations: int) -> Ranks:
+def calibrate_source(source: ModelSource, request: Request, simulations: int) -> Ranks:
     check_can_run_forwards(source, "calibrate()")
     check_enough_to_rank(request)
     if not source.outcomes:
         raise BayesregError("calibrate() simulates the observed variables, and this model has none.")
+    if doubt := next(filter(None, map(source.doubts.against_simulating, source.outcomes)), ""):
+        raise BayesregError(f"calibrate() cannot simulate this model: {doubt}")
+    if children := source.doubts.children_of_data:
+        raise BayesregError(f"calibrate() draws the unknowns before the data, and {listing(children)} depends on data.")
     truths = _truths(source, simulations, request)
     simulate = source.simulator(source.outcomes, int(generator(request.seed, "replicate").integers(2**62)))
     with working_on_graph("This model cannot be fitted to other data"):
@@ -110,7 +123,7 @@ def calibrate_source(source: Source, request: Request, simulations: int) -> Rank
     return gather_ranks(list(tested), run_in_turn("Calibrating", rank, range(simulations)))
 
 
-def _tested(source: Source) -> dict[str, int]:
+def _tested(source: ModelSource) -> dict[str, int]:
     """The places of the elements to rank, by name: all, but for the later ones of a long vector."""
     tested: dict[str, int] = {}
     first = 0

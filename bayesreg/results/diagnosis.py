@@ -71,8 +71,13 @@ class Diagnosis(Printable):
 
     @property
     def unchecked(self) -> list[str]:
-        """The checks that could not be made, since the draws came without the sampler's statistics."""
-        return self._diagnostics.unchecked
+        """The checks for which the sampler's statistics are absent, and any variables that were left out."""
+        return self._diagnostics.unchecked + [f"the variable {name}" for name in self._left_out]
+
+    @property
+    def _left_out(self) -> Sequence[str]:
+        spec = self._diagnostics.spec
+        return spec.origin.left_out if isinstance(spec, OutsideSpec) else ()
 
     @property
     def problems(self) -> list[str]:
@@ -147,8 +152,10 @@ class Diagnosis(Printable):
         blocks += [Note(f"{problem[0].upper()}{problem[1:]}.", warning=True) for problem in self.problems]
         if self.advice:
             blocks.append(Note(self.advice))
-        if self.unchecked:
-            words = f"Could not check {', '.join(self.unchecked)}: the draws lack the sampler's statistics for that."
+        if self._left_out:
+            blocks.append(Note(f"Left out and not checked: {listing(self._left_out)}. If one failed, trust none."))
+        if absent := self._diagnostics.unchecked:
+            words = f"Could not check {', '.join(absent)}: the draws lack the sampler's statistics for that."
             if self.divergences is None:
                 words += " Chains that all miss the neck of a funnel can agree with each other."
             blocks.append(Note(words))

@@ -18,6 +18,7 @@ from bayesreg.parts.parameters import VARIABLE, Parameter
 from bayesreg.spec.spec import Spec
 
 LONG_VECTOR = 30  # With more elements than this, a variable is no longer read element by element.
+_ROUNDING = 1e-14
 _LEVEL = re.compile(r"\[[^\]]*\]")
 
 
@@ -87,6 +88,7 @@ class RecordedOutcome:
 
     ``observed`` and each of the ``columns`` has a value for each element of ``layout``. ``discrete`` is None if
     unknown. ``lack`` says why a part is missing, if there is more to say than that; ``caution`` goes with any LOO.
+    An outcome that is ``censored`` row by row has no replicates.
     """
 
     layout: Variable = field(default_factory=lambda: Variable(""))
@@ -97,15 +99,20 @@ class RecordedOutcome:
     discrete: bool | None = None
     lack: str = ""
     caution: str = ""
+    censored: bool = False
 
 
 @dataclass(frozen=True)
 class Origin:
-    """``title`` stands where a formula would. ``imported`` draws were not made here, so they have no seed."""
+    """``title`` stands where a formula would. ``imported`` draws were not made here, so they have no seed.
+
+    The variables that were ``left_out`` of them are not diagnosed.
+    """
 
     title: str
     drawn_by: str
     imported: bool
+    left_out: Sequence[str] = ()
 
 
 def _needs_formula(_spec: object) -> NoReturn:
@@ -135,7 +142,8 @@ class OutsideSpec(Spec):
         lowest, highest = trace.min(axis=(0, 1)), trace.max(axis=(0, 1))
         undefined = ~(np.isfinite(lowest) & np.isfinite(highest))
         vars(self).update(origin=origin, variables=tuple(variables), outcome=outcome, undefined=undefined)
-        vars(self).update(_constant=(lowest == highest) & ~undefined)
+        with np.errstate(invalid="ignore"):
+            vars(self).update(_constant=(highest - lowest <= _ROUNDING * np.abs(highest)) & ~undefined)
 
     def __len__(self) -> int:
         return len(self.row_labels)

@@ -22,6 +22,7 @@ def pack_outside(spec: OutsideSpec, chains: Chains, record: RunRecord) -> dict[s
         "discrete": outcome.discrete,
         "lack": outcome.lack,
         "caution": outcome.caution,
+        "censored": outcome.censored,
     }
     return {
         "origin": asdict(spec.origin),

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xarray as xr
 from hypothesis import given, settings
@@ -100,6 +101,7 @@ CONTAINERS = {
     "tree": lambda: xr.DataTree.from_dict({"posterior": as_dataset()}),
     "frame": as_frame,
     "shuffled frame": lambda: as_frame().reset_index().sample(frac=1, random_state=0),
+    "polars": lambda: pl.from_pandas(as_frame().reset_index()),
     "round trip": lambda: br.from_arviz(as_dataset()).to_arviz(),
 }
 
@@ -168,7 +170,7 @@ def test_an_undefined_draw_is_never_converged(bad):
 def test_a_variable_that_never_moves_fails_but_a_constant_element_does_not():
     with pytest.warns(br.ConvergenceWarning, match="No chain ever moved in 'b'"):
         br.from_arviz({"mu": MU, "b": np.ones_like(MU)})
-    assert br.from_arviz({"theta": THETA * [0, 1, 1]}).diagnose().ok
+    assert br.from_arviz({"theta": 1 + THETA * [1e-16, 1, 1]}).diagnose().ok
 
 
 def test_a_vector_of_thousands_leads_with_its_worst():
@@ -212,6 +214,7 @@ def test_a_predictive_check_counts_the_recorded_outcomes():
         ({"mu": MU.astype(str)}, "not real numbers"),
         ({"observed_data": {"y": Y}}, "not draws of a posterior"),
         (pd.DataFrame({"x": Y}), "may be data"),
+        (as_frame().assign(**{".log_weight": 0.0}), "have weights"),
         ({"posterior": {"mu": MU}, "log_likelihood": {"y": THETA[:, :100]}}, "thin both alike"),
     ],
 )
@@ -235,3 +238,26 @@ def test_the_command_calls_another_file_not_draws(content, tmp_path, capsys):
     (tmp_path / "other.nc").write_bytes(content)
     assert main(["diagnose", str(tmp_path / "other.nc")]) == 1
     assert "not a file of draws" in capsys.readouterr().err
+
+
+def test_a_frames_elements_go_by_their_positions_and_not_by_the_order_of_its_columns():
+    values = np.random.default_rng(1).normal(size=(2000, 11, 2))
+    columns = {f"b[{i + 1},{j + 1}]": values[:, i, j] for j in range(2) for i in range(11)}
+    frame = pd.DataFrame(dict(sorted(columns.items()))).assign(chain=np.repeat(range(4), 500))
+    assert_array_equal(br.from_arviz(frame).draws(), values.reshape(2000, -1))
+
+
+def test_variables_that_are_left_out_are_listed_as_unchecked():
+    diagnosis = br.from_arviz({"mu": MU, "theta": THETA}, variables="mu").diagnose()
+    assert "the variable theta" in diagnosis.unchecked
+    assert "Left out and not checked: 'theta'" in str(diagnosis)
+
+
+def test_divergences_among_the_variables_are_counted():
+    with pytest.warns(br.ConvergenceWarning, match="draws diverged"):
+        assert br.from_arviz({"mu": MU, "diverging": MU > 2}).diagnose().divergences == np.count_nonzero(MU > 2)
+
+
+def test_chains_of_unequal_spread_are_not_told_to_run_longer():
+    with pytest.warns(br.ConvergenceWarning, match="Chains disagree"):
+        br.from_arviz({"mu": MU * np.array([[1], [1], [1], [9]])})

@@ -118,11 +118,12 @@ def test_a_sum_of_two_unknowns_is_a_ridge():
         pm.Normal("y", total, 1, observed=Y)
     model = br.from_pymc(model)
     with unwarned():
-        result = model.sample(seed=1)
+        result = model.sample(seed=1, tune=400)  # A chosen setting leaves out the retry.
     assert result.diagnose().cause == cause_without_statistics(result) == "ridge"
-    assert "combination of 'a', 'b'," in result.diagnose().advice
-    straightened = model.sample(seed=1, precondition=True)
+    assert "combination of 'a', 'b' is" in result.diagnose().advice
+    straightened = model.sample(seed=1)
     assert straightened.diagnose().ok
+    assert straightened.diagnose().cause == "ridge"
     assert_draws_agree(straightened.draws(terms="a"), [Y.sum() * 100 / 6001], [np.sqrt(100 - 1e4 * 30 / 6001)])
 
 
@@ -250,6 +251,69 @@ def test_a_potential_that_reads_the_outcome_leaves_no_loo():
         pm.Potential("twice", pm.logp(pm.Normal.dist(plain["mu"]), Y).sum())
     with pytest.raises(br.BayesregError, match="'twice' reads the outcome"):
         br.from_pymc(plain).sample(seed=1).loo()
+
+
+def test_another_observed_variable_keeps_its_data_in_the_outcomes_simulations():
+    with pm.Model() as model:
+        x = pm.Normal("x", 0, 5, observed=Y)
+        pm.Normal("y", pm.Normal("b") * x, 0.01, observed=2 * Y)
+    check = br.from_pymc(model, outcome="y").sample(seed=1).predictive_check(lambda y: y[0])
+    assert abs(check.replicated.mean() - 2 * Y[0]) < ERRORS * 0.02 / np.sqrt(1000)
+
+
+def test_censoring_at_a_limit_is_not_ranked_against_a_density():
+    y = np.maximum(Y, 2)
+    with pm.Model() as tobit:
+        pm.Censored("y", pm.Normal.dist(pm.Normal("mu", 0, 5), 1), lower=2, upper=None, observed=y)
+    censored, plain = br.from_pymc(tobit).sample(seed=1), br.Model("y ~ 1", {"y": y}).sample(seed=1)
+    with pytest.raises(br.BayesregError, match="one gives probabilities and the other densities"):
+        br.compare_loo(tobit=censored, plain=plain)
+    groups = censored.to_arviz()
+    bare = br.from_arviz({name: groups[name] for name in ("posterior", "log_likelihood", "observed_data")})
+    with pytest.warns(br.DataWarning, match="compare only if censoring"):
+        br.compare_loo(tobit=bare, plain=plain)
+
+
+def censored_by_row():
+    with pm.Model() as model:
+        pm.Censored("y", pm.Normal.dist(pm.Normal("mu")), lower=None, upper=np.where(Y > 2, Y, np.inf), observed=Y)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (censored_by_row, "not be censored as the data were"),
+        (br.Model("Surv(y, seen) ~ 1", {"y": np.exp(Y), "seen": Y < 2}, "weibull").to_pymc, "not be censored"),
+        (br.Model("y | weights(n) ~ 1", {"y": [0, 1, 2], "n": [9, 5, 2]}, "poisson").to_pymc, "reads the outcome"),
+    ],
+    ids=["pm.Censored", "Surv", "weights"],
+)
+def test_simulations_that_are_unlike_the_data_check_nothing(make, words):
+    model = br.from_pymc(make())
+    with pytest.raises(br.BayesregError, match=words):
+        model.sample_prior(10, seed=1).predictive_check("mean")
+    with pytest.raises(br.BayesregError, match=words):
+        model.calibrate()
+
+
+def test_an_added_likelihood_that_ignores_the_formulas_left_side_is_warned_of():
+    with br.Model("y | weights(n) ~ 1", {"y": [0, 1, 2], "n": [9, 5, 2]}, "poisson").to_pymc(False) as model:
+        pm.Poisson("y", model["mu"], observed=model["observed"])
+    with pytest.warns(br.DataWarning, match="'frequencies', and the likelihood that was added does not read"):
+        br.from_pymc(model)
+
+
+def test_choosing_variables_hides_no_unknown_from_the_diagnosis():
+    prior = br.from_pymc(schools(False)._source.model, variables="mu").sample_prior(10, seed=1)
+    assert {name.partition("[")[0] for name in prior.tidy().index} == {"mu", "tau", "z"}
+
+
+def test_an_improper_posterior_is_an_error_or_a_failed_diagnosis_and_never_a_panic():
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Flat("b") * np.array([-1.0, -2, 1, 2]), observed=[0, 0, 1, 1])
+    with pytest.raises((br.FitError, br.ConvergenceWarning)):
+        br.from_pymc(model).sample(seed=1)
 
 
 def test_bad_models_are_refused_by_name():

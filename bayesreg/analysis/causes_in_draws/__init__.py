@@ -11,6 +11,7 @@ from bayesreg.analysis.causes import (
     FEWEST_DRAWS,
     Cause,
     sharp_curvature,
+    sizes_by_chain,
     stuck_chain,
     too_few_draws,
     warm_up,
@@ -26,6 +27,7 @@ from bayesreg.spec.outside import OutsideSpec
 
 # Smaller steps do not mend these. In a funnel they only silence the divergences, and leave the neck unexplored.
 NOT_FOR_RETRIES = (FUNNEL, SEVERAL_MODES, RIDGE, "undefined draws", "one chain")
+_FAR_R_HAT, _AMPLE_ESS_OF_CHAIN = 1.1, 100  # With that many, chance leaves R-hat near 1.01.
 
 
 def find_cause_in_draws(diagnostics: Diagnostics, record: RunRecord) -> Cause | None:
@@ -120,6 +122,19 @@ def _curvature(draws: ChainDraws) -> Cause | None:
     return cause
 
 
+def _disagreement(draws: ChainDraws) -> Cause | None:
+    """Each chain mixes well by itself, so more draws of the same would not bring them together."""
+    worst = int(np.argmax(draws.diagnostics.badness))
+    values, r_hat = draws.values[:, :, [worst]], draws.diagnostics.convergence[worst, 0]
+    if not (r_hat > _FAR_R_HAT and np.median(sizes_by_chain(values)) > _AMPLE_ESS_OF_CHAIN):
+        return None
+    return Cause(
+        "chains disagree",
+        f"Each chain moves freely, but they differ in where or how widely {draws.name(worst)} lies.",
+        "looking at plot.trace(); and checking that all chains are of one model and one data set",
+    )
+
+
 def _too_few(draws: ChainDraws) -> Cause:
     if draws.diagnostics.lacks_chains:
         return _one_chain()
@@ -127,5 +142,5 @@ def _too_few(draws: ChainDraws) -> Cause:
 
 
 _DETECTORS: tuple[Callable[[ChainDraws], Cause | None], ...] = (
-    find_funnel, _stuck, find_modes, find_ridge, _warm_up, _curvature,
+    find_funnel, _stuck, find_modes, find_ridge, _warm_up, _curvature, _disagreement,
 )  # fmt: skip

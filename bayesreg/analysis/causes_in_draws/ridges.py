@@ -12,6 +12,7 @@ from bayesreg.arguments import Array, Indices
 from bayesreg.errors import listing
 
 RIDGE = "ridge"
+_FEW = 2  # A longer vector may be of group effects.
 _EXACT = 1e-9  # The share of its variance that is left in a variable which others determine.
 
 
@@ -60,17 +61,15 @@ def find_ridge(draws: ChainDraws) -> Cause | None:
     straight = _narrow_directions(draws, elements[distinct], values[:, :, distinct])
     if not (ridges := straight or _narrow_directions(draws, elements[distinct], scores[:, :, distinct])):
         return None
-    remedy = "dropping one of them, tighter priors, a sum-to-zero constraint, or centring a predictor that they share"
-    if (
-        straight
-        and not draws.spec.origin.imported
-        and not draws.record.preconditioned
-        and draws.record.sampler != "pymc"
-    ):
-        remedy += "; sample(precondition=True) only makes the ridge quicker to sample"
+    names, variables = listing(map(draws.name, ridges[0])), [draws.variable(element) for element in ridges[0]]
+    remedy = "centring a predictor that they share; or if the data see only their sum or product, dropping one of them"
+    if (vector := max(variables, key=variables.count)).size > _FEW and variables.count(vector) > 1:
+        remedy = (
+            f"the centred form if {vector.name} is the standardised effects of groups with many rows; a sum-to-zero "
+            "constraint on effects that trade off against an intercept; or centring predictors"
+        )
     return Cause(
         RIDGE,
-        f"The data pin down only a combination of {listing(map(draws.name, ridges[0]))}, so these trade off against "
-        "each other along a narrow ridge.",
+        f"A combination of {names} is known far better than any one of them, so they lie along a narrow ridge.",
         remedy,
     )

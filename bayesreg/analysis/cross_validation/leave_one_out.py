@@ -38,6 +38,11 @@ _MOST_TERMS_TIMED = 20
 def leave_one_out(fit: Fit, refit: bool | None, seed: int, executor: Executor | None) -> Scores:
     """``refit`` None refits the unreliable rows unless there are very many; True refits them all."""
     posterior, spec = fit.sample, fit.sample.spec
+    if not spec.has_formula and len(spec) == 1:
+        raise BayesregError(
+            "The log likelihood is one joint term, as that of a time series or a marginal Gaussian process is, so "
+            "there is no row to leave out."
+        )
     if len(posterior) < MIN_DRAWS or (spec.frequencies is None and len(spec) < 2):
         raise BayesregError(f"LOO needs {MIN_DRAWS} draws and 2 rows; there are {len(posterior)} and {len(spec)}.")
     if isinstance(spec, OutsideSpec):

@@ -16,6 +16,7 @@ from bayesreg.spec import Spec
 from bayesreg.spec.outside import OutsideSpec
 
 _ROUNDING = 1e-9
+_REPEATS, _PILE = 3, 0.05  # Equal values that are no accident; and their share of the rows, for a pile at one end.
 _SINGLE_ROUNDING = 1e-6  # NumPyro keeps its data in single precision.
 
 
@@ -118,8 +119,38 @@ def _check_recorded_measure(first: OutsideSpec, spec: Spec, pair: str) -> None:
             f"{pair} cannot be compared by compare_loo: one gives probabilities and the other densities, which change "
             "with the outcome's units. Compare their predictive checks instead."
         )
-    if spec.has_formula and (spec.design.additions.is_censored or spec.design.additions.is_truncated):
-        warn(f"{pair} compare only if both are censored and truncated alike, which the draws do not show.", DataWarning)
+    if not discrete:
+        _check_recorded_atoms(first, spec, pair)
+    if spec.has_formula and spec.design.additions.is_truncated:
+        warn(f"{pair} compare only if both are truncated alike, which the draws do not show.", DataWarning)
+
+
+def _check_recorded_atoms(first: OutsideSpec, spec: Spec, pair: str) -> None:
+    """Censoring or a hurdle gives a continuous outcome a probability in some rows."""
+    atoms = {_has_atoms(first), _has_atoms(spec)}
+    if atoms == {True, False}:
+        raise BayesregError(
+            f"{pair} cannot be compared by compare_loo: in some rows, through censoring or a hurdle, one gives "
+            "probabilities and the other densities, which change with the outcome's units."
+        )
+    observed = first.outcome.observed
+    assert observed is not None
+    piled = max(np.count_nonzero(observed == end) for end in (observed.min(), observed.max()))
+    if True in atoms or (None in atoms and piled >= max(_REPEATS, _PILE * len(observed))):
+        warn(f"{pair} compare only if censoring or a hurdle gives both a probability in the same rows.", DataWarning)
+
+
+def _has_atoms(spec: Spec) -> bool | None:
+    """In an outside model they show as simulations that equal the observed value. None if there are none to see."""
+    if not isinstance(spec, OutsideSpec):
+        return bool(_has_probability(spec).any())
+    outcome = spec.outcome
+    if outcome.censored or outcome.replicates is None:
+        return outcome.censored or None
+    try:
+        return bool(np.count_nonzero(outcome.replicates.values == outcome.observed, axis=0).max() >= _REPEATS)
+    except BayesregError:  # The model cannot be simulated.
+        return None
 
 
 def _check_rows(verb: str, pair: str, spec: Spec, other: Spec) -> None:
