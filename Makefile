@@ -29,6 +29,7 @@ benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python benchmarks/evidence.py
 	$(BIN)/python benchmarks/informed.py
 	$(BIN)/python benchmarks/sliders.py
+	$(BIN)/python benchmarks/workbench.py
 
 studies: $(VENV)/.installed-benchmark
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/studies.py
