@@ -38,6 +38,7 @@ from bayesreg.results.classical import anova
 from bayesreg.results.comparison import compare
 from bayesreg.results.loading import load
 from bayesreg.results.meta_priors import meta_priors
+from bayesreg.results.pooled import pool
 from bayesreg.results.priors import Priors
 from bayesreg.workbench import from_arviz, from_pymc
 
@@ -47,5 +48,5 @@ __all__ = [
     "DataWarning", "Exponential", "FisherZ", "FitError", "Flat", "FormulaError", "Gamma", "Laplace", "LogNormal",
     "LogitNormal", "Mixture", "Model", "Normal", "PriorError", "PriorWarning", "Priors", "Spaced", "StudentT",
     "Uniform", "anova", "bayes_factor", "compare", "compare_loo", "correlation_test", "datasets", "from_arviz",
-    "from_pymc", "load", "meta_priors", "read_data", "teaching",
+    "from_pymc", "load", "meta_priors", "pool", "read_data", "teaching",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """Means, contrasts or effects under one method, with their labels: all that their tables and plots are made from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from bayesreg.analysis.combined import Evaluated, on_averages
 from bayesreg.analysis.contrasts import ODDS_RATIO, RATIO
 from bayesreg.analysis.heavy_tails import with_median_where_unstable, with_medians
 from bayesreg.analysis.hypothesis import answer_hypothesis
+from bayesreg.analysis.imputations import pooled_spread
 from bayesreg.analysis.inference import Inference
 from bayesreg.analysis.multiplicity import Multiplicity
 from bayesreg.analysis.population import OVERALL, Key
@@ -58,6 +59,7 @@ class Answers:
     contrasted: str | None = None
     adjustment: Multiplicity | None = None
     steps: list[str] = field(default_factory=list)  # What each round of contrasts compared, in words.
+    imputations: tuple["Answers", ...] = ()  # Those that pooled answers combine.
 
     def __len__(self) -> int:
         return len(self.evaluated)
@@ -98,8 +100,12 @@ class Answers:
         uncertainty, quantity = self.inference.uncertainty, self.quantity
         if isinstance(uncertainty, Sample) and quantity.is_of_categories and self.comparison is None:
             uncertainty = replace(uncertainty, moments=None)  # Only the means of a prior's probabilities add up to 1.
-        spread = self._exact_spread(which)
-        if spread is None:
+        if self.imputations:
+            spreads = [each.spread(which, point) for each in self.imputations]
+            spread = pooled_spread(spreads, self._stretch, self.inference.complete_df)
+        elif (exact := self._exact_spread(which)) is not None:
+            spread = exact
+        else:
             spread = spread_within_range(uncertainty, lambda values: self.evaluated(values, which), self._stretch)
         infinite, unknown = self._blanks(which)
         spread = replace(spread, estimate=np.where(infinite, np.nan, spread.estimate)).blanked(unknown)
@@ -223,6 +229,8 @@ class Answers:
         return remarks
 
     def hypothesis(self, statements: object, summary: Summary) -> pd.Series | pd.DataFrame:
+        if self.imputations:
+            raise BayesregError("Pooled means have no hypothesis(). contrasts() tests any weighted sum of them.")
         uncertainty = self.inference.uncertainty
         check_memory("This hypothesis", evaluations(uncertainty), len(self), 3, "Ask for fewer means, with at=.")
         unknown = np.concatenate([self._blanks(which).unknown for which in self.parts()])
@@ -233,6 +241,24 @@ class Answers:
         return answer_hypothesis(
             statements, self.labels, held_still(uncertainty), quantities, summary, self._stretch, float(self.is_ratio)
         )
+
+
+def of_each_imputation(inference: Inference, answer: Callable[[Inference], Answers]) -> Answers:
+    """A result's ``answer``; or for pooled fits, the combination of theirs."""
+    if not inference.imputations:
+        return answer(inference)
+    return pooled_answers(inference, list(map(answer, inference.imputations)))
+
+
+def pooled_answers(inference: Inference, parts: list[Answers]) -> Answers:
+    if not all(each.index.equals(parts[0].index) for each in parts):
+        raise BayesregError(
+            "The imputed data sets differ in the values that these rows are for. Choose those with at= or values=."
+        )
+    words = parts[0].words
+    if any(each.words != words for each in parts):
+        words += " That is in the first imputation; each has its own values."
+    return replace(parts[0], inference=inference, words=words, imputations=tuple(parts))
 
 
 def index_of(keys: Mapping[str, Key]) -> pd.Index:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.answers import CONTRAST, Answers
+from bayesreg.analysis.answers import CONTRAST, Answers, pooled_answers
 from bayesreg.analysis.averaged_over import column_names
 from bayesreg.analysis.averages import MOST_KEPT, Averages
 from bayesreg.analysis.by_category import CATEGORY
@@ -36,6 +36,9 @@ def describe_contrasts(answers: Answers) -> str:
 def contrasted(
     answers: Answers, kind: Any, comparison: object = DIFFERENCE, adjust: object = None, by: Any = None
 ) -> Answers:
+    if answers.imputations:
+        parts = [contrasted(each, kind, comparison, adjust, by) for each in answers.imputations]
+        return pooled_answers(answers.inference, parts)
     comparison = _checked_comparison(answers, comparison)
     keys = _keys_to_contrast(answers)
     compared = _compared(answers, list(keys), by)

@@ -34,6 +34,7 @@ class Inference:
     ``description`` says in a few words how the uncertainty was found. ``r_squared`` works out the draws of R², where
     there are draws. ``resamples`` are a bootstrap's, and ``chains`` a prior's or a posterior's.
     ``leading`` gives the parameters of an outside model in the order in which they deserve a look.
+    Pooled fits have the ``imputations`` that they combine.
     """
 
     method: Method
@@ -44,6 +45,17 @@ class Inference:
     resamples: Resamples | None = None
     chains: Chains | None = None
     leading: Callable[[], Indices] | None = None
+    imputations: tuple["Inference", ...] = ()
+
+    @property
+    def one_fit(self) -> "Inference":
+        """Itself; or of pooled fits the first, which stands for all in names and codings."""
+        return self.imputations[0] if self.imputations else self
+
+    @property
+    def complete_df(self) -> float:
+        """Of a classical fit's t distribution; for pooled fits, as if no value were missing."""
+        return np.inf if isinstance(self.uncertainty, Sample) else self.uncertainty.df
 
     @property
     def spec(self) -> Spec:

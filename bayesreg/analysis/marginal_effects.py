@@ -1,12 +1,12 @@
 """Average slopes and contrasts on the outcome's scale: move one column in every row, and compare the means."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.analysis.answers import CONTRAST, Answers, answers_over, index_of
+from bayesreg.analysis.answers import CONTRAST, Answers, answers_over, index_of, of_each_imputation
 from bayesreg.analysis.averaged_over import Averaging, averaged_over, column_names, parameters_moved
 from bayesreg.analysis.averages import Averages
 from bayesreg.analysis.combined import on_averages
@@ -26,9 +26,10 @@ _TERM = "term"
 
 
 def marginal_effects(
-    inference: Inference, quantity: Quantity, columns: Any, values: object, asked: Averaging, comparison: object,
-    summary: Summary,
+    inference: Inference, quantity_of: Callable[[Inference], Quantity], columns: Any, values: object, asked: Averaging,
+    comparison: object, summary: Summary,
 ) -> pd.DataFrame:  # fmt: skip
+    quantity = quantity_of(inference.one_fit)
     names, comparison = _chosen_columns(quantity, columns), check_choice("comparison", comparison, COMPARISONS)
     if values is not None and (len(names) > 1 or not isinstance(values, list | tuple) or len(values) < 2):
         raise BayesregError(
@@ -38,9 +39,15 @@ def marginal_effects(
         held = [*column_names(asked.by, "by="), *(asked.at if isinstance(asked.at, Mapping) else ())]
         factors = [name for name in names if name in held and is_discrete(quantity.spec, quantity.formulas, name)]
         names = [name for name in names if name not in factors] or names
+
+    def effects_of(name: str) -> Answers:
+        return of_each_imputation(
+            inference, lambda fit: _effects(fit, quantity_of(fit), name, values, asked, comparison)
+        )
+
     keys, numbers = [], []
     for name in dict.fromkeys(names):
-        effects = _effects(inference, quantity, name, values, asked, comparison)
+        effects = effects_of(name)
         found = effects.numbers(summary)
         numbers.append(np.column_stack([found[column] for column in COLUMNS]))
         keys.append(_keys(effects, name))

@@ -1,6 +1,7 @@
 """Predictions with their uncertainty, from a classical fit or from draws."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -39,7 +40,11 @@ def in_portions(spec: Spec, new: object) -> list[object]:
     return [frame.iloc[part] for part in blocks(len(frame), width, _PORTION_CELLS)]
 
 
-def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity, summary: Summary) -> pd.DataFrame:
+def prediction_table(
+    uncertainty: Uncertainty, rows: NewRows, quantity: Quantity, summary: Summary,
+    spread_at: Callable[[EncodedRows, Response], Spread] | None = None,
+) -> pd.DataFrame:  # fmt: skip
+    """``spread_at`` may stand in for the ``uncertainty``'s own predictions."""
     if summary.interval == "bca" and quantity.kind == "prediction":
         raise BayesregError(
             "BCa corrects the interval of an estimate, such as kind='mean'; a new observation has none."
@@ -54,8 +59,10 @@ def prediction_table(uncertainty: Uncertainty, rows: NewRows, quantity: Quantity
         width = cells_per_row(uncertainty, quantity)
 
     def summarize(block: slice) -> Array:
-        spread = predictive_spread(uncertainty, rows.encoded[block], rows.response[block], quantity, summary.point)
-        return spread.numbers(summary)
+        encoded, response = rows.encoded[block], rows.response[block]
+        if spread_at is not None:
+            return spread_at(encoded, response).numbers(summary)
+        return predictive_spread(uncertainty, encoded, response, quantity, summary.point).numbers(summary)
 
     parts = run_batches("Predicting", summarize, blocks(len(rows.table), width))
     numbers = rows.spread_out(np.vstack([np.empty((0, 4)), *parts]).reshape(-1, quantity.width, 4))

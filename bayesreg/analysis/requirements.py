@@ -56,6 +56,11 @@ FORMULA = Requirement(
     "it needs a model that was written as a formula",
     "tidy(), hypothesis() and draws() work on any variable, and to_arviz() gives the draws to PyMC and ArviZ",
 )
+ONE_DATA_SET = Requirement(
+    lambda inference: not inference.imputations,
+    "it needs one data set, and each imputation has its own",
+    "Use that of each of the fits",
+)
 DRAWN_HERE = Requirement(
     lambda inference: not (isinstance(inference.spec, OutsideSpec) and inference.spec.origin.imported),
     "the draws were made elsewhere",

@@ -18,7 +18,7 @@ _WORDS = {
     **dict.fromkeys(("ar", "ma", "arma"), ("a model of serially correlated errors", "ols(cov='HAC')")),
     **dict.fromkeys(("cosy", "unstr"), ("a correlation of errors within groups", "(1 | g), or cluster=")),
     **dict.fromkeys(("car", "sar"), _SPATIAL),
-    "mi": ("a model of missing values", "a model in PyMC, which imputes them, through br.from_pymc"),
+    "mi": ("a model of missing values", "imputing several data sets, and br.pool of their fits"),
     "me": ("a predictor measured with error", "a latent variable added to model.to_pymc()"),
     "strata": ("a separate baseline for each stratum", "the factor as a term, and in a formula for shape"),
     "Error": ("an error stratum of aov", "a group term such as (1 | subject), with reml()"),

@@ -44,6 +44,7 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "caterpillar": _GROUPS,
     "shrinkage": _GROUPS,
 }
+_FOR_POOLED_FITS = ("halfeye", "forest", "histogram", "density", "pairs")
 _FOR_COMPARISONS = ("halfeye", "forest", "fit", "lines")
 
 
@@ -71,7 +72,8 @@ class Plots:
         if name not in REQUIREMENTS:
             return None
         if not self._is_comparison:
-            return needs.explain_absence(f"plot.{name}", REQUIREMENTS[name], self._inference)
+            pooling = [] if name in _FOR_POOLED_FITS else [needs.ONE_DATA_SET]
+            return needs.explain_absence(f"plot.{name}", pooling + REQUIREMENTS[name], self._inference)
         if name in _FOR_COMPARISONS:
             return None
         return (
@@ -168,7 +170,8 @@ class Plots:
         studies. With moderators, a factor sorts the studies into subgroups that are each pooled, and numbers are held
         at their means. ``at``, such as ``{"latitude": [20, 50]}``, pools at those values instead.
         """
-        if terms is None and not self._is_comparison and needs.KNOWN_ERRORS.is_met(self._inference):
+        is_one_fit = not self._is_comparison and not self._inference.imputations
+        if terms is None and is_one_fit and needs.KNOWN_ERRORS.is_met(self._inference):
             return studies.forest(self._inference, label, at, level, interval, exponentiate, ax)
         if label is not None or at is not None:
             raise BayesregError(

@@ -104,7 +104,7 @@ class Comparison(Storable):
         table, subjects = self._stacked(effects, interval), {}
         for name, result in self._results.items():
             undone = self._suited(result, options).get("back_transform", False)
-            subjects[name] = result._inference.quantity("mean", undone, options.get("parameter")).subject_name
+            subjects[name] = result._inference.one_fit.quantity("mean", undone, options.get("parameter")).subject_name
         return saying_outcomes(table, subjects)
 
     @readable

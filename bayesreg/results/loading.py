@@ -10,6 +10,7 @@ from bayesreg.files import PathLike
 from bayesreg.results.bayesian import Posterior, PriorDraws
 from bayesreg.results.classical import ClassicalFit
 from bayesreg.results.comparison import Comparison
+from bayesreg.results.pooled import pool
 from bayesreg.results.resampled import Bootstrap, PermutationTest
 from bayesreg.spec import Spec
 from bayesreg.storage.archive import read_archive
@@ -48,6 +49,8 @@ def _unpack(content: dict[str, Any], saved_format: int) -> Any:
     kind = content["kind"]
     if kind == "comparison":
         return Comparison({name: _unpack(each, saved_format) for name, each in content["results"]})
+    if kind == "pooled":
+        return pool(_unpack(each, saved_format) for each in content["fits"])
     if kind in _OUTSIDE:
         return _OUTSIDE[kind](*unpack_outside(content))
     if kind not in _WITH_MODEL:

@@ -136,6 +136,11 @@ def plan_study(
 
 def _truths(spec: Spec, truth: object, count: int, seed: int) -> Truths:
     if isinstance(truth, Result):
+        if truth._inference.imputations and not truth._inference.has_draws:
+            raise BayesregError(
+                "Pooled classical fits cannot be the truth, since each imputation has its own covariance. Give the "
+                "estimates as a dict, or pool posteriors."
+            )
         inference = truth._inference
         return from_result(spec, inference.uncertainty, inference.title.lower(), count, seed)
     if truth is None or isinstance(truth, Mapping | pd.Series):

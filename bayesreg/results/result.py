@@ -4,12 +4,13 @@ There is one class for each method: ``ClassicalFit``, ``Bootstrap``, ``PriorDraw
 family and the terms make no class of their own; ``verbs.py`` says which verbs need what.
 """
 
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesreg.analysis.answers import means
+from bayesreg.analysis.answers import means, of_each_imputation
 from bayesreg.analysis.averaged_over import DATA, GRID, Averaging
 from bayesreg.analysis.contrasts import DIFFERENCE
 from bayesreg.analysis.derived_priors import derive_priors
@@ -153,7 +154,7 @@ class Result(Storable):
         """
         inference = self._inference
         summary = inference.summary(level, interval, point)
-        quantity = inference.quantity(kind, back_transform, parameter)
+        quantity = inference.one_fit.quantity(kind, back_transform, parameter)
         return ResultTable.of(inference.predict(new, quantity, summary, groups), inputs_of(quantity, new, groups))
 
     def means(
@@ -181,9 +182,10 @@ class Result(Storable):
         Over a grid, group effects are zero unless their grouping is named; other rows stay in their own groups.
         ``groups``, ``back_transform`` and ``parameter`` are as in ``predict``.
         """
-        inference = self._inference
-        quantity = inference.quantity("mean", back_transform, parameter)
-        answers = means(inference, quantity, columns, Averaging(by, over, at, weights, groups))
+        inference, asked = self._inference, Averaging(by, over, at, weights, groups)
+        answers = of_each_imputation(
+            inference, lambda fit: means(fit, fit.quantity("mean", back_transform, parameter), columns, asked)
+        )
         return Means({inference.method: answers}, {inference.method: self._cautions()}, compared=False)
 
     @readable
@@ -225,9 +227,9 @@ class Result(Storable):
         """
         inference = self._inference
         summary = inference.summary(level, interval, point)
-        quantity = inference.quantity("mean", back_transform, parameter)
         asked = Averaging(by, over, at, weights, groups)
-        return marginal_effects(inference, quantity, columns, values, asked, comparison, summary)
+        quantity_of = methodcaller("quantity", "mean", back_transform, parameter)
+        return marginal_effects(inference, quantity_of, columns, values, asked, comparison, summary)
 
     def survival(
         self,

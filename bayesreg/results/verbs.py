@@ -39,3 +39,8 @@ REQUIREMENTS: dict[str, list[needs.Requirement]] = {
     "icc": [needs.GROUP_TERMS, needs.GROUPS_IN_THE_MEAN, needs.SEEN_THE_GROUPS],
 }
 REQUIREMENTS |= {name: [needs.FORMULA, *REQUIREMENTS.get(name, [])] for name in _OF_FORMULAS}
+# Of the verbs that every result shares, pooled fits lack these.
+_OF_ONE_DATA_SET = (
+    "r_squared", "survival", "hazard_ratios", "predictive_check", "residuals", "check_residuals", "to_priors", "report",
+)  # fmt: skip
+REQUIREMENTS |= {name: [needs.ONE_DATA_SET, *REQUIREMENTS.get(name, [])] for name in _OF_ONE_DATA_SET}

@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from bayesreg.analysis.hypothesis.by_theory import classical_test, delta_test
+from bayesreg.analysis.hypothesis.by_theory import classical_test, delta_test, pooled_test
 from bayesreg.analysis.hypothesis.on_draws import summarize_quantities, summarize_restrictions
 from bayesreg.analysis.hypothesis.on_line import line_test
 from bayesreg.analysis.hypothesis.reading import read_restrictions, read_restrictions_on
@@ -27,7 +27,7 @@ from bayesreg.analysis.spread import Summary
 from bayesreg.analysis.spread_on_line import Stretch
 from bayesreg.arguments import Array
 
-__all__ = ["answer_hypothesis", "classical_test", "read_restrictions", "summarize_restrictions"]
+__all__ = ["answer_hypothesis", "classical_test", "pooled_test", "read_restrictions", "summarize_restrictions"]
 
 
 def answer_hypothesis(

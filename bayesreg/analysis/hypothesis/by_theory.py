@@ -4,7 +4,7 @@ An inequality is taken as the alternative. Several that must all hold have the l
 intersection-union test), which for a range is the two one-sided tests of equivalence.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy import special
 from bayesreg.analysis.hypothesis.arithmetic import LARGEST
 from bayesreg.analysis.hypothesis.by_limits import limits_test
 from bayesreg.analysis.hypothesis.restrictions import Restrictions
+from bayesreg.analysis.imputations import pooled_wald_test, rubins_rules
 from bayesreg.analysis.spread import COLUMNS, Summary, t_spread
 from bayesreg.analysis.summaries import function_spread
 from bayesreg.arguments import Array, tails
@@ -47,6 +48,34 @@ class _Linearized:
 
 def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> pd.Series:
     """Of the parameters: F (or chi-squared) for equalities, and t (or z) for inequalities."""
+    if (linearized := _linearize(fit, restrictions, level)) is not None:
+        return _tested(linearized, restrictions, level)
+    _check_inside_range(fit, restrictions)
+    return limits_test(fit, restrictions, level)
+
+
+def pooled_test(fits: Sequence[Estimates], restrictions: Restrictions, level: float) -> pd.Series:
+    """As ``classical_test``, over the fits to several imputed data sets."""
+    parts = [part for fit in fits if (part := _linearize(fit, restrictions, level)) is not None]
+    if not parts:
+        raise BayesregError(f"Pooled fits test only coefficients. For {restrictions.name!r}, see the limits in tidy().")
+    estimates = np.array([part.estimates for part in parts])
+    roots = [part.root * np.reshape(part.reference.widening, (-1, 1)) for part in parts]
+    covariances = np.array([root @ root.T for root in roots])
+    complete_df = np.min([np.broadcast_to(part.reference.df, estimates.shape[1]) for part in parts], axis=0)
+    mean, variances, df = rubins_rules(estimates, np.diagonal(covariances, axis1=1, axis2=2), complete_df)
+    root = np.diag(np.sqrt(variances))
+
+    def together() -> WaldTest:
+        if len(mean) == 1:
+            return _plain_wald_test(mean, root, df.item())
+        return pooled_wald_test(estimates, covariances, min(part.together().df_residual for part in parts))
+
+    return _tested(_Linearized(mean, root, Reference(df), together), restrictions, level)
+
+
+def _linearize(fit: Estimates, restrictions: Restrictions, level: float) -> _Linearized | None:
+    """None for a hypothesis on a variance or the like, whose estimate is far from normal."""
     spec, used = fit.spec, restrictions.used
     scalars = [spec.parameters[index] for index in used if index >= spec.coefficient_count]
     if set(used) & set(fit.unbounded):
@@ -57,10 +86,9 @@ def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> 
             "interval in tidy(), or use sample()."
         )
     if any(scalar.role != THRESHOLD for scalar in scalars):
-        _check_inside_range(fit, restrictions)
-        return limits_test(fit, restrictions, level)
+        return None
     if restrictions.linear is None:
-        return delta_test(fit, lambda values: values, restrictions, level)
+        return _by_delta_method(fit, lambda values: values, restrictions, level)
     weights, gaps = restrictions.linear[:, :-1], restrictions.evaluate(fit.values)
     gradients = weights[:, : spec.coefficient_count] @ fit.gradients
     root = weights[:, used] @ fit.reported_root[used]
@@ -68,10 +96,8 @@ def classical_test(fit: Estimates, restrictions: Restrictions, level: float) -> 
     _check_finite(restrictions, gaps, root)
     if scalars:  # Against the distribution that the thresholds' own intervals use.
         df = np.inf if fit.sandwich is None else float(np.min(fit.sandwich.scalars_df))
-        linearized = _Linearized(gaps, root, Reference(df), lambda: _plain_wald_test(gaps, root, df))
-    else:
-        linearized = _Linearized(gaps, root, fit.reference(gradients), lambda: wald_test(fit, gaps, gradients))
-    return _tested(linearized, restrictions, level)
+        return _Linearized(gaps, root, Reference(df), lambda: _plain_wald_test(gaps, root, df))
+    return _Linearized(gaps, root, fit.reference(gradients), lambda: wald_test(fit, gaps, gradients))
 
 
 def _check_inside_range(fit: Estimates, restrictions: Restrictions) -> None:
@@ -93,6 +119,13 @@ def delta_test(
     fit: Estimates, function: Callable[[Array], Array], restrictions: Restrictions, level: float
 ) -> pd.Series:
     """Of the quantities that ``function`` computes from draws by values."""
+    return _tested(_by_delta_method(fit, function, restrictions, level), restrictions, level)
+
+
+@np.errstate(all="ignore")
+def _by_delta_method(
+    fit: Estimates, function: Callable[[Array], Array], restrictions: Restrictions, level: float
+) -> _Linearized:
     steps = _STEP * np.eye(fit.root.shape[1])
     nearby = function(fit.drawn(np.vstack([steps[:1] * 0, steps, -steps])))
     if not np.isfinite(nearby[:, restrictions.used]).all():
@@ -120,7 +153,7 @@ def delta_test(
             return wald_test(fit, gaps, gradients)
         return plain
 
-    return _tested(_Linearized(gaps, root, reference, together), restrictions, level)
+    return _Linearized(gaps, root, reference, together)
 
 
 def _slopes(nearby: Array) -> Array:
