@@ -129,7 +129,7 @@ def _check_can_be_set(quantity: Quantity, name: str, choice: GroupChoice) -> Non
             f"{name!r} has no effect on {quantity.name}: it is only in the formula for {' and '.join(moved)}. "
             f"For that, add parameter={moved[0]!r}."
         )
-    advice = suggestion(name, known)
+    advice = suggestion(name, dict.fromkeys(known))
     if name in spec.frame.columns:
         advice = f"To split the data's rows by it, use by={name!r} with over='data'."
     raise BayesregError(f"{name!r} is not a column among the predictors. {advice}")

@@ -15,6 +15,7 @@ from bayesreg.design.columns import (
     EXACT_INTEGERS,
     Labels,
     Table,
+    as_labels,
     gaps_in,
     label,
     read_column,
@@ -23,6 +24,7 @@ from bayesreg.design.columns import (
 )
 from bayesreg.design.expressions import columns_in
 from bayesreg.design.spelling import in_known_precision
+from bayesreg.design.syntax import Node
 from bayesreg.errors import BayesregError, listing
 from bayesreg.spec import Spec
 
@@ -111,19 +113,27 @@ def _chosen_levels(steps: Margin, name: str, wanted: list[str], argument: str) -
     return replace(chosen, keys={name: Key(np.arange(len(wanted)), wanted, key.title)})
 
 
+def _crossed_factors(node: Node) -> list[Node]:
+    arguments = node.children if node.is_call("interaction") else ()
+    return [part for part in arguments if part.kind != "keyword"]
+
+
 def step_key(formulas: FormulasRead, name: str, table: Table) -> Key | None:
     """For a number that the model reads only through factors, as in ``factor(x > 0)``: each row's level."""
     design = formulas.design
     nodes = {node.key: node for layout in formulas.layouts for node in layout.terms.nodes}
-    reading = [node for node in nodes.values() if name in columns_in([node], design.columns)]
+    crossed = {part.key: part for node in nodes.values() for part in _crossed_factors(node)}
+    alone = {key: node for key, node in nodes.items() if not node.is_call("interaction")}
+    reading = [node for node in (crossed | alone).values() if name in columns_in([node], design.columns)]
     if not reading or any(columns_in([node], design.columns) != [name] for node in reading):
         return None
-    if any(f"levels:{node.key}" not in design.state for node in reading) or gaps_in(table.columns[name]).any():
+    is_factor = (node.key not in alone or f"levels:{node.key}" in design.state for node in reading)
+    if not all(is_factor) or gaps_in(table.columns[name]).any():
         return None
     evaluator = design.evaluator(table)
-    if not all(isinstance(evaluator.value(node), Labels) for node in reading):  # A comparison is no factor, as in R.
-        return None
-    factors = [factor for node in reading if isinstance(factor := evaluator.predictor(node), Labels)]
+    if not all(isinstance(evaluator.value(node), Labels) for node in reading if node.key in alone):
+        return None  # A comparison is no factor, as in R.
+    factors = [as_labels(evaluator.predictor(node) if node.key in alone else evaluator.value(node)) for node in reading]
     codes = combination_codes([factor.codes for factor in factors], len(table))
     examples = first_rows(codes)
     order = np.lexsort([factor.codes[examples] for factor in factors[::-1]])

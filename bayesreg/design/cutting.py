@@ -28,6 +28,7 @@ def cut(
     values = one_column(x)
     closes_right, closes_both = true_or_false(right, "right"), true_or_false(include_lowest, "include.lowest")
     edges = _edges(learn, values, items(breaks))
+    values = _snapped_to(edges, values)
     codes = np.searchsorted(edges, values, side="left" if closes_right else "right") - 1
     if closes_both:
         codes = np.where(values == edges[0], 0, np.where(values == edges[-1], len(edges) - 2, codes))
@@ -66,6 +67,14 @@ def _edges(learn: Learn, values: Array, breaks: list[Any]) -> Array:
     return edges
 
 
+def _snapped_to(edges: Array, values: Array) -> Array:
+    """A value that was once held as float32 lies on the break that it was typed as."""
+    singles = edges.astype(np.float32).astype(np.float64)
+    nearest = np.minimum(np.searchsorted(singles, values), len(edges) - 1)
+    typed_alike = np.array([label(single) == label(edge) for single, edge in zip(singles, edges, strict=True)])
+    return np.where((values == singles[nearest]) & typed_alike[nearest], edges[nearest], values)
+
+
 def _interval_names(edges: Array, least_digits: int, closes_right: bool, closes_both: bool) -> list[str]:
     """Such as ``(0,10]``, with enough digits to tell the breaks apart."""
     for digits in range(least_digits, _MOST_DIGITS + 1):
@@ -79,12 +88,18 @@ def _interval_names(edges: Array, least_digits: int, closes_right: bool, closes_
     return names
 
 
-def seq(_learn: Learn, from_: Any, to: Any, by: Any = None, length_out: Any = None) -> list[float]:
-    start, end = one_number(from_, "from"), one_number(to, "to")
-    if length_out is not None:
-        if by is not None:
-            raise ValueError("give by= or length.out=, not both")
-        return np.linspace(start, end, whole_number(length_out, "length.out", MAX_CONSTANTS)).tolist()
+def seq(
+    _learn: Learn, from_: Any, to: Any = None, by: Any = None, length_out: Any = None, *, length: Any = None
+) -> list[float]:
+    start, length = one_number(from_, "from"), length if length_out is None else length_out
+    if (to is None) + (by is None) + (length is None) == 0 or (to is None and length is None):
+        raise ValueError("it takes from and to, with by= or length.out=; or from, by= and length.out=")
+    if length is not None:
+        count = whole_number(length, "length.out", MAX_CONSTANTS)
+        if to is None:
+            return (start + np.arange(count) * (1.0 if by is None else one_number(by, "by"))).tolist()
+        return np.linspace(start, one_number(to, "to"), count).tolist()
+    end = one_number(to, "to")
     step = (1.0 if end >= start else -1.0) if by is None else one_number(by, "by")
     if not step or not 0 <= (end - start) / step <= MAX_CONSTANTS:
         raise ValueError(f"by= must lead from {start:g} to {end:g} in at most {MAX_CONSTANTS:,} steps")

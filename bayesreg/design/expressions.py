@@ -376,9 +376,8 @@ class Evaluator:
         try:
             signature.bind(learn, *positional, **named)
         except TypeError as error:
-            raise ValueError(
-                f"{error}; {node.value}() takes {', '.join(list(signature.parameters)[1:]) or 'nothing'}"
-            ) from None
+            takes = ", ".join(name.rstrip("_").replace("_", ".") for name in list(signature.parameters)[1:])
+            raise ValueError(f"{error}; {node.value}() takes {takes or 'nothing'}") from None
         if self._incomplete and node.value in LEARN_FROM_VALUES and node.key not in self.state:
             self._learn_where_present(node, learn, positional, named)
         return function(learn, *positional, **named)
@@ -408,11 +407,21 @@ def _is_operation(node: Node) -> bool:
 
 
 def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
+    if symbol in ("+", "-", "*", "/", "^") and (isinstance(left, list) or isinstance(right, list)):
+        return _on_lists(symbol, left, right)
     first, second = row_by_row(left, right)
     if symbol in ("%%", "%/%") and is_long_integer(left) and not second.ndim and second and not second % 1:
         # The digits of a long identifier, which float64 would lose.
         return _OPERATORS[symbol](np.asarray(left, dtype=object), int(right))
     return _OPERATORS[symbol](first, second)
+
+
+def _on_lists(symbol: str, left: Any, right: Any) -> list[float]:
+    """As in 0:4 / 4. R would recycle a list along a column, or along a longer list."""
+    first, second = (np.array([numbers(member) for member in items(side)]) for side in (left, right))
+    if 1 not in (len(first), len(second)) and len(first) != len(second):
+        raise ValueError("the lists differ in length")
+    return _OPERATORS[symbol](first, second).tolist()
 
 
 def _range(start: Any, end: Any, rules: Rules) -> list[float]:

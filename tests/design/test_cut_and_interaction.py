@@ -104,6 +104,8 @@ def test_missing_values_are_dropped_before_the_breaks_are_placed():
         ("cut(u, c(1, 5, 50))", "1 is in none of the intervals.*include.lowest"),
         ("cut(u, c(0, 5, 10))", "40 is in none.*-Inf and Inf"),
         ("cut(u, c(0, 5, 5, 50))", "different numbers"),
+        ("I(u * c(1, 2))", "needs constants"),
+        ("cut(u, c(0, 9, 50) + c(1, 2))", "differ in length"),
         ("cut(u, 1)", "at least 2"),
         ("cut(a, 2)", "needs numbers"),
         ("cut(u, 2, labels = c('a', 'b', 'c'))", "2 intervals, and labels= has 3"),
@@ -125,3 +127,21 @@ def test_what_would_lose_rows_or_merge_levels_is_refused(term, words):
 def test_a_word_of_brms_or_mgcv_is_named_with_the_nearest_thing(formula):
     with pytest.raises(br.FormulaError, match="does not have. The nearest thing is"):
         br.Model(formula, DATA)
+
+
+@pytest.mark.parametrize("breaks", ["0:4 * 10", "seq(0, by = 10, length.out = 5)", "seq(0, 40, length = 5)"])
+def test_breaks_can_be_worked_out(breaks):
+    ours, plain = (br.Model(f"y ~ cut(u, {each})", SMALL).ols().tidy() for each in (breaks, "c(0, 10, 20, 30, 40)"))
+    assert_array_equal(ours, plain)
+
+
+def test_a_float32_on_a_break_falls_where_it_was_typed():
+    data = DATA.assign(x=DATA.x.round(1))
+    single, double = (br.Model("y ~ cut(x, c(-9, 0.1, 0.7, 9))", data.astype({"x": kind})).ols() for kind in "fd")
+    assert_array_equal(single.tidy(), double.tidy())
+
+
+@pytest.mark.parametrize("step", ["cut(x, c(-9, 0, 9))", "factor(x > 0)"])
+def test_means_weigh_the_levels_of_a_step_equally_inside_an_interaction_too(step):
+    joined, crossed = (br.Model(f"y ~ {right}", DATA).ols() for right in (f"interaction({step}, g)", f"{step} * g"))
+    assert_allclose(joined.means("g").tidy(), crossed.means("g").tidy())
