@@ -13,7 +13,7 @@ from bayesreg.analysis.heavy_tails import unstable_means, with_medians
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import drawn_spread
 from bayesreg.arguments import Array, blocks, check_cells, check_choice, generator
-from bayesreg.errors import BayesregError, listing
+from bayesreg.errors import BayesregError, DataWarning, listing, warn
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import EXACT, Response
 from bayesreg.parallel import run_batches
@@ -213,6 +213,8 @@ class CheckedStatistic:
 def recorded_replicates(spec: OutsideSpec, count: int) -> Array:
     """At most ``count`` of an outside model's simulated data sets, spread evenly over the chains."""
     assert spec.outcome.replicates is not None
+    if spec.outcome.caution:
+        warn(spec.outcome.caution, DataWarning)
     simulated = spec.outcome.replicates.values
     count = min(count, len(simulated))
     chosen = simulated[np.arange(count) * len(simulated) // count].astype(np.float64)

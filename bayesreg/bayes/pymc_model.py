@@ -183,7 +183,11 @@ class ModelWriter:
             return
         in_order = [by_name[parameter.name] for parameter in spec.family.parameters]
         kind, arguments = spec.family.at(eta, in_order, Response(None, **known), symbolic()).pymc()
-        outcome = kind(observed_name(spec, self.model.named_vars), **arguments, observed=observed, dims="row")
+        name = observed_name(spec, self.model.named_vars)
+        if spec.family.has_categories:  # PyMC numbers them from 0, whatever their labels.
+            self.model.add_coord(f"{name}_category", spec.family.categories)
+            name += "_code"
+        outcome = kind(name, **arguments, observed=observed, dims="row")
         if frequencies is not None and observed is not None:
             pm.Potential("repeated_rows", pt.dot(frequencies - 1, pm.logp(outcome, observed)))
 

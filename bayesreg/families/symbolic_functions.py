@@ -87,6 +87,7 @@ class HeldMaximum(ScalarOp):
 
     nin, impl_takes_arrays = 2, True
     impl = staticmethod(np.maximum)
+    nfunc_spec = ("maximum", 2, 1)  # For PyTensor's Numba mode.
 
     def output_types(self, _inputs: Any) -> list[Any]:
         return [float64]

@@ -28,12 +28,11 @@ class Doubts:
         return describe_censoring(outcome) if outcome in self.censored else ""
 
     @property
-    def of_loo(self) -> str:
+    def caution(self) -> str:
         if not self.potentials_of_prior:
             return ""
-        return (
-            f"The potential {listing(self.potentials_of_prior)} is taken for part of the prior, and is never left out."
-        )
+        names = listing(self.potentials_of_prior)
+        return f"The potential {names} is taken for part of the prior, so LOO and simulations ignore it."
 
 
 def describe_censoring(outcome: str) -> str:

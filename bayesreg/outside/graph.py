@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,7 @@ from bayesreg.bayes.general.target import FreeDensity
 from bayesreg.bayes.kernel.native import compiler_lock
 from bayesreg.bayes.libraries import quiet_pymc, without_compilers
 from bayesreg.errors import BayesregError, FitError
-from bayesreg.outside.imported import plain_array
+from bayesreg.outside.labelled import plain_array
 from bayesreg.progress import stage
 from bayesreg.spec.outside import Variable
 
@@ -167,4 +168,7 @@ def _by_numba(inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
 
     # A parameter out of its range then gives a density of zero, and not an exception.
     mode = get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
-    return pytensor.function(list(inputs), list(outputs), mode=mode, on_unused_input="ignore").vm.jit_fn
+    with warnings.catch_warnings():
+        # It would call Python for each element, from threads that wait for each other. NumPy is quicker.
+        warnings.filterwarnings("error", "Numba will use object mode")
+        return pytensor.function(list(inputs), list(outputs), mode=mode, on_unused_input="ignore").vm.jit_fn

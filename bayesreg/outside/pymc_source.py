@@ -13,7 +13,9 @@ from bayesreg.errors import BayesregError, listing, suggestion
 from bayesreg.memory import check_memory
 from bayesreg.outside.doubts import find_doubts, warn_of_unread_columns
 from bayesreg.outside.graph import ModelGraph, frozen_copy, working_on_graph
-from bayesreg.outside.imported import check_room_for_elements, choose_variables, describe_several_outcomes, plain_array
+from bayesreg.outside.imported import check_room_for_elements, choose_variables
+from bayesreg.outside.imported_outcome import describe_several_outcomes
+from bayesreg.outside.labelled import plain_array
 from bayesreg.progress import stage
 from bayesreg.spec.outside import Pointwise, RecordedOutcome, Variable
 
@@ -136,7 +138,7 @@ class ModelSource:
         replicates = None if lack else Pointwise(layout, simulate)
         observed, columns = self._observed.ravel().astype(np.float64), self._columns(layout)
         return RecordedOutcome(
-            layout, observed, terms, replicates, columns, self._discrete, lack, doubts.of_loo, name in doubts.censored
+            layout, observed, terms, replicates, columns, self._discrete, lack, doubts.caution, name in doubts.censored
         )
 
     @property

@@ -52,7 +52,7 @@ def _impossible(graph: ModelGraph, terms: Sequence[str], point: Array, where: st
     what = f"The log density of {listing(failing)}" if failing else "The gradient"
     return FitError(
         f"{what} is not finite {where}. Look for NaN in the data, an outcome that its distribution rules out, or a "
-        "scale that can be negative; or give a start with init=."
+        "scale that can be negative; or give a start with init=. The outcome of pymc_data() cannot be fitted."
     )
 
 

@@ -94,8 +94,8 @@ class ThresholdFactor(IndependentFactor):
         import pymc as pm
         import pytensor.tensor as pt
 
+        from bayesreg.priors.ordered_transform import OrderedFromAnyStart
+
         kind, parameters = self.kind.pymc(*self.arguments)
-        start = np.linspace(-1, 1, len(self.places))
-        order = pm.distributions.transforms.ordered
-        thresholds = getattr(pm, kind)(name, **parameters, dims=dims, transform=order, initval=start)
+        thresholds = getattr(pm, kind)(name, **parameters, dims=dims, transform=OrderedFromAnyStart())
         return pt.concatenate([thresholds[:1], thresholds[1:] - thresholds[:-1]])

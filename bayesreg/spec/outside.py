@@ -87,8 +87,8 @@ class RecordedOutcome:
     """Whatever is known of the outcome. A multivariate one has a log likelihood for each of its vectors.
 
     ``observed`` and each of the ``columns`` has a value for each element of ``layout``. ``discrete`` is None if
-    unknown. ``lack`` says why a part is missing, if there is more to say than that; ``caution`` goes with any LOO.
-    An outcome that is ``censored`` row by row has no replicates.
+    unknown. ``lack`` says why a part is missing, if there is more to say than that; ``caution`` goes with LOO and
+    the checks. An outcome that is ``censored`` row by row has no replicates.
     """
 
     layout: Variable = field(default_factory=lambda: Variable(""))

@@ -140,3 +140,11 @@ def test_a_formulas_draws_give_the_pymc_model_its_linear_predictor(model):
         drawn = pm.sample_posterior_predictive(prior.pymc_draws(), var_names=[name], progressbar=False)
     expected = prior._uncertainty.eta(model._spec.encoded).T
     assert_allclose(drawn.posterior_predictive[name].values.reshape(expected.shape), expected, rtol=1e-7, atol=1e-9)
+
+
+def test_an_ordinal_model_takes_do_starts_in_order_and_says_that_its_outcome_is_coded():
+    model = br.Model("rating ~ temp", br.datasets.load("wine"), "ordinal").to_pymc()
+    assert [each.name for each in model.observed_RVs] == ["rating_code"]
+    assert model.coords["rating_category"] == tuple("12345")
+    changed = pm.do(model, {"eta": np.zeros(72)})
+    assert np.isfinite(changed.compile_logp(mode="FAST_COMPILE")(changed.initial_point()))

@@ -261,3 +261,29 @@ def test_divergences_among_the_variables_are_counted():
 def test_chains_of_unequal_spread_are_not_told_to_run_longer():
     with pytest.warns(br.ConvergenceWarning, match="Chains disagree"):
         br.from_arviz({"mu": MU * np.array([[1], [1], [1], [9]])})
+
+
+def test_our_own_censored_draws_stay_censored():
+    lung = br.datasets.load("lung")
+    censored, plain = (br.Model(f"{y} ~ 1", lung, "weibull").sample(seed=1) for y in ("Surv(time, status)", "time"))
+    again = br.from_arviz(censored.to_arviz())
+    with pytest.raises(br.BayesregError, match="not be censored as the data were"):
+        again.predictive_check("mean")
+    with pytest.raises(br.BayesregError, match="one gives probabilities"):
+        br.compare_loo(again=again, plain=plain)
+
+
+def test_masked_rows_are_not_rows():
+    groups, masked = with_outcome(), with_outcome()
+    for title, filler in (("log_likelihood", 0.0), ("posterior_predictive", 1.0), ("observed_data", np.nan)):
+        masked[title]["y"] = np.insert(groups[title]["y"], [0, 5], filler, axis=-1)
+    with pytest.warns(br.DataWarning, match="2 rows with a log likelihood of zero"):
+        result = br.from_arviz(masked)
+    assert result.loo().std_error == br.from_arviz(groups).loo().std_error
+    assert result.predictive_check("max").observed == Y.max()
+
+
+def test_simulations_that_copy_the_data_check_nothing():
+    groups = with_outcome() | {"posterior_predictive": {"y": np.broadcast_to(Y, (4, 1000, len(Y)))}}
+    with pytest.raises(br.BayesregError, match="copy of the data"):
+        br.from_arviz(groups).predictive_check("mean")

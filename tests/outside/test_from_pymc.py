@@ -243,7 +243,10 @@ def test_a_potential_is_never_silently_ignored():
     for verb in (model.sample_prior, model.calibrate):
         with pytest.raises(br.PriorError, match="ignore the potential 'tilt'"):
             verb()
-    assert_draws_agree(model.sample_prior(sampler="nutpie", seed=1).draws(), [4], [2])
+    prior = model.sample_prior(sampler="nutpie", seed=1)
+    assert_draws_agree(prior.draws(), [4], [2])
+    with pytest.warns(br.DataWarning, match="simulations ignore it"):
+        prior.predictive_check("mean")
 
 
 def test_a_potential_that_reads_the_outcome_leaves_no_loo():
