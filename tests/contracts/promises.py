@@ -407,6 +407,12 @@ def to_arviz(fit):
         assert np.isfinite(found["log_likelihood"]["y"]).all()
 
 
+def pymc_draws(fit):
+    found = fit.result.pymc_draws()
+    assert (found.sizes["chain"], found.sizes["draw"]) == (4, 250)
+    assert_allclose(found["x"], fit.result.draws()["x"].to_numpy().reshape(4, 250))
+
+
 def predictive_summary(fit):
     found = fit.result.predictive_summary((0, 1))
     labelled(found, ["median", "lower", "upper", "share_below", "share_above", "share_outside"])

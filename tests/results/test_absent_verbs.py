@@ -36,7 +36,7 @@ VERBS = {
     "predictive_check": CLASSICAL | PRIORS | POSTERIORS,
     "predictive_summary": PRIORS,
     "diagnose": NUTS,
-    "priors to_arviz": PRIORS | POSTERIORS,
+    "priors pymc_draws to_arviz": PRIORS | POSTERIORS,
     "loo kfold sensitivity log_evidence bayes_factor": POSTERIORS,
     "group_effects icc": {"grouped"},
 }
