@@ -208,6 +208,7 @@ def test_bad_arguments_are_refused_by_name(arguments, words):
         TRIAL.plan(**{"rows": 20, "test": "arm > 0", "truth": TRUTH} | arguments)
 
 
+@pytest.mark.study
 def test_a_strict_test_takes_enough_draws():
     plan = known_sigma("flat()").plan(100, "one > 0", 0.9999, {"one": 0.3}, 20, seed=1).simulations()
     tails, expected = 1 - plan.probability, stats.norm.sf(10 * plan.estimate)

@@ -107,6 +107,7 @@ def test_a_gaussian_posterior_and_its_effects_match_quadrature():
         ("poisson", "x + (x | site)", {}),
     ],
 )
+@pytest.mark.study
 def test_pymcs_plain_model_has_the_same_posterior(family, right, priors):
     model = br.Model(f"y ~ {right}", simulated(family, rows=80, group_sd=0.5), family, priors=priors)
     assert_same_distribution(model.sample(seed=1), model.sample(2000, sampler="pymc", target_accept=0.99, seed=1))

@@ -208,6 +208,7 @@ print(repr(posterior.tidy().estimate.sum()), len(native.compiled), "pymc" in sys
 """
 
 
+@pytest.mark.study
 def test_the_cache_survives_a_race_and_damage(tmp_path):
     def fit():
         return run_python(FIT, BAYESREG_CACHE=str(tmp_path)).stdout.split()

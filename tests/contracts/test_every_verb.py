@@ -97,6 +97,7 @@ def tables(result):
 """
 
 
+@pytest.mark.study
 def test_every_result_saved_and_loaded_in_a_new_process_is_identical(tmp_path):
     namespace = {}
     exec(TABLES, namespace)  # noqa: S102
