@@ -1,5 +1,6 @@
 """Checks of the arguments that many verbs share, and the limits on their size."""
 
+import itertools
 import math
 import secrets
 from collections.abc import Iterable
@@ -75,6 +76,16 @@ def choose_seed(seed: object) -> int:
 def generator(seed: int, purpose: str, part: int = 0) -> np.random.Generator:
     """A random stream of its own for each purpose, so that one seed can serve them all."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(*purpose.encode(), part)))
+
+
+def evenly_spread(count: int, among: int) -> Indices:
+    """``count`` positions, at even steps through ``among`` items: for thinning draws."""
+    return np.arange(count) * among // count
+
+
+def end_to_end(sizes: Iterable[int]) -> list[slice]:
+    """Where parts of these sizes lie, one after another in a vector."""
+    return list(itertools.starmap(slice, itertools.pairwise(itertools.accumulate(sizes, initial=0))))
 
 
 def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> list[slice]:

@@ -309,7 +309,8 @@ class Model(Printable):
 
         Each term is a variable. ``eta`` and ``mu`` are nodes along the dimension ``row``, and so is any other parameter
         that has a formula. The design ``X`` and the outcome ``observed`` are ``pm.Data``.
-        ``likelihood=False`` leaves the outcome's distribution for you to add.
+        ``likelihood=False`` leaves the outcome's distribution for you to add, with any weights, trials or censoring.
+        Categories are numbered from 0. To predict from this model's own draws, give PyMC ``pymc_draws()``.
         """
         return write_named_model(self._spec, likelihood=bool(likelihood))
 

@@ -14,7 +14,7 @@ from scipy import special
 from bayesreg.analysis.drawing import sample_and_diagnose
 from bayesreg.analysis.effect_convergence import effect_name
 from bayesreg.analysis.prior_analysis import total_log_likelihood
-from bayesreg.arguments import Array, Indices, generator
+from bayesreg.arguments import Array, Indices, evenly_spread, generator
 from bayesreg.bayes.chains import Chains
 from bayesreg.bayes.prior_draws import draw_from_priors
 from bayesreg.bayes.propriety import check_prior_is_proper
@@ -80,7 +80,7 @@ class _Simulation:
 
 def truth_and_draws(truth: Array, chains: Chains) -> Array:
     pooled = chains.pooled()
-    return np.vstack([truth, pooled[np.arange(DRAWS_RANKED) * len(pooled) // DRAWS_RANKED]])
+    return np.vstack([truth, pooled[evenly_spread(DRAWS_RANKED, len(pooled))]])
 
 
 def rank_of_first(tested: Array, rng: np.random.Generator) -> Array:

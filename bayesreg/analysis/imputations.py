@@ -8,13 +8,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from bayesreg.analysis.spread import Spread, drawn_spread, t_spread
 from bayesreg.analysis.spread_on_line import Stretch
 from bayesreg.arguments import Array
 from bayesreg.classical.estimates import Reference
 from bayesreg.classical.quality import WaldTest
+
+
+def _observed_df(complete_df: Array | float, share_between: Array) -> Array:
+    """What the gaps leave of the degrees of freedom. Written so that infinitely many stay so."""
+    return complete_df * (1 - 2 / (complete_df + 3)) * (1 - share_between)
 
 
 def rubins_rules(estimates: Array, variances: Array, complete_df: Array | float) -> tuple[Array, Array, Array]:
@@ -24,7 +28,7 @@ def rubins_rules(estimates: Array, variances: Array, complete_df: Array | float)
         between = (1 + 1 / count) * estimates.var(axis=0, ddof=1)
         total = variances.mean(axis=0) + between
         share_between = np.where(total == 0, 0.0, between / total)
-        observed_df = complete_df * (1 - 2 / (complete_df + 3)) * (1 - share_between)
+        observed_df = _observed_df(complete_df, share_between)
         return estimates.mean(axis=0), total, 1 / (share_between**2 / (count - 1) + 1 / observed_df)
 
 
@@ -53,7 +57,7 @@ def pooled_wald_test(estimates: Array, covariances: Array, complete_df: float) -
     count, size = estimates.shape
     mean, within = estimates.mean(axis=0), covariances.mean(axis=0)
     increase = (1 + 1 / count) * np.trace(np.linalg.solve(within, np.cov(estimates.T))) / size
-    statistic = float(mean @ np.linalg.solve(within, mean) / (size * (1 + increase)))
+    chi_squared = float(mean @ np.linalg.solve(within, mean) / (1 + increase))
     t = size * (count - 1)
     with np.errstate(divide="ignore"):
         if t > 4:
@@ -61,8 +65,6 @@ def pooled_wald_test(estimates: Array, covariances: Array, complete_df: float) -
         else:
             large_sample_df = t * (1 + 1 / size) * (1 + 1 / increase) ** 2 / 2
         # Few rows are allowed for as Barnard and Rubin do for one quantity.
-        observed_df = complete_df * (1 - 2 / (complete_df + 3)) / (1 + increase)
+        observed_df = _observed_df(complete_df, increase / (1 + increase))
         df = float(1 / (1 / large_sample_df + 1 / observed_df))
-    if df == np.inf:
-        return WaldTest(statistic * size, size, df, float(special.chdtrc(size, statistic * size)))
-    return WaldTest(statistic, size, df, float(special.fdtrc(size, df, statistic)))
+    return WaldTest.of(chi_squared, size, df)

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg.arguments import Array, Mask
+from bayesreg.arguments import Array, Mask, evenly_spread
 
 LogDensity = Callable[[Array], Array]
 
@@ -187,7 +187,7 @@ class _Evaluated:
 
 
 def _evenly(draws: Array, count: int) -> Array:
-    return draws if len(draws) <= count else draws[np.arange(count) * len(draws) // count]
+    return draws if len(draws) <= count else draws[evenly_spread(count, len(draws))]
 
 
 def fit_mixture(draws: Array, log_density: LogDensity | None = None) -> NormalMixture | None:

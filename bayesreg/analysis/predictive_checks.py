@@ -12,7 +12,7 @@ import numpy as np
 from bayesreg.analysis.heavy_tails import unstable_means, with_medians
 from bayesreg.analysis.sample import Sample
 from bayesreg.analysis.spread import drawn_spread
-from bayesreg.arguments import Array, blocks, check_cells, check_choice, generator
+from bayesreg.arguments import Array, blocks, check_cells, check_choice, evenly_spread, generator
 from bayesreg.errors import BayesregError, DataWarning, listing, warn
 from bayesreg.families.distribution import OutcomeDistribution
 from bayesreg.families.response import EXACT, Response
@@ -217,7 +217,7 @@ def recorded_replicates(spec: OutsideSpec, count: int) -> Array:
         warn(spec.outcome.caution, DataWarning)
     simulated = spec.outcome.replicates.values
     count = min(count, len(simulated))
-    chosen = simulated[np.arange(count) * len(simulated) // count].astype(np.float64)
+    chosen = simulated[evenly_spread(count, len(simulated))].astype(np.float64)
     if np.isnan(chosen).any():
         raise BayesregError(
             f"The simulated values of {spec.outcome.layout.name!r} include NaN, so nothing was checked."

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.analysis.open_directions import holding_open_directions
-from bayesreg.arguments import Array, Indices, Mask, generator
+from bayesreg.arguments import Array, Indices, Mask, evenly_spread, generator
 from bayesreg.classical.estimates import Estimates
 from bayesreg.classical.widening import Widening
 from bayesreg.design.encoded import EncodedRows
@@ -67,7 +67,7 @@ class Sample:
         """At most ``count`` draws, spread evenly over the chains."""
         if count is None or count >= len(self):
             return self
-        kept = np.arange(count) * len(self) // count
+        kept = evenly_spread(count, len(self))
         return replace(self, values=self.values[kept], kept=kept if self.kept is None else self.kept[kept])
 
 

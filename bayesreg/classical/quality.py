@@ -49,6 +49,12 @@ class WaldTest:
     df_residual: float
     p_value: float
 
+    @classmethod
+    def of(cls, chi_squared: float, df: int, df_residual: float) -> "WaldTest":
+        if df_residual == math.inf:
+            return cls(chi_squared, df, df_residual, float(special.chdtrc(df, chi_squared)))
+        return cls(chi_squared / df, df, df_residual, float(special.fdtrc(df, df_residual, chi_squared / df)))
+
 
 def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
     """That ``gaps``, which have these gradients in the centred coefficients, are all zero. Under CR2 it is HTZ."""
@@ -66,7 +72,7 @@ def wald_test(fit: Estimates, gaps: Array, gradients: Array) -> WaldTest:
         raise too_few
     statistic, df = float(np.sum((axes.T @ (gaps / sizes) / lengths) ** 2)), fit.joint_df(root)
     if df == math.inf:
-        return WaldTest(statistic, count, df, float(special.chdtrc(count, statistic)))
+        return WaldTest.of(statistic, count, df)
     if sandwich is not None and sandwich.has_own_df:
         df, factor = sandwich.joint_reference(gradients)
         if df <= 0:

@@ -110,7 +110,7 @@ class Table:
         return f"{counted(count, 'row')}{', the first' if count > 1 else ','} at index {where!r}"
 
 
-def combination_codes(factors: Sequence[Indices]) -> tuple[Indices, Indices]:
+def sorted_combinations(factors: Sequence[Indices]) -> tuple[Indices, Indices]:
     """Each row's number among the combinations of codes that occur, the last varying fastest; and a row for each."""
     codes = np.zeros(len(factors[0]), dtype=np.intp)
     for factor in factors:

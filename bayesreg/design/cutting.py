@@ -92,7 +92,8 @@ def seq(
     _learn: Learn, from_: Any, to: Any = None, by: Any = None, length_out: Any = None, *, length: Any = None
 ) -> list[float]:
     start, length = one_number(from_, "from"), length if length_out is None else length_out
-    if (to is None) + (by is None) + (length is None) == 0 or (to is None and length is None):
+    has_too_many = to is not None and by is not None and length is not None
+    if has_too_many or (to is None and length is None):
         raise ValueError("it takes from and to, with by= or length.out=; or from, by= and length.out=")
     if length is not None:
         count = whole_number(length, "length.out", MAX_CONSTANTS)

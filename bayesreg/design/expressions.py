@@ -367,7 +367,8 @@ class Evaluator:
                 positional.append(value)
                 continue
             name = argument.value.lower().replace(".", "_")
-            name += "_" if keyword.iskeyword(name) else ""
+            if keyword.iskeyword(name):  # Such as seq's from.
+                name += "_"
             if name in named and self.rules.strict:
                 raise ValueError(f"{argument.value}= is given twice")
             named[name] = value

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.design.columns import Labels, as_labels, combination_codes, is_long_integer, label
+from bayesreg.design.columns import Labels, as_labels, is_long_integer, label, sorted_combinations
 from bayesreg.design.function_arguments import (
     MAX_CONSTANTS,
     Contrast,
@@ -64,7 +64,7 @@ def _interaction(
         every = np.indices([len(each.levels) for each in factors]).reshape(len(factors), -1)
         by_row = list(np.hstack([by_row, every]))
     slowest_first = slice(None, None, 1 if true_or_false(lex_order, "lex.order") else -1)
-    codes, examples = combination_codes(by_row[slowest_first])
+    codes, examples = sorted_combinations(by_row[slowest_first])
     parts = [np.array(each.levels, dtype=object)[row[examples]] for each, row in zip(factors, by_row, strict=True)]
     levels = tuple(map(sep.join, zip(*parts, strict=True)))
     if repeated := [level for level, count in Counter(levels).items() if count > 1]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesreg.arguments import Array, Indices, check_cells
-from bayesreg.design.columns import Labels, combination_codes
+from bayesreg.design.columns import Labels, sorted_combinations
 from bayesreg.design.expressions import Evaluator, State
 from bayesreg.design.matrix import Layout, learn_layout, name_prefix
 from bayesreg.design.rules import Rules
@@ -98,7 +98,7 @@ def _unseen_code(level: tuple[str, ...]) -> int:
 
 def _combinations(factors: list[Labels]) -> tuple[Indices, list[tuple[str, ...]]]:
     """Each row's code among the combinations that occur, and those combinations in order."""
-    codes, examples = combination_codes([factor.codes for factor in factors])
+    codes, examples = sorted_combinations([factor.codes for factor in factors])
     return codes, list(
         zip(*(np.array(factor.levels, dtype=object)[factor.codes[examples]] for factor in factors), strict=True)
     )

@@ -1,7 +1,6 @@
 """Any PyMC model, as functions of one vector: a *point*, which holds every unknown on its unconstrained scale."""
 
 import contextlib
-import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, end_to_end
 from bayesreg.bayes.general.compiled import CompiledDensity
 from bayesreg.bayes.general.evaluator import NumpyFunction, with_data_fixed
 from bayesreg.bayes.general.target import FreeDensity
@@ -144,9 +143,9 @@ def _in_one_vector(
     """A vector that holds the variables end to end, their places in it, and each as a graph of it."""
     import pytensor.tensor as pt
 
-    ends = [0, *itertools.accumulate(int(np.prod(shape)) for shape in shapes)]
-    places = list(itertools.starmap(slice, itertools.pairwise(ends)))
-    vector = pt.vector(name, shape=(ends[-1],), dtype="float64")
+    sizes = [int(np.prod(shape)) for shape in shapes]
+    places = end_to_end(sizes)
+    vector = pt.vector(name, shape=(sum(sizes),), dtype="float64")
     parts = zip(variables, places, shapes, strict=True)
     return vector, places, {each: vector[place].reshape(shape).astype(each.dtype) for each, place, shape in parts}
 

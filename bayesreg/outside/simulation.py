@@ -13,7 +13,7 @@ from bayesreg.analysis.calibration import (
     rank_of_first,
     truth_and_draws,
 )
-from bayesreg.arguments import Array, generator
+from bayesreg.arguments import Array, evenly_spread, generator
 from bayesreg.bayes.request import Request
 from bayesreg.errors import BayesregError, FitError, PriorError, listing
 from bayesreg.outside.graph import ModelGraph, frozen_copy, working_on_graph
@@ -87,7 +87,7 @@ def _truths(source: ModelSource, count: int, request: Request) -> Array:
     if not run.diagnostics.ok:
         raise FitError(f"The prior has to be sampled by NUTS, which failed: {run.diagnostics.problems[0]}.")
     pooled = run.points.pooled()
-    return pooled[np.arange(count) * len(pooled) // count]
+    return pooled[evenly_spread(count, len(pooled))]
 
 
 def calibrate_source(source: ModelSource, request: Request, simulations: int) -> Ranks:

@@ -1,6 +1,5 @@
 """A model's values in named blocks. Only this module knows where in a vector of values each block stands."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.arguments import Array
+from bayesreg.arguments import Array, end_to_end
 from bayesreg.parts.parameters import Parameter
 from bayesreg.parts.transforms import REAL, CorrelationMatrix, Ordered, Transform
 
@@ -48,9 +47,9 @@ class Blocks:
 
     def __init__(self, blocks: Iterable[Block]) -> None:
         self._blocks = sorted(blocks, key=lambda block: _ORDER[block.role])
-        ends = [0, *itertools.accumulate(block.size for block in self._blocks)]
-        self._places = {block.name: slice(ends[k], ends[k + 1]) for k, block in enumerate(self._blocks)}
-        self.size: int = ends[-1]
+        sizes = [block.size for block in self._blocks]
+        self._places = {block.name: places for block, places in zip(self._blocks, end_to_end(sizes), strict=True)}
+        self.size = sum(sizes)
         self.parameters = tuple(parameter for block in self._blocks for parameter in block.parameters)
 
     def __iter__(self) -> Iterator[Block]:

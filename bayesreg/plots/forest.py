@@ -35,8 +35,8 @@ def _intervals(layer: Layer, names: list[RowName], ends: Array) -> Intervals:
     return Intervals(layer.name, layer.color, dict(zip(names, ends, strict=True)), layer.inference.method == "prior")
 
 
-def _describe_cut(shown: int, count: int, what: str, remedy: str) -> str:
-    return f" The first {shown:,} of {count:,} {what} are shown; {remedy}." if shown < count else ""
+def _describe_cut(shown: int, count: int, what: str, remedy: str, which: str = "first") -> str:
+    return f" The {which} {shown:,} of {count:,} {what} are shown; {remedy}." if shown < count else ""
 
 
 # Terms.
@@ -52,9 +52,8 @@ def terms_forest(
             continue
         chosen = _default_terms(spec, exponentiate) if named is None else spec.names.select(named)
         indices = layer.inference.foremost(chosen, max(1, _MOST_INTERVALS // len(layers)))
-        cuts[layer.name] = _describe_cut(len(indices), len(chosen), "terms", "terms= chooses others")
-        if not spec.has_formula:
-            cuts[layer.name] = cuts[layer.name].replace("The first", "The worst")
+        which = "first" if spec.has_formula else "worst"
+        cuts[layer.name] = _describe_cut(len(indices), len(chosen), "terms", "terms= chooses others", which)
         names = [RowName("", spec.parameters[index].name) for index in indices]
         drawn.append(_intervals(layer, names, _ends_of_terms(layer, indices, exponentiate)))
     words = _describe_intervals(layers, interval, theme.percent(level)) + scenes.describe_each(cuts)

@@ -11,7 +11,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from bayesreg.arguments import Array, Indices, Mask
+from bayesreg.arguments import Array, Indices, Mask, end_to_end
 from bayesreg.design.columns import Labels, as_labels, label
 from bayesreg.errors import DataError, NotApplicableError, suggestion
 from bayesreg.parts.parameters import VARIABLE, Parameter
@@ -166,8 +166,7 @@ class OutsideSpec(Spec):
     @cached_property
     def places(self) -> list[slice]:
         """Of each variable's elements."""
-        ends = [0, *itertools.accumulate(variable.size for variable in self.variables)]
-        return list(itertools.starmap(slice, itertools.pairwise(ends)))
+        return end_to_end(variable.size for variable in self.variables)
 
     @cached_property
     def variable_numbers(self) -> Indices:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayesreg.analysis.hypothesis.arithmetic import LARGEST
 from bayesreg.analysis.hypothesis.by_limits import limits_test
@@ -227,9 +226,7 @@ def _plain_wald_test(gaps: Array, root: Array, df: float) -> WaldTest:
             "a category has no rows, or there are too few clusters."
         )
     statistic = float(np.sum(np.linalg.lstsq(root / sizes[:, None], gaps / sizes)[0] ** 2))
-    if df == np.inf:
-        return WaldTest(statistic, count, df, float(special.chdtrc(count, statistic)))
-    return WaldTest(statistic / count, count, df, float(special.fdtrc(count, df, statistic / count)))
+    return WaldTest.of(statistic, count, df)
 
 
 def _tested(linearized: _Linearized, restrictions: Restrictions, level: float) -> pd.Series:
