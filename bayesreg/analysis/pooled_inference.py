@@ -97,7 +97,9 @@ def _traits(fit: Inference) -> dict[str, Any]:
         "method": (fit.title, len(fit.sample) if fit.has_draws else fit.description.partition(" (")[0]),
         "formula": "".join(spec.design.formula.split()),
         "family": (spec.family.name, spec.family.link.name, spec.family.categories, spec.weights),
+        "choice of which outcome is the event": (spec.event, spec.event_status),
         "number of rows": len(spec),
+        "rows that were dropped": np.flatnonzero(~spec.table.kept).tolist() if spec.in_memory else [],
         "terms": spec.labels,
         "groups": [term.levels for term in spec.design.groups],
     }

@@ -168,6 +168,16 @@ def test_a_fits_warning_prints_with_the_pooled_result():
     assert "2 fits of 2 came with a warning" in str(short)
 
 
+def logistic(levels):
+    y = pd.Categorical(np.where(DATA.y > 1.5, "yes", "no"), levels)
+    return br.Model("y ~ x", DATA.assign(y=y), "binomial").glm()
+
+
+def without_row(row):
+    with unwarned():
+        return br.Model("y ~ x", DATA.assign(x=DATA.x.mask(DATA.index == row))).ols()
+
+
 def fits_of(formula, *data_sets):
     return [br.Model(formula, data).ols() for data in data_sets]
 
@@ -182,6 +192,8 @@ def fits_of(formula, *data_sets):
         (lambda: [br.Model("y ~ x", DATA).ols(cov) for cov in ("HC3", "classical")], "their method"),
         (lambda: fits_of("y ~ x", DATA) + fits_of("y ~ z", DATA), "their formula"),
         (lambda: fits_of("y ~ x", DATA, DATA[1:]), "number of rows"),
+        (lambda: [logistic(["no", "yes"]), logistic(["yes", "no"])], "which outcome is the event"),
+        (lambda: [without_row(0), without_row(1)], "rows that were dropped"),
         (lambda: fits_of("y ~ scale(x)", *IMPUTED), "code 'scale.*differently"),
     ],
 )
